@@ -1,0 +1,19 @@
+# Every part parses the same standard headers, so they are compiled once.
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/empty.cpp CONTENT "")
+add_library(bridle_headers OBJECT ${PROJECT_BINARY_DIR}/generated/empty.cpp)
+target_link_libraries(bridle_headers PRIVATE fmt::fmt)
+set(BRIDLE_COMMON_HEADERS
+    <algorithm> <chrono> <filesystem> <functional> <map> <memory> <optional> <set> <span> <string>
+    <variant> <vector> <fmt/format.h> <tl/expected.hpp>)
+target_precompile_headers(bridle_headers PRIVATE ${BRIDLE_COMMON_HEADERS})
+
+# bridle_library(NAME SOURCES… [USES TARGETS…]): one part of the product. USES is all that it may link.
+function(bridle_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" USES)
+  add_library(${name} STATIC ${arg_UNPARSED_ARGUMENTS})
+  target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR})
+  target_include_directories(${name} SYSTEM PUBLIC ${PROJECT_BINARY_DIR}/generated)
+  target_link_libraries(${name} PUBLIC fmt::fmt ${arg_USES})
+  target_compile_options(${name} PRIVATE -Wconversion -Wno-sign-conversion)
+  target_precompile_headers(${name} REUSE_FROM bridle_headers)
+endfunction()

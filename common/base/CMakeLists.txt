@@ -1,0 +1,5 @@
+bridle_library(base
+  files.cpp
+  pidfd.cpp
+  result.cpp
+  USES tl::expected)

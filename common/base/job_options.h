@@ -1,0 +1,52 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/base/limits.h"
+#include "common/base/result.h"
+
+namespace bridle {
+
+// What can be asked for a job on the command line and in the site's [defaults] alike.
+struct JobOptions {
+  std::optional<std::string> name;
+  Limits limits;
+  std::vector<std::string> environment;  // NAME=VALUE, from --env
+
+  static void fields(auto& self, auto&& field) {
+    field("name", self.name);
+    field("limits", self.limits);
+    field("environment", self.environment);
+  }
+};
+
+// The one table of job options, from which the command line and the settings are both read.
+struct JobOption {
+  std::string_view name;        // "cpu-time"; in the settings, "cpu_time"
+  std::string_view value_name;  // "DUR"; empty for a flag, whose text is "true" or "false"
+  std::string_view help;
+  bool repeats = false;
+  bool changeable = false;   // by `bridle set`
+  bool has_ceiling = false;  // in [[limits]]
+  // Its error does not name the option.
+  Status (*apply)(JobOptions& options, std::string_view text) = nullptr;
+};
+
+std::span<const JobOption> job_options();
+
+// The range checks that `apply` makes, for options that arrive over the socket. Its error names the option.
+Status validate(const JobOptions& options);
+
+// "nofile" for RLIMIT_NOFILE.
+std::string_view rlimit_name(int resource);
+// Sets the calling process's limits. A --rlimit without a hard value has hard = soft, as with `ulimit`.
+Status apply_rlimits(std::span<const Rlimit> rlimits);
+
+// Each limit that is present, as its option would give it: {"mem", "200M"}.
+std::vector<std::pair<std::string_view, std::string>> describe(const Limits& limits);
+
+}  // namespace bridle

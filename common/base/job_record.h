@@ -1,0 +1,132 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <array>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/base/limits.h"
+#include "common/base/usage.h"
+#include "common/base/words.h"
+
+namespace bridle {
+
+struct JobId {
+  std::string text;
+
+  auto operator<=>(const JobId&) const = default;
+};
+
+enum class JobState { kQueued, kRunning, kSuspended, kEnded };
+constexpr auto words_of(JobState /*tag*/) {
+  return std::to_array<std::string_view>({"queued", "running", "suspended", "ended"});
+}
+
+enum class EndReason {
+  kExited,
+  kSignaled,
+  kCpuTime,
+  kWallTime,
+  kMemory,
+  kCancelled,
+  kMemoryPressure,
+  kNodeFailure,
+  kLaunchFailed,
+};
+constexpr auto words_of(EndReason /*tag*/) {
+  return std::to_array<std::string_view>({"exited", "signaled", "cpu-time", "wall-time", "memory",
+                                          "cancelled", "memory-pressure", "node-failure", "launch-failed"});
+}
+
+// One measurement or threshold behind an event. The name carries the unit: "limit_seconds".
+struct Fact {
+  std::string name;
+  std::optional<double> number;
+  std::optional<std::string> text;
+
+  static void fields(auto& self, auto&& field) {
+    field("name", self.name);
+    field("number", self.number);
+    field("text", self.text);
+  }
+};
+
+// A change or a verdict. The first "end" event of a job says why Bridle ended it; a job that ended by
+// itself has none.
+struct Event {
+  Time time;
+  std::string action;   // "queue", "start", "notice", "set", "signal", "end", "kill", "finish"…
+  std::string rule;     // what caused it: an option's name ("cpu-time"), "request", "leftovers"…
+  std::string message;  // a clause about the job: "it reached its CPU-time limit of 5s"
+  std::optional<std::string> advice;  // "to allow more, raise --cpu-time"
+  std::vector<Fact> evidence;
+
+  static void fields(auto& self, auto&& field) {
+    field("time_usec", self.time);
+    field("action", self.action);
+    field("rule", self.rule);
+    field("message", self.message);
+    field("advice", self.advice);
+    field("evidence", self.evidence);
+  }
+};
+
+struct JobRecord {
+  JobId id;
+  std::optional<JobId> parent;  // the job that it runs inside
+  std::optional<std::string> name;
+  std::string user;
+  uid_t uid = 0;
+  std::vector<std::string> command;
+  std::optional<std::string> directory;
+  std::optional<std::string> output;
+  // The reader is neither the owner nor an operator, so whatever could show the job's work is left out.
+  bool redacted = false;
+  std::vector<std::string> nodes;
+  Limits limits;
+
+  JobState state = JobState::kQueued;
+  std::optional<EndReason> reason;
+  std::optional<pid_t> pid;  // of the first process
+  std::optional<int> exit_code;
+  std::optional<int> signal;
+  Time submitted_at;
+  std::optional<Time> started_at;
+  std::optional<Time> ended_at;
+
+  std::optional<std::string> sampler;  // "bpf" or "proc"
+  Usage usage;
+  std::vector<ProcessUsage> live_processes;  // only from `show`
+  std::vector<Event> events;
+
+  static void fields(auto& self, auto&& field) {
+    field("id", self.id);
+    field("parent", self.parent);
+    field("name", self.name);
+    field("user", self.user);
+    field("uid", self.uid);
+    field("command", self.command);
+    field("directory", self.directory);
+    field("output", self.output);
+    field("redacted", self.redacted);
+    field("nodes", self.nodes);
+    field("limits", self.limits);
+    field("state", self.state);
+    field("reason", self.reason);
+    field("pid", self.pid);
+    field("exit_code", self.exit_code);
+    field("signal", self.signal);
+    field("submitted_at_usec", self.submitted_at);
+    field("started_at_usec", self.started_at);
+    field("ended_at_usec", self.ended_at);
+    field("sampler", self.sampler);
+    field("usage", self.usage);
+    field("live_processes", self.live_processes);
+    field("events", self.events);
+  }
+};
+
+}  // namespace bridle

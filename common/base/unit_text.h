@@ -1,0 +1,38 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "common/base/result.h"
+#include "common/base/units.h"
+
+// Quantities as people write and read them. A parser's error quotes the text and shows a form that works,
+// but does not name the option or setting: its caller does.
+namespace bridle {
+
+Result<Bytes> parse_size(std::string_view text);
+Result<Duration> parse_duration(std::string_view text);
+// Which day a bare "17:00" means: the next such time for a deadline, the last one for --since.
+enum class Tense { kFuture, kPast };
+// In the process's time zone, unless the text names one.
+Result<Time> parse_time(std::string_view text, Time now, Tense tense);
+Result<Cpus> parse_cpus(std::string_view text);
+// "0-3,8"
+Result<CoreList> parse_cores(std::string_view text);
+// "TERM", "sigterm", "15" or "RTMIN+1"
+Result<int> parse_signal(std::string_view text);
+
+// Short and rounded, in forms that the parsers accept: "200M", "1.5G"; "250ms", "5.01s", "1h30m"; "0.5".
+std::string format_size(Bytes size);
+std::string format_duration(Duration duration);
+std::string format_cpus(Cpus cpus);
+// As the kernel writes it: "0-3,8".
+std::string format_cores(const CoreList& cores);
+// "SIGTERM"
+std::string format_signal(int signal);
+// RFC 3339 in UTC, to the microsecond.
+std::string format_rfc3339(Time time);
+// "2031-05-04 17:00:00 CET", in the process's time zone.
+std::string format_local_time(Time time);
+
+}  // namespace bridle

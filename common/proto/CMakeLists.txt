@@ -1,0 +1,14 @@
+set(generated ${PROJECT_BINARY_DIR}/generated)
+add_custom_command(
+  OUTPUT ${generated}/bridle.pb-c.c ${generated}/bridle.pb-c.h
+  COMMAND ${PROTOC_C} --c_out=${generated} --proto_path=${CMAKE_CURRENT_SOURCE_DIR} bridle.proto
+  DEPENDS bridle.proto)
+add_library(proto_schema STATIC ${generated}/bridle.pb-c.c)
+target_include_directories(proto_schema SYSTEM PUBLIC ${generated})
+target_link_libraries(proto_schema PUBLIC PkgConfig::protobuf_c)
+
+bridle_library(proto
+  framing.cpp
+  messages.cpp
+  reflection.cpp
+  USES base proto_schema)

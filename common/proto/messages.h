@@ -1,0 +1,302 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "common/base/job_files.h"
+#include "common/base/job_options.h"
+#include "common/base/job_record.h"
+#include "common/base/result.h"
+
+// What clients and the agent say to each other. A connection carries any number of requests, one at a time.
+// Any request may be answered by a Refusal.
+namespace bridle {
+
+// Answered by Accepted.
+struct RunRequest {
+  static constexpr const char* kName = "run";
+  // Random. Sending a request again after a lost connection finds the job that it made, if it made one.
+  std::string token;
+  // The agent starts the job. Otherwise the pidfd of the caller's waiting child comes with the request.
+  bool spawn = false;
+  JobOptions options;
+  std::vector<std::string> command;
+  std::string directory;  // absolute
+  JobPaths paths;
+  // For a spawn: the caller's environment, and where bridle-ID.out goes if `paths` has no output.
+  std::vector<std::string> environment;
+  std::optional<std::string> default_output_directory;
+
+  static void fields(auto& self, auto&& field) {
+    field("token", self.token);
+    field("spawn", self.spawn);
+    field("options", self.options);
+    field("command", self.command);
+    field("directory", self.directory);
+    field("paths", self.paths);
+    field("environment", self.environment);
+    field("default_output_directory", self.default_output_directory);
+  }
+};
+
+// Comes with the process's pidfd. Answered by Accepted.
+struct AdoptRequest {
+  static constexpr const char* kName = "adopt";
+  std::optional<JobId> into;
+  JobOptions options;
+  std::optional<std::string> report;
+
+  static void fields(auto& self, auto&& field) {
+    field("into", self.into);
+    field("options", self.options);
+    field("report", self.report);
+  }
+};
+
+// The foreground command's child could not exec. It must not exit before this is answered, by Done.
+struct ExecFailedRequest {
+  static constexpr const char* kName = "exec_failed";
+  JobId id;
+  std::string message;
+
+  static void fields(auto& self, auto&& field) {
+    field("id", self.id);
+    field("message", self.message);
+  }
+};
+
+// Answered by JobList, oldest first, a page at a time.
+struct ListRequest {
+  static constexpr const char* kName = "list";
+  bool all = false;
+  std::optional<JobId> after;
+
+  static void fields(auto& self, auto&& field) {
+    field("all", self.all);
+    field("after", self.after);
+  }
+};
+
+// Answered by JobReply, with the live processes.
+struct ShowRequest {
+  static constexpr const char* kName = "show";
+  JobId id;
+
+  static void fields(auto& self, auto&& field) { field("id", self.id); }
+};
+
+// Answered by JobReply once the job has ended or, if `seen` is given, is in any other state than that.
+struct WaitRequest {
+  static constexpr const char* kName = "wait";
+  JobId id;
+  std::optional<JobState> seen;
+
+  static void fields(auto& self, auto&& field) {
+    field("id", self.id);
+    field("seen", self.seen);
+  }
+};
+
+// Answered by JobReply once the job has ended, or by a Refusal that names a task which will not die.
+struct KillRequest {
+  static constexpr const char* kName = "kill";
+  JobId id;
+  std::optional<Duration> grace;  // if shorter than the job's own
+
+  static void fields(auto& self, auto&& field) {
+    field("id", self.id);
+    field("grace_usec", self.grace);
+  }
+};
+
+// Answered by Done.
+struct SignalRequest {
+  static constexpr const char* kName = "signal";
+  JobId id;
+  int signal = 0;
+
+  static void fields(auto& self, auto&& field) {
+    field("id", self.id);
+    field("signal", self.signal);
+  }
+};
+
+// Answered by JobReply.
+struct SetRequest {
+  static constexpr const char* kName = "set";
+  JobId id;
+  JobOptions options;
+
+  static void fields(auto& self, auto&& field) {
+    field("id", self.id);
+    field("options", self.options);
+  }
+};
+
+enum class UsageGrouping { kUser, kCommand };
+constexpr auto words_of(UsageGrouping /*tag*/) {
+  return std::to_array<std::string_view>({"user", "command"});
+}
+
+// Answered by UsageReport.
+struct UsageRequest {
+  static constexpr const char* kName = "usage";
+  UsageGrouping by = UsageGrouping::kUser;
+  std::optional<Time> since;
+
+  static void fields(auto& self, auto&& field) {
+    field("by", self.by);
+    field("since_usec", self.since);
+  }
+};
+
+// Answered by Diagnosis.
+struct DoctorRequest {
+  static constexpr const char* kName = "doctor";
+
+  static void fields(auto& /*self*/, auto&& /*field*/) {}
+};
+
+using Request =
+    std::variant<RunRequest, AdoptRequest, ExecFailedRequest, ListRequest, ShowRequest, WaitRequest,
+                 KillRequest, SignalRequest, SetRequest, UsageRequest, DoctorRequest>;
+
+struct Refusal {
+  static constexpr const char* kName = "refusal";
+  std::string message;
+  int exit_status = kExitRefused;  // for `run`
+  // Nothing is wrong with the request: the agent is leaving, or the caller's child has gone. Send it again,
+  // on a new connection and with a live child.
+  bool retry = false;
+
+  static void fields(auto& self, auto&& field) {
+    field("message", self.message);
+    field("exit_status", self.exit_status);
+    field("retry", self.retry);
+  }
+};
+
+struct Done {
+  static constexpr const char* kName = "done";
+
+  static void fields(auto& /*self*/, auto&& /*field*/) {}
+};
+
+// For a queued job, the foreground command waits for the state to change and then sends its request again,
+// to learn the rest.
+struct Accepted {
+  static constexpr const char* kName = "accepted";
+  JobId id;
+  JobState state = JobState::kRunning;
+  // What the caller's child applies before exec: --env and --rlimit with the site's defaults, and BRIDLE_….
+  std::vector<std::string> environment;
+  std::vector<Rlimit> rlimits;
+  std::vector<std::string> notices;  // for the caller's error stream
+
+  static void fields(auto& self, auto&& field) {
+    field("id", self.id);
+    field("state", self.state);
+    field("environment", self.environment);
+    field("rlimits", self.rlimits);
+    field("notices", self.notices);
+  }
+};
+
+struct JobReply {
+  static constexpr const char* kName = "job";
+  JobRecord record;
+
+  static void fields(auto& self, auto&& field) { field("record", self.record); }
+};
+
+struct JobList {
+  static constexpr const char* kName = "jobs";
+  std::vector<JobRecord> records;
+  std::optional<JobId> next_after;  // present if there may be more
+
+  static void fields(auto& self, auto&& field) {
+    field("records", self.records);
+    field("next_after", self.next_after);
+  }
+};
+
+// Sums over the jobs that have ended. A nested job is counted as a job, but its usage only through its
+// parent.
+struct UsageRow {
+  std::string key;  // the user's name, or the command's
+  int64_t jobs = 0;
+  int64_t ended_by_bridle = 0;
+  std::optional<Duration> cpu;
+  std::optional<Duration> wall;
+  std::optional<Bytes> peak_memory;  // the highest of any job
+  std::optional<double> memory_byte_seconds;
+  std::optional<Bytes> read;
+  std::optional<Bytes> written;
+
+  static void fields(auto& self, auto&& field) {
+    field("key", self.key);
+    field("jobs", self.jobs);
+    field("ended_by_bridle", self.ended_by_bridle);
+    field("cpu_usec", self.cpu);
+    field("wall_usec", self.wall);
+    field("peak_memory_bytes", self.peak_memory);
+    field("memory_byte_seconds", self.memory_byte_seconds);
+    field("read_bytes", self.read);
+    field("write_bytes", self.written);
+  }
+};
+
+struct UsageReport {
+  static constexpr const char* kName = "usage";
+  std::vector<UsageRow> rows;
+
+  static void fields(auto& self, auto&& field) { field("rows", self.rows); }
+};
+
+struct Check {
+  std::string name;  // "mem", "bpf"
+  bool ok = false;
+  bool essential = false;  // no job runs without it
+  std::string detail;
+  std::optional<std::string> remedy;
+
+  static void fields(auto& self, auto&& field) {
+    field("name", self.name);
+    field("ok", self.ok);
+    field("essential", self.essential);
+    field("detail", self.detail);
+    field("remedy", self.remedy);
+  }
+};
+
+struct Diagnosis {
+  static constexpr const char* kName = "diagnosis";
+  std::string version;
+  std::string kernel;
+  std::string cgroups;  // "v2" or "hybrid"
+  std::string sampler;
+  std::vector<Check> checks;
+
+  static void fields(auto& self, auto&& field) {
+    field("version", self.version);
+    field("kernel", self.kernel);
+    field("cgroups", self.cgroups);
+    field("sampler", self.sampler);
+    field("checks", self.checks);
+  }
+};
+
+using Reply = std::variant<Refusal, Done, Accepted, JobReply, JobList, UsageReport, Diagnosis>;
+
+std::string encode(const Request& request);
+std::string encode(const Reply& reply);
+std::string encode(const JobRecord& record);
+std::string encode(const Event& event);
+Result<Request> decode_request(std::string_view bytes);
+Result<Reply> decode_reply(std::string_view bytes);
+Result<JobRecord> decode_record(std::string_view bytes);
+Result<Event> decode_event(std::string_view bytes);
+
+}  // namespace bridle

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/base/result.h"
+#include "enforce/policy/settings.h"
+
+namespace bridle {
+
+// Who the kernel says that a caller is, with the names of those ids.
+struct Identity {
+  uid_t uid = 0;
+  std::string user;                 // the uid in digits, if it has no name
+  std::vector<std::string> groups;  // the primary one too
+
+  static void fields(auto& self, auto&& field) {
+    field("uid", self.uid);
+    field("user", self.user);
+    field("groups", self.groups);
+  }
+};
+
+enum class Act {
+  kRun,
+  kList,     // see that a job exists, and its figures
+  kInspect,  // see its name, command, files, processes and events
+  kWait,
+  kSignal,
+  kKill,
+  kChange,
+  kAdopt,  // the owner is that of every uid of the process; absent if they differ
+  kAdoptInto,
+  kUseDevices,
+  kExceedCeiling,  // with `set`, pass the site's ceilings and what an operator has imposed
+  kDiagnose,
+};
+
+// The one authorisation function. `owner` is that of the job or process acted on. Its error says who may.
+Status authorise(const AccessSettings& access, const Identity& caller, Act act,
+                 std::optional<uid_t> owner = std::nullopt);
+
+}  // namespace bridle

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/base/job_options.h"
+
+// The site's settings, as plain data. Each struct is one table of bridled.toml.
+namespace bridle {
+
+enum class WhenFull { kStart, kWait, kRefuse };
+
+struct NodeSettings {
+  std::optional<Cpus> cpus;  // absent: what the agent may use
+  std::optional<Bytes> memory;
+  WhenFull when_full = WhenFull::kStart;
+};
+
+// User names, and group names after "@". Root is in every list.
+using Principals = std::vector<std::string>;
+
+struct AccessSettings {
+  Principals operators;
+  Principals devices;  // who may ask for managed devices, beside operators
+};
+
+// With neither users nor groups it holds for everyone.
+struct Ceiling {
+  std::vector<std::string> users;
+  std::vector<std::string> groups;
+  Limits limits;
+};
+
+// Device nodes that a job may open only if it was given them.
+struct DeviceSettings {
+  std::vector<std::string> gpus;
+  std::vector<std::string> managed;
+};
+
+struct SamplerSettings {
+  bool bpf = true;
+  bool memory_peaks = true;
+};
+
+struct MetricsSettings {
+  std::optional<std::string> file;
+  Duration interval = std::chrono::seconds(15);
+};
+
+struct RecordSettings {
+  Duration keep = std::chrono::days(400);  // max(): for ever
+};
+
+// What one user may take of the agent itself.
+struct QuotaSettings {
+  int64_t live_jobs = 4096;
+  int64_t connections = 1024;
+  int64_t requests_per_second = 2000;
+};
+
+struct Settings {
+  NodeSettings node;
+  AccessSettings access;
+  JobOptions defaults;
+  std::vector<Ceiling> ceilings;  // [[limits]]
+  DeviceSettings devices;
+  SamplerSettings sampler;
+  MetricsSettings metrics;
+  RecordSettings records;
+  QuotaSettings quota;
+};
+
+}  // namespace bridle

@@ -1,0 +1,1 @@
+bridle_tests(unit_tests USES base proto)
