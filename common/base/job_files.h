@@ -39,7 +39,7 @@ class JobFiles {
   // The job will run: empties the regular files among output, error and report.
   Status keep();
   // Makes them the calling process's standard streams. Writes append, so that Bridle's own last lines follow
-  // the job's.
+  // the job's. Descriptors 0 to 2 must have been in use when the files were opened.
   [[nodiscard]] Status redirect() const;
   // Each is -1 where the job has no such file.
   [[nodiscard]] int error_fd() const;
@@ -47,6 +47,7 @@ class JobFiles {
 
  private:
   JobFiles() = default;
+  Result<Fd> open_for_writing(std::string_view option, const std::optional<std::string>& path);
 
   Fd input_;
   Fd output_;
@@ -56,7 +57,7 @@ class JobFiles {
 };
 
 // Finds a command as execvp would in `directory` with the PATH of `environment`. The error's code is ENOENT
-// where there is no such command, and its message gives the remedy.
+// where there is no such command, and its message gives the remedy. A relative result starts at `directory`.
 Result<std::string> find_program(const std::string& command, const std::string& directory,
                                  std::span<const std::string> environment);
 
@@ -72,5 +73,10 @@ Error exec_program(const std::string& program, std::span<const std::string> comm
 constexpr int kExitRefused = 125;
 constexpr int kExitCannotRun = 126;
 constexpr int kExitNotFound = 127;
+
+// For an error of `find_program` or `exec_program`.
+inline int launch_exit_status(const Error& error) {
+  return error.code == ENOENT ? kExitNotFound : kExitCannotRun;
+}
 
 }  // namespace bridle

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "common/base/job_files.h"
 #include "common/base/job_record.h"
 
 // A job's record as its owner gets it, from the command or from the agent.
@@ -15,7 +16,17 @@ std::string record_json(const JobRecord& record);
 // to change. Nothing for a job that ended by itself. The caller puts "bridle: " before each.
 std::vector<std::string> end_explanation(const JobRecord& record);
 
+// "job 12 (nightly)"
+std::string job_title(const JobRecord& record);
+// "it used 5s of CPU time and a peak of 12M of memory in 5.2s, with 3 processes"; empty if nothing is known.
+std::string usage_sentence(const Usage& usage);
+// "cc1plus (pid 4711)"
+std::string process_title(const ProcessUsage& process);
+// The event that says why Bridle ended the job, or null.
+const Event* end_event(const JobRecord& record);
+
 // What `run` and `wait` exit with, for a job that has ended.
-int exit_status(const JobRecord& record);
+// `if_unknown` stands in where the job ended by itself but the record lacks its status.
+int exit_status(const JobRecord& record, int if_unknown = kExitRefused);
 
 }  // namespace bridle

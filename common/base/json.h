@@ -1,0 +1,38 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/base/unit_text.h"
+
+// How our values appear in public JSON. This header is slow to compile, so few files include it.
+namespace bridle {
+
+using Json = nlohmann::ordered_json;
+
+inline Json json_of(const std::string& text) { return text; }
+template <typename Number>
+requires std::is_arithmetic_v<Number> Json json_of(Number number) { return number; }
+inline Json json_of(Bytes size) { return size.count; }
+inline Json json_of(Duration duration) { return to_seconds(duration); }
+inline Json json_of(Time time) { return format_rfc3339(time); }
+template <typename T>
+Json json_of(const std::optional<T>& value) {
+  return value ? json_of(*value) : Json();
+}
+
+template <typename T, typename Convert>
+Json json_array(const std::vector<T>& items, Convert convert) {
+  Json array = Json::array();
+  for (const T& item : items) {
+    array.push_back(convert(item));
+  }
+  return array;
+}
+
+// Only printable ASCII, so it is safe on a terminal. Bytes that are not UTF-8 become U+FFFD.
+std::string json_text(const Json& value);
+
+}  // namespace bridle

@@ -1,0 +1,153 @@
+#include <cmath>
+
+#include "common/base/job_options.h"
+#include "common/base/json.h"
+#include "common/base/record_text.h"
+
+namespace bridle {
+namespace {
+
+// Whole numbers are written without a fraction, so that a count of bytes reads as an integer.
+Json number_json(double number) {
+  constexpr double kLargestExact = 0x1p53;
+  const bool whole = std::trunc(number) == number && std::abs(number) <= kLargestExact;
+  return whole ? Json(static_cast<int64_t>(number)) : Json(number);
+}
+
+Json cpus_json(const std::optional<Cpus>& cpus) {
+  return cpus ? number_json(static_cast<double>(cpus->milli) / 1000) : Json();
+}
+
+Json rlimits_json(const std::vector<Rlimit>& rlimits) {
+  const auto value = [](int64_t count) { return count == kUnlimitedCount ? Json() : Json(count); };
+  Json json = Json::object();
+  for (const Rlimit& rlimit : rlimits) {
+    Json& entry = json[std::string(rlimit_name(rlimit.resource))];
+    entry["soft"] = value(rlimit.soft);
+    entry["hard"] = value(rlimit.hard);
+  }
+  return json;
+}
+
+Json limits_json(const Limits& limits) {
+  Json json;
+  json["cpus"] = cpus_json(limits.cpus);
+  json["slots"] = cpus_json(limits.slots);
+  json["cores"] = limits.cores.empty() ? Json() : Json(limits.cores);
+  json["memory_bytes"] = json_of(limits.memory);
+  json["swap_bytes"] = json_of(limits.swap);
+  json["pids"] = json_of(limits.pids);
+  json["io_rate_bytes"] = json_of(limits.io_rate);
+  json["rlimits"] = rlimits_json(limits.rlimits);
+  json["cpu_time_seconds"] = json_of(limits.cpu_time);
+  json["wall_time_seconds"] = json_of(limits.wall_time);
+  json["stop_at"] = json_of(limits.stop_at);
+  json["grace_seconds"] = json_of(limits.grace);
+  json["gpus"] = json_of(limits.gpus);
+  json["devices"] = limits.devices;
+  return json;
+}
+
+void add_counters(Json& json, const Counters& counters) {
+  Counters::fields(counters, [&](const char* name, const auto& value) { json[name] = json_of(value); });
+}
+
+Json process_json(const std::optional<ProcessUsage>& process) {
+  Json json;
+  if (process) {
+    json["pid"] = process->pid;
+    json["name"] = process->name;
+    json["cpu_seconds"] = json_of(process->cpu);
+    json["memory_bytes"] = json_of(process->memory);
+  }
+  return json;
+}
+
+Json live_process_json(const ProcessUsage& process) {
+  Json json = process_json(process);
+  json["parent_pid"] = json_of(process.parent_pid);
+  json["state"] = json_of(process.state);
+  json["threads"] = json_of(process.threads);
+  add_counters(json, process.counters);
+  return json;
+}
+
+Json event_json(const Event& event) {
+  Json json;
+  json["time"] = json_of(event.time);
+  json["action"] = event.action;
+  json["rule"] = event.rule;
+  json["message"] = event.message;
+  json["advice"] = json_of(event.advice);
+  Json& evidence = json["evidence"] = Json::object();
+  for (const Fact& fact : event.evidence) {
+    evidence[fact.name] = fact.number ? number_json(*fact.number) : json_of(fact.text);
+  }
+  return json;
+}
+
+void add_request(Json& json, const JobRecord& record) {
+  json["id"] = record.id.text;
+  json["parent"] = record.parent ? Json(record.parent->text) : Json();
+  json["name"] = record.redacted ? Json() : json_of(record.name);
+  json["user"] = record.user;
+  json["uid"] = record.uid;
+  json["command"] = record.redacted ? Json() : Json(record.command);
+  json["directory"] = json_of(record.directory);
+  json["output"] = json_of(record.output);
+  json["redacted"] = record.redacted;
+  json["class"] = "normal";
+  json["bank"] = nullptr;
+  json["nodes"] = record.nodes;
+  json["limits"] = limits_json(record.limits);
+}
+
+void add_progress(Json& json, const JobRecord& record) {
+  json["state"] = word_for(record.state);
+  json["reason"] = record.reason ? Json(word_for(*record.reason)) : Json();
+  json["pid"] = json_of(record.pid);
+  json["exit_code"] = json_of(record.exit_code);
+  json["signal"] = json_of(record.signal);
+  json["submitted_at"] = json_of(record.submitted_at);
+  json["started_at"] = json_of(record.started_at);
+  json["ended_at"] = json_of(record.ended_at);
+  json["sampler"] = json_of(record.sampler);
+}
+
+void add_usage(Json& json, const Usage& usage) {
+  json["cpu_seconds"] = json_of(usage.cpu);
+  json["user_seconds"] = json_of(usage.user);
+  json["system_seconds"] = json_of(usage.system);
+  json["wall_seconds"] = json_of(usage.wall);
+  json["suspended_seconds"] = json_of(usage.suspended);
+  json["memory_bytes"] = json_of(usage.memory);
+  json["peak_memory_bytes"] = json_of(usage.sampled.peak_memory);
+  json["cache_bytes"] = json_of(usage.cache);
+  json["swap_bytes"] = json_of(usage.swap);
+  json["peak_swap_bytes"] = json_of(usage.sampled.peak_swap);
+  json["memory_byte_seconds"] = json_of(usage.sampled.memory_byte_seconds);
+  json["processes"] = json_of(usage.sampled.processes);
+  add_counters(json, usage.sampled.counters);
+  json["largest_process"] = process_json(usage.sampled.largest_process);
+  json["busiest_process"] = process_json(usage.sampled.busiest_process);
+  json["oom_victim"] = process_json(usage.sampled.oom_victim);
+  json["leftover_processes"] = json_of(usage.leftover_processes);
+}
+
+}  // namespace
+
+std::string json_text(const Json& value) {
+  return value.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
+}
+
+std::string record_json(const JobRecord& record) {
+  Json json;
+  add_request(json, record);
+  add_progress(json, record);
+  add_usage(json, record.usage);
+  json["live_processes"] = json_array(record.live_processes, live_process_json);
+  json["events"] = json_array(record.events, event_json);
+  return json_text(json);
+}
+
+}  // namespace bridle

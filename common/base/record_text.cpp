@@ -1,0 +1,151 @@
+#include "common/base/record_text.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "common/base/text.h"
+#include "common/base/unit_text.h"
+
+namespace bridle {
+namespace {
+
+constexpr int kExitLimit = 124;
+constexpr int kExitSignalBase = 128;
+
+// For a record that lacks the event.
+std::string_view cause_in_general(EndReason reason) {
+  switch (reason) {
+    case EndReason::kCpuTime:
+      return "it reached its CPU-time limit";
+    case EndReason::kWallTime:
+      return "it ran out of time";
+    case EndReason::kMemory:
+      return "it reached its memory limit";
+    case EndReason::kCancelled:
+      return "it was cancelled";
+    case EndReason::kMemoryPressure:
+      return "memory ran short outside the job's own limit";
+    case EndReason::kNodeFailure:
+      return "the host restarted";
+    case EndReason::kLaunchFailed:
+      return "its command could not be run";
+    case EndReason::kExited:
+    case EndReason::kSignaled:
+      break;
+  }
+  return {};
+}
+
+std::string memory_culprit(const SampledUsage& usage) {
+  const auto& process = usage.oom_victim ? usage.oom_victim : usage.largest_process;
+  if (!process) {
+    return {};
+  }
+  return fmt::format("{} {}{}", usage.oom_victim ? "the kernel killed" : "its largest process was",
+                     process_title(*process),
+                     process->memory ? ", which held " + format_size(*process->memory) : "");
+}
+
+std::string cpu_culprit(const std::optional<ProcessUsage>& process) {
+  if (!process) {
+    return {};
+  }
+  return fmt::format("its busiest process was {}{}", process_title(*process),
+                     process->cpu ? ", with " + format_duration(*process->cpu) + " of CPU time" : "");
+}
+
+std::string culprit(EndReason reason, const SampledUsage& usage) {
+  if (reason == EndReason::kMemory || reason == EndReason::kMemoryPressure) {
+    return memory_culprit(usage);
+  }
+  if (reason == EndReason::kCpuTime || reason == EndReason::kWallTime) {
+    return cpu_culprit(usage.busiest_process);
+  }
+  return {};
+}
+
+}  // namespace
+
+std::string job_title(const JobRecord& record) {
+  return printable(record.name ? fmt::format("job {} ({})", record.id.text, *record.name)
+                               : "job " + record.id.text);
+}
+
+std::string process_title(const ProcessUsage& process) {
+  return fmt::format("{} (pid {})", process.name.empty() ? "a process" : printable(process.name),
+                     process.pid);
+}
+
+std::string usage_sentence(const Usage& usage) {
+  std::vector<std::string> amounts;
+  if (usage.cpu) {
+    amounts.push_back(format_duration(*usage.cpu) + " of CPU time");
+  }
+  if (usage.sampled.peak_memory) {
+    amounts.push_back("a peak of " + format_size(*usage.sampled.peak_memory) + " of memory");
+  }
+  if (amounts.empty()) {
+    return {};
+  }
+  std::string sentence = fmt::format("it used {}", fmt::join(amounts, " and "));
+  if (usage.wall) {
+    sentence += " in " + format_duration(*usage.wall);
+  }
+  if (const auto count = usage.sampled.processes) {
+    sentence += fmt::format(", with {} {}", *count, *count == 1 ? "process" : "processes");
+  }
+  return sentence;
+}
+
+const Event* end_event(const JobRecord& record) {
+  const auto found = std::find_if(record.events.begin(), record.events.end(),
+                                  [](const Event& event) { return event.action == "end"; });
+  return found == record.events.end() ? nullptr : &*found;
+}
+
+std::vector<std::string> end_explanation(const JobRecord& record) {
+  if (!record.reason || record.reason == EndReason::kExited || record.reason == EndReason::kSignaled) {
+    return {};
+  }
+  const Event* event = end_event(record);
+  const bool started = record.started_at && record.reason != EndReason::kLaunchFailed;
+  std::vector<std::string> lines{
+      fmt::format("{} {}: {}", job_title(record), started ? "was ended" : "did not start",
+                  printable(event != nullptr ? event->message : cause_in_general(*record.reason)))};
+  if (started) {
+    lines.push_back(usage_sentence(record.usage));
+    lines.push_back(culprit(*record.reason, record.usage.sampled));
+  }
+  if (event != nullptr && event->advice) {
+    lines.push_back(printable(*event->advice));
+  }
+  std::erase(lines, "");
+  return lines;
+}
+
+int exit_status(const JobRecord& record, int if_unknown) {
+  switch (record.reason.value_or(EndReason::kNodeFailure)) {
+    case EndReason::kExited:
+    case EndReason::kSignaled:
+      return record.signal ? kExitSignalBase + *record.signal : record.exit_code.value_or(if_unknown);
+    case EndReason::kCpuTime:
+    case EndReason::kWallTime:
+    case EndReason::kMemoryPressure:
+      return kExitLimit;
+    case EndReason::kMemory:
+      return kExitSignalBase + SIGKILL;
+    case EndReason::kCancelled:
+      return kExitSignalBase + SIGTERM;
+    case EndReason::kLaunchFailed: {
+      const int code = record.exit_code.value_or(if_unknown);
+      return code == kExitCannotRun || code == kExitNotFound ? code : kExitRefused;
+    }
+    case EndReason::kNodeFailure:
+      break;
+  }
+  return kExitRefused;
+}
+
+}  // namespace bridle
