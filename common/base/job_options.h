@@ -8,6 +8,7 @@
 
 #include "common/base/limits.h"
 #include "common/base/result.h"
+#include "common/base/rlimits.h"
 
 namespace bridle {
 
@@ -34,17 +35,16 @@ struct JobOption {
   bool has_ceiling = false;  // in [[limits]]
   // Its error does not name the option.
   Status (*apply)(JobOptions& options, std::string_view text) = nullptr;
+  // Whether what `options` has for it is in range. Its error does not name the option either.
+  Status (*check)(const JobOptions& options) = nullptr;
+  // What `limits` has for it, a text for each use of the option. Null if the option is not a limit.
+  std::vector<std::string> (*show)(const Limits& limits) = nullptr;
 };
 
 std::span<const JobOption> job_options();
 
 // The range checks that `apply` makes, for options that arrive over the socket. Its error names the option.
 Status validate(const JobOptions& options);
-
-// "nofile" for RLIMIT_NOFILE.
-std::string_view rlimit_name(int resource);
-// Sets the calling process's limits. A --rlimit without a hard value has hard = soft, as with `ulimit`.
-Status apply_rlimits(std::span<const Rlimit> rlimits);
 
 // Each limit that is present, as its option would give it: {"mem", "200M"}.
 std::vector<std::pair<std::string_view, std::string>> describe(const Limits& limits);

@@ -10,6 +10,15 @@
 // but does not name the option or setting: its caller does.
 namespace bridle {
 
+// The parsers refuse more, so that sums of many such values cannot overflow.
+constexpr Bytes kLargestSize{int64_t{1} << 50};
+constexpr Duration kLongestDuration = std::chrono::days(36500);
+constexpr Time kLatestTime = std::chrono::sys_days(std::chrono::year(2200) / 1 / 1);
+constexpr int kMostCores = 8192;
+
+// "unlimited", which sizes, durations, CPUs and counts all read as their largest value.
+bool means_unlimited(std::string_view text);
+
 Result<Bytes> parse_size(std::string_view text);
 Result<Duration> parse_duration(std::string_view text);
 // Which day a bare "17:00" means: the next such time for a deadline, the last one for --since.
@@ -17,6 +26,8 @@ enum class Tense { kFuture, kPast };
 // In the process's time zone, unless the text names one.
 Result<Time> parse_time(std::string_view text, Time now, Tense tense);
 Result<Cpus> parse_cpus(std::string_view text);
+// A whole number, not negative.
+Result<int64_t> parse_count(std::string_view text);
 // "0-3,8"
 Result<CoreList> parse_cores(std::string_view text);
 // "TERM", "sigterm", "15" or "RTMIN+1"
@@ -26,6 +37,12 @@ Result<int> parse_signal(std::string_view text);
 std::string format_size(Bytes size);
 std::string format_duration(Duration duration);
 std::string format_cpus(Cpus cpus);
+// For limits, where two different values must not look alike: each parses back to the same value.
+std::string format_exactly(Bytes size);
+std::string format_exactly(Duration duration);
+std::string format_exactly(Cpus cpus);
+std::string format_exactly(int64_t count);
+std::string format_exactly(Time time);
 // As the kernel writes it: "0-3,8".
 std::string format_cores(const CoreList& cores);
 // "SIGTERM"

@@ -1,0 +1,355 @@
+#include "common/base/job_options.h"
+
+#include <algorithm>
+#include <array>
+#include <climits>
+
+#include "common/base/files.h"
+#include "common/base/text.h"
+#include "common/base/unit_text.h"
+
+namespace bridle {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr size_t kLongestName = 256;
+constexpr size_t kMostDevices = 256;
+constexpr size_t kMostVariables = 4096;
+constexpr size_t kLongestVariable = (size_t{128} << 10) - 1;  // what exec takes
+
+Result<Bytes> parse_rate(std::string_view text) {
+  text = trim(text);
+  return parse_size(text.ends_with("/s") ? text.substr(0, text.size() - 2) : text);
+}
+
+Result<Time> parse_stop_time(std::string_view text) {
+  return means_unlimited(text) ? Time::max() : parse_time(text, time_now(), Tense::kFuture);
+}
+
+// A limit that is one value, and the values that it may have.
+template <typename T>
+struct Scalar {
+  std::optional<T> Limits::*member;
+  Result<T> (*parse)(std::string_view);
+  T least;
+  T most;
+  bool may_be_zero = false;
+  bool may_be_unlimited = true;
+};
+
+constexpr Cpus kLeastCpus{10};  // the kernel's shortest quota in its usual period
+constexpr Cpus kMostCpus = Cpus::whole(kMostCores);
+constexpr Scalar<Cpus> kCpus{&Limits::cpus, parse_cpus, kLeastCpus, kMostCpus};
+constexpr Scalar<Cpus> kSlots{.member = &Limits::slots,
+                              .parse = parse_cpus,
+                              .least = kLeastCpus,
+                              .most = kMostCpus,
+                              .may_be_unlimited = false};
+constexpr Scalar<Bytes> kMemory{&Limits::memory, parse_size, mebibytes(1), kLargestSize};
+constexpr Scalar<Bytes> kSwap{.member = &Limits::swap,
+                              .parse = parse_size,
+                              .least = mebibytes(1),
+                              .most = kLargestSize,
+                              .may_be_zero = true};
+constexpr Scalar<int64_t> kPids{&Limits::pids, parse_count, 1, 4 << 20};  // the kernel has no more
+constexpr Scalar<Bytes> kIoRate{&Limits::io_rate, parse_rate, Bytes{1024}, kLargestSize};
+constexpr Scalar<int64_t> kGpus{.member = &Limits::gpus,
+                                .parse = parse_count,
+                                .least = 0,
+                                .most = kMostDevices,
+                                .may_be_unlimited = false};
+constexpr Scalar<Duration> kCpuTime{&Limits::cpu_time, parse_duration, 1ms, kLongestDuration};
+constexpr Scalar<Duration> kWallTime{&Limits::wall_time, parse_duration, 1ms, kLongestDuration};
+constexpr Scalar<Time> kStopAt{&Limits::stop_at, parse_stop_time, Time(), kLatestTime};
+constexpr Scalar<Duration> kGrace{.member = &Limits::grace,
+                                  .parse = parse_duration,
+                                  .least = 0s,
+                                  .most = kLongestDuration,
+                                  .may_be_unlimited = false};
+
+template <typename T>
+bool is_unlimited(T value) {
+  if constexpr (std::is_integral_v<T>) {
+    return value == kUnlimitedCount;
+  } else {
+    return value == T::max();
+  }
+}
+
+template <typename T>
+Failure too_small(const Scalar<T>& scalar, T value) {
+  std::string hint;
+  if (value == T{} && scalar.may_be_unlimited) {
+    hint = "; for no limit, write unlimited";
+  } else if constexpr (std::is_same_v<T, Bytes>) {
+    hint = value.count > 0
+               ? fmt::format("; a bare number is bytes, so did you mean {0}M or {0}G?", value.count)
+               : "";
+  }
+  return fail("{} is under the least possible, {}{}", format_exactly(value), format_exactly(scalar.least),
+              hint);
+}
+
+template <typename T>
+Status check_range(const Scalar<T>& scalar, T value) {
+  if (is_unlimited(value)) {
+    return scalar.may_be_unlimited
+               ? Status()
+               : fail("it cannot be unlimited; the most is {}", format_exactly(scalar.most));
+  }
+  if (value > scalar.most) {
+    return fail("{} is over the most possible, {}", format_exactly(value), format_exactly(scalar.most));
+  }
+  if (value < scalar.least && !(scalar.may_be_zero && value == T{})) {
+    return too_small(scalar, value);
+  }
+  return {};
+}
+
+template <const auto& kScalar>
+constexpr JobOption scalar(JobOption option) {
+  option.apply = [](JobOptions& options, std::string_view text) {
+    return kScalar.parse(text).and_then([&](auto value) {
+      return check_range(kScalar, value).map([&] { options.limits.*kScalar.member = value; });
+    });
+  };
+  option.check = [](const JobOptions& options) {
+    const auto& value = options.limits.*kScalar.member;
+    return value ? check_range(kScalar, *value) : Status();
+  };
+  option.show = [](const Limits& limits) {
+    const auto& value = limits.*kScalar.member;
+    return value ? std::vector{format_exactly(*value)} : std::vector<std::string>();
+  };
+  return option;
+}
+
+Status check_text(std::string_view text, size_t longest) {
+  if (text.empty()) {
+    return fail("it is empty");
+  }
+  if (text.size() > longest) {
+    return fail("{} has {} bytes, and the most is {}", quote(text), text.size(), longest);
+  }
+  if (text.find('\0') != std::string_view::npos) {
+    return fail("{} has a NUL character", quote(text));
+  }
+  return {};
+}
+
+Status check_variable(std::string_view text) {
+  TRY(check_text(text, kLongestVariable));
+  const size_t equals = text.find('=');
+  if (equals == 0 || equals == std::string_view::npos || text.find_first_of(" \t\r\n") < equals) {
+    return fail("{} is not NAME=VALUE; write it like OMP_NUM_THREADS=4", quote(text));
+  }
+  return {};
+}
+
+Status check_device(std::string_view text) {
+  TRY(check_text(text, PATH_MAX - 1));
+  if (!text.starts_with('/')) {
+    return fail("{} is not an absolute path; write it like /dev/nvidia0", quote(text));
+  }
+  return {};
+}
+
+template <typename Item>
+Status check_each(const std::vector<Item>& items, size_t most, auto check) {
+  if (items.size() > most) {
+    return fail("it is given {} times, and the most is {}", items.size(), most);
+  }
+  for (const Item& item : items) {
+    TRY(check(item));
+  }
+  return {};
+}
+
+Status apply_name(JobOptions& options, std::string_view text) {
+  TRY(check_text(text, kLongestName));
+  options.name = text;
+  return {};
+}
+
+Status apply_cores(JobOptions& options, std::string_view text) {
+  options.limits.cores = TRY(parse_cores(text));
+  return {};
+}
+
+Status check_cores(const JobOptions& options) {
+  const CoreList& cores = options.limits.cores;
+  if (!cores.empty() && (cores.front() < 0 || cores.back() >= kMostCores ||
+                         std::ranges::adjacent_find(cores, std::greater_equal()) != cores.end())) {
+    return fail("cores must be from 0 to {}, in ascending order, each once", kMostCores - 1);
+  }
+  return {};
+}
+
+std::vector<std::string> show_cores(const Limits& limits) {
+  return limits.cores.empty() ? std::vector<std::string>() : std::vector{format_cores(limits.cores)};
+}
+
+Status apply_rlimit(JobOptions& options, std::string_view text) {
+  const Rlimit rlimit = TRY(parse_rlimit(text));
+  std::erase_if(options.limits.rlimits, [&](const Rlimit& held) { return held.resource == rlimit.resource; });
+  options.limits.rlimits.push_back(rlimit);
+  return {};
+}
+
+Status check_rlimits(const JobOptions& options) {
+  const std::vector<Rlimit>& rlimits = options.limits.rlimits;
+  for (const Rlimit& rlimit : rlimits) {
+    TRY(check_rlimit(rlimit));
+    if (std::ranges::count(rlimits, rlimit.resource, &Rlimit::resource) > 1) {
+      return fail("{} is given twice", rlimit_name(rlimit.resource));
+    }
+  }
+  return {};
+}
+
+std::vector<std::string> show_rlimits(const Limits& limits) {
+  std::vector<std::string> texts;
+  std::ranges::transform(limits.rlimits, std::back_inserter(texts), format_rlimit);
+  return texts;
+}
+
+Status apply_device(JobOptions& options, std::string_view text) {
+  TRY(check_device(text));
+  std::erase(options.limits.devices, text);
+  options.limits.devices.emplace_back(text);
+  return {};
+}
+
+Status apply_variable(JobOptions& options, std::string_view text) {
+  TRY(check_variable(text));
+  options.environment.emplace_back(text);
+  return {};
+}
+
+constexpr auto kOptions =
+    std::to_array<JobOption>({
+        {.name = "name",
+         .value_name = "NAME",
+         .help = "A label for the job",
+         .changeable = true,
+         .apply = apply_name,
+         .check =
+             [](const JobOptions& options) {
+               return options.name ? check_text(*options.name, kLongestName) : Status();
+             }},
+        scalar<kCpus>({.name = "cpus",
+                       .value_name = "N",
+                       .help = "Cap the job's CPU use at N CPUs; fractions are allowed",
+                       .changeable = true,
+                       .has_ceiling = true}),
+        scalar<kSlots>({.name = "slots",
+                        .value_name = "N",
+                        .help = "The CPUs that the job is entitled to, with no cap (default: --cpus, else 1)",
+                        .changeable = true,
+                        .has_ceiling = true}),
+        {.name = "cores",
+         .value_name = "LIST",
+         .help = "Pin the job to these CPUs, such as 0-3,8",
+         .changeable = true,
+         .apply = apply_cores,
+         .check = check_cores,
+         .show = show_cores},
+        scalar<kMemory>({.name = "mem",
+                         .value_name = "SIZE",
+                         .help = "Memory for the whole job, such as 512M or 1.5G",
+                         .changeable = true,
+                         .has_ceiling = true}),
+        scalar<kSwap>({.name = "swap",
+                       .value_name = "SIZE",
+                       .help = "Swap for the whole job (default with --mem: 0)",
+                       .changeable = true,
+                       .has_ceiling = true}),
+        scalar<kPids>({.name = "pids",
+                       .value_name = "N",
+                       .help = "Processes and threads at any one time",
+                       .changeable = true,
+                       .has_ceiling = true}),
+        scalar<kIoRate>({.name = "io-rate",
+                         .value_name = "SIZE",
+                         .help = "Bytes a second to and from disks",
+                         .changeable = true,
+                         .has_ceiling = true}),
+        {.name = "rlimit",
+         .value_name = "NAME=SOFT[:HARD]",
+         .help = "A limit for each process, such as nofile=1024 or stack=8M",
+         .repeats = true,
+         .apply = apply_rlimit,
+         .check = check_rlimits,
+         .show = show_rlimits},
+        scalar<kGpus>({.name = "gpus",
+                       .value_name = "N",
+                       .help = "Let the job open N of the site's GPUs",
+                       .has_ceiling = true}),
+        {.name = "device",
+         .value_name = "PATH",
+         .help = "Let the job open this managed device",
+         .repeats = true,
+         .apply = apply_device,
+         .check =
+             [](const JobOptions& options) {
+               return check_each(options.limits.devices, kMostDevices, check_device);
+             },
+         .show = [](const Limits& limits) { return limits.devices; }},
+        scalar<kCpuTime>({.name = "cpu-time",
+                          .value_name = "DUR",
+                          .help = "End the job after this much CPU time, summed over its processes",
+                          .changeable = true,
+                          .has_ceiling = true}),
+        scalar<kWallTime>({.name = "wall-time",
+                           .value_name = "DUR",
+                           .help = "End the job after it has run this long, such as 90s or 1h30m",
+                           .changeable = true,
+                           .has_ceiling = true}),
+        scalar<kStopAt>({.name = "stop-at",
+                         .value_name = "TIME",
+                         .help = "End the job at this time, such as 17:00, +2h or 2031-05-04T17:00",
+                         .changeable = true}),
+        scalar<kGrace>({.name = "grace",
+                        .value_name = "DUR",
+                        .help = "The time from SIGTERM to SIGKILL when the job is ended (default: 10s)",
+                        .changeable = true,
+                        .has_ceiling = true}),
+        {.name = "env",
+         .value_name = "NAME=VALUE",
+         .help = "Set a variable in the job's environment",
+         .repeats = true,
+         .apply = apply_variable,
+         .check =
+             [](const JobOptions& options) {
+               return check_each(options.environment, kMostVariables, check_variable);
+             }},
+    });
+
+}  // namespace
+
+std::span<const JobOption> job_options() { return kOptions; }
+
+Status validate(const JobOptions& options) {
+  for (const JobOption& option : kOptions) {
+    if (const Status checked = option.check(options); !checked) {
+      return fail("--{}: {}", option.name, checked.error().message);
+    }
+  }
+  return {};
+}
+
+std::vector<std::pair<std::string_view, std::string>> describe(const Limits& limits) {
+  std::vector<std::pair<std::string_view, std::string>> described;
+  for (const JobOption& option : kOptions) {
+    if (option.show == nullptr) {
+      continue;
+    }
+    for (std::string& text : option.show(limits)) {
+      described.emplace_back(option.name, std::move(text));
+    }
+  }
+  return described;
+}
+
+}  // namespace bridle
