@@ -18,3 +18,7 @@ function(bridle_tests name)
 endfunction()
 
 add_subdirectory(unit)
+add_subdirectory(payload)
+add_subdirectory(support)
+add_subdirectory(host)
+add_subdirectory(vm)

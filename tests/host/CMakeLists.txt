@@ -1,0 +1,1 @@
+bridle_tests(host_tests USES test_support)

@@ -1,0 +1,9 @@
+add_executable(payload payload.c)
+set_target_properties(payload PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+target_compile_definitions(payload PRIVATE _GNU_SOURCE)
+target_link_libraries(payload PRIVATE Threads::Threads)
+# Every step has the same signature.
+target_compile_options(payload PRIVATE -O2 -Wno-unused-parameter)
+# A sanitizer's own memory would spoil the figures that tests expect.
+target_compile_options(payload PRIVATE -fno-sanitize=all)
+target_link_options(payload PRIVATE -fno-sanitize=all)

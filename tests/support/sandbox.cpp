@@ -1,0 +1,105 @@
+#include "tests/support/sandbox.h"
+
+#include <fmt/format.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+
+#include <csignal>
+
+#include "common/base/files.h"
+#include "tests/support/checked.h"
+#include "tests/support/leftovers.h"
+
+namespace bridle::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+fs::path make_root() {
+  std::string name = "/var/tmp/bridle-test.XXXXXX";
+  checked(mkdtemp(name.data()) != nullptr ? 0 : -1, "mkdtemp");
+  fs::permissions(name, fs::perms{0755});
+  return fs::canonical(name);
+}
+
+void make_directory(const fs::path& path, fs::perms mode) {
+  fs::create_directory(path);
+  fs::permissions(path, mode);
+}
+
+void copy_programs(const fs::path& bin) {
+  for (const char* name : {"bin/bridle", "bin/bridled", "bin/bridle-helper", "tests/bin/payload"}) {
+    const fs::path program = build_directory() / name;
+    if (fs::exists(program)) {
+      fs::copy_file(program, bin / program.filename());
+      fs::permissions(bin / program.filename(), fs::perms{0755});
+    }
+  }
+}
+
+}  // namespace
+
+fs::path build_directory() {
+  return fs::canonical("/proc/self/exe").parent_path().parent_path().parent_path();
+}
+
+Sandbox::Sandbox() : root_(make_root()) {
+  make_directory(root_ / "bin", fs::perms{0755});
+  make_directory(root_ / "work", fs::perms{0777});
+  copy_programs(root_ / "bin");
+  env_["PATH"] = (root_ / "bin").string() + ":/usr/sbin:/usr/bin:/sbin:/bin";
+  env_["HOME"] = root_ / "work";
+}
+
+Sandbox::~Sandbox() {
+  for (const pid_t pid : processes_in(root_)) {
+    kill(pid, SIGKILL);
+  }
+  for (const std::string& mount : mounts_beneath(root_)) {
+    umount2(mount.c_str(), MNT_DETACH);
+  }
+  std::error_code ignored;
+  fs::remove_all(root_, ignored);
+}
+
+std::string Sandbox::path(std::string_view name) const {
+  return name == "." ? root_ / "work" : root_ / "work" / name;
+}
+
+bool Sandbox::exists(std::string_view name) const { return fs::exists(fs::symlink_status(path(name))); }
+
+std::string Sandbox::read(std::string_view name) const { return checked(read_file(path(name))); }
+
+void Sandbox::write(std::string_view name, std::string_view text, mode_t mode) const {
+  fs::create_directories(fs::path(path(name)).parent_path());
+  const Fd file = checked(open_file(path(name), O_WRONLY | O_CREAT | O_TRUNC, mode));
+  checked(fchmod(file.get(), mode), "fchmod");
+  checked(write_all(file.get(), text));
+}
+
+pid_t Sandbox::await_pid(std::string_view name) const {
+  if (!eventually([&] { return exists(name) && read(name).ends_with('\n'); })) {
+    throw std::runtime_error(fmt::format("no process wrote its id to {}", name));
+  }
+  return std::stoi(read(name));
+}
+
+RunOptions Sandbox::complete(RunOptions options) const {
+  options.directory = options.directory.empty() ? path() : path(options.directory);
+  options.env.insert(env_.begin(), env_.end());
+  return options;
+}
+
+Outcome Sandbox::run(const Args& command, const RunOptions& options) const {
+  return run_command(command, complete(options));
+}
+
+Outcome Sandbox::shell(const std::string& script, const RunOptions& options) const {
+  return run({"bash", "-c", script}, options);
+}
+
+Process Sandbox::background(const Args& command, const RunOptions& options) const {
+  return Process(command, complete(options));
+}
+
+}  // namespace bridle::test

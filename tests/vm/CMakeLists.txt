@@ -1,0 +1,1 @@
+bridle_tests(vm_tests USES test_support)
