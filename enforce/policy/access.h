@@ -4,6 +4,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "common/base/result.h"
@@ -16,6 +17,10 @@ struct Identity {
   uid_t uid = 0;
   std::string user;                 // the uid in digits, if it has no name
   std::vector<std::string> groups;  // the primary one too
+
+  // By name, or by uid in digits.
+  [[nodiscard]] bool is_user(std::string_view name) const;
+  [[nodiscard]] bool is_in_group(std::string_view name) const;
 
   static void fields(auto& self, auto&& field) {
     field("uid", self.uid);

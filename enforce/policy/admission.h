@@ -11,7 +11,8 @@
 // Decides which limits a job gets.
 namespace bridle {
 
-// Field by field, the tighter of the two: for cores, those in both. Devices and rlimits are those of `first`.
+// Field by field, the tighter of the two: for cores, those in both. Devices and rlimits are those of `first`,
+// and so are the cores if the two share none.
 Limits tightest(const Limits& first, const Limits& second);
 
 // The tightest of the site's ceilings that hold for this user.
@@ -27,15 +28,15 @@ struct Admitted {
 // Fills in the site's defaults and then Bridle's own. Asking for more than a site's ceiling is refused; a
 // default above it is lowered to it, and where nothing is asked it is the limit. `inherited` is what the
 // caller itself was limited to: it lowers whatever is asked and applies where nothing is, and its cores, if
-// any, bound
-// --cores. A --stop-at that is already past is refused.
+// any, bound --cores. Slots, grace and GPUs are grants, not caps: a ceiling or an inherited value only ever
+// lowers them. A --stop-at that is already past is refused.
 Result<Admitted> admit(const JobOptions& asked, const Settings& settings, const Identity& owner,
                        const Limits& inherited, Time now);
 
 // What bounds a change of a job's limits.
 struct Bounds {
   Limits inherited;  // binds everyone
-  Limits site;       // these two bind all who may not exceed ceilings
+  Limits site;       // these two keep all who may not exceed ceilings from loosening a limit past them
   Limits imposed;    // by an operator
   bool may_exceed = false;
   bool caller_is_inside = false;  // a job may tighten its own limits, but not loosen them

@@ -1,0 +1,66 @@
+#include "enforce/policy/access.h"
+
+#include <algorithm>
+
+namespace bridle {
+namespace {
+
+bool is_listed(const Principals& principals, const Identity& caller) {
+  return caller.uid == 0 || std::ranges::any_of(principals, [&](std::string_view principal) {
+           return principal.starts_with('@') ? caller.is_in_group(principal.substr(1))
+                                             : caller.is_user(principal);
+         });
+}
+
+Status allow_if(bool allowed, std::string_view who, std::string_view what) {
+  return allowed ? Status() : Failure(Error{fmt::format("only {} may {}", who, what), EPERM});
+}
+
+}  // namespace
+
+bool Identity::is_user(std::string_view name) const { return name == user || name == std::to_string(uid); }
+
+bool Identity::is_in_group(std::string_view name) const {
+  return std::ranges::find(groups, name) != groups.end();
+}
+
+Status authorise(const AccessSettings& access, const Identity& caller, Act act, std::optional<uid_t> owner) {
+  const bool is_root = caller.uid == 0;
+  const bool is_owner = owner == caller.uid;
+  const bool is_operator = is_listed(access.operators, caller);
+  const auto owner_or_operator = [&](std::string_view what) {
+    return allow_if(is_owner || is_operator, "the job's owner or an operator", what);
+  };
+  switch (act) {
+    case Act::kRun:
+    case Act::kList:
+    case Act::kDiagnose:
+      return {};
+    case Act::kInspect:
+      return owner_or_operator("see its details");
+    case Act::kWait:
+      return owner_or_operator("wait for it");
+    case Act::kSignal:
+      return owner_or_operator("signal it");
+    case Act::kKill:
+      return owner_or_operator("end it");
+    case Act::kChange:
+      return owner_or_operator("change it");
+    // Not operators: they could take the host's own daemons into a job and end it, or hand a process the
+    // devices and the allowance of someone else's job.
+    case Act::kAdopt:
+      return allow_if(is_owner || is_root, "root, or the user who is every uid of a process,", "adopt it");
+    case Act::kAdoptInto:
+      return allow_if(is_owner || is_root, "the job's owner or root", "add processes to it");
+    case Act::kUseDevices:
+      return allow_if(is_operator || is_listed(access.devices, caller),
+                      "operators and those named by `devices` in the site's [access] settings",
+                      "use --gpus or --device");
+    case Act::kExceedCeiling:
+      return allow_if(is_operator, "an operator",
+                      "pass the site's ceilings or a limit that an operator has set");
+  }
+  return fail("no one may do what has no rule");
+}
+
+}  // namespace bridle
