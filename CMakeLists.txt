@@ -5,6 +5,7 @@ option(BUILD_TESTING "Build the tests and benchmarks" ON)
 
 include(GNUInstallDirs)
 include(cmake/Compiler.cmake)
+include(cmake/SanitizerLog.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 

@@ -7,3 +7,10 @@ add_library(test_support STATIC
 target_link_libraries(test_support PUBLIC base GTest::gmock nlohmann_json::nlohmann_json)
 target_precompile_headers(test_support REUSE_FROM test_headers)
 add_dependencies(test_support payload)
+
+# Beside the test programs, so that it goes into the VM with them. tools/setup unpacks it.
+find_program(PROMTOOL promtool PATHS $ENV{BRIDLE_TEST_CACHE} /var/cache/bridle-tests)
+if(PROMTOOL)
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+  file(CREATE_LINK ${PROMTOOL} ${PROJECT_BINARY_DIR}/tests/bin/promtool SYMBOLIC)
+endif()
