@@ -1,0 +1,8 @@
+bridle_library(settings
+  document.cpp
+  load_settings.cpp
+  schema.cpp
+  settings_files.cpp
+  values.cpp
+  USES base policy)
+target_link_libraries(settings PRIVATE PkgConfig::toml)

@@ -1,0 +1,171 @@
+#include "agent/settings/load_settings.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "agent/settings/document.h"
+#include "agent/settings/schema.h"
+#include "agent/settings/settings_files.h"
+#include "common/base/text.h"
+
+namespace bridle {
+namespace {
+
+constexpr size_t kMostMistakesShown = 50;
+
+std::string heading(const SettingsTable& table) {
+  return table.append != nullptr ? fmt::format("[[{}]]", table.name) : fmt::format("[{}]", table.name);
+}
+
+bool is_list_of_tables(const Node& node) {
+  return node.kind == Node::Kind::kList &&
+         std::ranges::all_of(node.children, [](const Node& item) { return item.kind == Node::Kind::kTable; });
+}
+
+// Whether a number that was refused would be read with a unit after it.
+bool lacks_unit(const SettingsTable& table, const SettingsKey& key, const Node& number) {
+  Settings scratch;
+  if (table.append != nullptr) {
+    table.append(scratch);
+  }
+  const auto reads_with = [&](std::string_view unit) {
+    return key.read({.kind = Node::Kind::kText, .text = number.text + std::string(unit)}, scratch)
+        .has_value();
+  };
+  return number.kind == Node::Kind::kNumber && (reads_with("M") || reads_with("s"));
+}
+
+// Gathers the settings of several files, and every mistake in them.
+class Loader {
+ public:
+  void read(const std::string& path) {
+    path_ = path;
+    const auto document = read_settings_file(path).and_then(
+        [&](const std::string& text) { return parse_document(path, text); });
+    if (!document) {
+      mistakes_.push_back(document.error().message);
+      return;
+    }
+    for (const Node& node : document->children) {
+      read_top_level(node);
+    }
+  }
+
+  Result<Settings> finish() {
+    if (mistakes_.size() > kMostMistakesShown) {
+      mistakes_.at(kMostMistakesShown) = fmt::format("and {} more", mistakes_.size() - kMostMistakesShown);
+      mistakes_.resize(kMostMistakesShown + 1);
+    }
+    if (!mistakes_.empty()) {
+      return fail("{}", fmt::join(mistakes_, "\n"));
+    }
+    for (const auto& [key, node] : last_values_) {
+      TRY(key->read(node, settings_));
+    }
+    return settings_;
+  }
+
+ private:
+  template <typename... Args>
+  void complain(const Node& node, fmt::format_string<Args...> format, Args&&... args) {
+    mistakes_.push_back(fmt::format("{}:{}: {}", printable(path_), node.line,
+                                    fmt::format(format, std::forward<Args>(args)...)));
+  }
+
+  void read_top_level(const Node& node) {
+    const auto table = std::ranges::find(schema_, node.key, &SettingsTable::name);
+    const bool repeats = table != schema_.end() && table->append != nullptr;
+    if (node.kind != Node::Kind::kTable && !is_list_of_tables(node)) {
+      complain(node, "{} is outside any table; put it under {}", quote(node.key),
+               tables_with(node.key).value_or("a heading such as [defaults]"));
+    } else if (table == schema_.end()) {
+      complain(node, "there is no table {}; the nearest is {}", quote(node.key),
+               heading(nearest_table(node.key)));
+    } else if (repeats != (node.kind == Node::Kind::kList)) {
+      complain(node, "there may be {} of this table; write its heading as {}",
+               repeats ? "several" : "only one", heading(*table));
+    } else if (repeats) {
+      for (const Node& element : node.children) {
+        table->append(settings_);
+        read_table(*table, element);
+      }
+    } else {
+      read_table(*table, node);
+    }
+  }
+
+  void read_table(const SettingsTable& table, const Node& values) {
+    for (const Node& node : values.children) {
+      const auto key = std::ranges::find(table.keys, node.key, &SettingsKey::name);
+      if (key == table.keys.end()) {
+        const auto elsewhere = tables_with(node.key);
+        complain(node, "{} has no key {}; the nearest is {}{}", heading(table), quote(node.key),
+                 nearest_key(table, node.key),
+                 elsewhere ? ", or did you mean it for " + *elsewhere + "?" : "");
+      } else if (!key->read) {
+        complain(node, "{} cannot be in {}: {}", key->name, heading(table), key->refusal);
+      } else {
+        read_value(table, *key, node);
+      }
+    }
+  }
+
+  // Every value is checked, but in a table that does not repeat only a key's last one takes effect. So a
+  // later list replaces an earlier one, and is not added to it.
+  void read_value(const SettingsTable& table, const SettingsKey& key, const Node& node) {
+    Settings scratch;
+    if (const Status read = key.read(node, table.append != nullptr ? settings_ : scratch); !read) {
+      complain(node, "{} {}: {}{}", heading(table), key.name, read.error().message,
+               lacks_unit(table, key, node) ? " (give it a unit, in quotes)" : "");
+    } else if (table.append == nullptr) {
+      last_values_[&key] = node;
+    }
+  }
+
+  [[nodiscard]] const SettingsTable& nearest_table(std::string_view name) const {
+    std::vector<std::string_view> names;
+    std::ranges::transform(schema_, std::back_inserter(names), &SettingsTable::name);
+    return *std::ranges::find(schema_, nearest_word(name, names), &SettingsTable::name);
+  }
+
+  static std::string_view nearest_key(const SettingsTable& table, std::string_view name) {
+    std::vector<std::string_view> names;
+    for (const SettingsKey& key : table.keys) {
+      if (key.read) {
+        names.emplace_back(key.name);
+      }
+    }
+    return nearest_word(name, names);
+  }
+
+  // "[defaults] or [[limits]]"
+  [[nodiscard]] std::optional<std::string> tables_with(std::string_view name) const {
+    std::vector<std::string> headings;
+    for (const SettingsTable& table : schema_) {
+      if (std::ranges::any_of(table.keys, [name](const auto& key) { return key.read && key.name == name; })) {
+        headings.push_back(heading(table));
+      }
+    }
+    return headings.empty() ? std::nullopt : std::optional(fmt::format("{}", fmt::join(headings, " or ")));
+  }
+
+  std::vector<SettingsTable> schema_ = settings_schema();
+  std::string path_;
+  Settings settings_;
+  std::map<const SettingsKey*, Node> last_values_;
+  std::vector<std::string> mistakes_;
+};
+
+}  // namespace
+
+Result<Settings> load_settings(const std::string& file, bool required) {
+  Loader loader;
+  for (const std::string& path : TRY(find_settings_files(file, required))) {
+    loader.read(path);
+  }
+  return loader.finish();
+}
+
+}  // namespace bridle

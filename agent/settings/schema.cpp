@@ -1,0 +1,125 @@
+#include "agent/settings/schema.h"
+
+#include <algorithm>
+#include <array>
+
+#include "agent/settings/values.h"
+
+namespace bridle {
+namespace {
+
+using namespace std::chrono_literals;
+
+template <typename Table>
+Table& being_read(Table& table) {
+  return table;
+}
+
+template <typename Table>
+Table& being_read(std::vector<Table>& tables) {
+  return tables.back();
+}
+
+// A key that `read` turns into `member` of the table `kTable`.
+template <auto kTable>
+SettingsKey key(std::string name, auto member, auto read) {
+  return {
+      std::move(name), [=](const Node& node, Settings& settings) {
+        return read(node).map([&](auto value) { being_read(settings.*kTable).*member = std::move(value); });
+      }};
+}
+
+Result<WhenFull> read_when_full(const Node& node) {
+  constexpr auto kWords = std::to_array<std::string_view>({"start", "wait", "refuse"});
+  return static_cast<WhenFull>(TRY(read_choice(node, kWords)));
+}
+
+std::string key_name(const JobOption& option) {
+  std::string name(option.name);
+  std::ranges::replace(name, '-', '_');
+  return name;
+}
+
+std::vector<SettingsKey> default_keys() {
+  constexpr std::string_view kShared = "every job would share the one file; give it with each job";
+  std::vector<SettingsKey> keys{
+      {.name = "stop_at", .refusal = "one moment cannot suit every job; use wall_time"},
+      {.name = "output", .refusal = kShared},
+      {.name = "error", .refusal = kShared},
+      {.name = "input", .refusal = kShared},
+      {.name = "report", .refusal = kShared},
+      {.name = "chdir", .refusal = "a job starts in its caller's directory; give --chdir with each job"},
+      {.name = "detach", .refusal = "scripts rely on `bridle run` waiting; give --detach with each job"},
+  };
+  for (const JobOption& option : job_options()) {
+    if (std::ranges::count(keys, key_name(option), &SettingsKey::name) == 0) {
+      keys.push_back({key_name(option), [&option](const Node& node, Settings& settings) {
+                        return read_option(node, option, settings.defaults);
+                      }});
+    }
+  }
+  return keys;
+}
+
+Status read_ceiling(const Node& node, const JobOption& option, Limits& ceiling) {
+  if (means_unlimited(node.text)) {
+    return {};
+  }
+  JobOptions options{.limits = ceiling};
+  TRY(read_option(node, option, options));
+  ceiling = options.limits;
+  return {};
+}
+
+std::vector<SettingsKey> ceiling_keys() {
+  std::vector<SettingsKey> keys{key<&Settings::ceilings>("users", &Ceiling::users, read_users),
+                                key<&Settings::ceilings>("groups", &Ceiling::groups, read_groups)};
+  for (const JobOption& option : job_options()) {
+    if (option.has_ceiling) {
+      keys.push_back({key_name(option), [&option](const Node& node, Settings& settings) {
+                        return read_ceiling(node, option, settings.ceilings.back().limits);
+                      }});
+    } else {
+      keys.push_back({.name = key_name(option), .refusal = "that option has no ceiling; remove the key"});
+    }
+  }
+  return keys;
+}
+
+}  // namespace
+
+std::vector<SettingsTable> settings_schema() {
+  const auto read_quota = quantity(parse_count, 1, 1'000'000);
+  return {
+      {"node",
+       {key<&Settings::node>("cpus", &NodeSettings::cpus,
+                             quantity(parse_cpus, Cpus{10}, Cpus::whole(kMostCores))),
+        key<&Settings::node>("memory", &NodeSettings::memory,
+                             quantity(parse_size, mebibytes(1), kLargestSize)),
+        key<&Settings::node>("when_full", &NodeSettings::when_full, read_when_full)}},
+      {"access",
+       {key<&Settings::access>("operators", &AccessSettings::operators, read_principals),
+        key<&Settings::access>("devices", &AccessSettings::devices, read_principals)}},
+      {"defaults", default_keys()},
+      {"limits", ceiling_keys(), [](Settings& settings) { settings.ceilings.emplace_back(); }},
+      {"devices",
+       {key<&Settings::devices>("gpus", &DeviceSettings::gpus, read_devices),
+        key<&Settings::devices>("managed", &DeviceSettings::managed, read_devices)}},
+      {"sampler",
+       {key<&Settings::sampler>("bpf", &SamplerSettings::bpf, read_boolean),
+        key<&Settings::sampler>("memory_peaks", &SamplerSettings::memory_peaks, read_boolean)}},
+      {"metrics",
+       {key<&Settings::metrics>("file", &MetricsSettings::file, read_path),
+        key<&Settings::metrics>("interval", &MetricsSettings::interval,
+                                quantity(parse_duration, 100ms, 24h))}},
+      {"records",
+       {key<&Settings::records>("keep", &RecordSettings::keep,
+                                quantity(parse_duration, 1s, Duration::max()))}},
+      {"quota",
+       {key<&Settings::quota>("live_jobs", &QuotaSettings::live_jobs, read_quota),
+        key<&Settings::quota>("connections", &QuotaSettings::connections, read_quota),
+        key<&Settings::quota>("requests_per_second", &QuotaSettings::requests_per_second, read_quota)}},
+  };
+}
+
+}  // namespace bridle
