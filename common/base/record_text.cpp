@@ -12,7 +12,6 @@ namespace bridle {
 namespace {
 
 constexpr int kExitLimit = 124;
-constexpr int kExitSignalBase = 128;
 
 // For a record that lacks the event.
 std::string_view cause_in_general(EndReason reason) {

@@ -25,6 +25,8 @@ std::string process_title(const ProcessUsage& process);
 // The event that says why Bridle ended the job, or null.
 const Event* end_event(const JobRecord& record);
 
+constexpr int kExitSignalBase = 128;
+
 // What `run` and `wait` exit with, for a job that has ended.
 // `if_unknown` stands in where the job ended by itself but the record lacks its status.
 int exit_status(const JobRecord& record, int if_unknown = kExitRefused);

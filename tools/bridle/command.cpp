@@ -1,0 +1,25 @@
+#include "tools/bridle/command.h"
+
+namespace bridle::cli {
+
+std::vector<Command> commands() {
+  std::vector<Command> all;
+  for (const auto describe_verb :
+       {run_command, adopt_command, ls_command, show_command, why_command, wait_command, kill_command,
+        signal_command, set_command, usage_command, doctor_command, complete_command}) {
+    all.push_back(describe_verb());
+  }
+  return all;
+}
+
+std::vector<Option> options_of(const Command& command) {
+  std::vector<Option> options = command.options;
+  for (const JobOption& option : job_options()) {
+    if (command.takes_job_option != nullptr && command.takes_job_option(option)) {
+      options.push_back({option.name, option.value_name, option.help});
+    }
+  }
+  return options;
+}
+
+}  // namespace bridle::cli

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <limits>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/base/job_options.h"
+#include "common/base/result.h"
+
+// Each verb describes itself in plain data, from which parsing, help and completion all follow.
+namespace bridle::cli {
+
+struct Option {
+  std::string_view name;
+  // Empty for a flag. Completion knows FILE, PATH, DIR, ID, SIG and choices such as "user|command".
+  std::string_view value_name;
+  std::string_view help;
+  std::string_view letter;
+};
+
+constexpr Option kJsonOption{"json", "", "Print JSON"};
+
+// What the user typed after the verb.
+struct Invocation {
+  std::vector<std::string> operands;
+  std::map<std::string_view, std::string> values;  // by the option's name
+  JobOptions job;                                  // from every option that has a job option's name
+
+  [[nodiscard]] bool has(std::string_view option) const { return values.contains(option); }
+  [[nodiscard]] std::optional<std::string> value(std::string_view option) const {
+    const auto found = values.find(option);
+    return found == values.end() ? std::nullopt : std::optional(found->second);
+  }
+};
+
+constexpr size_t kAnyNumber = std::numeric_limits<size_t>::max();
+
+struct Command {
+  std::string_view name;
+  std::string_view operands;  // "SIG ID..."
+  std::string_view summary;   // empty for a hidden verb
+  std::string_view details;
+  size_t min_operands = 0;
+  size_t max_operands = 0;
+  // The first operand ends our options: it and the rest are another program's.
+  bool operands_are_a_command = false;
+  std::vector<Option> options;
+  bool (*takes_job_option)(const JobOption& option) = nullptr;
+  // Returns the exit status. An error is printed, and the status is then `failure_status`.
+  Result<int> (*action)(const Invocation& invocation) = nullptr;
+  int failure_status = 1;
+};
+
+std::vector<Command> commands();
+// The verb's own options, and then the job options that it takes.
+std::vector<Option> options_of(const Command& command);
+
+// One for each file in verbs/.
+Command adopt_command();
+Command complete_command();
+Command doctor_command();
+Command kill_command();
+Command ls_command();
+Command run_command();
+Command set_command();
+Command show_command();
+Command signal_command();
+Command usage_command();
+Command wait_command();
+Command why_command();
+
+}  // namespace bridle::cli

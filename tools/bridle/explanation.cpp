@@ -1,0 +1,168 @@
+#include "tools/bridle/explanation.h"
+
+#include <algorithm>
+
+#include "common/base/job_options.h"
+#include "common/base/record_text.h"
+#include "common/base/text.h"
+#include "common/base/unit_text.h"
+
+namespace bridle::cli {
+namespace {
+
+using Lines = std::vector<std::string>;
+
+// The latest reason that was given for a state.
+void add_cause(Lines& lines, const JobRecord& record, std::string_view action) {
+  const auto event = std::find_if(record.events.rbegin(), record.events.rend(),
+                                  [&](const Event& each) { return each.action == action; });
+  if (event == record.events.rend()) {
+    return;
+  }
+  lines.back() += ": " + printable(event->message);
+  if (event->advice) {
+    lines.push_back(printable(*event->advice));
+  }
+}
+
+std::string amount(Duration duration) { return format_duration(duration); }
+std::string amount(Bytes size) { return format_size(size); }
+double count_of(Duration duration) { return to_seconds(duration); }
+double count_of(Bytes size) { return static_cast<double>(size.count); }
+
+template <typename Quantity>
+void add_margin(Lines& lines, std::string_view what, std::string_view option, std::optional<Quantity> used,
+                std::optional<Quantity> limit) {
+  if (!limit || *limit == Quantity()) {
+    return;
+  }
+  if (!used) {
+    lines.push_back(fmt::format("{}: its use of {} is not known (--{})", what, amount(*limit), option));
+    return;
+  }
+  lines.push_back(fmt::format("{}: {} of {} ({:.0f}%), so {} is left (--{})", what, amount(*used),
+                              amount(*limit), 100 * count_of(*used) / count_of(*limit),
+                              amount(std::max(*limit - *used, Quantity())), option));
+}
+
+std::optional<int64_t> live_tasks(const JobRecord& record) {
+  int64_t tasks = 0;
+  for (const ProcessUsage& process : record.live_processes) {
+    tasks += process.threads.value_or(1);
+  }
+  return tasks > 0 ? std::optional(tasks) : std::nullopt;
+}
+
+// The limits that a job runs into are shown with its distance from them; the rest are only listed.
+void add_limits(Lines& lines, const JobRecord& record, Time now) {
+  const Limits& limits = record.limits;
+  const size_t before = lines.size();
+  add_margin(lines, "CPU time", "cpu-time", record.usage.cpu, limits.cpu_time);
+  add_margin(lines, "running time", "wall-time", record.usage.wall, limits.wall_time);
+  add_margin(lines, "memory", "mem", record.usage.memory, limits.memory);
+  if (limits.stop_at) {
+    lines.push_back(fmt::format("it must stop in {}, at {} (--stop-at)",
+                                amount(std::max(*limits.stop_at - now, Duration())),
+                                format_local_time(*limits.stop_at)));
+  }
+  if (lines.size() == before) {
+    lines.emplace_back("it has no time or memory limit");
+  }
+  add_margin(lines, "swap", "swap", record.usage.swap, limits.swap);
+  const auto tasks = live_tasks(record);
+  if (limits.pids && tasks) {
+    lines.push_back(fmt::format("tasks: {} of {} (--pids)", *tasks, *limits.pids));
+  }
+  std::string others;
+  for (const auto& [option, value] : describe({.cpus = limits.cpus,
+                                     .cores = limits.cores,
+                                     .pids = tasks ? std::nullopt : limits.pids,
+                                     .io_rate = limits.io_rate,
+                                     .rlimits = limits.rlimits})) {
+    others += fmt::format(" --{} {}", option, value);
+  }
+  if (!others.empty()) {
+    lines.push_back("it is held to" + others);
+  }
+}
+
+Lines explain_live(const JobRecord& record, Time now) {
+  Lines lines;
+  if (end_event(record) != nullptr) {
+    lines.push_back(job_title(record) + " is being ended");
+    add_cause(lines, record, "end");
+  } else if (record.state == JobState::kSuspended) {
+    lines.push_back(job_title(record) + " is suspended");
+    add_cause(lines, record, "suspend");
+  } else {
+    lines.push_back(job_title(record) + " is running");
+  }
+  lines.push_back(usage_sentence(record.usage));
+  if (!lines.back().empty()) {
+    lines.back().insert(0, "so far ");
+  }
+  add_limits(lines, record, now);
+  return lines;
+}
+
+std::string own_end(const JobRecord& record) {
+  if (record.signal) {
+    return fmt::format("was killed by {}, not by a limit", format_signal(*record.signal));
+  }
+  return record.exit_code ? fmt::format("ended by itself, with exit status {}", *record.exit_code)
+                          : "ended by itself; its exit status is not known";
+}
+
+}  // namespace
+
+std::string event_text(const Event& event) {
+  return printable(event.advice ? fmt::format("{}; {}", event.message, *event.advice) : event.message);
+}
+
+std::vector<std::string> summary(const JobRecord& record) {
+  Lines lines = end_explanation(record);
+  if (lines.empty()) {
+    lines = {fmt::format("{} {}", job_title(record), own_end(record)), usage_sentence(record.usage)};
+    std::erase(lines, "");
+  }
+  return lines;
+}
+
+std::vector<std::string> explain(const JobRecord& record, Time now) {
+  Lines lines;
+  if (record.state == JobState::kQueued) {
+    lines.push_back(fmt::format("{} has been waiting for {}", job_title(record),
+                                amount(std::max(now - record.submitted_at, Duration()))));
+    add_cause(lines, record, "queue");
+  } else if (record.state == JobState::kEnded) {
+    lines = summary(record);
+    if (const int64_t count = record.usage.leftover_processes.value_or(0); count > 0) {
+      lines.push_back(fmt::format("its first process left {} {} behind, which Bridle ended", count,
+                                  count == 1 ? "other" : "others"));
+    }
+  } else {
+    lines = explain_live(record, now);
+  }
+  for (const Event& event : record.events) {
+    if (event.action == "notice") {
+      lines.push_back("note: " + event_text(event));
+    }
+  }
+  std::erase(lines, "");
+  return lines;
+}
+
+std::string outcome(const JobRecord& record) {
+  if (!record.reason) {
+    return "-";
+  }
+  if (record.reason == EndReason::kExited && record.exit_code) {
+    return fmt::format("exit {}", *record.exit_code);
+  }
+  if (record.reason == EndReason::kSignaled && record.signal) {
+    return format_signal(*record.signal);
+  }
+  return std::string(word_for(*record.reason));
+}
+
+}  // namespace bridle::cli

@@ -1,0 +1,142 @@
+#include <fmt/format.h>
+
+#include "common/base/record_text.h"
+#include "common/base/text.h"
+#include "common/base/unit_text.h"
+#include "tools/bridle/explanation.h"
+#include "tools/bridle/table.h"
+#include "tools/bridle/views.h"
+
+namespace bridle::cli {
+namespace {
+
+std::string command_text(const JobRecord& record) {
+  return record.redacted ? "(private)" : shell_words(record.command);
+}
+
+void add_known(Table& table, const char* label, const std::optional<std::string>& text) {
+  if (text) {
+    table.add({label, *text});
+  }
+}
+
+void add_known(Table& table, const char* label, const std::optional<Time>& time) {
+  if (time) {
+    table.add({label, format_local_time(*time)});
+  }
+}
+
+void add_known(Table& table, const char* label, const std::optional<ProcessUsage>& process) {
+  if (process) {
+    table.add({label, fmt::format("{}: CPU time {}, memory {}", process_title(*process), cell(process->cpu),
+                                  cell(process->memory))});
+  }
+}
+
+void add_request(Table& table, const JobRecord& record) {
+  table.add({"Job", record.id.text});
+  add_known(table, "Name", record.name);
+  if (record.parent) {
+    table.add({"Inside job", record.parent->text});
+  }
+  table.add({"User", fmt::format("{} (uid {})", record.user, record.uid)});
+  table.add({"Command", command_text(record)});
+  add_known(table, "Directory", record.directory);
+  add_known(table, "Output", record.output);
+  std::vector<std::string> limits;
+  for (const auto& [option, value] : describe(record.limits)) {
+    limits.push_back(fmt::format("--{}", option));
+    limits.push_back(value);
+  }
+  table.add({"Limits", shell_words(limits)});
+}
+
+void add_progress(Table& table, const JobRecord& record) {
+  table.add({"State", std::string(word_for(record.state))});
+  if (record.reason) {
+    table.add({"Reason", std::string(word_for(*record.reason))});
+  }
+  if (record.pid) {
+    const std::string end = record.signal      ? ", killed by " + format_signal(*record.signal)
+                            : record.exit_code ? fmt::format(", exit status {}", *record.exit_code)
+                                               : "";
+    table.add({"First process", fmt::format("pid {}{}", *record.pid, end)});
+  }
+  add_known(table, "Submitted", std::optional(record.submitted_at));
+  add_known(table, "Started", record.started_at);
+  add_known(table, "Ended", record.ended_at);
+}
+
+void add_usage(Table& table, const Usage& usage) {
+  const Counters& counters = usage.sampled.counters;
+  table.add({"Running time", fmt::format("{} (suspended {})", cell(usage.wall), cell(usage.suspended))});
+  table.add({"CPU time",
+             fmt::format("{} (user {}, system {})", cell(usage.cpu), cell(usage.user), cell(usage.system))});
+  table.add({"Memory", fmt::format("{} (peak {}; page cache {})", cell(usage.memory),
+                                   cell(usage.sampled.peak_memory), cell(usage.cache))});
+  table.add({"Swap", fmt::format("{} (peak {})", cell(usage.swap), cell(usage.sampled.peak_swap))});
+  table.add({"Storage", fmt::format("{} read, {} written", cell(counters.read), cell(counters.written))});
+  table.add({"Page faults",
+             fmt::format("{} minor, {} major", cell(counters.minor_faults), cell(counters.major_faults))});
+  table.add({"Switches", fmt::format("{} voluntary, {} involuntary", cell(counters.voluntary_switches),
+                                     cell(counters.involuntary_switches))});
+  const int64_t leftovers = usage.leftover_processes.value_or(0);
+  table.add({"Processes", cell(usage.sampled.processes) +
+                              (leftovers > 0 ? fmt::format(" ({} left over)", leftovers) : "")});
+  add_known(table, "Busiest", usage.sampled.busiest_process);
+  add_known(table, "Largest", usage.sampled.largest_process);
+  add_known(table, "Killed for memory", usage.sampled.oom_victim);
+}
+
+std::string process_table(const std::vector<ProcessUsage>& processes) {
+  Table table("rrlrrrl");
+  table.add({"PID", "PARENT", "STATE", "THREADS", "CPU", "MEMORY", "NAME"});
+  for (const ProcessUsage& process : processes) {
+    table.add({std::to_string(process.pid), cell(std::optional<int64_t>(process.parent_pid)),
+               process.state.value_or("-"), cell(process.threads), cell(process.cpu), cell(process.memory),
+               process.name});
+  }
+  return processes.empty() ? "" : "\nLive processes:\n" + table.text("  ");
+}
+
+std::string event_table(const std::vector<Event>& events) {
+  Table table;
+  for (const Event& event : events) {
+    table.add({format_local_time(event.time), event.action, event.rule, event_text(event)});
+  }
+  return events.empty() ? "" : "\nEvents:\n" + table.text("  ");
+}
+
+}  // namespace
+
+std::string jobs_table(std::span<const JobRecord> records, bool with_outcome, std::optional<size_t> width) {
+  constexpr ptrdiff_t kOutcomeColumn = 4;
+  Table table(with_outcome ? "lllllrrrl" : "llllrrrl");
+  const auto add = [&](std::vector<std::string> cells) {
+    if (!with_outcome) {
+      cells.erase(cells.begin() + kOutcomeColumn);
+    }
+    table.add(std::move(cells));
+  };
+  add({"ID", "USER", "NAME", "STATE", "OUTCOME", "TIME", "CPU", with_outcome ? "PEAK" : "MEMORY", "COMMAND"});
+  for (const JobRecord& record : records) {
+    const Usage& usage = record.usage;
+    add({record.id.text, record.user, record.name.value_or("-"), std::string(word_for(record.state)),
+         outcome(record), cell(usage.wall), cell(usage.cpu),
+         cell(with_outcome ? usage.sampled.peak_memory : usage.memory), command_text(record)});
+  }
+  return table.text("", width);
+}
+
+std::string job_details(const JobRecord& record) {
+  Table table;
+  add_request(table, record);
+  add_progress(table, record);
+  if (record.started_at) {
+    add_usage(table, record.usage);
+  }
+  add_known(table, "Sampler", record.sampler);
+  return table.text() + process_table(record.live_processes) + event_table(record.events);
+}
+
+}  // namespace bridle::cli

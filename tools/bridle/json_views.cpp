@@ -1,0 +1,57 @@
+#include "common/base/json.h"
+#include "common/base/record_text.h"
+#include "tools/bridle/views.h"
+
+namespace bridle::cli {
+
+std::string jobs_json(std::span<const JobRecord> records) {
+  std::string text = "[";
+  for (const JobRecord& record : records) {
+    text += (text.size() > 1 ? ", " : "") + record_json(record);
+  }
+  return text + "]\n";
+}
+
+std::string explanation_json(const JobRecord& record, const std::vector<std::string>& lines) {
+  Json json;
+  json["id"] = record.id.text;
+  json["state"] = word_for(record.state);
+  json["reason"] = record.reason ? Json(word_for(*record.reason)) : Json();
+  json["explanation"] = lines;
+  return json_text(json) + "\n";
+}
+
+std::string usage_json(const UsageReport& report, UsageGrouping by) {
+  const auto row_json = [by](const UsageRow& row) {
+    Json json;
+    json[std::string(word_for(by))] = row.key;
+    json["jobs"] = row.jobs;
+    json["ended_by_bridle"] = row.ended_by_bridle;
+    json["cpu_seconds"] = json_of(row.cpu);
+    json["wall_seconds"] = json_of(row.wall);
+    json["peak_memory_bytes"] = json_of(row.peak_memory);
+    json["memory_byte_seconds"] = json_of(row.memory_byte_seconds);
+    json["read_bytes"] = json_of(row.read);
+    json["write_bytes"] = json_of(row.written);
+    return json;
+  };
+  return json_text(json_array(report.rows, row_json)) + "\n";
+}
+
+std::string diagnosis_json(const Diagnosis& diagnosis) {
+  const auto if_known = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
+  Json json;
+  json["ok"] = can_run_jobs(diagnosis);
+  json["version"] = if_known(diagnosis.version);
+  json["kernel"] = if_known(diagnosis.kernel);
+  json["cgroups"] = if_known(diagnosis.cgroups);
+  json["sampler"] = if_known(diagnosis.sampler);
+  json["checks"] = json_array(diagnosis.checks, [](const Check& check) {
+    Json fields;
+    Check::fields(check, [&](const char* name, const auto& value) { fields[name] = json_of(value); });
+    return fields;
+  });
+  return json_text(json) + "\n";
+}
+
+}  // namespace bridle::cli

@@ -1,0 +1,45 @@
+#include <fcntl.h>
+
+#include "tools/bridle/command_line.h"
+#include "tools/bridle/output.h"
+
+namespace bridle::cli {
+namespace {
+
+// Otherwise the next file opened would become a standard stream. A placeholder cannot be read or written, and
+// a job finds the descriptor closed again.
+void hold_closed_standard_streams() {
+  for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; ++stream) {
+    if (fcntl(stream, F_GETFD) < 0) {
+      open("/", O_PATH | O_CLOEXEC);
+    }
+  }
+}
+
+int status_of(const Result<int>& outcome, int failure_status) {
+  if (!outcome) {
+    say(outcome.error().message);
+  }
+  return outcome.value_or(failure_status);
+}
+
+int obey(std::span<const std::string> words) {
+  const auto parsed = parse_command_line(words);
+  if (!parsed) {
+    return misuse(parsed.error().message);
+  }
+  if (const auto* call = std::get_if<Call>(&*parsed)) {
+    return status_of(call->command.action(call->invocation), call->command.failure_status);
+  }
+  return status_of(print(std::get<std::string>(*parsed)), 1);
+}
+
+}  // namespace
+}  // namespace bridle::cli
+
+int main(int argc, char** argv) try {
+  bridle::cli::hold_closed_standard_streams();
+  return bridle::cli::obey(std::vector<std::string>(argv + std::min(argc, 1), argv + argc));
+} catch (const std::exception& error) {
+  return bridle::cli::misuse(error.what());
+}

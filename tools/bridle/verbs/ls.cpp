@@ -1,0 +1,57 @@
+#include "common/base/text.h"
+#include "tools/bridle/client.h"
+#include "tools/bridle/command.h"
+#include "tools/bridle/output.h"
+#include "tools/bridle/views.h"
+
+namespace bridle::cli {
+namespace {
+
+Result<std::vector<JobRecord>> fetch_jobs(bool all) {
+  Client client;
+  std::vector<JobRecord> records;
+  ListRequest request{.all = all};
+  do {
+    JobList page = TRY(query<JobList>(client, request));
+    std::move(page.records.begin(), page.records.end(), std::back_inserter(records));
+    request.after = page.next_after;
+  } while (request.after);
+  return records;
+}
+
+Result<int> list(const Invocation& invocation) {
+  if (invocation.has("json") && invocation.has("quiet")) {
+    return misuse("--json and --quiet ask for different forms; give one of them");
+  }
+  std::vector<JobRecord> records = TRY(fetch_jobs(invocation.has("all")));
+  if (const auto user = invocation.value("user")) {
+    std::erase_if(records, [&](const JobRecord& record) {
+      return record.user != *user && std::to_string(record.uid) != *user;
+    });
+  }
+  if (invocation.has("json")) {
+    return print(jobs_json(records));
+  }
+  if (!invocation.has("quiet")) {
+    return print(jobs_table(records, invocation.has("all"), terminal_width()));
+  }
+  std::string ids;
+  for (const JobRecord& record : records) {
+    ids += printable(record.id.text) + "\n";
+  }
+  return print(ids);
+}
+
+}  // namespace
+
+Command ls_command() {
+  return {.name = "ls",
+          .summary = "List live jobs, oldest first",
+          .options = {{"all", "", "Include jobs that have ended", "a"},
+                      {"user", "NAME", "Only this user's jobs", "u"},
+                      {"quiet", "", "Print only the ids", "q"},
+                      kJsonOption},
+          .action = list};
+}
+
+}  // namespace bridle::cli

@@ -1,0 +1,31 @@
+#include "tools/bridle/client.h"
+#include "tools/bridle/command.h"
+#include "tools/bridle/output.h"
+
+namespace bridle::cli {
+namespace {
+
+Result<int> set(const Invocation& invocation) {
+  if (invocation.values.size() == invocation.values.count("json")) {
+    return misuse("'set' needs something to change, as in 'bridle set ID --wall-time 2h'");
+  }
+  const SetRequest request{{invocation.operands.front()}, invocation.job};
+  const JobRecord record = TRY(Client().ask_for<JobReply>(request)).record;
+  return invocation.has("json") ? print_json(record) : 0;
+}
+
+}  // namespace
+
+Command set_command() {
+  return {.name = "set",
+          .operands = "ID",
+          .summary = "Change a live job's limits",
+          .details = "A time limit is the job's new total, not an addition to what it has used.",
+          .min_operands = 1,
+          .max_operands = 1,
+          .options = {{"json", "", "Print the changed record"}},
+          .takes_job_option = [](const JobOption& option) { return option.changeable; },
+          .action = set};
+}
+
+}  // namespace bridle::cli

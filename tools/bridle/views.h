@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+
+#include "common/proto/messages.h"
+
+// What the reporting verbs print. Each text ends with a newline.
+namespace bridle::cli {
+
+std::string jobs_table(std::span<const JobRecord> records, bool with_outcome, std::optional<size_t> width);
+std::string job_details(const JobRecord& record);
+std::string usage_table(const UsageReport& report, UsageGrouping by);
+std::string usage_csv(const UsageReport& report, UsageGrouping by);
+std::string diagnosis_text(const Diagnosis& diagnosis);
+
+std::string jobs_json(std::span<const JobRecord> records);
+std::string explanation_json(const JobRecord& record, const std::vector<std::string>& lines);
+std::string usage_json(const UsageReport& report, UsageGrouping by);
+std::string diagnosis_json(const Diagnosis& diagnosis);
+
+// Whether no essential check failed.
+bool can_run_jobs(const Diagnosis& diagnosis);
+
+}  // namespace bridle::cli
