@@ -27,7 +27,7 @@ std::string directory_in(const std::string& mount, const PinPlace& place) {
 
 Status make_directory(const std::string& path) {
   if (mkdir(path.c_str(), S_IRWXU) != 0 && errno != EEXIST) {
-    return fail_errno("cannot make {} for BPF pins", path);
+    return fail_errno("cannot make {} for BPF pins, which needs root and a writable folder", path);
   }
   return {};
 }
@@ -42,7 +42,8 @@ Result<std::string> find_mount(const PinPlace& place) {
   }
   TRY(make_directory(place.private_mount));
   if (mount("bpf", place.private_mount.c_str(), "bpf", MS_NOSUID | MS_NODEV | MS_NOEXEC, "mode=0700") != 0) {
-    return fail_errno("cannot mount a bpffs on {}", place.private_mount);
+    return fail_errno("cannot mount a bpffs on {}, which needs root, or else one mounted on {}",
+                      place.private_mount, kSystemMount);
   }
   return place.private_mount;
 }

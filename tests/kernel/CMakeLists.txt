@@ -1,0 +1,1 @@
+bridle_tests(kernel_tests USES sampler test_support)
