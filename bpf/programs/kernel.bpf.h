@@ -68,6 +68,7 @@ struct page_counter {
 
 struct lru_gen_folio {
   long nr_pages[1];
+  bool enabled;
 };
 
 struct lruvec {
@@ -177,13 +178,15 @@ static __always_inline __u64 read_word(__u64 address) {
   return word;
 }
 
-// The kernel batches changes to these counters, so one can be a little off, and even negative.
-#define MM_PAGES(mm, kind)                                                                        \
-  ({                                                                                              \
-    const long pages = bpf_core_type_exists(struct mm_rss_stat)                                   \
-                           ? ((struct mm_struct___before_6_2*)(mm))->rss_stat.count[kind].counter \
-                           : (mm)->rss_stat[kind].count;                                          \
-    (__u64) MAX(pages, 0);                                                                        \
+// The kernel batches changes to these counters, so one can be a little off, and even negative. Before 6.2
+// the verifier cannot follow a direct read into them.
+#define MM_PAGES(mm, kind)                                                                      \
+  ({                                                                                            \
+    const long pages =                                                                          \
+        bpf_core_type_exists(struct mm_rss_stat)                                                \
+            ? BPF_CORE_READ((struct mm_struct___before_6_2*)(mm), rss_stat.count[kind].counter) \
+            : (mm)->rss_stat[kind].count;                                                       \
+    (__u64) MAX(pages, 0);                                                                      \
   })
 
 static __always_inline __u64 resident_pages(struct mm_struct* mm) {
@@ -191,9 +194,8 @@ static __always_inline __u64 resident_pages(struct mm_struct* mm) {
 }
 
 // Older kernels have taken a task's memory away by the time that they report its exit.
-static __always_inline __u64 peak_resident_pages(struct task_struct* task) {
+static __always_inline __u64 peak_resident_pages(struct task_struct* task, __u64 now) {
   struct mm_struct* mm = task->mm;
-  const __u64 now = resident_pages(mm);
   const __u64 this_program = mm ? mm->hiwater_rss : 0;
   const __u64 earlier = task->signal->maxrss;
   return MAX(MAX(now, this_program), earlier);

@@ -76,15 +76,25 @@ struct ExitStatus {
   __s32 pid;
 };
 
+// In pages, as of the last sample that found a process at its largest so far.
+struct Climb {
+  __u64 job;
+  __u64 anonymous;
+  __u64 mapped;        // files and shared memory
+  __u64 earlier_peak;  // of the programs that it ran before this one
+  __u64 pace;          // its recent growth in anonymous memory from one sample to the next
+};
+
 // Kept with a process's main thread. Other threads carry `group` alone, in case one of them calls exec.
 struct ProcessTag {
   __u64 group;  // its job, even while it is outside that job's directory
   __u64 exited_threads_cpu_ns;
   struct ExitStatus exit;
+  struct Climb climb;
 };
 
 enum RowFlag {
-  kRowMainThread = 1,  // only such a row has `parent_pid` and `name`
+  kRowMainThread = 1,
   kRowAlive = 2,       // neither a zombie nor the sum of a process's reaped threads
   kRowInTotals = 4,    // its counts are in the job's `exited` already, or are about to be
   kRowOnlyThread = 8,  // its process has no other row

@@ -8,38 +8,40 @@
 #define MAX_MEMORY_CGROUPS 64
 #define NS_PER_MS 1000000
 
+// The sum of `count` words that lie `stride` words apart.
+__noinline __s64 sum_words(__u64 address, __u32 count, __u32 stride) {
+  __s64 sum = 0;
+#pragma nounroll
+  for (__u32 index = 0; index < MOST_ZONES && index < count; index++) {
+    sum += read_word(address + index * stride * sizeof(long));
+  }
+  return sum;
+}
+
 // With the multi-generation LRU the lengths are in another table: [generation][anonymous or file][zone].
-static __always_inline __u64 generation_pages(struct mem_cgroup_per_node* node, __u32 zones) {
-  if (!bpf_core_field_exists(node->lruvec.lrugen)) {
+static __always_inline __s64 generation_pages(struct mem_cgroup_per_node* node, __u32 zones) {
+  if (!bpf_core_field_exists(node->lruvec.lrugen) || !BPF_CORE_READ(node, lruvec.lrugen.enabled)) {
     return 0;
   }
   const __u64 table = (__u64)node + bpf_core_field_offset(node->lruvec.lrugen.nr_pages);
-  long pages = 0;
+  __s64 pages = 0;
   for (int generation = 0; generation < MAX_NR_GENS; generation++) {
-    long lengths[MOST_ZONES] = {};
-    bpf_probe_read_kernel(lengths, zones * sizeof(long),
-                          (void*)(table + generation * ANON_AND_FILE * zones * sizeof(long)));
-    for (int zone = 0; zone < MOST_ZONES; zone++) {
-      pages += lengths[zone];
-    }
+    pages += sum_words(table + generation * ANON_AND_FILE * zones * sizeof(long), zones, 1);
   }
-  return MAX(pages, 0);
+  return pages;
 }
 
+// The classic table is [zone][list]. Shared memory is on the anonymous lists, and locked pages on their own.
 __noinline __u64 node_pages(__u64 address) {
   struct mem_cgroup_per_node* node = (struct mem_cgroup_per_node*)address;
-  long lengths[NR_LRU_LISTS];
-  const __u32 zones = MIN(bpf_core_field_size(node->lru_zone_size) / sizeof(lengths), MOST_ZONES);
+  const __u32 zones = bpf_core_field_size(node->lru_zone_size) / (NR_LRU_LISTS * sizeof(long));
   const __u64 table = address + bpf_core_field_offset(node->lru_zone_size);
-  long anonymous = 0;
-  long locked = 0;
-  for (__u32 zone = 0; zone < zones; zone++) {
-    bpf_probe_read_kernel(lengths, sizeof(lengths), (void*)(table + zone * sizeof(lengths)));
-    anonymous += lengths[LRU_INACTIVE_ANON] + lengths[LRU_ACTIVE_ANON];
-    locked += lengths[LRU_UNEVICTABLE];
-  }
-  const long by_generation = generation_pages(node, zones);
-  return MAX(anonymous, by_generation) + MAX(locked, 0);
+  const __s64 by_list = sum_words(table + LRU_INACTIVE_ANON * sizeof(long), zones, NR_LRU_LISTS) +
+                        sum_words(table + LRU_ACTIVE_ANON * sizeof(long), zones, NR_LRU_LISTS);
+  const __s64 by_generation = generation_pages(node, zones);
+  const __s64 locked = sum_words(table + LRU_UNEVICTABLE * sizeof(long), zones, NR_LRU_LISTS);
+  const __s64 pages = MAX(by_list, by_generation) + locked;
+  return MAX(pages, 0);
 }
 
 // Without the cgroups beneath it. A struct mem_cgroup begins with its cgroup_subsys_state.
@@ -186,4 +188,37 @@ static __always_inline void sample_memory(const struct JobTotals* job, struct ta
   const __u64 anonymous = mm ? MM_PAGES(mm, MM_ANONPAGES) : 0;
   sample_job(job->memory.owner, (__u64)BPF_CORE_READ(task, cgroups), MAX(anonymous, 1),
              mm && MM_PAGES(mm, MM_SWAPENTS));
+}
+
+// Huge pages let a process gain tens of megabytes between two samples and free them again, but the kernel
+// notes its resident size before each release. That size includes mapped files, so the rise is believed only
+// if anonymous memory was growing and has now shrunk, and only up to twice that pace and the cgroup's own
+// peak.
+static __always_inline void add_missed_summit(__u64 group, struct Climb* climb, struct task_struct* task) {
+  const struct JobTotals* job = find_job(group);
+  if (!job) {
+    return;
+  }
+  struct mm_struct* mm = task->mm;
+  const __u64 anonymous = mm ? MM_PAGES(mm, MM_ANONPAGES) : 0;
+  const __u64 mapped = mm ? MM_PAGES(mm, MM_FILEPAGES) + MM_PAGES(mm, MM_SHMEMPAGES) : 0;
+  const __u64 of_process = task->signal->maxrss;
+  const __u64 summit = mm ? mm->hiwater_rss : (of_process > climb->earlier_peak ? of_process : 0);
+  if (mm && anonymous + mapped >= summit) {
+    const __s64 growth = climb->anonymous ? anonymous - climb->anonymous : 0;
+    *climb = (struct Climb){.job = job->memory.pages,
+                            .anonymous = anonymous,
+                            .mapped = mapped,
+                            .earlier_peak = of_process,
+                            .pace = MAX(growth, (__s64)(climb->pace / 2))};
+    return;
+  }
+  const __s64 rise = summit - MAX(mapped, climb->mapped) - climb->anonymous;
+  if (anonymous < climb->anonymous && rise > 0 && climb->pace) {
+    const __u64 reached = climb->job + MIN((__u64)rise, 2 * climb->pace);
+    struct mem_cgroup* memcg = (struct mem_cgroup*)job->memory.address;
+    const __u64 ceiling = BPF_CORE_READ(memcg, memory.watermark);
+    change_memory(group, 0, MIN(reached, ceiling), 0);
+  }
+  climb->pace /= 2;
 }

@@ -61,7 +61,7 @@ static __always_inline struct ProcessTag* enroll(struct task_struct* main_thread
 
 static __always_inline void describe(struct RecordHolder* process, struct task_struct* task, __u64 cpu_ns) {
   process->cpu_ns = cpu_ns;
-  process->peak_pages = peak_resident_pages(task);
+  process->peak_pages = peak_resident_pages(task, resident_pages(task->mm));
   process->pid = visible_pid(task);
   read_name(process->name, task->group_leader);
 }

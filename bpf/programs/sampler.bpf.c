@@ -80,6 +80,7 @@ static __always_inline void account_exit(struct task_struct* task, const struct 
   __u64 cpu_ns = task->se.sum_exec_runtime;
   bool ends_process = false;
   if (tag) {
+    add_missed_summit(job->memory.owner, &tag->climb, task);
     bpf_spin_lock(&job->lock);
     cpu_ns = tag->exited_threads_cpu_ns += cpu_ns;
     if (status->time_ns && !tag->exit.time_ns) {
@@ -140,7 +141,7 @@ int on_oom_kill(__u64* arguments) {
 // locked here: nothing that this calls may allocate or wake anything.
 SEC("tp_btf/sched_stat_runtime")
 int BPF_PROG(on_run, struct task_struct* task, __u64 ran_ns) {
-  const struct ProcessTag* tag = tag_of(task);
+  struct ProcessTag* tag = tag_of(task);
   const struct JobTotals* job = tag ? find_job(tag->group) : NULL;
   if (!job || !job->memory.owner) {
     return 0;
@@ -154,6 +155,7 @@ int BPF_PROG(on_run, struct task_struct* task, __u64 ran_ns) {
     }
   }
   sample_memory(job, task);
+  add_missed_summit(job->memory.owner, &tag->climb, task);
   return 0;
 }
 
@@ -179,7 +181,22 @@ int list_tasks(struct bpf_iter__task* context) {
   if (!task) {
     return 0;
   }
-  struct TaskRow row = {.group = job_of(task)};
+  // A sweep's time goes to cache misses. With the reads close together, and no call between, they overlap.
+  struct signal_struct* signal = task->signal;
+  struct mm_struct* mm = task->mm;
+  struct css_set* cgroups = task->cgroups;
+  struct TaskRow row = {.state = task->__state, .cpu_ns = task->se.sum_exec_runtime};
+  const bool has_reaped_threads = signal->sum_sched_runtime;
+  const bool has_threads = signal->nr_threads > 1;
+  read_counts(&row.counts, task);
+  read_name(row.name, task);
+  row.pages = resident_pages(mm);
+  row.peak_pages = peak_resident_pages(task, row.pages);
+  row.flags = (task->exit_state ? 0 : kRowAlive) | (task->flags & PF_EXITING ? kRowInTotals : 0) |
+              (task->pid == task->tgid ? kRowMainThread : 0) |
+              (has_reaped_threads || has_threads ? 0 : kRowOnlyThread);
+
+  row.group = job_around(cgroups->dfl_cgrp);
   struct JobTotals* job = find_job(row.group);
   if (!job) {
     return 0;
@@ -190,22 +207,10 @@ int list_tasks(struct bpf_iter__task* context) {
     sample_memory(job, task);
   }
   row.pid = visible_pid(task);
-  row.flags = (task->exit_state ? 0 : kRowAlive) | (task->flags & PF_EXITING ? kRowInTotals : 0);
-  row.state = task->__state;
-  row.cpu_ns = task->se.sum_exec_runtime;
-  row.pages = resident_pages(task->mm);
-  row.peak_pages = peak_resident_pages(task);
-  read_counts(&row.counts, task);
-  const bool main_thread = task->pid == task->tgid;
-  const bool has_reaped_threads = task->signal->sum_sched_runtime;
-  if (main_thread) {
-    row.flags |= kRowMainThread | (has_reaped_threads || task->signal->nr_threads > 1 ? 0 : kRowOnlyThread);
-    row.parent_pid = visible_pid(task->real_parent);
-    read_name(row.name, task);
-  }
+  row.parent_pid = visible_pid(task->real_parent);
   bpf_seq_write(context->meta->seq, &row, sizeof(row));
-  if (main_thread && has_reaped_threads) {
-    list_reaped_threads(context->meta->seq, &row, task->signal);
+  if (row.flags & kRowMainThread && has_reaped_threads) {
+    list_reaped_threads(context->meta->seq, &row, signal);
   }
   return 0;
 }

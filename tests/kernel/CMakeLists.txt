@@ -1,1 +1,1 @@
-bridle_tests(kernel_tests USES sampler test_support)
+bridle_tests(kernel_tests USES test_cgroup)

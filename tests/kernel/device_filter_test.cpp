@@ -4,8 +4,8 @@
 #include <sys/sysmacros.h>
 
 #include "common/base/files.h"
-#include "tests/kernel/test_cgroup.h"
 #include "tests/support/checked.h"
+#include "tests/support/test_cgroup.h"
 
 namespace bridle::test {
 namespace {

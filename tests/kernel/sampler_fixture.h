@@ -4,9 +4,9 @@
 #include <gtest/gtest.h>
 
 #include "bpf/sampler.h"
-#include "tests/kernel/test_cgroup.h"
 #include "tests/support/checked.h"
 #include "tests/support/sandbox.h"
+#include "tests/support/test_cgroup.h"
 
 namespace bridle::test {
 

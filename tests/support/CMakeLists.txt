@@ -14,3 +14,8 @@ if(PROMTOOL)
   file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
   file(CREATE_LINK ${PROMTOOL} ${PROJECT_BINARY_DIR}/tests/bin/promtool SYMBOLIC)
 endif()
+
+# Jobs made without an agent, for the samplers' tests and benchmark.
+add_library(test_cgroup STATIC test_cgroup.cpp)
+target_link_libraries(test_cgroup PUBLIC sampler test_support)
+target_precompile_headers(test_cgroup REUSE_FROM test_headers)

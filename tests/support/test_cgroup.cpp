@@ -1,4 +1,4 @@
-#include "tests/kernel/test_cgroup.h"
+#include "tests/support/test_cgroup.h"
 
 #include <sys/resource.h>
 #include <sys/stat.h>
