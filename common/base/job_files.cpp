@@ -87,6 +87,12 @@ Result<Fd> JobFiles::open_for_writing(std::string_view option, const std::option
     const bool is_link = std::filesystem::is_symlink(*path, ignored);
     created_.push_back(is_link ? std::filesystem::canonical(*path, ignored).string() : *path);
   }
+  // `--report /dev/stdout >>log` must not empty the log.
+  const int fd = file->get();
+  if (type_of(fd) == S_IFREG && !same_regular_file(fd, STDOUT_FILENO) &&
+      !same_regular_file(fd, STDERR_FILENO)) {
+    to_empty_.push_back(fd);
+  }
   return file;
 }
 
@@ -118,10 +124,8 @@ JobFiles::~JobFiles() {
 
 Status JobFiles::keep() {
   created_.clear();
-  for (const int fd : {output_.get(), error_.get(), report_.get()}) {
-    // `--report /dev/stdout >>log` must not empty the log.
-    const bool is_own_stream = same_regular_file(fd, STDOUT_FILENO) || same_regular_file(fd, STDERR_FILENO);
-    if (type_of(fd) == S_IFREG && !is_own_stream && ftruncate(fd, 0) != 0) {
+  for (const int fd : std::exchange(to_empty_, {})) {
+    if (ftruncate(fd, 0) != 0) {
       return fail_errno("cannot empty the job's --output, --error or --report file");
     }
   }

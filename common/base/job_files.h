@@ -36,7 +36,7 @@ class JobFiles {
   JobFiles& operator=(JobFiles&&) = delete;
   ~JobFiles();
 
-  // The job will run: empties the regular files among output, error and report.
+  // The job will run: empties the regular files among output, error and report, the first time.
   Status keep();
   // Makes them the calling process's standard streams. Writes append, so that Bridle's own last lines follow
   // the job's. Descriptors 0 to 2 must have been in use when the files were opened.
@@ -54,6 +54,7 @@ class JobFiles {
   Fd error_;
   Fd report_;
   std::vector<std::string> created_;
+  std::vector<int> to_empty_;
 };
 
 // Finds a command as execvp would in `directory` with the PATH of `environment`. The error's code is ENOENT

@@ -1,1 +1,1 @@
-bridle_tests(unit_tests USES base proto)
+bridle_tests(unit_tests USES base cli proto)

@@ -63,10 +63,28 @@ Result<Words> sort_words(const Command& command, std::span<const Option> options
   if (const Option* last = find_option(options, words.back()); last != nullptr && !last->value_name.empty()) {
     return lacks_value(*last);
   }
+  for (const std::string_view word : words) {
+    const Option* flag = find_option(options, word.substr(0, word.find('=')));
+    if (flag != nullptr && flag->value_name.empty() && word.find('=') != std::string_view::npos) {
+      return fail("--{} takes no value; give it alone, or leave it out", flag->name);
+    }
+  }
   return fail("{}; see 'bridle {} --help'", error.what(), command.name);
 }
 
+// By edits alone, --memory would be nearer to --report than to --mem.
+std::string_view likeliest(std::string_view word, const std::vector<std::string_view>& names) {
+  std::vector<std::string_view> related = names;
+  std::erase_if(related, [&](std::string_view name) {
+    return word.find(name) == std::string_view::npos && name.find(word) == std::string_view::npos;
+  });
+  return nearest_word(word, related.empty() ? names : related);
+}
+
 Failure unknown_option(const Command& command, std::span<const Option> options, std::string_view word) {
+  if (options.empty()) {
+    return fail("unexpected '{}'; usage: {}. {}", word, synopsis(command), command.details);
+  }
   word = word.substr(0, word.find('='));
   const std::string_view name = word.substr(std::min(word.find_first_not_of('-'), word.size()));
   std::vector<std::string_view> names{"help"};
@@ -78,7 +96,7 @@ Failure unknown_option(const Command& command, std::span<const Option> options, 
     return fail("'{0}' does not take {1}; 'bridle {0} --help' lists what it does take", command.name, word);
   }
   return fail("'{0}' has no option {1}; did you mean --{2}? See 'bridle {0} --help'", command.name, word,
-              nearest_word(name, names));
+              likeliest(name, names));
 }
 
 Result<std::vector<std::string>> take_operands(const Command& command, std::span<const Option> options,
@@ -172,7 +190,7 @@ Result<Command> find_command(std::string_view name) {
     return fail("{} must follow a command, as in 'bridle run [OPTIONS] -- CMD'; see 'bridle --help'", name);
   }
   return fail("there is no command '{}'; did you mean '{}'? See 'bridle --help'", name,
-              nearest_word(name, names));
+              likeliest(name, names));
 }
 
 }  // namespace

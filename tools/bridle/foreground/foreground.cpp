@@ -109,9 +109,8 @@ class Foreground {
         say(notice);
       }
     }
-    const bool is_first = !was_queued_;
     was_queued_ = was_queued_ || accepted.state == JobState::kQueued;
-    return is_first ? files_.keep() : Status();
+    return files_.keep();
   }
 
   Status start(const Accepted& accepted) {

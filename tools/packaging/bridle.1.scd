@@ -1,0 +1,165 @@
+bridle(1)
+
+# NAME
+
+bridle - run jobs under limits, and measure them
+
+# SYNOPSIS
+
+*bridle run* [_OPTIONS_] [*--*] _CMD_...
+
+*bridle* _COMMAND_ [_OPTIONS_] [_ARGUMENTS_]
+
+# DESCRIPTION
+
+A job is a command with all its descendants. *bridle* asks the agent, *bridled*(8), to hold a job to its limits, count
+what it uses and say why it ended. A job ends when its first process does, and what that leaves behind is ended too.
+
+A foreground job inherits the terminal, descriptors and credentials as it would under *env*(1). Signals sent to
+*bridle run* reach it. If *bridle run* is killed, the job goes on under its limits.
+
+# COMMANDS
+
+*run* [_OPTIONS_] [*--*] _CMD_...
+	Run a job. Everything from the first word that is no option is the job's.
+
+*adopt* _PID_ [*--into* _ID_] [*--report* _FILE_] [_OPTIONS_]
+	Make a running process and its descendants a job, or part of one, and print the job's id.
+
+*ls* [*-a*|*--all*] [*-u*|*--user* _NAME_] [*-q*|*--quiet*]
+	List live jobs, or all, oldest first. *--quiet* prints only ids.
+
+*show* _ID_
+	Print a job's record, with its live processes and events.
+
+*why* _ID_
+	Say why a job waits or ended, or how near it is to each limit.
+
+*wait* _ID_
+	Wait for a job to end, and exit as *run* would.
+
+*kill* [*--grace* _DUR_] _ID_...
+	End jobs, and return when they have ended. *--grace* can only shorten a job's own.
+
+*signal* _SIG_ _ID_...
+	Signal every process of each job. _SIG_ is a name or a number, with no dash.
+
+*set* _ID_ _OPTIONS_
+	Change a live job's name or limits, other than *--rlimit*, *--gpus* and *--device*. A time limit is the new total.
+
+*usage* [*--by* user|command] [*--since* _TIME_] [*--csv*]
+	Sum up the jobs that have ended.
+
+*doctor*
+	Try what this host can enforce, and give the remedy for what it cannot.
+
+All but *run*, *adopt* and *signal* take *--json*. All take *--help*. *bridle --version* prints the version.
+
+# JOB OPTIONS
+
+*--name* _NAME_
+	A label.
+
+*--cpus* _N_
+	A cap on the CPU rate. Fractions are allowed.
+
+*--slots* _N_
+	The CPUs that the job is entitled to, with no cap. The default is *--cpus*, else 1.
+
+*--cores* _LIST_
+	Pin the job to these CPUs, such as 0-3,8.
+
+*--mem* _SIZE_, *--swap* _SIZE_
+	For the whole job. With *--mem*, swap defaults to none. If the kernel kills one process for memory, the job ends.
+
+*--pids* _N_
+	Processes and threads at any one time.
+
+*--io-rate* _SIZE_
+	Bytes a second to and from disks.
+
+*--cpu-time* _DUR_, *--wall-time* _DUR_, *--stop-at* _TIME_
+	End the job after this much CPU time over all its processes; after running this long; at this time.
+
+*--grace* _DUR_
+	From SIGTERM, which every process gets, to SIGKILL. The default is 10s. With 0, SIGKILL at once.
+
+*--rlimit* _NAME_=_SOFT_[:_HARD_]
+	A limit on each process, such as nofile=1024 or stack=8M. It may be repeated.
+
+*--gpus* _N_, *--device* _PATH_
+	Which of the site's managed devices the job may open. *--device* may be repeated.
+
+*--env* _NAME_=_VALUE_
+	Set a variable. It may be repeated.
+
+# OPTIONS OF RUN
+
+*-d*, *--detach*
+	Run in the background, and print the job's id. Output goes to bridle-_ID_.out unless *--output* is given.
+
+*-o*, *--output* _FILE_, *--error* _FILE_, *--input* _FILE_
+	The standard streams. Errors follow the output unless given. Relative names start in the caller's directory.
+
+*--chdir* _DIR_
+	The working directory.
+
+*--report* _FILE_
+	Where the final record goes, as JSON.
+
+*--summary*
+	Say on standard error what a foreground job used, even if it ends by itself.
+
+# VALUES
+
+_SIZE_
+	512M, 1.5g, 2GB or 2GiB, all binary. A bare number is bytes.
+
+_DUR_
+	90s, 250ms, 1.5h, 1h30m, 01:30:00 or 2-12:00:00. A bare 90 and 10:00 are refused, since other tools disagree on them.
+
+_TIME_
+	ISO 8601, 17:00, +_DUR_ or -_DUR_, in the caller's zone unless it names one.
+
+*unlimited* asks for no limit.
+
+# EXIT STATUS
+
+*run* and *wait* exit with the job's own status, or 128+N for signal N, if it ended by itself. Otherwise:
+
+*124*
+	A time limit ended it, or a shortage of memory outside its own limit.
+
+*137*
+	Its memory limit ended it.
+
+*143*
+	It was cancelled.
+
+*125*, *126*, *127*
+	Bridle refused or failed; the command cannot be run; it was not found.
+
+The other commands exit 0, or 125 for a mistake in the command line, or 1 for any other failure.
+
+# ENVIRONMENT
+
+*BRIDLE_SOCKET*
+	The agent's socket, by default /run/bridle/agent.sock. If it is unset and no agent listens, root's *bridle* starts one,
+	which leaves a while after its last job.
+
+A job gets *BRIDLE_JOB_ID*, *BRIDLE_SOCKET* and *BRIDLE_RESTARTS*.
+
+# EXAMPLES
+
+```
+bridle run --mem 2G --cpu-time 10m -- make -j4
+
+id=$(bridle run --detach --wall-time 8h -- ./simulate)
+bridle why "$id"
+bridle set "$id" --wall-time 12h
+bridle wait "$id"
+```
+
+# SEE ALSO
+
+*bridled*(8), *bridled.toml*(5). The manual's record.md defines every figure and end reason.

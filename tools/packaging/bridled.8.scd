@@ -1,0 +1,60 @@
+bridled(8)
+
+# NAME
+
+bridled - the agent that holds a host's jobs to their limits
+
+# SYNOPSIS
+
+*bridled* [*--config* _FILE_] [*--state-dir* _DIR_] [*--socket* _PATH_] [*--check*] [*--embedded*]
+
+# DESCRIPTION
+
+*bridled* runs as root, in the foreground, and serves *bridle*(1) for every user. It puts each job in cgroups of its
+own, measures it with BPF or else from /proc, ends it at its limits and keeps its record. It needs no settings.
+
+Jobs outlive it. While it is down the kernel's limits hold; on its return it takes up live jobs, acts on deadlines that
+have passed, and finishes the records of jobs that ended meanwhile.
+
+It changes only cgroups that it made, and opens every file that a user names as that user. *bridle doctor* says what it
+can enforce on this host.
+
+# OPTIONS
+
+*--config* _FILE_
+	The settings; see *bridled.toml*(5).
+
+*--state-dir* _DIR_
+	Where records are kept. Agents with different state directories and sockets can run side by side.
+
+*--socket* _PATH_
+	Where it listens. Clients find it through *BRIDLE_SOCKET*.
+
+*--check*
+	Report mistakes in the settings, and exit.
+
+*--embedded*
+	Leave a while after the last job. This is how root's *bridle* starts an agent when none runs.
+
+# SIGNALS
+
+*SIGHUP*
+	Reload the settings. Bad ones leave the old ones in force.
+
+*SIGTERM*
+	Exit, and leave jobs running. With none left, also remove the agent's cgroups, BPF pins and mounts.
+
+# FILES
+
+/etc/bridle/bridled.toml, /etc/bridle/bridled.d/\*.toml
+	The default settings files.
+
+/var/lib/bridle
+	The default state directory.
+
+/run/bridle/agent.sock
+	The default socket.
+
+# SEE ALSO
+
+*bridle*(1), *bridled.toml*(5)
