@@ -1,0 +1,168 @@
+#include <fmt/format.h>
+#include <gmock/gmock.h>
+
+#include "tests/support/leftovers.h"
+#include "tests/vm/site.h"
+
+namespace bridle::test {
+namespace {
+
+using testing::AllOf;
+using testing::ContainsRegex;
+using testing::HasSubstr;
+using testing::IsEmpty;
+using testing::Not;
+using testing::StartsWith;
+
+class Package : public Site {
+ protected:
+  static std::string cgroup_of(pid_t pid) { return must(fmt::format("cut -d: -f3 /proc/{}/cgroup", pid)); }
+
+  static std::string job_cgroup_pattern(const std::string& id) {
+    return fmt::format(R"(/user\.slice/user-{}\.slice/bridle-[^/]*\.scope/(.*/)?job-{}/main)",
+                       must("id -u owner"), id);
+  }
+
+  // As the kernel has them.
+  static std::string limits_of(pid_t pid) {
+    return must(fmt::format("cd /sys/fs/cgroup{}/..; cat memory.max pids.max cpu.max", cgroup_of(pid)));
+  }
+};
+
+TEST_F(Package, InstallsARunningServiceWithItsManual) {
+  EXPECT_EQ(service_property("ActiveState"), "active");
+  EXPECT_EQ(service_property("UnitFileState"), "enabled");
+  EXPECT_EQ(must("systemd-analyze verify --man=no bridled.service 2>&1"), "");
+  EXPECT_THAT(must("dpkg-query -Wf '${Depends} ${Conffiles}' bridle"),
+              AllOf(HasSubstr("libbpf1 (>="), HasSubstr("/etc/bridle/bridled.toml")));
+  EXPECT_EQ(must("stat -c %a /var/lib/bridle"), "700");
+  EXPECT_THAT(must("man bridle; man bridled; man bridled.toml"),
+              AllOf(HasSubstr("--cpu-time"), HasSubstr("--state-dir"), HasSubstr("when_full")));
+  EXPECT_THAT(must("bash -c '. /usr/share/bash-completion/completions/bridle; complete -p bridle'"),
+              StartsWith("complete"));
+  EXPECT_THAT(must("cat /usr/share/zsh/vendor-completions/_bridle"), StartsWith("#compdef bridle"));
+
+  const std::string fed = service_property("WatchdogTimestampMonotonic");
+  EXPECT_TRUE(eventually([&] { return service_property("WatchdogTimestampMonotonic") != fed; }));
+  EXPECT_EQ(service_property("NRestarts"), "0");
+}
+
+TEST_F(Package, RunsAUsersJobsInAScopeInTheirSlice) {
+  const std::string where = "-- sh -c 'cat /proc/self/cgroup; exit 3'";
+  const Outcome foreground = as_user("owner", "bridle run " + where);
+  EXPECT_EQ(foreground.status, 3) << foreground;
+  EXPECT_THAT(foreground.out, ContainsRegex(job_cgroup_pattern("[^/]*")));
+
+  const std::string id = detach("owner", "--output where " + where);
+  EXPECT_EQ(as_user("owner", "bridle wait " + id).status, 3);
+  EXPECT_THAT(must("cat ~owner/where"), ContainsRegex(job_cgroup_pattern(id)));
+
+  const std::string held = detach("owner", "-- payload hold");
+  EXPECT_EQ(must(fmt::format("systemctl show --value --property Delegate $(ps -o unit= {})",
+                             record(held)["pid"].get<pid_t>())),
+            "yes");
+  EXPECT_EQ(as_user("stranger", "bridle kill " + held).status, 125);
+  EXPECT_EQ(record(held)["state"], "running");
+}
+
+TEST_F(Package, DetachedJobsInheritNoneOfTheServicesConfinement) {
+  must(R"(cat >/usr/local/bin/describe <<'END'
+#!/bin/sh
+grep -E '^(Uid|Gid|Groups|Umask|SigIgn|SigBlk|Cap...|NoNewPrivs|Seccomp):' /proc/self/status
+readlink /proc/self/ns/*
+cat /proc/self/oom_score_adj /proc/self/limits
+nice
+touch ~/written-$1 /tmp/written-$1
+END
+    chmod 755 /usr/local/bin/describe)");
+  const Outcome login = as_user("owner", R"(
+    describe login
+    bridle wait $(bridle run --detach --output described -- describe job))");
+  EXPECT_THAT(login.out, HasSubstr("NoNewPrivs:\t0"));
+  EXPECT_EQ(must("cat ~owner/described"), output_of(login));
+  EXPECT_EQ(must("stat -c %U ~owner/written-job /tmp/written-job"), "owner\nowner");
+}
+
+TEST_F(Package, WritesVerdictsToTheJournalWithFields) {
+  const std::string id = detach("owner", "--cpu-time 1s -- payload spin 300");
+  EXPECT_EQ(as_root("bridle wait " + id).status, 124);
+
+  const std::string query = "journalctl --quiet --output json BRIDLE_ACTION=end BRIDLE_JOB_ID=" + id;
+  ASSERT_TRUE(eventually([&] { return !must(query).empty(); }));
+  const Json entry = Json::parse(must(query));
+  EXPECT_EQ(entry["BRIDLE_RULE"], "cpu-time");
+  EXPECT_EQ(entry["_SYSTEMD_UNIT"], "bridled.service");
+  EXPECT_THAT(entry["MESSAGE"].get<std::string>(), HasSubstr("CPU"));
+}
+
+TEST_F(Package, ReloadTakesGoodSettingsAndRefusesBadOnes) {
+  const std::string agent = service_property("MainPID");
+  const auto default_applies = [] {
+    return limits_of(record(detach("owner", "-- payload hold"))["pid"]).find("\n77\n") != std::string::npos;
+  };
+  must(R"(printf '[defaults]\npids = 77\n' >/etc/bridle/bridled.d/site.toml; systemctl reload bridled)");
+  EXPECT_TRUE(eventually(default_applies, Seconds(10)));
+
+  must(R"(printf '[defaults]\npdis = 88\n' >/etc/bridle/bridled.d/site.toml)");
+  EXPECT_NE(as_root("systemctl reload bridled").status, 0);
+  EXPECT_TRUE(eventually([] { return as_root("journalctl --unit bridled | grep site.toml:2").status == 0; }));
+  EXPECT_TRUE(default_applies());
+  EXPECT_EQ(service_property("MainPID"), agent);
+}
+
+TEST_F(Package, JobsAndLimitsOutliveRestartsAndReinstallation) {
+  const std::string id = detach("owner", "--mem 64M --pids 20 --cpus 0.5 -- payload await go exit 7");
+  const std::string overrun = detach("stranger", "--cpu-time 1s -- payload await go spin 300");
+  const pid_t pid = record(id)["pid"];
+  const std::string limits = limits_of(pid);
+  EXPECT_THAT(limits, StartsWith("67108864\n20\n50000 "));
+
+  for (const char* upset : {"systemctl restart bridled", "systemctl daemon-reload; systemctl restart bridled",
+                            "systemctl kill --signal=KILL bridled", "dpkg --install /opt/build/bridle_*.deb",
+                            "dpkg --remove bridle; dpkg --install /opt/build/bridle_*.deb"}) {
+    SCOPED_TRACE(upset);
+    const std::string agent = service_property("MainPID");
+    must(upset);
+    ASSERT_TRUE(eventually(
+        [&] { return service_property("MainPID") != agent && service_property("ActiveState") == "active"; }));
+    EXPECT_EQ(record(id)["state"], "running");
+    EXPECT_EQ(limits_of(pid), limits);
+  }
+
+  EXPECT_EQ(as_user("owner", "touch go; bridle wait " + id).status, 7);
+  EXPECT_EQ(as_user("stranger", "touch go; bridle wait " + overrun).status, 124);
+}
+
+TEST_F(Package, AProcessThatLeavesThroughSystemdRunIsPutBack) {
+  // Without lingering, the user's service manager would go with the login.
+  must("loginctl enable-linger owner");
+  const std::string id =
+      detach("owner", "-- sh -c 'systemd-run --user --scope payload mark escaper hold & payload hold'");
+  ASSERT_TRUE(eventually([] { return as_root("test -s ~owner/escaper").status == 0; }));
+  const pid_t escaper = std::stoi(must("cat ~owner/escaper"));
+
+  EXPECT_TRUE(eventually([&] { return !events_with_rule(record(id), "escape").empty(); }));
+  EXPECT_TRUE(eventually([&] { return cgroup_of(escaper).find("/job-" + id + "/") != std::string::npos; }));
+  must("bridle kill " + id);
+  EXPECT_TRUE(eventually([&] { return !is_alive(escaper); }));
+  must("loginctl disable-linger owner");
+}
+
+TEST_F(Package, PurgeEndsJobsAndLeavesNothing) {
+  const pid_t polite = record(detach("owner", "--mem 64M -- payload hold"))["pid"];
+  const pid_t stubborn = record(detach("stranger", "-- payload ignore TERM hold"))["pid"];
+  const std::string instance = must("cat /var/lib/bridle/instance");
+  ASSERT_THAT(kernel_leftovers(instance, "/var/lib/bridle"), Not(IsEmpty()));
+
+  must("dpkg --purge bridle");
+  EXPECT_FALSE(is_alive(polite));
+  EXPECT_FALSE(is_alive(stubborn));
+  EXPECT_THAT(kernel_leftovers(instance, "/var/lib/bridle"), IsEmpty());
+  EXPECT_EQ(must(fmt::format("systemctl list-units --all --no-legend 'bridled*' 'bridle-{}*'", instance)),
+            "");
+  EXPECT_EQ(as_root("pgrep --list-full '^bridle'").out, "");
+  EXPECT_EQ(must("find /etc /run /usr /var -name '*bridle*' -not -path '/var/tmp/bridle-test.*'"), "");
+}
+
+}  // namespace
+}  // namespace bridle::test

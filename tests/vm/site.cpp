@@ -1,0 +1,70 @@
+#include "tests/vm/site.h"
+
+#include <fmt/format.h>
+
+namespace bridle::test {
+
+void Site::SetUpTestSuite() {
+  ASSERT_TRUE(in_vm()) << "these tests change the whole machine; run them with tests/vm/run";
+  must(R"(
+    [ -e /root/key ] && exit
+    ssh-keygen -q -t ed25519 -N '' -f /root/key
+    for user in owner stranger; do
+      useradd --create-home --shell /bin/sh --password '*' $user
+      install -D -m 644 /root/key.pub /home/$user/.ssh/authorized_keys
+    done
+    install -m 755 /opt/build/tests/bin/payload /usr/local/bin
+    systemctl start ssh)");
+}
+
+void Site::TearDownTestSuite() {
+  if (in_vm()) {
+    must("dpkg --purge bridle");
+  }
+}
+
+void Site::SetUp() {
+  ASSERT_TRUE(in_vm());
+  if (!std::filesystem::exists("/usr/bin/bridle")) {
+    install();
+  }
+}
+
+void Site::TearDown() {
+  if (!in_vm()) {
+    return;
+  }
+  if (HasFailure()) {
+    printf("%s", as_root("journalctl --unit bridled --lines 40").out.c_str());
+  }
+  if (std::filesystem::exists("/usr/bin/bridle")) {
+    must("rm -f /etc/bridle/bridled.d/*; systemctl reload-or-restart bridled");
+    for (const Json& job : Json::parse(must("bridle ls --json"))) {
+      as_root("bridle kill " + job.at("id").get<std::string>());
+    }
+  }
+}
+
+Outcome Site::as_root(const std::string& script) { return run_command({"sh", "-ec", script}); }
+
+Outcome Site::as_user(const std::string& user, const std::string& script) {
+  return run_command({"ssh", "-i", "/root/key", "-o", "BatchMode=yes", "-o", "LogLevel=error", "-o",
+                      "NoHostAuthenticationForLocalhost=yes", "-o", "KexAlgorithms=curve25519-sha256",
+                      user + "@127.0.0.1", "set -e; " + script});
+}
+
+std::string Site::must(const std::string& script) { return output_of(as_root(script)); }
+
+void Site::install() { must("dpkg --install /opt/build/bridle_*.deb"); }
+
+std::string Site::detach(const std::string& user, const std::string& arguments) {
+  return output_of(as_user(user, "bridle run --detach " + arguments));
+}
+
+Json Site::record(const std::string& id) { return Json::parse(must("bridle show --json " + id)); }
+
+std::string Site::service_property(const std::string& name) {
+  return must(fmt::format("systemctl show --value --property {} bridled", name));
+}
+
+}  // namespace bridle::test

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <string>
+
+#include "tests/support/agent.h"
+
+namespace bridle::test {
+
+// The VM as a site runs it: the package is installed, and two users log in through sshd on loopback.
+class Site : public testing::Test {
+ protected:
+  static void SetUpTestSuite();
+  static void TearDownTestSuite();
+  void SetUp() override;
+  void TearDown() override;
+
+  // Shell commands. Each of a user's is a login session of its own.
+  static Outcome as_root(const std::string& script);
+  static Outcome as_user(const std::string& user, const std::string& script);
+  // The output of a command of root's that must succeed.
+  static std::string must(const std::string& script);
+
+  static void install();
+  // Returns the id of the user's new detached job.
+  static std::string detach(const std::string& user, const std::string& arguments);
+  static Json record(const std::string& id);
+  static std::string service_property(const std::string& name);
+};
+
+}  // namespace bridle::test
