@@ -72,6 +72,9 @@ std::string remedy_for(std::string_view line, std::string_view description) {
   if (mentions("utf-8")) {
     return "save the file as UTF-8";
   }
+  if (mentions("after '\\r'")) {
+    return "save the file with LF or CRLF line ends";
+  }
   line = trim(line.substr(0, line.find('#')));
   const auto has = [line](std::string_view part) { return line.find(part) != std::string_view::npos; };
   if (std::ranges::any_of(std::to_array({"\u201c", "\u201d", "\u201e", "\u2018", "\u2019"}), has)) {

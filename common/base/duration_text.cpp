@@ -141,7 +141,10 @@ std::string format_parts(Duration duration, Duration precision) {
     }
     duration %= part.length;
   }
-  return duration == 0s ? text : text + fmt::format("{:.8g}s", std::abs(to_seconds(duration)));
+  std::string seconds = fmt::format("{:.6f}", std::abs(to_seconds(duration)));
+  seconds.erase(seconds.find_last_not_of('0') + 1);
+  seconds.erase(seconds.find_last_not_of('.') + 1);
+  return duration == 0s ? text : text + seconds + 's';
 }
 
 }  // namespace

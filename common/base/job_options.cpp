@@ -5,6 +5,7 @@
 #include <climits>
 
 #include "common/base/files.h"
+#include "common/base/scalar_option.h"
 #include "common/base/text.h"
 #include "common/base/unit_text.h"
 
@@ -26,17 +27,6 @@ Result<Bytes> parse_rate(std::string_view text) {
 Result<Time> parse_stop_time(std::string_view text) {
   return means_unlimited(text) ? Time::max() : parse_time(text, time_now(), Tense::kFuture);
 }
-
-// A limit that is one value, and the values that it may have.
-template <typename T>
-struct Scalar {
-  std::optional<T> Limits::*member;
-  Result<T> (*parse)(std::string_view);
-  T least;
-  T most;
-  bool may_be_zero = false;
-  bool may_be_unlimited = true;
-};
 
 constexpr Cpus kLeastCpus{10};  // the kernel's shortest quota in its usual period
 constexpr Cpus kMostCpus = Cpus::whole(kMostCores);
@@ -61,69 +51,12 @@ constexpr Scalar<int64_t> kGpus{.member = &Limits::gpus,
                                 .may_be_unlimited = false};
 constexpr Scalar<Duration> kCpuTime{&Limits::cpu_time, parse_duration, 1ms, kLongestDuration};
 constexpr Scalar<Duration> kWallTime{&Limits::wall_time, parse_duration, 1ms, kLongestDuration};
-constexpr Scalar<Time> kStopAt{&Limits::stop_at, parse_stop_time, Time(), kLatestTime};
+constexpr Scalar<Time> kStopAt{&Limits::stop_at, parse_stop_time, Time(), kLatestTime - 1us};
 constexpr Scalar<Duration> kGrace{.member = &Limits::grace,
                                   .parse = parse_duration,
                                   .least = 0s,
                                   .most = kLongestDuration,
                                   .may_be_unlimited = false};
-
-template <typename T>
-bool is_unlimited(T value) {
-  if constexpr (std::is_integral_v<T>) {
-    return value == kUnlimitedCount;
-  } else {
-    return value == T::max();
-  }
-}
-
-template <typename T>
-Failure too_small(const Scalar<T>& scalar, T value) {
-  std::string hint;
-  if (value == T{} && scalar.may_be_unlimited) {
-    hint = "; for no limit, write unlimited";
-  } else if constexpr (std::is_same_v<T, Bytes>) {
-    hint = value.count > 0
-               ? fmt::format("; a bare number is bytes, so did you mean {0}M or {0}G?", value.count)
-               : "";
-  }
-  return fail("{} is under the least possible, {}{}", format_exactly(value), format_exactly(scalar.least),
-              hint);
-}
-
-template <typename T>
-Status check_range(const Scalar<T>& scalar, T value) {
-  if (is_unlimited(value)) {
-    return scalar.may_be_unlimited
-               ? Status()
-               : fail("it cannot be unlimited; the most is {}", format_exactly(scalar.most));
-  }
-  if (value > scalar.most) {
-    return fail("{} is over the most possible, {}", format_exactly(value), format_exactly(scalar.most));
-  }
-  if (value < scalar.least && !(scalar.may_be_zero && value == T{})) {
-    return too_small(scalar, value);
-  }
-  return {};
-}
-
-template <const auto& kScalar>
-constexpr JobOption scalar(JobOption option) {
-  option.apply = [](JobOptions& options, std::string_view text) {
-    return kScalar.parse(text).and_then([&](auto value) {
-      return check_range(kScalar, value).map([&] { options.limits.*kScalar.member = value; });
-    });
-  };
-  option.check = [](const JobOptions& options) {
-    const auto& value = options.limits.*kScalar.member;
-    return value ? check_range(kScalar, *value) : Status();
-  };
-  option.show = [](const Limits& limits) {
-    const auto& value = limits.*kScalar.member;
-    return value ? std::vector{format_exactly(*value)} : std::vector<std::string>();
-  };
-  return option;
-}
 
 Status check_text(std::string_view text, size_t longest) {
   if (text.empty()) {

@@ -16,6 +16,15 @@ constexpr Duration kLongestDuration = std::chrono::days(36500);
 constexpr Time kLatestTime = std::chrono::sys_days(std::chrono::year(2200) / 1 / 1);
 constexpr int kMostCores = 8192;
 
+template <typename T>
+constexpr T unlimited_value() {
+  if constexpr (std::is_integral_v<T>) {
+    return kUnlimitedCount;
+  } else {
+    return T::max();
+  }
+}
+
 // "unlimited", which sizes, durations, CPUs and counts all read as their largest value.
 bool means_unlimited(std::string_view text);
 

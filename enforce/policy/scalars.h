@@ -6,6 +6,7 @@
 
 #include "common/base/limits.h"
 #include "common/base/result.h"
+#include "common/base/unit_text.h"
 
 // The limits that are one value each, and so are all compared in the same way.
 namespace bridle {
@@ -20,18 +21,10 @@ struct ScalarLimit {
   std::optional<T>& in(Limits& limits) const { return limits.*member; }
   [[nodiscard]] const std::optional<T>& in(const Limits& limits) const { return limits.*member; }
   // Absent counts as unlimited.
-  [[nodiscard]] T bound(const Limits& limits) const { return in(limits).value_or(unlimited()); }
+  [[nodiscard]] T bound(const Limits& limits) const { return in(limits).value_or(unlimited_value<T>()); }
   // As on a job, where unlimited is absent.
   void set(Limits& limits, T value) const {
-    in(limits) = value == unlimited() ? std::nullopt : std::optional(value);
-  }
-
-  static constexpr T unlimited() {
-    if constexpr (std::is_integral_v<T>) {
-      return kUnlimitedCount;
-    } else {
-      return T::max();
-    }
+    in(limits) = value == unlimited_value<T>() ? std::nullopt : std::optional(value);
   }
 };
 
