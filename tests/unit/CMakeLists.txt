@@ -1,1 +1,3 @@
-bridle_tests(unit_tests USES base cli proto)
+find_package(rapidcheck REQUIRED)
+bridle_tests(unit_tests USES base cli proto policy settings rapidcheck)
+set_source_files_properties(settings_test.cpp PROPERTIES COMPILE_DEFINITIONS BRIDLE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
