@@ -98,7 +98,26 @@ std::string remedy_for(std::string_view line, std::string_view description) {
   if (!value.empty() && value.find_first_of("\"'{") == std::string_view::npos && value.size() < 80) {
     return fmt::format("put the value in quotes: {} = \"{}\"", printable(key), printable(value));
   }
+  if (std::ranges::count(value, '"') % 2 == 1) {
+    return "close the quotes on the same line";
+  }
   return "a line is [table] or key = \"value\"";
+}
+
+// The parser recurses for each part of a dotted key, with no limit of its own.
+Status check_dots(const std::string& path, std::string_view text) {
+  constexpr size_t kMostDots = 4096;
+  size_t line = 1;
+  size_t dots = 0;
+  for (const char character : text) {
+    if (character == '\n') {
+      ++line;
+      dots = 0;
+    } else if (character == '.' && ++dots > kMostDots) {
+      return fail("{}:{}: the line has over {} dots; split it up", printable(path), line, kMostDots);
+    }
+  }
+  return {};
 }
 
 }  // namespace
@@ -108,6 +127,7 @@ Result<Node> parse_document(const std::string& path, std::string_view text) {
     return fail("{}:1: the file has NUL bytes, as UTF-16 (\"Unicode\" in Notepad) does; save it as UTF-8",
                 printable(path));
   }
+  TRY(check_dots(path, text));
   try {
     return convert(toml::parse(text), "", kDeepest);
   } catch (const toml::parse_error& error) {

@@ -160,9 +160,13 @@ TEST_F(SettingsFiles, BadShapesAndSyntaxAreRefusedWithTheRemedy) {
                    {"[node]\ncpus = 1\ncpus = 2", "once in a file"},
                    {"[access]\noperators = [ada]", "write a list like"},
                    {"# a\r[node]\r", "LF or CRLF"},
+                   {"[defaults]\nmem = \"4G\n", "close the quotes"},
                    {"; note", "comment with #"},
                    {"# caf\xe9 noir\n", "save the file as UTF-8"},
                    {"\xff\xfe[\0n\0"sv, "UTF-16"}});
+  const std::vector<char> parts(200'000, 'a');
+  EXPECT_THAT(refusal(load(fmt::format("\n{} = 1", fmt::join(parts, ".")))),
+              HasSubstr(":2: the line has over 4096 dots"));
 }
 
 TEST_F(SettingsFiles, OnlyRegularFilesOfModestSizeAreRead) {
