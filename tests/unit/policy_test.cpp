@@ -1,5 +1,7 @@
 #include <sys/resource.h>
 
+#include <algorithm>
+
 #include "common/base/files.h"
 #include "enforce/policy/admission.h"
 #include "tests/unit/refusals.h"

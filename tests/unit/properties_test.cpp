@@ -3,6 +3,10 @@
 #include <rapidcheck.h>
 #include <rapidcheck/detail/TestListenerAdapter.h>
 
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <sstream>
+
 #include "common/base/text.h"
 #include "common/base/unit_text.h"
 #include "enforce/policy/admission.h"

@@ -1,4 +1,7 @@
+#include <fmt/format.h>
 #include <sys/stat.h>
+
+#include <filesystem>
 
 #include "agent/settings/load_settings.h"
 #include "agent/settings/schema.h"
