@@ -1,0 +1,9 @@
+bridle_library(cgroups
+  alarms.cpp
+  group.cpp
+  inherited.cpp
+  layout.cpp
+  members.cpp
+  readings.cpp
+  write_limits.cpp
+  USES base PkgConfig::libcgroup)

@@ -1,0 +1,146 @@
+#include "enforce/cgroup/group.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+
+#include "common/base/files.h"
+
+namespace bridle::cgroup {
+namespace {
+
+// By hand, since on v2 libcgroup would also write cgroup.subtree_control of every ancestor, systemd's too.
+Status make_directory(const std::string& path) {
+  if (mkdir(path.c_str(), 0755) != 0 && errno != EEXIST) {
+    return fail_errno("cannot make the cgroup {}", path);
+  }
+  return {};
+}
+
+// A new v1 cpuset takes no process until it has CPUs and memory nodes.
+Status fill_cpuset(const std::string& directory) {
+  for (const std::string_view resource : {"cpus", "mems"}) {
+    const std::string own = fmt::format("{}/cpuset.{}", directory, resource);
+    if (trim(TRY(read_file(own))).empty()) {
+      const auto above = TRY(read_file(fmt::format("{}/../cpuset.effective_{}", directory, resource)));
+      TRY(write_control(own, above));
+    }
+  }
+  return {};
+}
+
+Status make_directories(const Layout& layout, const Position& position) {
+  TRY(make_directory(layout.directory(position)));
+  for (const auto& directory : layout.v1_directories(position)) {
+    TRY(make_directory(directory));
+  }
+  if (layout.on_v1(Controller::kCpuset)) {
+    TRY(fill_cpuset(layout.directory(Controller::kCpuset, position.of(Controller::kCpuset))));
+  }
+  return {};
+}
+
+std::vector<Controller> v2_controllers(const std::string& directory) {
+  const std::string available = read_file(directory + "/cgroup.controllers").value_or("");
+  std::vector<Controller> controllers;
+  for (const auto word : split(available)) {
+    if (const auto controller = from_word<Controller>(word)) {
+      controllers.push_back(*controller);
+    }
+  }
+  return controllers;
+}
+
+Status hand_down_controllers(const std::string& directory) {
+  std::string changes;
+  for (const auto controller : v2_controllers(directory)) {
+    changes += fmt::format("+{} ", word_for(controller));
+  }
+  return changes.empty() ? Status() : write_control(directory + "/cgroup.subtree_control", changes);
+}
+
+Status remove_tree(const std::string& directory) {
+  if (rmdir(directory.c_str()) == 0 || errno == ENOENT) {
+    return {};
+  }
+  for (const auto& child : list_directories(directory).value_or(std::vector<std::string>())) {
+    TRY(remove_tree(fmt::format("{}/{}", directory, child)));
+  }
+  if (rmdir(directory.c_str()) != 0 && errno != ENOENT) {
+    return fail_errno("cannot remove the cgroup {}", directory);
+  }
+  return {};
+}
+
+}  // namespace
+
+Group::Group(const Layout& layout, Position position, Fd directory)
+    : layout_(layout), position_(std::move(position)), fd_(std::move(directory)) {
+  struct stat status {};
+  fstat(fd_.get(), &status);
+  id_ = status.st_ino;
+  for (const auto controller : kControllers) {
+    controllers_.set(static_cast<size_t>(controller), layout.on_v1(controller));
+  }
+  for (const auto controller : v2_controllers(layout.directory(position_))) {
+    controllers_.set(static_cast<size_t>(controller));
+  }
+}
+
+Result<std::shared_ptr<const Group>> Group::open(const Layout& layout, const Position& position) {
+  Fd directory = TRY(open_file(layout.directory(position), O_RDONLY | O_DIRECTORY));
+  return std::make_shared<const Group>(layout, position, std::move(directory));
+}
+
+Result<std::shared_ptr<const Group>> Group::make_home(const Layout& layout, const Position& position) {
+  TRY(make_directories(layout, position));
+  TRY(hand_down_controllers(layout.directory(position)));
+  return open(layout, position);
+}
+
+Result<std::shared_ptr<const Group>> Group::make_job(const Layout& layout, const Position& position,
+                                                     bool nested) {
+  if (nested) {
+    TRY(hand_down_controllers(layout.directory(position.parent())));
+  }
+  TRY(make_directories(layout, position));
+  auto group = TRY(open(layout, position));
+  if (group->has(Controller::kMemory) && !layout.on_v1(Controller::kMemory)) {
+    // The leaf gets its own counters, which tell this job's out-of-memory kills from those of nested jobs.
+    TRY(write_control("cgroup.subtree_control", "+memory", group->fd()));
+    TRY(write_control("memory.oom.group", "1", group->fd()));
+  }
+  TRY(make_directory(layout.directory(group->leaf())));
+  return group;
+}
+
+Position Group::leaf() const {
+  Position leaf = position_.child(kLeaf);
+  for (const auto controller : kControllers) {
+    if (layout_.on_v1(controller)) {
+      leaf.controlled.at(static_cast<size_t>(controller)) = position_.of(controller);
+    }
+  }
+  return leaf;
+}
+
+Result<std::string> Group::read(Controller controller, std::string_view file) const {
+  return read_file(fmt::format("{}/{}", directory(controller), file));
+}
+
+Status take_over_scope(const Layout& layout, const Position& scope, pid_t keeper) {
+  const std::string directory = layout.directory(scope);
+  TRY(make_directory(directory + "/keeper"));
+  TRY(write_control(directory + "/keeper/cgroup.procs", std::to_string(keeper)));
+  return hand_down_controllers(directory);
+}
+
+Status remove(const Layout& layout, const Position& position) {
+  // The cgroup2 directory goes last: while it exists, the rest can be found and emptied.
+  for (const auto& directory : layout.v1_directories(position)) {
+    TRY(remove_tree(directory));
+  }
+  return remove_tree(layout.directory(position));
+}
+
+}  // namespace bridle::cgroup

@@ -1,0 +1,113 @@
+#include "enforce/cgroup/members.h"
+
+#include <sys/xattr.h>
+
+#include <algorithm>
+#include <set>
+
+#include "common/base/files.h"
+#include "common/base/pidfd.h"
+
+namespace bridle::cgroup {
+namespace {
+
+constexpr size_t kPidfdsAtOnce = 128;
+
+void collect_processes(int job_fd, const std::string& path, std::vector<pid_t>& into) {
+  const std::string listing = read_file(path + "/cgroup.procs", job_fd).value_or("");
+  for (const auto word : split(listing)) {
+    // A process outside our PID namespace is listed as 0.
+    if (const pid_t pid = to_number<pid_t>(word).value_or(0); pid > 0) {
+      into.push_back(pid);
+    }
+  }
+  for (const auto& child : list_directories(path, job_fd).value_or(std::vector<std::string>())) {
+    collect_processes(job_fd, fmt::format("{}/{}", path, child), into);
+  }
+}
+
+bool reports(const Group& job, std::string_view state) {
+  return keyed_number(read_file("cgroup.events", job.fd()).value_or(""), state) == 1;
+}
+
+// A pid may pass to a stranger at any time, so each is pinned by a pidfd first and then found in the job
+// again.
+Result<size_t> signal_members(const Group& job, Reach reach, const std::vector<int>& signals) {
+  std::set<pid_t> seen;
+  size_t signalled = 0;
+  std::vector<pid_t> members = processes(job, reach);
+  while (true) {
+    std::vector<std::pair<pid_t, Fd>> pinned;
+    const size_t seen_before = seen.size();
+    for (const pid_t pid : members) {
+      if (pinned.size() == kPidfdsAtOnce || !seen.insert(pid).second) {
+        continue;
+      }
+      if (auto pidfd = open_pidfd(pid)) {
+        pinned.emplace_back(pid, std::move(*pidfd));
+      } else if (pidfd.error().code == EMFILE) {
+        return Failure(pidfd.error());
+      }
+    }
+    if (seen.size() == seen_before) {
+      return signalled;
+    }
+    members = processes(job, reach);
+    for (const auto& [pid, pidfd] : pinned) {
+      bool reached = std::binary_search(members.begin(), members.end(), pid);
+      for (const int signal : signals) {
+        reached = reached && signal_process(pidfd.get(), signal);
+      }
+      signalled += reached ? 1 : 0;
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<pid_t> processes(const Group& job, Reach reach) {
+  std::vector<pid_t> pids;
+  collect_processes(job.fd(), std::string(reach == Reach::kOwnProcesses ? kLeaf : "."), pids);
+  std::sort(pids.begin(), pids.end());
+  pids.erase(std::unique(pids.begin(), pids.end()), pids.end());
+  return pids;
+}
+
+bool is_populated(const Group& job) { return reports(job, "populated"); }
+
+bool is_frozen(const Group& job) { return reports(job, "frozen"); }
+
+Status move_process(const Layout& layout, pid_t pid, const Position& destination) {
+  // Limits first, so that whatever counts as a member is under them.
+  for (const auto& directory : layout.v1_directories(destination)) {
+    TRY(write_control(directory + "/cgroup.procs", std::to_string(pid)));
+  }
+  return write_control(layout.directory(destination) + "/cgroup.procs", std::to_string(pid));
+}
+
+Status set_frozen(const Group& job, bool frozen) {
+  return write_control("cgroup.freeze", frozen ? "1" : "0", job.fd());
+}
+
+Result<size_t> signal_all(const Group& job, Reach reach, const std::vector<int>& signals) {
+  // From the moment of the write no member runs its own code, so there is no need to wait for the freeze.
+  const bool was_frozen = trim(TRY(read_file("cgroup.freeze", job.fd()))) == "1";
+  TRY(set_frozen(job, true));
+  auto signalled = signal_members(job, reach, signals);
+  TRY(set_frozen(job, was_frozen));
+  return signalled;
+}
+
+Status kill_all(const Group& job) { return write_control("cgroup.kill", "1", job.fd()); }
+
+Result<bool> claim_launch(int directory_fd) {
+  if (fsetxattr(directory_fd, "user.bridle.launch", "1", 1, XATTR_CREATE) == 0) {
+    return true;
+  }
+  if (errno == EEXIST) {
+    return false;
+  }
+  return fail_errno("cannot mark the job's cgroup");
+}
+
+}  // namespace bridle::cgroup

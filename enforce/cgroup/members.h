@@ -1,0 +1,33 @@
+#pragma once
+
+#include <vector>
+
+#include "enforce/cgroup/group.h"
+
+// Acts on the processes of a job. All of it works on cgroup2 and needs no controller.
+namespace bridle::cgroup {
+
+enum class Reach { kOwnProcesses, kNestedJobsToo };
+
+std::vector<pid_t> processes(const Group& job, Reach reach);
+// A cgroup that has vanished is empty.
+bool is_populated(const Group& job);
+
+// Moves a process, with its threads, in every hierarchy. It can wait many milliseconds for the kernel.
+Status move_process(const Layout& layout, pid_t pid, const Position& destination);
+
+// Asks for it: freezing takes effect once `is_frozen`.
+Status set_frozen(const Group& job, bool frozen);
+bool is_frozen(const Group& job);
+
+// Reaches exactly the processes that exist now: none is missed through a fork, and none that a handler starts
+// is hit. Returns how many there were.
+Result<size_t> signal_all(const Group& job, Reach reach, const std::vector<int>& signals);
+// Nested jobs too.
+Status kill_all(const Group& job);
+
+// True for the first caller only, over the whole life of the directory. A spawned process and an agent that
+// has restarted settle by it whether the job has begun.
+Result<bool> claim_launch(int directory_fd);
+
+}  // namespace bridle::cgroup

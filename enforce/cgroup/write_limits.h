@@ -1,0 +1,18 @@
+#pragma once
+
+#include "common/base/limits.h"
+#include "enforce/cgroup/group.h"
+
+namespace bridle::cgroup {
+
+bool accounts_for_swap(const Group& group);
+
+// Whether a job in `place`, a home or another job, can be held to these limits. The error names the option,
+// the cause and the remedy.
+Status check_enforceable(const Group& place, const Limits& limits);
+
+// Writes each limit that differs from `previous`, and reads it back. Without `previous` it writes them all.
+// Lowering memory waits for reclaim.
+Status write_limits(const Group& job, const Limits& limits, const std::optional<Limits>& previous);
+
+}  // namespace bridle::cgroup
