@@ -1,0 +1,6 @@
+bridle_library(store
+  database.cpp
+  job_store.cpp
+  schema.cpp
+  usage_query.cpp
+  USES base proto PkgConfig::sqlite)

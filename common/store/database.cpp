@@ -1,0 +1,158 @@
+#include "common/store/database.h"
+
+#include <sqlite3.h>
+
+#include "common/base/handles.h"
+
+namespace bridle {
+namespace {
+
+// Values are not copied: they outlive the statement's run.
+struct Binder {
+  sqlite3_stmt* statement;
+  int index;
+
+  int operator()(std::monostate /*null*/) const { return sqlite3_bind_null(statement, index); }
+  int operator()(int64_t value) const { return sqlite3_bind_int64(statement, index, value); }
+  int operator()(double value) const { return sqlite3_bind_double(statement, index, value); }
+  int operator()(std::string_view text) const {
+    return sqlite3_bind_text64(statement, index, text.empty() ? "" : text.data(), text.size(), SQLITE_STATIC,
+                               SQLITE_UTF8);
+  }
+  int operator()(Blob blob) const {
+    return sqlite3_bind_blob64(statement, index, blob.bytes.empty() ? "" : blob.bytes.data(),
+                               blob.bytes.size(), SQLITE_STATIC);
+  }
+};
+
+}  // namespace
+
+std::optional<int64_t> Row::integer(int column) const {
+  if (sqlite3_column_type(statement_, column) == SQLITE_NULL) {
+    return std::nullopt;
+  }
+  return sqlite3_column_int64(statement_, column);
+}
+
+std::optional<double> Row::real(int column) const {
+  if (sqlite3_column_type(statement_, column) == SQLITE_NULL) {
+    return std::nullopt;
+  }
+  return sqlite3_column_double(statement_, column);
+}
+
+std::string_view Row::bytes(int column) const {
+  const auto* data = static_cast<const char*>(sqlite3_column_blob(statement_, column));
+  return {data, static_cast<size_t>(sqlite3_column_bytes(statement_, column))};
+}
+
+void Database::Closer::operator()(sqlite3* connection) const { sqlite3_close_v2(connection); }
+void Database::Closer::operator()(sqlite3_stmt* statement) const { sqlite3_finalize(statement); }
+
+Result<Database> Database::connect(const std::string& path, int flags) {
+  Database database;
+  database.path_ = path;
+  sqlite3* connection = nullptr;
+  const int result = sqlite3_open_v2(path.c_str(), &connection, flags | SQLITE_OPEN_NOMUTEX, nullptr);
+  database.connection_.reset(connection);
+  if (result != SQLITE_OK) {
+    return database.last_error();
+  }
+  return database;
+}
+
+Result<Database> Database::open_read_only(const std::string& path) {
+  Database database = TRY(connect(path, SQLITE_OPEN_READONLY));
+  sqlite3_busy_timeout(database.connection_.get(), 1000);
+  return database;
+}
+
+Result<Database> Database::open(const std::string& path, std::span<const char* const> migrations) {
+  Database database = TRY(connect(path, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE));
+  // The log and its index are kept between runs, so that the store can be opened on a full disk.
+  int keep = 1;
+  sqlite3_file_control(database.connection_.get(), "main", SQLITE_FCNTL_PERSIST_WAL, &keep);
+  // A commit survives any crash of ours without an fsync. Only a power cut can lose the last ones.
+  TRY(database.run_script(
+      "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -512"));
+  TRY(database.migrate(migrations));
+  return database;
+}
+
+Status Database::migrate(std::span<const char* const> migrations) {
+  const auto stored = static_cast<size_t>(TRY(integer("PRAGMA user_version")).value_or(0));
+  if (stored > migrations.size()) {
+    return fail(
+        "{} has format {}, and this Bridle knows formats up to {}; install the newer Bridle that wrote it",
+        path_, stored, migrations.size());
+  }
+  for (size_t version = stored; version < migrations.size(); ++version) {
+    TRY(transaction([&] {
+      return run_script(fmt::format("{}; PRAGMA user_version = {}", migrations[version], version + 1));
+    }));
+  }
+  return {};
+}
+
+Status Database::run_script(const std::string& sql) {
+  if (sqlite3_exec(connection_.get(), sql.c_str(), nullptr, nullptr, nullptr) != SQLITE_OK) {
+    return last_error();
+  }
+  return {};
+}
+
+Result<sqlite3_stmt*> Database::prepared(const char* sql) {
+  auto& statement = statements_[sql];
+  if (!statement) {
+    sqlite3_stmt* fresh = nullptr;
+    if (sqlite3_prepare_v3(connection_.get(), sql, -1, SQLITE_PREPARE_PERSISTENT, &fresh, nullptr) !=
+        SQLITE_OK) {
+      return last_error();
+    }
+    statement.reset(fresh);
+  }
+  return statement.get();
+}
+
+Status Database::run(const char* sql, const std::vector<SqlValue>& parameters, const RowReader& each_row) {
+  const Handle<sqlite3_stmt, sqlite3_reset> statement(TRY(prepared(sql)));
+  int index = 0;
+  for (const auto& value : parameters) {
+    if (std::visit(Binder{statement.get(), ++index}, value) != SQLITE_OK) {
+      return last_error();
+    }
+  }
+  int result = SQLITE_OK;
+  while ((result = sqlite3_step(statement.get())) == SQLITE_ROW) {
+    if (each_row) {
+      TRY(each_row(Row(statement.get())));
+    }
+  }
+  return result == SQLITE_DONE ? Status() : last_error();
+}
+
+Result<std::optional<int64_t>> Database::integer(const char* sql, const std::vector<SqlValue>& parameters) {
+  std::optional<int64_t> first;
+  TRY(run(sql, parameters, [&](const Row& row) {
+    first = first ? first : row.integer(0);
+    return Status();
+  }));
+  return first;
+}
+
+Status Database::transaction(const std::function<Status()>& work) {
+  TRY(run("BEGIN IMMEDIATE"));
+  Status done = work().and_then([&] { return run("COMMIT"); });
+  if (!done && sqlite3_get_autocommit(connection_.get()) == 0) {
+    TRY(run("ROLLBACK"));
+  }
+  return done;
+}
+
+Failure Database::last_error() const {
+  const bool full = sqlite3_errcode(connection_.get()) == SQLITE_FULL;
+  return Failure(
+      Error{fmt::format("cannot use {}: {}", path_, sqlite3_errmsg(connection_.get())), full ? ENOSPC : 0});
+}
+
+}  // namespace bridle

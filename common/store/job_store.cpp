@@ -1,0 +1,202 @@
+#include "common/store/job_store.h"
+
+#include "common/base/files.h"
+#include "common/proto/messages.h"
+#include "common/store/schema.h"
+
+namespace bridle {
+namespace {
+
+constexpr int64_t kEventsFromEachEnd = 500;
+
+int64_t key_of(const JobId& id) { return job_number(id).value_or(0); }
+
+SqlValue sql(Time time) { return time.time_since_epoch().count(); }
+SqlValue sql(Duration duration) { return duration.count(); }
+SqlValue sql(Bytes size) { return size.count; }
+SqlValue sql(double number) { return number; }
+SqlValue sql(bool flag) { return int64_t{flag ? 1 : 0}; }
+template <typename T>
+SqlValue sql(const std::optional<T>& value) {
+  return value ? sql(*value) : SqlValue();
+}
+
+std::string_view program_of(const JobRecord& record) {
+  if (record.command.empty()) {
+    return "";
+  }
+  const std::string_view path = record.command.front();
+  return path.substr(path.rfind('/') + 1);
+}
+
+bool ended_by_bridle(const JobRecord& record) {
+  return record.reason && record.reason != EndReason::kExited && record.reason != EndReason::kSignaled &&
+         record.reason != EndReason::kLaunchFailed && record.reason != EndReason::kNodeFailure;
+}
+
+template <typename T>
+Database::RowReader decoding_into(std::vector<T>& items, Result<T> (*decode)(std::string_view)) {
+  return [&items, decode](const Row& row) -> Status {
+    items.push_back(TRY(decode(row.bytes(0))));
+    return {};
+  };
+}
+
+Result<std::string> as_string(std::string_view bytes) { return std::string(bytes); }
+Result<JobId> as_id(std::string_view digits) { return JobId{std::string(digits)}; }
+
+}  // namespace
+
+std::optional<int64_t> job_number(const JobId& id) {
+  const auto number = to_number<int64_t>(id.text);
+  return number && *number > 0 && id.text.front() != '0' ? number : std::nullopt;
+}
+
+Result<JobStore> JobStore::open(const std::string& path) {
+  return JobStore(TRY(Database::open(path, agent_migrations())));
+}
+
+Status JobStore::add(JobRecord& record, std::string_view token, const std::optional<std::string>& launch,
+                     const std::function<std::string()>& name_job) {
+  return database_.transaction([&]() -> Status {
+    const auto number = TRY(database_.integer(
+        "INSERT INTO jobs (uid, token, user, program, nested) VALUES (?, nullif(?, ''), ?, ?, ?) RETURNING "
+        "id",
+        {int64_t{record.uid}, token, record.user, program_of(record), sql(record.parent.has_value())}));
+    record.id.text = std::to_string(number.value_or(0));
+    if (launch) {
+      TRY(database_.run("INSERT INTO launches VALUES (?, ?)", {key_of(record.id), Blob{*launch}}));
+    }
+    return write(record, name_job());
+  });
+}
+
+Status JobStore::save(const JobRecord& record, std::string_view life) {
+  return database_.transaction([&] { return write(record, life); });
+}
+
+Status JobStore::write(const JobRecord& record, std::string_view life) {
+  const int64_t key = key_of(record.id);
+  for (const auto& event : record.events) {
+    TRY(database_.run("INSERT INTO events (job, uid, time_usec, rule, event) VALUES (?, ?, ?, ?, ?)",
+                      {key, int64_t{record.uid}, sql(event.time), event.rule, Blob{encode(event)}}));
+  }
+  JobRecord bare = record;
+  bare.events.clear();
+  const SampledUsage& sampled = record.usage.sampled;
+  TRY(
+      database_.run("UPDATE jobs SET ended_by_bridle = ?, ended_at_usec = ?, cpu_usec = ?, wall_usec = ?, "
+                    "peak_memory_bytes = ?,"
+                    " memory_byte_seconds = ?, read_bytes = ?, write_bytes = ?, record = ? WHERE id = ?",
+                    {sql(ended_by_bridle(record)), sql(record.ended_at), sql(record.usage.cpu),
+                     sql(record.usage.wall), sql(sampled.peak_memory), sql(sampled.memory_byte_seconds),
+                     sql(sampled.counters.read), sql(sampled.counters.written), Blob{encode(bare)}, key}));
+  return database_.run("REPLACE INTO live VALUES (?, ?)", {key, Blob{life}});
+}
+
+Status JobStore::delete_live(int64_t number) {
+  TRY(database_.run("DELETE FROM launches WHERE job = ?", {number}));
+  return database_.run("DELETE FROM live WHERE job = ?", {number});
+}
+
+Status JobStore::delete_job(int64_t number) {
+  TRY(database_.run("DELETE FROM events WHERE job = ?", {number}));
+  return database_.run("DELETE FROM jobs WHERE id = ?", {number});
+}
+
+Status JobStore::retire(const JobId& id) {
+  return database_.transaction([&] { return delete_live(key_of(id)); });
+}
+
+Status JobStore::erase(const JobId& id) {
+  return database_.transaction(
+      [&] { return delete_live(key_of(id)).and_then([&] { return delete_job(key_of(id)); }); });
+}
+
+Status JobStore::forget_token(const JobId& id) {
+  return database_.run("UPDATE jobs SET token = NULL WHERE id = ?", {key_of(id)});
+}
+
+Result<std::vector<JobStore::LiveJob>> JobStore::live_jobs() {
+  std::vector<LiveJob> jobs;
+  TRY(database_.run("SELECT record, life FROM live CROSS JOIN jobs ON id = job ORDER BY job", {},
+                    [&](const Row& row) -> Status {
+                      JobRecord record = TRY(decode_record(row.bytes(0)));
+                      jobs.push_back({std::move(record), std::string(row.bytes(1))});
+                      return {};
+                    }));
+  return jobs;
+}
+
+Result<std::optional<JobRecord>> JobStore::record(const JobId& id) {
+  std::vector<JobRecord> found;
+  TRY(database_.run("SELECT record FROM jobs WHERE id = ?", {key_of(id)},
+                    decoding_into(found, decode_record)));
+  return found.empty() ? std::nullopt : std::optional(std::move(found.front()));
+}
+
+Result<std::optional<JobId>> JobStore::job_with_token(uid_t uid, std::string_view token) {
+  const auto number =
+      TRY(database_.integer("SELECT id FROM jobs WHERE uid = ? AND token = ?", {int64_t{uid}, token}));
+  return number ? std::optional(JobId{std::to_string(*number)}) : std::nullopt;
+}
+
+Result<std::string> JobStore::launch(const JobId& id) {
+  std::vector<std::string> found;
+  TRY(database_.run("SELECT launch FROM launches WHERE job = ?", {key_of(id)},
+                    decoding_into(found, as_string)));
+  if (found.empty()) {
+    return fail("{} does not say how to start job {}", path(), id.text);
+  }
+  return std::move(found.front());
+}
+
+Result<std::vector<Event>> JobStore::events(const JobId& id) {
+  std::vector<Event> events;
+  TRY(database_.run(
+      "SELECT event FROM events WHERE id IN ("
+      " SELECT id FROM (SELECT id FROM events WHERE job = ?1 ORDER BY id LIMIT ?2) UNION ALL"
+      " SELECT id FROM (SELECT id FROM events WHERE job = ?1 ORDER BY id DESC LIMIT ?2)) ORDER BY id",
+      {key_of(id), kEventsFromEachEnd}, decoding_into(events, decode_event)));
+  return events;
+}
+
+Result<std::vector<JobId>> JobStore::ids_after(int64_t number, int64_t most) {
+  std::vector<JobId> ids;
+  TRY(database_.run("SELECT id FROM jobs WHERE id > ? ORDER BY id LIMIT ?", {number, most},
+                    decoding_into(ids, as_id)));
+  return ids;
+}
+
+Result<int64_t> JobStore::expire(Time time, int64_t most) {
+  std::vector<int64_t> numbers;
+  TRY(database_.run(
+      "SELECT id FROM jobs WHERE ended_at_usec < ? AND id NOT IN (SELECT job FROM live) LIMIT ?",
+      {sql(time), most}, [&](const Row& row) {
+        numbers.push_back(row.integer(0).value_or(0));
+        return Status();
+      }));
+  TRY(database_.transaction([&]() -> Status {
+    for (const int64_t number : numbers) {
+      TRY(delete_job(number));
+    }
+    return {};
+  }));
+  return static_cast<int64_t>(numbers.size());
+}
+
+Status JobStore::put_node_value(std::string_view kind, std::string_view name, std::string_view value) {
+  return database_.run("REPLACE INTO node VALUES (?, ?, ?)", {kind, name, Blob{value}});
+}
+
+Status JobStore::erase_node_value(std::string_view kind, std::string_view name) {
+  return database_.run("DELETE FROM node WHERE kind = ? AND name = ?", {kind, name});
+}
+
+Result<std::vector<std::string>> JobStore::node_values(std::string_view kind) {
+  std::vector<std::string> values;
+  TRY(database_.run("SELECT value FROM node WHERE kind = ?", {kind}, decoding_into(values, as_string)));
+  return values;
+}
+
+}  // namespace bridle

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/base/job_record.h"
+#include "common/store/database.h"
+
+namespace bridle {
+
+// The number behind the id of one of this node's jobs; absent if the text is no such id.
+std::optional<int64_t> job_number(const JobId& id);
+
+// The agent's jobs, live and past. Each call is one transaction. A record is stored apart from its events:
+// those in a record that is written are appended, and only `events` reads them.
+class JobStore {
+ public:
+  struct LiveJob {
+    JobRecord record;
+    std::string life;
+  };
+
+  static Result<JobStore> open(const std::string& path);
+  [[nodiscard]] const std::string& path() const { return database_.path(); }
+
+  // Gives the job its id, and stores it with the life that `name_job` returns for that id.
+  Status add(JobRecord& record, std::string_view token, const std::optional<std::string>& launch,
+             const std::function<std::string()>& name_job);
+  Status save(const JobRecord& record, std::string_view life);
+  // The job is only a record from now on.
+  Status retire(const JobId& id);
+  // As if the job had never been asked for.
+  Status erase(const JobId& id);
+  Status forget_token(const JobId& id);
+
+  Result<std::vector<LiveJob>> live_jobs();
+  Result<std::optional<JobRecord>> record(const JobId& id);
+  Result<std::optional<JobId>> job_with_token(uid_t uid, std::string_view token);
+  Result<std::string> launch(const JobId& id);
+  // In order. Of very many, the first and the last few hundred.
+  Result<std::vector<Event>> events(const JobId& id);
+  Result<std::vector<JobId>> ids_after(int64_t number, int64_t most);
+  // Deletes up to `most` jobs that ended before `time`, and returns how many.
+  Result<int64_t> expire(Time time, int64_t most);
+
+  Status put_node_value(std::string_view kind, std::string_view name, std::string_view value);
+  Status erase_node_value(std::string_view kind, std::string_view name);
+  Result<std::vector<std::string>> node_values(std::string_view kind);
+
+ private:
+  explicit JobStore(Database database) : database_(std::move(database)) {}
+
+  Status write(const JobRecord& record, std::string_view life);
+  Status delete_live(int64_t number);
+  Status delete_job(int64_t number);
+
+  Database database_;
+};
+
+}  // namespace bridle
