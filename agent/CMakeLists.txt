@@ -1,1 +1,63 @@
 add_subdirectory(settings)
+pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
+
+bridle_library(agent_state
+  state/life.cpp
+  state/plans.cpp
+  USES base proto)
+
+bridle_library(agent
+  api/adopt.cpp
+  api/allowance.cpp
+  api/connection.cpp
+  api/doctor.cpp
+  api/kill.cpp
+  api/lookup.cpp
+  api/queries.cpp
+  api/run.cpp
+  api/server.cpp
+  api/set.cpp
+  jobs/change_limits.cpp
+  jobs/delivery.cpp
+  jobs/devices.cpp
+  jobs/ending.cpp
+  jobs/executor.cpp
+  jobs/finishing.cpp
+  jobs/job_table.cpp
+  jobs/ledger.cpp
+  jobs/lifecycle.cpp
+  jobs/measure.cpp
+  jobs/queue.cpp
+  jobs/recovery.cpp
+  jobs/running.cpp
+  jobs/shortages.cpp
+  jobs/strays.cpp
+  launch/accept.cpp
+  launch/clearing.cpp
+  launch/helper_process.cpp
+  launch/homes.cpp
+  launch/inspect.cpp
+  launch/process_tree.cpp
+  launch/scope.cpp
+  launch/starting.cpp
+  metrics.cpp
+  runtime/event_loop.cpp
+  runtime/instance.cpp
+  runtime/log.cpp
+  runtime/workers.cpp
+  service.cpp
+  USES agent_state cgroups policy sampler settings store PkgConfig::libsystemd PkgConfig::prometheus
+       Threads::Threads)
+if(NOT BRIDLE_SANITIZE)
+  # The agent waits on the kernel and not on its own code, and this way it is smaller and builds sooner.
+  target_compile_options(agent PRIVATE -O1)
+endif()
+
+add_executable(bridled main.cpp)
+target_link_libraries(bridled PRIVATE agent)
+target_precompile_headers(bridled REUSE_FROM bridle_headers)
+
+add_executable(bridle-helper helper/act_as.cpp helper/become_job.cpp helper/deliver.cpp helper/main.cpp)
+target_link_libraries(bridle-helper PRIVATE agent_state cgroups)
+target_precompile_headers(bridle-helper REUSE_FROM bridle_headers)
+add_dependencies(bridled bridle-helper)

@@ -1,4 +1,5 @@
 bridle_library(base
+  affinity.cpp
   duration_text.cpp
   files.cpp
   job_options.cpp

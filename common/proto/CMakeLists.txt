@@ -1,9 +1,9 @@
 set(generated ${PROJECT_BINARY_DIR}/generated)
 add_custom_command(
-  OUTPUT ${generated}/bridle.pb-c.c ${generated}/bridle.pb-c.h
-  COMMAND ${PROTOC_C} --c_out=${generated} --proto_path=${CMAKE_CURRENT_SOURCE_DIR} bridle.proto
-  DEPENDS bridle.proto)
-add_library(proto_schema STATIC ${generated}/bridle.pb-c.c)
+  OUTPUT ${generated}/bridle.pb-c.c ${generated}/bridle.pb-c.h ${generated}/agent.pb-c.c ${generated}/agent.pb-c.h
+  COMMAND ${PROTOC_C} --c_out=${generated} --proto_path=${CMAKE_CURRENT_SOURCE_DIR} bridle.proto agent.proto
+  DEPENDS bridle.proto agent.proto)
+add_library(proto_schema STATIC ${generated}/bridle.pb-c.c ${generated}/agent.pb-c.c)
 target_include_directories(proto_schema SYSTEM PUBLIC ${generated})
 target_link_libraries(proto_schema PUBLIC PkgConfig::protobuf_c)
 

@@ -32,7 +32,8 @@ class FrameReader {
   // Nothing if a non-blocking socket has no whole frame yet. The error's code is EPIPE once the other side
   // has gone, and EMSGSIZE for a frame over the limit.
   Result<std::optional<Frame>> read(int socket);
-  [[nodiscard]] bool in_mid_frame() const { return !header_.empty(); }
+  // The size of the part of a frame that has come so far.
+  [[nodiscard]] size_t buffered() const { return frame_.bytes.size(); }
 
  private:
   Result<bool> fill(int socket, std::string& buffer, size_t size);

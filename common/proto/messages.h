@@ -170,11 +170,15 @@ struct Refusal {
   // Nothing is wrong with the request: the agent is leaving, or the caller's child has gone. Send it again,
   // on a new connection and with a live child.
   bool retry = false;
+  // The caller is over a quota of requests or connections. One that has a job in hand should slow down and
+  // ask again; any other gives up.
+  bool busy = false;
 
   static void fields(auto& self, auto&& field) {
     field("message", self.message);
     field("exit_status", self.exit_status);
     field("retry", self.retry);
+    field("busy", self.busy);
   }
 };
 

@@ -3,4 +3,5 @@ bridle_library(policy
   admission.cpp
   amendment.cpp
   ceilings.cpp
+  time_limits.cpp
   USES base)

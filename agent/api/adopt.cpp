@@ -1,0 +1,157 @@
+#include "agent/api/lookup.h"
+#include "agent/jobs/change_limits.h"
+#include "agent/jobs/ledger.h"
+#include "agent/launch/accept.h"
+#include "agent/launch/process_tree.h"
+#include "common/base/files.h"
+#include "common/base/pidfd.h"
+#include "enforce/cgroup/inherited.h"
+#include "enforce/policy/admission.h"
+
+namespace bridle {
+namespace {
+
+struct Adoptee {
+  ProcessRef ref;
+  cgroup::Position position;
+  std::optional<uid_t> tree_owner;
+  Credentials credentials;
+  Identity identity;
+  std::vector<std::string> command;
+  bool caller_confined = false;
+  Namespaces caller_namespaces;
+};
+
+Result<Adoptee> inspect(const Node& node, const Caller& caller, int pidfd) {
+  const auto facts = TRY(pid_of(pidfd).and_then(facts_of));
+  const pid_t pid = facts.ref.pid;
+  if (pid == 1 || pid == getpid() || facts.kernel_thread) {
+    return fail("process {} ({}) is part of the system, and cannot be a job", pid, facts.name);
+  }
+  Adoptee adoptee{.ref = facts.ref};
+  adoptee.position = TRY(node.layout.position_of(pid));
+  adoptee.tree_owner = TRY(owner_of_tree(node.layout, facts.ref, adoptee.position));
+  adoptee.credentials = TRY(owner_of(pid)).effective;
+  adoptee.identity = identity_of(adoptee.credentials);
+  const std::string command_line = TRY(read_file(fmt::format("/proc/{}/cmdline", pid)));
+  for (const auto word : split(command_line, std::string_view("\0", 1))) {
+    adoptee.command.emplace_back(word);
+  }
+  if (adoptee.command.empty()) {
+    adoptee.command = {facts.name};
+  }
+  adoptee.caller_confined = TRY(confinement_of(caller.pid)).has_value();
+  adoptee.caller_namespaces = TRY(namespaces_of(caller.pid));
+  if (has_exited(pidfd) || has_exited(caller.pidfd.get())) {
+    return fail("process {} has ended", pid);
+  }
+  return adoptee;
+}
+
+Status check_adoptable(const Node& node, const Call& call, const Adoptee& adoptee) {
+  const pid_t pid = adoptee.ref.pid;
+  if (const Status allowed = may(node, call, Act::kAdopt, adoptee.tree_owner); !allowed) {
+    return fail("process {}, or one beneath it, is not yours: {}", pid, allowed.error().message);
+  }
+  if (const JobPtr holder = node.jobs.holding(adoptee.position.unified)) {
+    return fail("process {} is in job {} already, and no process is taken out of a job", pid,
+                holder->record.id.text);
+  }
+  for (const auto& job : node.jobs.all()) {
+    if (job->life.attempt.leader == adoptee.ref) {
+      return fail("process {} is the first of job {} already", pid, job->record.id.text);
+    }
+  }
+  return {};
+}
+
+Status adopt_into(Node& node, const Call& call, const JobId& id, const Adoptee& adoptee) {
+  const JobPtr job = TRY(find_live_job(node, call, id, Act::kAdoptInto));
+  if (job->phase() != Phase::kRunning || !job->group) {
+    return fail("job {} is not running, so it takes no process", id.text);
+  }
+  const Limits around = limits_around(node, job);
+  const Limits had = TRY(cgroup::limits_left_behind(adoptee.position, *job->group));
+  if (tightest(around, had) != around) {
+    return fail(
+        "process {} has tighter limits than job {}, and would lose them; adopt it as a job of its own",
+        adoptee.ref.pid, id.text);
+  }
+  node.workers.run(
+      [adoptee, group = job->group, keep_affinity = around.cores.empty()]() -> Result<int64_t> {
+        return move_tree(adoptee.ref, adoptee.position, *group, keep_affinity);
+      },
+      [&node, call, job, pid = adoptee.ref.pid](const Result<int64_t>& moved) {
+        if (!moved) {
+          call.refuse(moved.error());
+          return;
+        }
+        note(node, *job,
+             act_of(call, "adopt",
+                    fmt::format("added process {} and those beneath it, {} in all", pid, *moved)));
+        save_eventually(node, *job);
+        call.reply(Accepted{.id = job->record.id, .state = job->record.state});
+      });
+  return {};
+}
+
+Status adopt_as_job(Node& node, const Call& call, const AdoptRequest& request, const Adoptee& adoptee,
+                    Fd pidfd) {
+  const auto job = std::make_shared<Job>();
+  job->record.command = adoptee.command;
+  job->leader = std::move(pidfd);
+  job->life.attempt.leader = adoptee.ref;
+  job->namespaces = adoptee.caller_namespaces;
+  // The report is the caller's file, whoever owns the process.
+  job->life.origin = {.way = WayIn::kAdopt,
+                      .owner = call.caller->credentials,
+                      .cgroups = adoptee.position,
+                      .confined = adoptee.caller_confined,
+                      .paths = {.report = request.report}};
+  for (const auto& space : *job->namespaces) {
+    job->life.origin.namespaces.push_back(space.ref);
+  }
+  if (request.report && adoptee.caller_confined) {
+    return fail(
+        "--report cannot be written later for a caller that is confined; use `bridle wait --json` instead");
+  }
+  accept(
+      node,
+      {.caller = call.caller->identity, .owner = adoptee.identity, .options = request.options, .job = job},
+      [&node, call](const Result<JobId>& id) {
+        call.refuse_if(id.and_then([&](const JobId& made) { return answer_when_started(node, call, made); }));
+      });
+  return {};
+}
+
+Status check_request(const AdoptRequest& request) {
+  TRY(validate(request.options));
+  if (!request.options.environment.empty() || !request.options.limits.rlimits.empty()) {
+    return fail(
+        "--env and --rlimit apply when a process starts, so `adopt` cannot take them; `prlimit` can change "
+        "an rlimit");
+  }
+  if (request.into && (request.options.limits != Limits() || request.options.name || request.report)) {
+    return fail("with --into the process takes the job's limits; change those with `bridle set`");
+  }
+  return !request.report || request.report->starts_with('/') ? Status()
+                                                             : fail("a job's paths must be absolute");
+}
+
+}  // namespace
+
+Status handle(Node& node, const Call& call, const AdoptRequest& request, Fd pidfd) {
+  TRY(check_request(request));
+  const int process = pidfd.get();
+  node.errands.run([&node, caller = call.caller, process] { return inspect(node, *caller, process); },
+                   [&node, call, request, pidfd = std::move(pidfd)](const Result<Adoptee>& found) mutable {
+                     call.refuse_if(found.and_then([&](const Adoptee& adoptee) -> Status {
+                       TRY(check_adoptable(node, call, adoptee));
+                       return request.into ? adopt_into(node, call, *request.into, adoptee)
+                                           : adopt_as_job(node, call, request, adoptee, std::move(pidfd));
+                     }));
+                   });
+  return {};
+}
+
+}  // namespace bridle

@@ -1,0 +1,35 @@
+#include "agent/api/allowance.h"
+
+#include <algorithm>
+
+#include "common/base/unit_text.h"
+
+namespace bridle {
+namespace {
+
+constexpr Bytes kMostBuffered = mebibytes(64);
+constexpr Duration kBurst = std::chrono::seconds(1);
+
+}  // namespace
+
+Status Allowance::admit_request(int64_t per_second, Instant now) {
+  const Instant next = std::max(paid_until_, now) + kBurst / per_second;
+  if (next > now + kBurst) {
+    return fail(
+        "you have sent more than {} requests a second, the most for one user (requests_per_second in "
+        "[quota]); slow down",
+        per_second);
+  }
+  paid_until_ = next;
+  return {};
+}
+
+Status Allowance::account_bytes(int64_t change) {
+  bytes_ += change;
+  if (change > 0 && bytes_ > kMostBuffered.count) {
+    return fail("your unfinished requests and unread answers pass {} together", format_size(kMostBuffered));
+  }
+  return {};
+}
+
+}  // namespace bridle

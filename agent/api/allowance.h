@@ -1,0 +1,23 @@
+#pragma once
+
+#include "common/base/result.h"
+#include "common/base/units.h"
+
+namespace bridle {
+
+// What one user's connections take of the agent, so that no user can crowd out the others.
+class Allowance {
+ public:
+  int64_t connections = 0;
+
+  // A user may send a second's worth at once, and after that at the steady rate.
+  Status admit_request(int64_t per_second, Instant now);
+  // Messages on their way in or out.
+  Status account_bytes(int64_t change);
+
+ private:
+  Instant paid_until_;
+  int64_t bytes_ = 0;
+};
+
+}  // namespace bridle

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "agent/node.h"
+
+namespace bridle {
+
+// The other end of a connection, as the kernel describes it.
+struct Caller {
+  Identity identity;
+  Credentials credentials;
+  pid_t pid = 0;
+  Fd pidfd;
+  std::string cgroup;  // its cgroup2 path when it connected
+};
+
+// One request that is yet to be answered. The answer is dropped if the caller has gone.
+struct Call {
+  std::shared_ptr<const Caller> caller;
+  std::weak_ptr<const void> connection;
+  std::function<void(const Reply&)> reply;
+
+  void refuse(const Error& error) const { reply(Refusal{.message = error.message}); }
+  void refuse_if(const Status& status) const {
+    if (!status) {
+      refuse(status.error());
+    }
+  }
+};
+
+// Each either fails at once, or sees to it that the call is answered.
+Status handle(Node& node, const Call& call, RunRequest request, Fd pidfd);
+Status handle(Node& node, const Call& call, const AdoptRequest& request, Fd pidfd);
+Status handle(Node& node, const Call& call, const ExecFailedRequest& request);
+Status handle(Node& node, const Call& call, const ListRequest& request);
+Status handle(Node& node, const Call& call, const ShowRequest& request);
+Status handle(Node& node, const Call& call, const WaitRequest& request);
+Status handle(Node& node, const Call& call, const KillRequest& request);
+Status handle(Node& node, const Call& call, const SignalRequest& request);
+Status handle(Node& node, const Call& call, const SetRequest& request);
+Status handle(Node& node, const Call& call, const UsageRequest& request);
+Status handle(Node& node, const Call& call, const DoctorRequest& request);
+
+}  // namespace bridle

@@ -1,0 +1,125 @@
+#include "agent/api/connection.h"
+
+#include <sys/epoll.h>
+#include <sys/socket.h>
+
+namespace bridle {
+
+void send_refusal(int socket, const Refusal& refusal) {
+  std::ignore = send_frame(socket, encode(Reply(refusal)));
+}
+
+Connection::Connection(Node& node, Fd socket, std::shared_ptr<Allowance> allowance,
+                       std::function<void(Connection&)> on_close)
+    : node_(node),
+      socket_(std::move(socket)),
+      allowance_(std::move(allowance)),
+      on_close_(std::move(on_close)) {
+  ++allowance_->connections;
+}
+
+Connection::~Connection() {
+  --allowance_->connections;
+  std::ignore = allowance_->account_bytes(-accounted_bytes_);
+}
+
+void Connection::serve(std::shared_ptr<const Caller> caller) {
+  caller_ = std::move(caller);
+  watch_ = node_.loop.on_ready(socket_.get(), EPOLLIN, [this] { shared_from_this()->on_ready(); });
+}
+
+void Connection::turn_away(const Error& error) {
+  ++node_.tallies.refusals;
+  if (sent_ == 0) {
+    send_refusal(socket_.get(), {.message = error.message});
+  }
+  on_close_(*this);
+}
+
+void Connection::on_ready() {
+  if (has_unsent_answer()) {
+    flush();
+  } else if (handling_) {
+    // Nothing is polled for meanwhile, so this is a hang-up.
+    on_close_(*this);
+  } else {
+    read_request();
+  }
+}
+
+Status Connection::account() {
+  const auto held = static_cast<int64_t>(reader_.buffered() + output_.size()) + request_bytes_;
+  return allowance_->account_bytes(held - std::exchange(accounted_bytes_, held));
+}
+
+void Connection::read_request() {
+  auto frame = reader_.read(socket_.get());
+  if (!frame && frame.error().code != EMSGSIZE) {
+    on_close_(*this);
+    return;
+  }
+  request_bytes_ = frame && *frame ? std::ssize((*frame)->bytes) : 0;
+  if (const Status within = frame ? account() : Failure(frame.error()); !within) {
+    turn_away(within.error());
+  } else if (*frame) {
+    handling_ = true;
+    watch_.set_poll_events(0);
+    if (const Status handled = dispatch(std::move(**frame)); !handled) {
+      answer(Refusal{.message = handled.error().message});
+    }
+  }
+}
+
+Status Connection::dispatch(Frame frame) {
+  if (const Status paced = allowance_->admit_request(node_.settings.quota.requests_per_second, instant_now());
+      !paced) {
+    answer(Refusal{.message = paced.error().message, .busy = true});
+    return {};
+  }
+  Request request = TRY(decode_request(frame.bytes));
+  const Call call{.caller = caller_,
+                  .connection = weak_from_this(),
+                  .reply = [weak = weak_from_this()](const Reply& reply) {
+                    if (const auto connection = weak.lock()) {
+                      connection->answer(reply);
+                    }
+                  }};
+  return std::visit(
+      [&]<typename Kind>(Kind& chosen) {
+        if constexpr (std::is_same_v<Kind, RunRequest> || std::is_same_v<Kind, AdoptRequest>) {
+          return handle(node_, call, std::move(chosen), std::move(frame.descriptor));
+        } else {
+          return handle(node_, call, chosen);
+        }
+      },
+      request);
+}
+
+void Connection::answer(const Reply& reply) {
+  node_.tallies.refusals += std::holds_alternative<Refusal>(reply) ? 1 : 0;
+  handling_ = false;
+  request_bytes_ = 0;
+  output_ = framed(encode(reply));
+  if (const Status within = account(); !within) {
+    turn_away(within.error());
+  } else {
+    flush();
+  }
+}
+
+void Connection::flush() {
+  const ssize_t count = send(socket_.get(), output_.data() + sent_, output_.size() - sent_, MSG_NOSIGNAL);
+  if (count < 0 && errno != EAGAIN) {
+    on_close_(*this);
+    return;
+  }
+  sent_ += std::max<ssize_t>(count, 0);
+  if (sent_ == output_.size()) {
+    std::string().swap(output_);
+    sent_ = 0;
+    std::ignore = account();
+  }
+  watch_.set_poll_events(has_unsent_answer() ? EPOLLOUT : EPOLLIN);
+}
+
+}  // namespace bridle

@@ -1,0 +1,149 @@
+#include <poll.h>
+#include <sys/sysmacros.h>
+#include <sys/utsname.h>
+
+#include <csignal>
+
+#include "agent/api/lookup.h"
+#include "agent/jobs/finishing.h"
+#include "agent/jobs/ledger.h"
+#include "agent/jobs/measure.h"
+#include "agent/launch/process_tree.h"
+#include "bpf/device_filter.h"
+#include "enforce/cgroup/alarms.h"
+#include "enforce/cgroup/members.h"
+#include "enforce/cgroup/readings.h"
+#include "enforce/cgroup/write_limits.h"
+
+// Tries each thing that the agent does to a job on a real process, in a cgroup made for the purpose.
+namespace bridle {
+namespace {
+
+constexpr int kPatienceMsec = 5000;
+
+// An error reads "cause; remedy".
+Check check_of(std::string name, const Status& status, std::string detail, bool essential = false) {
+  Check check{
+      .name = std::move(name), .ok = status.has_value(), .essential = essential, .detail = std::move(detail)};
+  if (!status) {
+    const std::string& message = status.error().message;
+    const size_t split = message.rfind("; ");
+    check.detail = message.substr(0, split);
+    check.remedy = split == std::string::npos ? std::nullopt : std::optional(message.substr(split + 2));
+  }
+  return check;
+}
+
+Status wait_until(const cgroup::Group& trial, const std::function<bool()>& reached, std::string_view what) {
+  const cgroup::Alarm alarm = TRY(cgroup::state_alarm(trial));
+  pollfd changed{.fd = alarm.fd(), .events = POLLPRI};
+  while (alarm.reset() && !reached()) {
+    if (poll(&changed, 1, kPatienceMsec) <= 0) {
+      return fail("the kernel did not {} a process within {} s", what, kPatienceMsec / 1000);
+    }
+  }
+  return {};
+}
+
+Status try_freezing(const cgroup::Group& trial) {
+  TRY(cgroup::set_frozen(trial, true));
+  TRY(wait_until(
+      trial, [&] { return cgroup::is_frozen(trial); }, "freeze"));
+  return cgroup::set_frozen(trial, false);
+}
+
+Status try_killing(const cgroup::Group& trial) {
+  if (const Status killed = cgroup::kill_all(trial); !killed) {
+    return fail("{}; Bridle needs Linux 5.15 or later", killed.error().message);
+  }
+  return wait_until(
+      trial, [&] { return !cgroup::is_populated(trial); }, "kill");
+}
+
+void try_limits(const cgroup::Group& home, const cgroup::Group& trial, std::vector<Check>& checks) {
+  const auto attempt = [&](const char* option, const Limits& limits, std::string_view caveat = "") {
+    const Status held = cgroup::check_enforceable(home, limits).and_then([&] {
+      return cgroup::write_limits(trial, limits, Limits());
+    });
+    checks.push_back(check_of(option, held, fmt::format("written and read back{}", caveat)));
+  };
+  attempt("cpus", {.cpus = Cpus{500}});
+  attempt("cores", {.cores = {cgroup::usable_cores(home).back()}});
+  attempt("mem", {.memory = mebibytes(64)});
+  attempt("swap", {.memory = mebibytes(64), .swap = mebibytes(16)});
+  attempt("pids", {.pids = 16});
+  attempt("io-rate", {.io_rate = mebibytes(64)},
+          home.layout().on_v1(cgroup::Controller::kIo) ? ", but cgroup v1 does not hold buffered writes to it"
+                                                       : "");
+  const DeviceNumber full{.number = makedev(1, 7)};
+  checks.push_back(check_of("device", deny_devices(trial.fd(), {&full, 1}), "a device filter was attached"));
+}
+
+Status try_sampler(const Node& node, const cgroup::Group& trial) {
+  const auto exit = TRY(node.sampler->finish(trial.id())).leader_exit;
+  if (node.why_not_bpf) {
+    return fail("the slower /proc sampler stands in, as {}", *node.why_not_bpf);
+  }
+  return exit && exit->wait_status == SIGKILL ? Status()
+                                              : fail("the BPF sampler missed the end of a process");
+}
+
+Status try_all(const Node& node, const cgroup::Group& home, const cgroup::Group& trial,
+               std::vector<Check>& checks) {
+  const HelperProcess process = TRY(node.helper.start());
+  Status held = start_sampling(node, trial, nullptr, process.pidfd.get()).and_then([&] {
+    return move_into_job(process.pid, trial, false);
+  });
+  if (held) {
+    checks.push_back(
+        check_of("cgroups", held, "a process was held in " + node.layout.directory(home.position()), true));
+    try_limits(home, trial, checks);
+    checks.push_back(check_of("freeze", try_freezing(trial), "a process was frozen and thawed", true));
+    checks.push_back(check_of("kill", try_killing(trial), "a process was killed through its cgroup", true));
+    checks.push_back(check_of("bpf", try_sampler(node, trial), "the sampler saw a process end"));
+  }
+  kill_and_reap(process.pidfd.get());
+  return held;
+}
+
+std::vector<Check> examine(const Node& node, const Result<std::shared_ptr<const Home>>& home) {
+  std::vector<Check> checks;
+  const Status tried = home.and_then([&](const auto& found) {
+    const auto position = found->group->position().child("trial-" + random_name());
+    const auto trial = cgroup::Group::make_job(node.layout, position, false);
+    Status status =
+        trial.and_then([&](const auto& group) { return try_all(node, *found->group, *group, checks); });
+    node.log.warn_if(dismantle(node, position, trial.value_or(nullptr)));
+    return status;
+  });
+  if (!tried) {
+    checks.push_back(check_of("cgroups", tried, "", true));
+  }
+  checks.push_back(
+      check_of("store", check_room_in_store(node), node.instance.state_directory + " has room", true));
+  return checks;
+}
+
+void diagnose(Node& node, const Call& call, const Result<std::shared_ptr<const Home>>& home) {
+  node.errands.run([&node, home] { return examine(node, home); },
+                   [&node, call](std::vector<Check> checks) {
+                     utsname names{};
+                     uname(&names);
+                     node.homes.release_unused_soon();
+                     call.reply(Diagnosis{.version = BRIDLE_VERSION,
+                                          .kernel = names.release,
+                                          .cgroups = node.layout.is_hybrid() ? "hybrid" : "v2",
+                                          .sampler = std::string(node.sampler->name()),
+                                          .checks = std::move(checks)});
+                   });
+}
+
+}  // namespace
+
+Status handle(Node& node, const Call& call, const DoctorRequest& /*request*/) {
+  TRY(may(node, call, Act::kDiagnose));
+  node.homes.find(call.caller->cgroup, [&node, call](const auto& home) { diagnose(node, call, home); });
+  return {};
+}
+
+}  // namespace bridle

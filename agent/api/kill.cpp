@@ -1,0 +1,79 @@
+#include <csignal>
+
+#include "agent/api/lookup.h"
+#include "agent/jobs/ending.h"
+#include "agent/jobs/ledger.h"
+#include "agent/jobs/lifecycle.h"
+#include "common/base/unit_text.h"
+#include "enforce/cgroup/members.h"
+
+namespace bridle {
+namespace {
+
+bool answer_kill(Node& node, const Call& call, const Job& job) {
+  if (job.settled) {
+    call.reply(JobReply{public_record(node, job)});
+    return true;
+  }
+  const auto stuck = stuck_processes(job);
+  if (stuck) {
+    call.refuse(
+        {fmt::format("job {} has not ended yet: {}; it ends when they go", job.record.id.text, *stuck)});
+  }
+  return stuck.has_value();
+}
+
+void continue_foregrounds(const Node& node, const Job& job) {
+  continue_foreground(job);
+  for (const auto& nested : node.jobs.nested_in(job)) {
+    continue_foregrounds(node, *nested);
+  }
+}
+
+}  // namespace
+
+Status handle(Node& node, const Call& call, const KillRequest& request) {
+  const JobPtr job = TRY(find_job(node, call, request.id, Act::kKill));
+  if (request.grace < Duration(0) && request.grace) {
+    return fail("--grace cannot be negative");
+  }
+  if (!job) {
+    call.reply(JobReply{TRY(stored_record(node, request.id))});
+    return {};
+  }
+  Event event = act_of(call, "end", "cancelled it with `bridle kill`");
+  carry_out(node, {.job = request.id,
+                   .action = Action::kEnd,
+                   .rule = event.rule,
+                   .message = event.message,
+                   .evidence = event.evidence,
+                   .reason = EndReason::kCancelled,
+                   .grace = request.grace});
+  observe(*job,
+          {call.connection, [&node, call](const Job& changed) { return answer_kill(node, call, changed); }});
+  return {};
+}
+
+Status handle(Node& node, const Call& call, const SignalRequest& request) {
+  const JobPtr job = TRY(find_live_job(node, call, request.id, Act::kSignal));
+  if (request.signal < 1 || request.signal > SIGRTMAX) {
+    return fail("there is no signal {}", request.signal);
+  }
+  if (!job->is_active() || !job->group) {
+    return fail("job {0} has not started, so it has no process to signal; `bridle kill {0}` cancels it",
+                request.id.text);
+  }
+  const size_t count = TRY(cgroup::signal_all(*job->group, cgroup::Reach::kNestedJobsToo, {request.signal}));
+  if (request.signal == SIGCONT) {
+    continue_foregrounds(node, *job);
+  }
+  note(node, *job,
+       act_of(call, "signal",
+              fmt::format("sent {} to its {}", format_signal(request.signal),
+                          count == 1 ? "process" : fmt::format("{} processes", count))));
+  save_eventually(node, *job);
+  call.reply(Done{});
+  return {};
+}
+
+}  // namespace bridle

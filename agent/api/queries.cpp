@@ -1,0 +1,119 @@
+#include "agent/api/lookup.h"
+#include "agent/jobs/ledger.h"
+#include "agent/jobs/measure.h"
+#include "common/store/usage_query.h"
+
+namespace bridle {
+namespace {
+
+constexpr int64_t kPageRecords = 1000;
+constexpr size_t kPageBytes = size_t{4} << 20;
+
+// Whether there is room for another record after this one.
+bool add_to_page(JobList& page, size_t& bytes, JobRecord record) {
+  bytes += encode(record).size();
+  page.records.push_back(std::move(record));
+  if (std::ssize(page.records) < kPageRecords && bytes < kPageBytes) {
+    return true;
+  }
+  page.next_after = page.records.back().id;
+  return false;
+}
+
+Result<JobList> page_of(Node& node, const ListRequest& request) {
+  JobList page;
+  size_t bytes = 0;
+  const int64_t after = request.after ? job_number(*request.after).value_or(0) : 0;
+  std::vector<JobId> ids;
+  if (request.all) {
+    ids = TRY(node.store.ids_after(after, kPageRecords));
+  } else {
+    for (const auto& job : node.jobs.all(after)) {
+      ids.push_back(job->record.id);
+    }
+  }
+  for (const auto& id : ids) {
+    const JobPtr job = node.jobs.find(id);
+    if (job && job->settled && !request.all) {
+      continue;
+    }
+    if (!add_to_page(page, bytes, job ? public_record(node, *job) : TRY(stored_record(node, id)))) {
+      break;
+    }
+  }
+  return page;
+}
+
+void reply_with_record(Node& node, const Call& call, JobRecord record, bool with_processes) {
+  std::vector<JobRecord> records;
+  records.push_back(std::move(record));
+  measure(node, std::move(records), with_processes, [&node, call](std::vector<JobRecord> measured) {
+    redact_for(node, call, measured.front());
+    call.reply(JobReply{std::move(measured.front())});
+  });
+}
+
+// Answers with the record once `ready`, which it always is for a job that is no longer live.
+Status reply_when(Node& node, const Call& call, const JobId& id, Act act,
+                  std::function<bool(const Job&)> ready) {
+  const JobPtr job = TRY(find_job(node, call, id, act));
+  const bool with_processes = act == Act::kList;
+  if (!job) {
+    reply_with_record(node, call, TRY(stored_record(node, id)), with_processes);
+    return {};
+  }
+  observe(*job,
+          {call.connection, [&node, call, ready = std::move(ready), with_processes](const Job& changed) {
+             if (changed.settled && changed.phase() == Phase::kClearing) {
+               call.refuse({fmt::format("job {} was withdrawn before it started", changed.record.id.text)});
+             } else if (changed.settled || ready(changed)) {
+               reply_with_record(node, call, public_record(node, changed), with_processes);
+             } else {
+               return false;
+             }
+             return true;
+           }});
+  return {};
+}
+
+bool is_over(const Job& job) { return job.phase() == Phase::kFinishing || job.phase() == Phase::kEnded; }
+
+}  // namespace
+
+Status handle(Node& node, const Call& call, const ListRequest& request) {
+  TRY(may(node, call, Act::kList));
+  JobList page = TRY(page_of(node, request));
+  measure(node, std::move(page.records), false,
+          [&node, call, next = page.next_after](std::vector<JobRecord> records) {
+            for (auto& record : records) {
+              redact_for(node, call, record);
+            }
+            call.reply(JobList{.records = std::move(records), .next_after = next});
+          });
+  return {};
+}
+
+Status handle(Node& node, const Call& call, const ShowRequest& request) {
+  return reply_when(node, call, request.id, Act::kList, [](const Job& job) { return !is_over(job); });
+}
+
+Status handle(Node& node, const Call& call, const WaitRequest& request) {
+  return reply_when(node, call, request.id, Act::kWait, [seen = request.seen](const Job& job) {
+    return seen && job.record.state != seen && !is_over(job);
+  });
+}
+
+Status handle(Node& node, const Call& call, const UsageRequest& request) {
+  TRY(may(node, call, Act::kList));
+  // The names of commands would show what others run.
+  const bool own_only = request.by == UsageGrouping::kCommand && !may(node, call, Act::kInspect);
+  const auto user = own_only ? std::optional(call.caller->identity.uid) : std::nullopt;
+  node.errands.run(
+      [path = node.store.path(), request, user] { return sum_usage(path, request, user); },
+      [call](Result<UsageReport> report) {
+        call.refuse_if(std::move(report).map([&](UsageReport&& rows) { call.reply(std::move(rows)); }));
+      });
+  return {};
+}
+
+}  // namespace bridle

@@ -1,0 +1,161 @@
+#include "agent/api/lookup.h"
+#include "agent/jobs/ledger.h"
+#include "agent/launch/accept.h"
+#include "common/base/pidfd.h"
+
+namespace bridle {
+namespace {
+
+constexpr size_t kLongestToken = 64;
+constexpr size_t kLongestPath = 4096;
+constexpr size_t kLongestMessage = 8192;
+
+Status check_request(const RunRequest& request) {
+  if (request.command.empty()) {
+    return fail("there is no command to run");
+  }
+  if (request.token.size() > kLongestToken) {
+    return fail("the request's token is longer than {} bytes", kLongestToken);
+  }
+  const JobPaths& paths = request.paths;
+  for (const auto& path : {std::optional(request.directory), request.default_output_directory, paths.input,
+                           paths.output, paths.error, paths.report}) {
+    if (path && (!path->starts_with('/') || path->size() >= kLongestPath)) {
+      return fail("a job's paths must be absolute, and shorter than {} bytes", kLongestPath);
+    }
+  }
+  return validate(request.options);
+}
+
+Status inspect_spawn(const Caller& caller, std::vector<std::string> environment, Job& job) {
+  if (const auto confinement = TRY(confinement_of(caller.pid))) {
+    return fail(
+        "a detached job would escape what confines its caller ({}); run it in the foreground, with `nohup` "
+        "and `&` if need be",
+        *confinement);
+  }
+  Launch launch{.environment = std::move(environment)};
+  launch.surroundings = TRY(surroundings_of(caller.pid));
+  job.launch = std::make_unique<Launch>(std::move(launch));
+  return {};
+}
+
+Status inspect_attach(const Caller& caller, Job& job) {
+  const auto pid = pid_of(job.leader.get());
+  const auto child = pid.and_then(facts_of);
+  if (!child) {
+    return fail_with_code(ESRCH, "the request came without a live process");
+  }
+  const uid_t uid = caller.credentials.uid;
+  if (child->parent != caller.pid || (uid != 0 && TRY(owner_of(*pid)).effective.uid != uid)) {
+    return fail("process {} is not the caller's own child; use `bridle adopt` for it", *pid);
+  }
+  job.life.attempt.leader = child->ref;
+  job.life.origin.foreground = TRY(facts_of(caller.pid)).ref;
+  job.life.origin.confined = TRY(confinement_of(caller.pid)).has_value();
+  return {};
+}
+
+// On a worker, while nothing else has the job.
+Status inspect(const Node& node, const Caller& caller, std::vector<std::string> environment, Job& job) {
+  Origin& origin = job.life.origin;
+  const bool spawn = origin.way == WayIn::kSpawn;
+  TRY(spawn ? inspect_spawn(caller, std::move(environment), job) : inspect_attach(caller, job));
+  origin.cgroups = TRY(node.layout.position_of(spawn ? caller.pid : job.life.attempt.leader->pid));
+  if (!origin.confined) {
+    job.namespaces = TRY(namespaces_of(caller.pid));
+    for (const auto& space : *job.namespaces) {
+      origin.namespaces.push_back(space.ref);
+    }
+  }
+  // Or else all that may have been read of a stranger with the same pid.
+  if (has_exited(caller.pidfd.get()) || (!spawn && has_exited(job.leader.get()))) {
+    return fail_with_code(ESRCH, "the process ended before its job began");
+  }
+  return {};
+}
+
+// A repeated request must not be told to release a process other than the one that its job holds.
+Status check_same_process(const Node& node, const JobId& id, const std::optional<ProcessRef>& child) {
+  const JobPtr job = node.jobs.find(id);
+  if (child && (!job || job->life.attempt.leader != child)) {
+    return fail("job {0} ended before its command started; `bridle why {0}` says how", id.text);
+  }
+  return {};
+}
+
+Status apply_for_job(Node& node, const Call& call, Application application) {
+  const auto child = application.job->life.attempt.leader;
+  const auto answer = [&node, call, child](const JobId& id) {
+    return check_same_process(node, id, child).and_then([&] { return answer_when_started(node, call, id); });
+  };
+  // Before its place is looked for: the child of a repeated request is inside its own job by now.
+  if (const auto earlier = TRY(node.store.job_with_token(application.owner.uid, application.token))) {
+    return answer(*earlier);
+  }
+  const JobPtr holder = node.jobs.holding(application.job->life.origin.cgroups.unified);
+  if (child && holder && holder->life.attempt.leader == child) {
+    call.reply(Refusal{.message = fmt::format("that process is the first of job {}", holder->record.id.text),
+                       .retry = holder->phase() == Phase::kClearing});
+    return {};
+  }
+  accept(node, std::move(application),
+         [call, answer](const Result<JobId>& id) { call.refuse_if(id.and_then(answer)); });
+  return {};
+}
+
+}  // namespace
+
+Status handle(Node& node, const Call& call, RunRequest request, Fd pidfd) {
+  TRY(may(node, call, Act::kRun));
+  TRY(check_request(request));
+  const auto job = std::make_shared<Job>();
+  job->record.command = std::move(request.command);
+  job->record.directory = request.directory;
+  job->life.origin = {.way = request.spawn ? WayIn::kSpawn : WayIn::kAttach,
+                      .owner = call.caller->credentials,
+                      .paths = request.paths};
+  job->leader = request.spawn ? Fd() : std::move(pidfd);
+  if (!request.spawn && !job->leader) {
+    return fail("the request came without a process");
+  }
+  Application application{
+      .caller = call.caller->identity,
+      .owner = call.caller->identity,
+      .token = request.token,
+      .options = std::move(request.options),
+      .default_output_directory = request.spawn ? request.default_output_directory : std::nullopt,
+      .job = job};
+  node.errands.run(
+      [&node, caller = call.caller, job, environment = std::move(request.environment)]() mutable {
+        return inspect(node, *caller, std::move(environment), *job);
+      },
+      [&node, call, application = std::move(application)](const Status& inspected) mutable {
+        if (!inspected) {
+          call.reply(Refusal{.message = inspected.error().message, .retry = inspected.error().code == ESRCH});
+        } else if (node.stopping) {
+          call.reply(Refusal{.message = "the agent is stopping", .retry = true});
+        } else {
+          call.refuse_if(apply_for_job(node, call, std::move(application)));
+        }
+      });
+  return {};
+}
+
+Status handle(Node& node, const Call& call, const ExecFailedRequest& request) {
+  const JobPtr job = TRY(find_live_job(node, call, request.id, Act::kKill));
+  const auto& foreground = job->life.origin.foreground;
+  if (!foreground || foreground->pid != call.caller->pid) {
+    return fail("only the `bridle run` of job {} can say that it did not start", request.id.text);
+  }
+  if (!job->life.attempt.end_reason) {
+    job->life.attempt.end_reason = EndReason::kLaunchFailed;
+    note(node, *job,
+         {.action = "end", .rule = "launch", .message = request.message.substr(0, kLongestMessage)});
+    save_eventually(node, *job);
+  }
+  call.reply(Done{});
+  return {};
+}
+
+}  // namespace bridle

@@ -1,0 +1,112 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "agent/api/lookup.h"
+#include "agent/jobs/change_limits.h"
+#include "agent/jobs/ledger.h"
+#include "agent/jobs/measure.h"
+#include "agent/jobs/queue.h"
+#include "enforce/cgroup/write_limits.h"
+#include "enforce/policy/admission.h"
+
+namespace bridle {
+namespace {
+
+bool caller_is_inside(const Call& call, const Job& job) {
+  return cgroup::is_within(call.caller->cgroup, job.life.position.unified);
+}
+
+Result<Limits> new_limits(const Node& node, const Call& call, const Job& job, const Limits& change) {
+  const JobPtr parent = node.jobs.parent_of(job);
+  const auto place = parent ? parent->group : job.home ? job.home->group : nullptr;
+  const auto& group = job.group ? job.group : place;
+  if (!group) {
+    return fail("the cgroups of job {} have gone", job.record.id.text);
+  }
+  const Bounds bounds{.inherited = tightest(job.life.inherited, limits_around(node, parent)),
+                      .site = ceiling_for(node.settings.ceilings, call.caller->identity),
+                      .imposed = job.life.imposed,
+                      .may_exceed = may(node, call, Act::kExceedCeiling).has_value(),
+                      .caller_is_inside = caller_is_inside(call, job)};
+  Limits limits =
+      TRY(amend(job.record.limits, change, bounds, cgroup::accounts_for_swap(*group), time_now()));
+  // Cores are chosen among those above the job, and not among the ones that it has now.
+  Limits to_check = limits;
+  to_check.cores = place ? change.cores : CoreList();
+  TRY(cgroup::check_enforceable(place ? *place : *group, to_check));
+  TRY(check_growth(node, job, limits));
+  return limits;
+}
+
+// What an operator sets on another's job binds its owner from then on.
+void impose(Job& job, const Limits& change) {
+  Limits imposed = tightest(change, job.life.imposed);
+  const auto replace = [&](auto member) {
+    if (change.*member) {
+      imposed.*member = change.*member;
+    }
+  };
+  std::apply(
+      [&](auto... members) { (replace(members), ...); },
+      std::tuple(&Limits::cpus, &Limits::slots, &Limits::memory, &Limits::swap, &Limits::pids,
+                 &Limits::io_rate, &Limits::cpu_time, &Limits::wall_time, &Limits::stop_at, &Limits::grace));
+  imposed.cores = change.cores.empty() ? job.life.imposed.cores : change.cores;
+  job.life.imposed = imposed;
+}
+
+Event change_event(const Call& call, const Limits& before, const JobOptions& change) {
+  std::vector<std::string> parts;
+  const auto old_values = describe(before);
+  for (const auto& [option, value] : describe(change.limits)) {
+    const auto old = std::find_if(old_values.begin(), old_values.end(),
+                                  [name = option](auto& entry) { return entry.first == name; });
+    parts.push_back(
+        fmt::format("--{} {} (was {})", option, value, old == old_values.end() ? "not set" : old->second));
+  }
+  if (change.name) {
+    parts.emplace_back("a new --name");
+  }
+  return act_of(call, "set", fmt::format("set {}", fmt::join(parts, ", ")));
+}
+
+}  // namespace
+
+Status handle(Node& node, const Call& call, const SetRequest& request) {
+  const JobPtr job = TRY(find_live_job(node, call, request.id, Act::kChange));
+  TRY(validate(request.options));
+  if (!request.options.environment.empty()) {
+    return fail("--env cannot be changed once a job has started; start a new job with it");
+  }
+  if (request.options.limits == Limits() && !request.options.name) {
+    return fail("there is nothing to change; give an option, such as --mem 4G");
+  }
+  if (job->life.limits_in_flux || job->phase() == Phase::kStarting || job->phase() == Phase::kClearing) {
+    call.reply(Refusal{.message = fmt::format("job {} is being started or changed", request.id.text),
+                       .retry = true});
+    return {};
+  }
+  if (job->phase() != Phase::kRunning && job->phase() != Phase::kQueued) {
+    return fail("job {} is ending, so its limits no longer matter", request.id.text);
+  }
+  const Limits limits = TRY(new_limits(node, call, *job, request.options.limits));
+  change_limits(
+      node, job, limits,
+      [&node, call, job, change = request.options, before = job->record.limits](const Status& changed) {
+        if (!changed) {
+          call.refuse(changed.error());
+          return;
+        }
+        job->record.name = change.name ? change.name : job->record.name;
+        if (call.caller->identity.uid != job->record.uid) {
+          impose(*job, change.limits);
+        }
+        note(node, *job, change_event(call, before, change));
+        save_eventually(node, *job);
+        measure(node, {public_record(node, *job)}, false,
+                [call](std::vector<JobRecord> records) { call.reply(JobReply{std::move(records.front())}); });
+      });
+  return {};
+}
+
+}  // namespace bridle

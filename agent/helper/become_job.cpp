@@ -1,0 +1,111 @@
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+
+#include "agent/helper/steps.h"
+#include "common/base/affinity.h"
+#include "common/base/files.h"
+#include "enforce/cgroup/members.h"
+
+namespace bridle {
+namespace {
+
+Status join_cgroups(const LaunchPlan& plan) {
+  for (const auto& directory : plan.v1_cgroups) {
+    // A thread that moves itself does not wait for the kernel, as a move by pid does.
+    TRY(write_control(directory + "/tasks", "0"));
+  }
+  const Fd directory = TRY(open_file(plan.cgroup, O_RDONLY | O_DIRECTORY));
+  if (!TRY(cgroup::claim_launch(directory.get()))) {
+    return fail("the agent has given up this start");
+  }
+  return {};
+}
+
+Status take_rlimit(const Rlimit& wanted) {
+  const auto resource = static_cast<__rlimit_resource>(wanted.resource);
+  const auto amount = [](int64_t value) {
+    return value == kUnlimitedCount ? RLIM_INFINITY : static_cast<rlim_t>(value);
+  };
+  rlimit limit{.rlim_cur = amount(wanted.soft), .rlim_max = amount(wanted.hard)};
+  if (setrlimit(resource, &limit) == 0) {
+    return {};
+  }
+  // Without CAP_SYS_RESOURCE, the agent's own hard limit is the most that a job can have.
+  rlimit own{};
+  getrlimit(resource, &own);
+  limit = {.rlim_cur = std::min(limit.rlim_cur, own.rlim_max),
+           .rlim_max = std::min(limit.rlim_max, own.rlim_max)};
+  return setrlimit(resource, &limit) == 0
+             ? Status()
+             : fail_errno("cannot set the limit {}", rlimit_name(wanted.resource));
+}
+
+Status bound_capabilities(uint64_t bound) {
+  for (int capability = 0, held = 0; (held = prctl(PR_CAPBSET_READ, capability)) >= 0; ++capability) {
+    if (held == 1 && (bound >> capability & 1) == 0 && prctl(PR_CAPBSET_DROP, capability) != 0) {
+      return fail_errno("cannot give up capability {}", capability);
+    }
+  }
+  return {};
+}
+
+Status take_surroundings(const Surroundings& caller) {
+  setsid();
+  umask(caller.umask);
+  const sched_param no_priority{};
+  if (sched_setscheduler(0, caller.scheduling_policy, &no_priority) != 0 ||
+      setpriority(PRIO_PROCESS, 0, caller.nice) != 0) {
+    return fail_errno("cannot take the caller's priority");
+  }
+  // This fails only for lowering it without CAP_SYS_RESOURCE, which leaves the job no better off.
+  std::ignore = write_control("/proc/self/oom_score_adj", std::to_string(caller.oom_score_adj));
+  narrow_affinity(0, caller.affinity);
+  for (const auto& limit : caller.rlimits) {
+    TRY(take_rlimit(limit));
+  }
+  return bound_capabilities(caller.capability_bound);
+}
+
+Status prepare(const LaunchPlan& plan) {
+  TRY(join_cgroups(plan));
+  TRY(take_surroundings(plan.surroundings));
+  TRY(act_as(plan.owner));
+  if (chdir(plan.directory.c_str()) != 0) {
+    return fail("{}; choose another directory with --chdir",
+                fail_errno("cannot work in {}", plan.directory).value().message);
+  }
+  return {};
+}
+
+Status take_files(JobFiles& files, const LaunchPlan& plan) {
+  TRY(files.redirect());
+  TRY(apply_rlimits(plan.rlimits));
+  return files.keep();
+}
+
+Refusal cannot_run(const Error& error) {
+  return {.message = error.message, .exit_status = error.code == ENOENT ? kExitNotFound : kExitCannotRun};
+}
+
+}  // namespace
+
+Refusal become_job(const LaunchPlan& plan) {
+  if (const auto prepared = prepare(plan); !prepared) {
+    return {.message = prepared.error().message};
+  }
+  const auto program = find_program(plan.command.front(), plan.directory, plan.environment);
+  if (!program) {
+    return cannot_run(program.error());
+  }
+  auto files = JobFiles::open(plan.paths);
+  if (const auto taken = files ? take_files(*files, plan) : Failure(files.error()); !taken) {
+    return {.message = taken.error().message};
+  }
+  return cannot_run(exec_program(*program, plan.command, plan.environment));
+}
+
+}  // namespace bridle

@@ -1,0 +1,59 @@
+// bridle-helper: does for bridled what must happen in another process, or as a user.
+//
+// It starts as root, with no environment and with /dev/null as its standard streams, and waits for its plan.
+// If the agent dies first, it exits. It becomes the user for good before it opens any path that the user
+// named.
+
+#include <sys/prctl.h>
+
+#include "agent/helper/steps.h"
+#include "common/base/files.h"
+#include "common/proto/framing.h"
+
+namespace bridle {
+namespace {
+
+Result<Plan> receive_plan() {
+  const Frame frame = TRY(receive_frame(kHelperSocket, 0));
+  return decode_plan(TRY(read_all(frame.descriptor.get())));
+}
+
+Refusal refusal_for(const Error& error) { return {.message = error.message}; }
+
+std::optional<Refusal> perform(const LaunchPlan& plan) { return become_job(plan); }
+
+std::optional<Refusal> perform(const DeliveryPlan& plan) {
+  const auto delivered = deliver(plan);
+  return delivered ? std::nullopt : std::optional(refusal_for(delivered.error()));
+}
+
+[[noreturn]] std::optional<Refusal> perform(const KeepPlan& /*plan*/) {
+  prctl(PR_SET_NAME, "bridle-keeper");
+  close(kHelperSocket);
+  while (true) {
+    pause();
+  }
+}
+
+int run() {
+  if (fcntl(kHelperSocket, F_SETFD, FD_CLOEXEC) != 0) {
+    fmt::print(stderr, "bridle-helper is started by bridled, and is of no use by itself\n");
+    return kExitRefused;
+  }
+  prctl(PR_SET_NAME, "bridle-helper");
+  const auto plan = receive_plan();
+  const auto refusal = plan ? std::visit([](const auto& chosen) { return perform(chosen); }, *plan)
+                            : refusal_for(plan.error());
+  if (!refusal) {
+    return 0;
+  }
+  // If the agent has gone, the exit status tells its successor.
+  std::ignore = send_frame(kHelperSocket, encode(Reply(*refusal)));
+  return refusal->exit_status;
+}
+
+}  // namespace
+}  // namespace bridle
+
+// No exit handlers: as the user, a sanitizer's could not inspect this process.
+int main() { _exit(bridle::run()); }

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "agent/node.h"
+
+namespace bridle {
+
+// Gives a job new limits, and narrows those of the jobs nested in it where the kernel demands that. If any of
+// it fails, the old limits are put back. The job's limits must not be in flux.
+void change_limits(Node& node, const JobPtr& job, const Limits& limits, std::function<void(Status)> done);
+
+// Writes the limits of the job's record to the kernel again, after a change that was cut short.
+void restore_limits(Node& node, const JobPtr& job);
+
+// The tightest limits of the jobs that this one is, or is nested in.
+Limits limits_around(const Node& node, JobPtr job);
+
+}  // namespace bridle

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "agent/node.h"
+
+namespace bridle {
+
+// Writes why a job was ended to its error file, and its record to its --report, as its owner; unless its
+// foreground command is still there to do so. `done` is called in any case, and within a few seconds.
+void deliver_ending(Node& node, const JobPtr& job, std::function<void()> done);
+
+// The job's record with all its events, stored or not.
+JobRecord whole_record(Node& node, const Job& job);
+
+}  // namespace bridle

@@ -1,0 +1,120 @@
+#include "agent/jobs/devices.h"
+
+#include <fmt/format.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "bpf/device_filter.h"
+
+namespace bridle {
+namespace {
+
+using Paths = std::vector<std::string>;
+
+bool has(const Paths& paths, const std::string& path) {
+  return std::find(paths.begin(), paths.end(), path) != paths.end();
+}
+
+Paths all_managed(const DeviceSettings& site) {
+  Paths paths = site.gpus;
+  paths.insert(paths.end(), site.managed.begin(), site.managed.end());
+  return paths;
+}
+
+Paths gpus_among(const DeviceSettings& site, Paths paths) {
+  std::erase_if(paths, [&](const auto& path) { return !has(site.gpus, path); });
+  return paths;
+}
+
+std::optional<DeviceNumber> number_of(const std::string& path) {
+  struct stat status {};
+  if (stat(path.c_str(), &status) != 0 || (!S_ISCHR(status.st_mode) && !S_ISBLK(status.st_mode))) {
+    return std::nullopt;
+  }
+  return DeviceNumber{.block = S_ISBLK(status.st_mode), .number = status.st_rdev};
+}
+
+// Those that the job's siblings have not taken.
+Paths free_gpus(const Node& node, const Job& job) {
+  const JobPtr parent = node.jobs.parent_of(job);
+  if (parent) {
+    return gpus_among(node.settings.devices, parent->record.limits.devices);
+  }
+  Paths free = node.settings.devices.gpus;
+  for (const auto& other : node.jobs.all()) {
+    if (other.get() != &job && other->phase() != Phase::kQueued && other->phase() != Phase::kEnded) {
+      std::erase_if(free, [&](const auto& gpu) { return has(other->record.limits.devices, gpu); });
+    }
+  }
+  return free;
+}
+
+}  // namespace
+
+Status check_devices(const Settings& settings, const Identity& caller, const Job* parent, Limits& limits) {
+  if (limits.devices.empty() && limits.gpus.value_or(0) == 0) {
+    limits.devices = parent != nullptr && !limits.gpus ? parent->record.limits.devices : Paths();
+    return {};
+  }
+  const Paths offered = parent != nullptr ? parent->record.limits.devices : all_managed(settings.devices);
+  const std::string_view source =
+      parent != nullptr ? "the job that it would run inside has" : "this node manages";
+  for (const auto& path : limits.devices) {
+    if (!has(offered, path)) {
+      return fail(
+          "--device {} is not among the devices that {} ({}); devices that are not managed need no option",
+          path, source, offered.empty() ? "none" : fmt::format("{}", fmt::join(offered, ", ")));
+    }
+    if (!number_of(path)) {
+      return fail("--device {} is no device on this node now; have the administrator check its driver", path);
+    }
+  }
+  const int64_t gpus = std::ssize(gpus_among(settings.devices, offered));
+  if (limits.gpus > gpus) {
+    return fail("--gpus {} is more than the {} that {}; ask for fewer, or have them listed under [devices]",
+                *limits.gpus, gpus, source);
+  }
+  return parent != nullptr ? Status() : authorise(settings.access, caller, Act::kUseDevices);
+}
+
+bool claim_gpus(const Node& node, Job& job) {
+  Limits& limits = job.record.limits;
+  Paths named = gpus_among(node.settings.devices, limits.devices);
+  if (named.empty() && limits.gpus.value_or(0) == 0) {
+    return true;
+  }
+  Paths free = free_gpus(node, job);
+  const size_t named_and_free = std::erase_if(free, [&](const auto& gpu) { return has(named, gpu); });
+  const int64_t more = std::max<int64_t>(limits.gpus.value_or(0) - std::ssize(named), 0);
+  if (named_and_free < named.size() || std::ssize(free) < more) {
+    return false;
+  }
+  limits.devices.insert(limits.devices.end(), free.begin(), free.begin() + more);
+  return true;
+}
+
+Paths denied_devices(const DeviceSettings& site, const Limits& limits) {
+  Paths denied = all_managed(site);
+  std::erase_if(denied, [&](const auto& path) { return has(limits.devices, path); });
+  return denied;
+}
+
+Status install_device_filter(const cgroup::Group& group, const Paths& denied) {
+  std::vector<DeviceNumber> numbers;
+  for (const auto& path : denied) {
+    if (const auto number = number_of(path)) {
+      numbers.push_back(*number);
+    }
+  }
+  return numbers.empty() ? Status() : deny_devices(group.fd(), numbers);
+}
+
+std::optional<std::string> cuda_visible_devices(const DeviceSettings& site, const Limits& limits) {
+  std::vector<int> indices(gpus_among(site, limits.devices).size());
+  std::iota(indices.begin(), indices.end(), 0);
+  return site.gpus.empty() ? std::nullopt : std::optional(fmt::format("{}", fmt::join(indices, ",")));
+}
+
+}  // namespace bridle

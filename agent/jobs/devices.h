@@ -1,0 +1,22 @@
+#pragma once
+
+#include "agent/node.h"
+
+// The site's managed devices. A GPU belongs to one job at a time; any other may be given to many.
+namespace bridle {
+
+// Whether a job could ever have the devices that it asks for. A nested job chooses among its parent's, and
+// has them all if it asks for none.
+Status check_devices(const Settings& settings, const Identity& caller, const Job* parent, Limits& limits);
+
+// Lists in `devices` the GPUs that `gpus` asks for. False, with nothing changed, if too few are free.
+bool claim_gpus(const Node& node, Job& job);
+
+// What the job must not open.
+std::vector<std::string> denied_devices(const DeviceSettings& site, const Limits& limits);
+Status install_device_filter(const cgroup::Group& group, const std::vector<std::string>& denied);
+
+// CUDA numbers the GPUs that a process can open from 0, whichever they are.
+std::optional<std::string> cuda_visible_devices(const DeviceSettings& site, const Limits& limits);
+
+}  // namespace bridle

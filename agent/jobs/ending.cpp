@@ -1,0 +1,216 @@
+#include "agent/jobs/ending.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "agent/jobs/ledger.h"
+#include "agent/jobs/lifecycle.h"
+#include "agent/jobs/running.h"
+#include "agent/jobs/shortages.h"
+#include "common/base/files.h"
+#include "common/base/pidfd.h"
+#include "common/base/unit_text.h"
+#include "enforce/cgroup/members.h"
+
+namespace bridle {
+namespace {
+
+using cgroup::Reach;
+
+constexpr Duration kFirstLook = std::chrono::microseconds(200);
+constexpr Duration kLongestLook = std::chrono::seconds(2);
+constexpr Duration kStuckAfter = std::chrono::seconds(5);
+constexpr size_t kMostNamed = 5;
+
+// Reading a process's name takes none of its locks.
+std::string name_processes(const std::vector<pid_t>& pids) {
+  std::vector<std::string> names;
+  for (size_t index = 0; index < std::min(pids.size(), kMostNamed); ++index) {
+    const std::string name = read_file(fmt::format("/proc/{}/comm", pids[index])).value_or("?");
+    names.push_back(fmt::format("{} (pid {})", trim(name), pids[index]));
+  }
+  const std::string more =
+      pids.size() > kMostNamed ? fmt::format(" and {} more", pids.size() - kMostNamed) : "";
+  return fmt::format("{}{}", fmt::join(names, ", "), more);
+}
+
+std::vector<pid_t> members(const Job& job) {
+  return job.group ? cgroup::processes(*job.group, Reach::kNestedJobsToo) : std::vector<pid_t>();
+}
+
+bool is_empty(const Job& job) {
+  return job.nested.empty() && job.life.attempt.leader_gone &&
+         !(job.group && cgroup::is_populated(*job.group));
+}
+
+void count_leftovers(Node& node, Job& job) {
+  auto leftovers = members(job);
+  std::erase(leftovers, job.record.pid.value_or(0));
+  job.record.usage.leftover_processes = std::ssize(leftovers);
+  if (!leftovers.empty() && !job.life.attempt.end_reason) {
+    note(node, job,
+         {.action = "clean-up",
+          .rule = "leftovers",
+          .message =
+              fmt::format("its first process left {} behind, which will be ended: {}",
+                          leftovers.size() == 1 ? "1 process" : fmt::format("{} processes", leftovers.size()),
+                          name_processes(leftovers)),
+          .advice = "to let them finish, have the command wait for them",
+          .evidence = {fact("leftover_processes", std::ssize(leftovers))}});
+  }
+}
+
+void end_nested_jobs(Node& node, const Job& job) {
+  const Duration grace = std::max(job.life.attempt.kill_at.value_or(Instant()) - instant_now(), Duration(0));
+  for (const auto& nested : node.jobs.nested_in(job)) {
+    carry_out(node, {.job = nested->record.id,
+                     .action = Action::kEnd,
+                     .rule = "parent",
+                     .message = fmt::format("job {}, which it ran inside, ended", job.record.id.text),
+                     .evidence = {fact("parent", job.record.id.text)},
+                     .reason = EndReason::kCancelled,
+                     .grace = grace});
+  }
+}
+
+void kill_everything(Node& node, const Job& job) {
+  if (job.group && cgroup::is_populated(*job.group)) {
+    node.log.warn_if(cgroup::kill_all(*job.group));
+  }
+  // Without BPF, nothing brings back a leader that was moved out of the job.
+  if (job.leader) {
+    std::ignore = signal_process(job.leader.get(), SIGKILL);
+  }
+}
+
+void note_if_stuck(Node& node, const JobPtr& job) {
+  const auto stuck = job->life.attempt.noted_stuck ? std::nullopt : stuck_processes(*job);
+  if (stuck) {
+    job->life.attempt.noted_stuck = true;
+    carry_out(node,
+              {.job = job->record.id,
+               .rule = "stuck",
+               .message = *stuck,
+               .advice = "look for a file system or device that does not answer; the job ends when it does"});
+    notify_observers(*job);
+  }
+}
+
+// The kernel's alarm can come 10 ms late, which is long for a brief job, so the first looks are ours.
+void keep_looking(Node& node, const JobPtr& job, Duration delay) {
+  job->watches.retry = node.loop.after(delay, while_alive(job, [&node, delay](const JobPtr& due) {
+                                         keep_looking(node, due, std::min(delay * 2, kLongestLook));
+                                         if (due->phase() == Phase::kKilling && delay == kLongestLook) {
+                                           kill_everything(node, *due);
+                                           note_if_stuck(node, due);
+                                         }
+                                         look_at_ending(node, due);
+                                       }));
+}
+
+void await_emptiness(Node& node, const JobPtr& job) {
+  end_nested_jobs(node, *job);
+  if (!job->is_active()) {
+    return;
+  }
+  job->watches.stop_time = {};
+  watch_processes(node, job);
+  if (job->group && !job->watches.emptied) {
+    job->watches.emptied =
+        watch_alarm(node, cgroup::state_alarm(*job->group),
+                    while_alive(job, [&node](const JobPtr& due) { look_at_ending(node, due); }));
+  }
+  keep_looking(node, job, kFirstLook);
+  if (job->leader) {
+    look_at_ending(node, job);
+  } else {
+    on_leader_exit(node, job);
+  }
+}
+
+}  // namespace
+
+void stop_job(Node& node, const JobPtr& job) {
+  transition(node, job, job->life.attempt.kill_at <= instant_now() ? Trigger::kKill : Trigger::kStop);
+}
+
+void on_leader_exit(Node& node, const JobPtr& job) {
+  job->watches.leader = {};
+  Attempt& attempt = job->life.attempt;
+  if (!attempt.leader_gone) {
+    attempt.leader_gone = instant_now();
+    count_leftovers(node, *job);
+  }
+  judge_shortages(node, job);
+  if (job->phase() == Phase::kRunning && !is_empty(*job)) {
+    attempt.kill_at = instant_now() + job->record.limits.grace.value_or(Duration(0));
+    stop_job(node, job);
+  } else {
+    look_at_ending(node, job);
+  }
+}
+
+void look_at_ending(Node& node, const JobPtr& job) {
+  if (!job->is_active()) {
+    return;
+  }
+  if (is_empty(*job)) {
+    judge_shortages(node, job);
+    transition(node, job, Trigger::kEmptied);
+  } else if (job->phase() == Phase::kEnding) {
+    const Instant kill_at = job->life.attempt.kill_at.value_or(Instant());
+    if (kill_at > instant_now()) {
+      job->watches.deadline =
+          node.loop.at(kill_at, while_alive(job, [&node](const JobPtr& due) { look_at_ending(node, due); }));
+      return;
+    }
+    note(node, *job,
+         {.action = "kill",
+          .rule = "grace",
+          .message =
+              fmt::format("its grace period ran out, so SIGKILL went to {}", name_processes(members(*job))),
+          .advice = "to give it longer to stop, raise --grace"});
+    transition(node, job, Trigger::kKill);
+  }
+}
+
+void enter_ending(Node& node, const JobPtr& job) {
+  if (job->group && !job->life.attempt.terminated) {
+    // SIGCONT, since a stopped process handles no signal.
+    if (const auto sent = cgroup::signal_all(*job->group, Reach::kOwnProcesses, {SIGTERM, SIGCONT}); !sent) {
+      node.log.warn(sent.error().message);
+    }
+    job->life.attempt.terminated = true;
+    save_eventually(node, *job);
+  }
+  await_emptiness(node, job);
+}
+
+void enter_killing(Node& node, const JobPtr& job) {
+  job->watches.deadline = {};
+  kill_everything(node, *job);
+  await_emptiness(node, job);
+}
+
+std::optional<std::string> stuck_processes(const Job& job) {
+  const Duration waited = instant_now() - job.life.attempt.kill_at.value_or(Instant());
+  const auto pids =
+      job.phase() == Phase::kKilling && waited >= kStuckAfter ? members(job) : std::vector<pid_t>();
+  if (pids.empty()) {
+    return std::nullopt;
+  }
+  return fmt::format("stuck in the kernel {} after SIGKILL: {}",
+                     format_duration(std::chrono::floor<std::chrono::seconds>(waited)), name_processes(pids));
+}
+
+void continue_foreground(const Job& job) {
+  const auto& foreground = job.life.origin.foreground;
+  const auto facts = foreground ? facts_of(foreground->pid) : fail("no foreground command");
+  if (facts && facts->state == 'T') {
+    std::ignore = signal_process(reopen(*foreground).get(), SIGCONT);
+  }
+}
+
+}  // namespace bridle

@@ -1,0 +1,181 @@
+#include "agent/jobs/finishing.h"
+
+#include <sys/wait.h>
+
+#include "agent/jobs/delivery.h"
+#include "agent/jobs/ending.h"
+#include "agent/jobs/ledger.h"
+#include "agent/jobs/lifecycle.h"
+#include "agent/jobs/measure.h"
+#include "agent/jobs/queue.h"
+#include "agent/jobs/running.h"
+#include "agent/jobs/strays.h"
+#include "common/base/unit_text.h"
+
+namespace bridle {
+namespace {
+
+constexpr auto kRetryInterval = std::chrono::seconds(1);
+
+struct LastLook {
+  std::vector<pid_t> strays;  // if there were any, the job is not over
+  Usage usage;
+  std::optional<LeaderExit> leader_exit;
+};
+
+LastLook take_last_look(const Node& node, const std::shared_ptr<const cgroup::Group>& group, Usage usage,
+                        bool sampled) {
+  LastLook look{.usage = std::move(usage)};
+  if (!group) {
+    return look;
+  }
+  if (node.sampler->had_strays(group->id())) {
+    look.strays = return_strays(node, node.sampler->find_strays().value_or(std::vector<Stray>()), *group);
+  }
+  if (look.strays.empty()) {
+    const auto measurement = node.sampler->finish(group->id());
+    combine_usage(*group, measurement && sampled ? std::optional(measurement->usage) : std::nullopt,
+                  look.usage);
+    look.leader_exit = measurement ? measurement->leader_exit : std::nullopt;
+  }
+  return look;
+}
+
+void take_exit_status(Job& job, const LeaderExit& exit) {
+  if (WIFSIGNALED(exit.wait_status)) {
+    job.record.signal = WTERMSIG(exit.wait_status);
+  } else {
+    job.record.exit_code = WEXITSTATUS(exit.wait_status);
+  }
+  // The kernel's time is right even if the agent was away.
+  if (exit.time) {
+    job.life.attempt.leader_gone = exit.time;
+  }
+}
+
+std::string how_it_finished(const JobRecord& record) {
+  std::string text = "its first process's exit status is unknown";
+  if (!record.started_at) {
+    text = "it never started";
+  } else if (record.signal) {
+    text = fmt::format("its first process was ended by {}", format_signal(*record.signal));
+  } else if (record.exit_code) {
+    text = fmt::format("its first process exited with status {}", *record.exit_code);
+  }
+  if (const auto& victim = record.usage.sampled.oom_victim) {
+    text += fmt::format("; the kernel had killed {} (pid {}) for memory", victim->name, victim->pid);
+  }
+  return text;
+}
+
+void settle(Job& job) {
+  job.settled = true;
+  continue_foreground(job);
+  notify_observers(job);
+}
+
+void clear_away(Node& node, const JobPtr& job) {
+  node.workers.run(
+      [&node, position = job->life.position, group = job->group] { return dismantle(node, position, group); },
+      [&node, job](const Status& removed) {
+        const Status retired = removed.and_then([&] { return node.store.retire(job->record.id); });
+        if (retired) {
+          release(node, job);
+          return;
+        }
+        if (!job->settled) {
+          node.log.warn(retired.error().message);
+        }
+        settle(*job);
+        retry_phase(node, job);
+      });
+}
+
+}  // namespace
+
+void enter_finishing(Node& node, const JobPtr& job) {
+  job->watches = {};
+  node.workers.run(
+      [&node, group = job->group, usage = job->record.usage, sampled = !job->life.sampling_has_gap] {
+        return take_last_look(node, group, usage, sampled);
+      },
+      [&node, job](const LastLook& look) {
+        if (!look.strays.empty()) {
+          note_strays(node, *job, look.strays);
+          job->life.attempt.kill_at = instant_now();
+          transition(node, job, Trigger::kKill);
+          return;
+        }
+        job->record.usage = look.usage;
+        if (look.leader_exit) {
+          take_exit_status(*job, *look.leader_exit);
+        }
+        job->record.usage.wall = wall_time(*job, instant_now());
+        job->record.usage.suspended = Duration(0);
+        conclude(node, job);
+      });
+}
+
+void finalise_record(Node& node, Job& job) {
+  JobRecord& record = job.record;
+  const Attempt& attempt = job.life.attempt;
+  record.reason = attempt.end_reason.value_or(record.signal ? EndReason::kSignaled : EndReason::kExited);
+  const Duration since_end = attempt.leader_gone ? instant_now() - *attempt.leader_gone : Duration(0);
+  record.ended_at = std::max(time_now() - since_end, record.started_at.value_or(record.submitted_at));
+  ++node.tallies.ended[*record.reason];
+  note(node, job,
+       {.action = "finish",
+        .rule = std::string(word_for(*record.reason)),
+        .message = how_it_finished(record)});
+}
+
+void conclude(Node& node, const JobPtr& job) {
+  finalise_record(node, *job);
+  transition(node, job, Trigger::kConcluded);
+}
+
+// Until the record is stored, the zombie, the cgroups and the sampler stay as they are: a successor could
+// work it out from them again.
+void enter_ended(Node& node, const JobPtr& job) {
+  job->watches = {};
+  review_room_soon(node);
+  deliver_ending(node, job, [&node, job] {
+    if (job->unsaved && !save(node, *job)) {
+      settle(*job);
+      retry_phase(node, job);
+      return;
+    }
+    if (job->leader) {
+      reap(job->leader.get());
+    }
+    clear_away(node, job);
+  });
+}
+
+Status dismantle(const Node& node, const cgroup::Position& position,
+                 const std::shared_ptr<const cgroup::Group>& group) {
+  TRY(cgroup::remove(node.layout, position));
+  if (group) {
+    node.sampler->forget(group->id());
+  }
+  return {};
+}
+
+void release(Node& node, const JobPtr& job) {
+  job->watches = {};
+  node.jobs.remove(*job);
+  job->home = nullptr;
+  node.homes.release_unused_soon();
+  review_room_soon(node);
+  settle(*job);
+  if (const JobPtr parent = node.jobs.parent_of(*job); parent && parent->phase() != Phase::kRunning) {
+    look_at_ending(node, parent);
+  }
+}
+
+void retry_phase(Node& node, const JobPtr& job) {
+  job->watches.retry = node.loop.after(
+      kRetryInterval, while_alive(job, [&node](const JobPtr& due) { enter_phase(node, due); }));
+}
+
+}  // namespace bridle

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <set>
+#include <vector>
+
+#include "agent/launch/homes.h"
+#include "agent/runtime/event_loop.h"
+#include "agent/state/life.h"
+#include "enforce/cgroup/alarms.h"
+
+namespace bridle {
+
+struct WatchedAlarm {
+  cgroup::Alarm alarm;
+  Watch watch;
+};
+
+// All that can wake the agent for a job. Each phase sets up its own.
+struct JobWatches {
+  Watch leader;
+  Watch helper;
+  Watch deadline;
+  Watch stop_time;
+  Watch memory_recheck;
+  Watch retry;
+  std::unique_ptr<WatchedAlarm> out_of_memory;
+  std::unique_ptr<WatchedAlarm> refused_fork;
+  std::unique_ptr<WatchedAlarm> emptied;
+};
+
+struct Job;
+
+// Someone who waits for a job. `notify` is called after each change until it returns true.
+struct Observer {
+  std::weak_ptr<const void> owner;  // once it has gone, so has the interest
+  std::function<bool(const Job&)> notify;
+};
+
+// A job from when it is accepted until nothing is left of it but its record.
+struct Job {
+  JobRecord record;  // its events are only those not stored yet
+  Life life;
+
+  std::shared_ptr<const Home> home;
+  std::shared_ptr<const cgroup::Group> group;
+  Namespaces namespaces;
+  Fd leader;
+  std::set<JobId> nested;
+  std::unique_ptr<Launch> launch;  // for a spawn that is about to start; a queued job's is in the store
+
+  std::vector<std::string> notices;  // for the caller that started it
+  std::optional<Refusal> start_failure;
+  bool unsaved = false;
+  bool memory_judged = false;
+  bool settled = false;  // its end, or that it never began, may be told
+  std::vector<Observer> observers;
+  JobWatches watches;  // last, so that it goes before the descriptors that it watches
+
+  [[nodiscard]] Phase phase() const { return life.phase; }
+  // Whether it has processes that are, or may still be, running its command.
+  [[nodiscard]] bool is_active() const {
+    return phase() == Phase::kRunning || phase() == Phase::kEnding || phase() == Phase::kKilling;
+  }
+};
+
+using JobPtr = std::shared_ptr<Job>;
+
+// For a callback that a job's own watch holds, which must not keep the job alive.
+template <typename Action>
+std::function<void()> while_alive(const JobPtr& job, Action action) {
+  return [weak = std::weak_ptr(job), action] {
+    if (const JobPtr alive = weak.lock()) {
+      action(alive);
+    }
+  };
+}
+
+}  // namespace bridle

@@ -1,0 +1,88 @@
+#include "agent/jobs/ledger.h"
+
+#include <sys/statvfs.h>
+
+#include "common/base/unit_text.h"
+
+namespace bridle {
+namespace {
+
+constexpr auto kRetryInterval = std::chrono::seconds(1);
+constexpr size_t kMostUnsavedEvents = 1000;
+// Left for the ends of the jobs that are running.
+constexpr Bytes kStoreReserve = mebibytes(1);
+
+void retry_unsaved(Node& node) {
+  for (const auto& job : node.jobs.all()) {
+    if (job->unsaved && !save(node, *job)) {
+      node.chores.retry_store = node.loop.after(kRetryInterval, [&node] { retry_unsaved(node); });
+      return;
+    }
+  }
+  node.chores.retry_store = {};
+  node.log.info("the store can be written again");
+}
+
+}  // namespace
+
+void note(Node& node, Job& job, Event event) {
+  event.time = time_now();
+  node.log.event(job.record, event);
+  ++node.tallies.events[{event.action, event.rule}];
+  auto& events = job.record.events;
+  if (events.size() == kMostUnsavedEvents) {
+    events.erase(events.begin() + kMostUnsavedEvents / 2);
+  }
+  events.push_back(std::move(event));
+}
+
+Status save(Node& node, Job& job) {
+  // Work on a job may complete after the job has been released, and must not bring it back.
+  if (node.jobs.find(job.record.id).get() != &job) {
+    return {};
+  }
+  Status saved = node.store.save(job.record, encode(job.life));
+  job.unsaved = !saved;
+  if (saved) {
+    job.record.events = std::vector<Event>();
+  } else if (!node.chores.retry_store) {
+    node.log.warn(saved.error().message +
+                  "; running jobs stay limited, and new ones are refused until there is room");
+    node.chores.retry_store = node.loop.after(kRetryInterval, [&node] { retry_unsaved(node); });
+  }
+  return saved;
+}
+
+void save_eventually(Node& node, Job& job) { std::ignore = save(node, job); }
+
+Status check_room_in_store(const Node& node) {
+  struct statvfs disk {};
+  if (statvfs(node.instance.state_directory.c_str(), &disk) != 0 || disk.f_blocks == 0) {
+    return {};
+  }
+  const Bytes free{static_cast<int64_t>(disk.f_bfree * disk.f_frsize)};
+  if (free < kStoreReserve) {
+    return fail(
+        "the disk of {} is full (no space: {} left, and {} needed), so a new job could not be recorded; "
+        "have the administrator make room there",
+        node.instance.state_directory, format_size(free), format_size(kStoreReserve));
+  }
+  return {};
+}
+
+void observe(Job& job, Observer observer) {
+  std::erase_if(job.observers, [](const Observer& other) { return other.owner.expired(); });
+  if (!observer.notify(job)) {
+    job.observers.push_back(std::move(observer));
+  }
+}
+
+void notify_observers(Job& job) {
+  for (auto& observer : std::exchange(job.observers, {})) {
+    if (!observer.owner.expired() && !observer.notify(job)) {
+      job.observers.push_back(std::move(observer));
+    }
+  }
+}
+
+}  // namespace bridle

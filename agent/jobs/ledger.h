@@ -1,0 +1,22 @@
+#pragma once
+
+#include "agent/node.h"
+
+// Keeps the store, the log and those who wait up to date with a job.
+namespace bridle {
+
+// Adds an event, timed now. It is stored with the next `save`.
+void note(Node& node, Job& job, Event event);
+
+// If this fails the job goes on as it is, and the store is tried again until it works.
+Status save(Node& node, Job& job);
+// For a change that is made whether or not it can be stored now.
+void save_eventually(Node& node, Job& job);
+
+// Whether a new job could be recorded from start to end.
+Status check_room_in_store(const Node& node);
+
+void observe(Job& job, Observer observer);
+void notify_observers(Job& job);
+
+}  // namespace bridle

@@ -1,0 +1,119 @@
+#include "agent/jobs/recovery.h"
+
+#include "agent/jobs/change_limits.h"
+#include "agent/jobs/finishing.h"
+#include "agent/jobs/ledger.h"
+#include "agent/jobs/lifecycle.h"
+#include "agent/jobs/measure.h"
+#include "agent/jobs/shortages.h"
+#include "agent/launch/starting.h"
+#include "common/base/pidfd.h"
+#include "enforce/cgroup/members.h"
+
+namespace bridle {
+namespace {
+
+void lose_to_reboot(Node& node, Job& job) {
+  job.life.attempt = {.end_reason = EndReason::kNodeFailure};
+  note(node, job,
+       {.action = "end",
+        .rule = "reboot",
+        .message = "the host was restarted under it, so what it used and when it stopped are unknown",
+        .advice = "run it again"});
+  finalise_record(node, job);
+  job.life.phase = Phase::kEnded;
+  job.record.state = JobState::kEnded;
+  job.unsaved = true;
+}
+
+void resume_sampling(Node& node, Job& job) {
+  const JobPtr parent = node.jobs.parent_of(job);
+  const auto* parent_group = parent ? parent->group.get() : nullptr;
+  const Status watched = start_sampling(node, *job.group, parent_group, -1);
+  node.log.warn_if(watched);
+  // It may have been reaped since it was opened, and then its status is recorded already or lost.
+  std::ignore = job.leader ? node.sampler->mark_leader(job.group->id(), job.leader.get()) : Status();
+  if (job.record.sampler && (!watched || job.record.sampler != node.sampler->name())) {
+    job.record.sampler = node.sampler->name();
+    job.life.sampling_has_gap = true;
+    note(node, job,
+         {.action = "notice",
+          .rule = "sampler",
+          .message = "the sampler changed under it, so its sampled totals are unknown"});
+    save_eventually(node, job);
+  }
+}
+
+void take_up(Node& node, Job& job) {
+  job.home = node.homes.named(job.life.home);
+  job.group = cgroup::Group::open(node.layout, job.life.position).value_or(nullptr);
+  if (job.life.attempt.leader) {
+    job.leader = reopen(*job.life.attempt.leader);
+  }
+  if (job.life.origin.way == WayIn::kSpawn) {
+    const auto member = job.leader ? std::optional(job.life.attempt.leader->pid) : std::nullopt;
+    job.namespaces = find_namespaces(job.life.origin.namespaces, member).value_or(nullptr);
+  }
+  if (job.group && job.phase() != Phase::kEnded) {
+    resume_sampling(node, job);
+    // The last agent may have died between the freeze and the thaw around a signal.
+    node.log.warn_if(cgroup::set_frozen(*job.group, false));
+  }
+}
+
+// An attached process waits for a word that never came, so only a spawn can have begun.
+bool has_begun(const Job& job) {
+  if (job.life.origin.way != WayIn::kSpawn || !job.group || !job.life.attempt.leader) {
+    return false;
+  }
+  return !cgroup::claim_launch(job.group->fd()).value_or(true);
+}
+
+void carry_on(Node& node, const JobPtr& job) {
+  if (job->phase() == Phase::kStarting) {
+    if (has_begun(*job)) {
+      begin(node, job);
+    } else {
+      abandon_start(node, job, std::nullopt);
+    }
+  } else {
+    enter_phase(node, job);
+  }
+  // No alarm tells of what happened before it was set.
+  judge_shortages(node, job);
+  if (job->life.limits_in_flux) {
+    restore_limits(node, job);
+  }
+}
+
+}  // namespace
+
+Status recover(Node& node) {
+  TRY(node.homes.recover());
+  std::set<GroupId> groups;
+  for (auto& stored : TRY(node.store.live_jobs())) {
+    const auto job = std::make_shared<Job>();
+    job->record = std::move(stored.record);
+    job->life = TRY(decode_life(stored.life));
+    node.jobs.add(job);
+    if (job->life.origin.boot_id == node.instance.boot_id) {
+      take_up(node, *job);
+    } else if (job->phase() != Phase::kEnded) {
+      lose_to_reboot(node, *job);
+    }
+    if (job->group) {
+      groups.insert(job->group->id());
+    }
+  }
+  node.sampler->forget_all_but(groups);
+
+  // Innermost first, so that no job is told to end by its parent before it has been taken up.
+  const auto jobs = node.jobs.all();
+  std::for_each(jobs.rbegin(), jobs.rend(), [&](const JobPtr& job) { carry_on(node, job); });
+  if (!jobs.empty()) {
+    node.log.info(fmt::format("took up {} {}", jobs.size(), jobs.size() == 1 ? "job" : "jobs"));
+  }
+  return {};
+}
+
+}  // namespace bridle

@@ -1,0 +1,111 @@
+#include "agent/jobs/shortages.h"
+
+#include "agent/jobs/lifecycle.h"
+#include "agent/jobs/running.h"
+#include "common/base/unit_text.h"
+#include "enforce/cgroup/readings.h"
+
+namespace bridle {
+namespace {
+
+constexpr Duration kFirstRecheck = std::chrono::milliseconds(1);
+constexpr Duration kLastRecheck = std::chrono::seconds(10);
+
+Verdict over_its_limit(const Job& job, Bytes limit, int64_t kills) {
+  return {.job = job.record.id,
+          .action = Action::kEnd,
+          .rule = "mem",
+          .message = fmt::format("it reached its memory limit of {}", format_size(limit)),
+          .advice = "to allow more, raise --mem",
+          .evidence = {fact("limit_bytes", limit), fact("processes_killed", kills)},
+          .reason = EndReason::kMemory,
+          .grace = Duration(0)};
+}
+
+Verdict shortage_above(const Job& job, int64_t kills) {
+  return {
+      .job = job.record.id,
+      .action = Action::kEnd,
+      .rule = "oom",
+      .message =
+          "the host, or a cgroup above the job, ran out of memory, and the kernel killed one of its "
+          "processes",
+      .advice =
+          "no limit of its own was reached, so raising --mem will not help; run it where more memory is free",
+      .evidence = {fact("processes_killed", kills)},
+      .reason = EndReason::kMemoryPressure,
+      .grace = Duration(0)};
+}
+
+void judge_memory(Node& node, const JobPtr& job) {
+  const int64_t kills = job->memory_judged ? 0 : cgroup::oom_kills(*job->group);
+  if (kills == 0) {
+    return;
+  }
+  job->memory_judged = true;
+  for (JobPtr suspect = job; suspect; suspect = node.jobs.parent_of(*suspect)) {
+    const auto limit = suspect->record.limits.memory;
+    if (limit && suspect->group && cgroup::reached_memory_limit(*suspect->group)) {
+      carry_out(node, over_its_limit(*suspect, *limit, kills));
+      return;
+    }
+  }
+  carry_out(node, shortage_above(*job, kills));
+}
+
+// The alarm of v1 comes before the kill, and nothing comes after it.
+void recheck_memory(Node& node, const JobPtr& job, Duration delay) {
+  if (!job->is_active()) {
+    return;
+  }
+  judge_memory(node, job);
+  if (!job->memory_judged && delay < kLastRecheck && node.layout.on_v1(cgroup::Controller::kMemory)) {
+    job->watches.memory_recheck = node.loop.after(
+        delay, while_alive(job, [&node, delay](const JobPtr& due) { recheck_memory(node, due, delay * 2); }));
+  }
+}
+
+void judge_forks(Node& node, const JobPtr& job) {
+  const auto limit = job->record.limits.pids;
+  const int64_t refused =
+      limit && !job->life.attempt.noted_refused_fork ? cgroup::refused_forks(*job->group) : 0;
+  if (refused == 0) {
+    return;
+  }
+  job->life.attempt.noted_refused_fork = true;
+  job->watches.refused_fork = nullptr;
+  carry_out(node, {.job = job->record.id,
+                   .rule = "pids",
+                   .message = fmt::format(
+                       "it reached its --pids limit of {} tasks, so a fork or a new thread failed", *limit),
+                   .advice = "to allow more, raise --pids",
+                   .evidence = {fact("limit_tasks", *limit), fact("refused_forks", refused)}});
+}
+
+}  // namespace
+
+void watch_for_shortages(Node& node, const JobPtr& job) {
+  if (!job->group) {
+    return;
+  }
+  JobWatches& watches = job->watches;
+  if (!watches.out_of_memory && job->group->has(cgroup::Controller::kMemory)) {
+    watches.out_of_memory = watch_alarm(
+        node, cgroup::out_of_memory_alarm(*job->group),
+        while_alive(job, [&node](const JobPtr& due) { recheck_memory(node, due, kFirstRecheck); }));
+  }
+  if (!watches.refused_fork && job->record.limits.pids && !job->life.attempt.noted_refused_fork) {
+    watches.refused_fork =
+        watch_alarm(node, cgroup::refused_fork_alarm(*job->group),
+                    while_alive(job, [&node](const JobPtr& due) { judge_forks(node, due); }));
+  }
+}
+
+void judge_shortages(Node& node, const JobPtr& job) {
+  if (job->group && job->is_active()) {
+    judge_forks(node, job);
+    judge_memory(node, job);
+  }
+}
+
+}  // namespace bridle

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "agent/node.h"
+
+// Notices when the kernel has enforced a limit on memory or tasks.
+namespace bridle {
+
+void watch_for_shortages(Node& node, const JobPtr& job);
+
+// Ends whichever job is to blame, if one of this job's processes was killed for memory, and notes refused
+// forks.
+void judge_shortages(Node& node, const JobPtr& job);
+
+}  // namespace bridle

@@ -1,0 +1,201 @@
+#include "agent/launch/accept.h"
+
+#include <sys/resource.h>
+
+#include "agent/jobs/change_limits.h"
+#include "agent/jobs/devices.h"
+#include "agent/jobs/ledger.h"
+#include "agent/jobs/lifecycle.h"
+#include "agent/jobs/queue.h"
+#include "common/base/unit_text.h"
+#include "enforce/cgroup/inherited.h"
+#include "enforce/cgroup/write_limits.h"
+#include "enforce/policy/admission.h"
+
+namespace bridle {
+namespace {
+
+constexpr int kDeepestNesting = 16;
+constexpr Bytes kMostTextForEachUser = mebibytes(64);
+// Three quarters of the agent's descriptors are for jobs, and the rest for connections.
+constexpr int64_t kDescriptorsForEachJob = 5;
+
+Status check_quotas(const Node& node, const Application& application) {
+  const auto share = node.jobs.share_of(application.owner.uid);
+  if (share.jobs >= node.settings.quota.live_jobs) {
+    return fail(
+        "{} has {} live jobs, which is the most for one user (live_jobs in [quota]); wait for some to end",
+        application.owner.user, share.jobs);
+  }
+  if (share.text_bytes + text_bytes(*application.job) > kMostTextForEachUser.count) {
+    return fail("the command lines of {}'s live jobs would pass {} together; wait for some to end",
+                application.owner.user, format_size(kMostTextForEachUser));
+  }
+  if (std::ssize(node.jobs) >= descriptor_limit() * 3 / 4 / kDescriptorsForEachJob) {
+    return fail("the agent has {} live jobs, all that its limit on open files allows; wait for some to end",
+                node.jobs.size());
+  }
+  return check_room_in_store(node);
+}
+
+Status check_parent(const Node& node, const JobPtr& parent) {
+  if (parent->phase() != Phase::kRunning || !parent->group) {
+    return fail("the caller is inside job {}, which is ending, so it can start no other",
+                parent->record.id.text);
+  }
+  int depth = 1;
+  for (JobPtr above = parent; above; above = node.jobs.parent_of(*above)) {
+    ++depth;
+  }
+  return depth > kDeepestNesting ? fail("jobs nest at most {} deep", kDeepestNesting) : Status();
+}
+
+// The limits of the jobs around a nested job bind it anyway, so they only lower what it asks for. A copy
+// would go on binding it after they were raised.
+Limits bounds_on_asked(const Limits& around, const Limits& asked) {
+  const auto if_asked = [](const auto& bound, const auto& own) { return own ? bound : std::nullopt; };
+  return {.cpus = if_asked(around.cpus, asked.cpus),
+          .cores = asked.cores.empty() ? CoreList() : around.cores,
+          .memory = if_asked(around.memory, asked.memory),
+          .swap = if_asked(around.swap, asked.swap),
+          .pids = if_asked(around.pids, asked.pids),
+          .io_rate = around.io_rate};
+}
+
+// It goes into every such job's record, but only the first caller and the log are told.
+void note_shortcoming(Node& node, Job& job, std::vector<Event>& events, const std::string& rule,
+                      const std::string& message) {
+  events.push_back({.action = "notice", .rule = rule, .message = message});
+  if (!node.said_once.contains(rule)) {
+    job.notices.push_back(message);
+  }
+}
+
+Result<std::vector<Event>> set_limits(Node& node, const Application& application, const cgroup::Group& place,
+                                      const JobPtr& parent) {
+  Job& job = *application.job;
+  job.life.inherited = TRY(cgroup::limits_left_behind(job.life.origin.cgroups, place));
+  const Limits bounds =
+      tightest(job.life.inherited, bounds_on_asked(limits_around(node, parent), application.options.limits));
+  Admitted admitted = TRY(admit(application.options, node.settings, application.owner, bounds, time_now()));
+  Limits& limits = admitted.options.limits;
+
+  std::vector<Event> events;
+  for (const auto& notice : admitted.notices) {
+    events.push_back({.action = "notice", .rule = "caller", .message = notice});
+    job.notices.push_back(notice);
+  }
+  if (admitted.swap_is_implied && !cgroup::accounts_for_swap(place)) {
+    limits.swap.reset();
+    note_shortcoming(node, job, events, "swap",
+                     "this host does not account for swap, so --mem does not keep a job from swapping");
+  }
+  TRY(cgroup::check_enforceable(place, limits));
+  if (limits.io_rate && node.layout.on_v1(cgroup::Controller::kIo)) {
+    note_shortcoming(node, job, events, "io-rate",
+                     "on this host's cgroup v1, --io-rate holds reads and direct or synchronous writes, but "
+                     "not buffered writes");
+  }
+  TRY(check_devices(node.settings, application.caller, parent.get(), limits));
+
+  job.record.name = admitted.options.name;
+  job.record.limits = limits;
+  if (job.life.origin.way == WayIn::kAdopt) {
+    job.record.limits.rlimits.clear();
+  } else {
+    job.life.origin.environment = admitted.options.environment;
+  }
+  return events;
+}
+
+Status store_new(Node& node, const Application& application, const cgroup::Group& place) {
+  Job& job = *application.job;
+  const bool keep_launch = job.launch && job.phase() == Phase::kQueued;
+  const auto launch = keep_launch ? std::optional(encode(*std::exchange(job.launch, nullptr))) : std::nullopt;
+  const Status added = node.store.add(job.record, application.token, launch, [&] {
+    JobPaths& paths = job.life.origin.paths;
+    if (!paths.output && application.default_output_directory) {
+      const std::string& directory = *application.default_output_directory;
+      paths.output = fmt::format("{}/bridle-{}.out", directory == "/" ? "" : directory, job.record.id.text);
+    }
+    job.record.output = paths.output;
+    job.life.position = place.position().child("job-" + job.record.id.text);
+    return encode(job.life);
+  });
+  return added ? added : fail("the job cannot be recorded: {}", added.error().message);
+}
+
+Result<JobId> enrol(Node& node, const Application& application, const std::shared_ptr<const Home>& home,
+                    const JobPtr& parent) {
+  if (const auto earlier = TRY(node.store.job_with_token(application.owner.uid, application.token))) {
+    return *earlier;
+  }
+  TRY(check_quotas(node, application));
+  const JobPtr& job = application.job;
+  const cgroup::Group& place = parent ? *parent->group : *home->group;
+  job->home = home;
+  job->life.home = home ? home->record.name : "";
+  job->life.origin.boot_id = node.instance.boot_id;
+  job->record.parent = parent ? std::optional(parent->record.id) : std::nullopt;
+  job->record.user = application.owner.user;
+  job->record.uid = application.owner.uid;
+  job->record.nodes = {node.instance.hostname};
+  job->record.submitted_at = time_now();
+
+  auto events = TRY(set_limits(node, application, place, parent));
+  const auto wait = TRY(reason_to_wait(node, *job));
+  job->life.was_queued = wait.has_value();
+  job->life.phase = wait ? Phase::kQueued : Phase::kStarting;
+  TRY(store_new(node, application, place));
+  node.jobs.add(job);
+
+  for (auto& event : events) {
+    if (event.rule != "caller" && node.said_once.insert(event.rule).second) {
+      node.log.warn(event.message);
+    }
+    job->record.events.push_back(std::move(event));
+    job->record.events.back().time = job->record.submitted_at;
+  }
+  if (wait) {
+    note(node, *job, {.action = "queue", .rule = "when-full", .message = *wait});
+    save_eventually(node, *job);
+  }
+  enter_phase(node, job);
+  return job->record.id;
+}
+
+}  // namespace
+
+void accept(Node& node, Application application, std::function<void(Result<JobId>)> done) {
+  const cgroup::Position origin = application.job->life.origin.cgroups;
+  if (const JobPtr parent = node.jobs.holding(origin.unified)) {
+    done(check_parent(node, parent).and_then([&] { return enrol(node, application, nullptr, parent); }));
+    return;
+  }
+  // A home that is new has to be stored too, and that error would not say as much.
+  if (const Status room = check_room_in_store(node); !room) {
+    done(Failure(room.error()));
+    return;
+  }
+  node.homes.find(origin.unified, [&node, application = std::move(application),
+                                   done = std::move(done)](const auto& home) {
+    done(home.and_then([&](const auto& found) { return enrol(node, application, found, nullptr); }));
+  });
+}
+
+std::vector<std::string> job_environment(const Node& node, const Job& job) {
+  std::vector<std::string> own = {"BRIDLE_JOB_ID=" + job.record.id.text,
+                                  "BRIDLE_SOCKET=" + node.instance.socket, "BRIDLE_RESTARTS=0"};
+  if (const auto visible = cuda_visible_devices(node.settings.devices, job.record.limits)) {
+    own.push_back("CUDA_VISIBLE_DEVICES=" + *visible);
+  }
+  return merge_environment(job.life.origin.environment, own);
+}
+
+int64_t descriptor_limit() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  return static_cast<int64_t>(limit.rlim_cur);
+}
+
+}  // namespace bridle

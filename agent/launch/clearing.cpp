@@ -1,0 +1,78 @@
+#include "agent/jobs/finishing.h"
+#include "agent/jobs/ledger.h"
+#include "agent/jobs/lifecycle.h"
+#include "agent/launch/starting.h"
+#include "enforce/cgroup/members.h"
+
+namespace bridle {
+namespace {
+
+// Only a spawned process is ours to kill. Any other goes back to where it came from.
+Status undo(const Node& node, const Life& life, const std::shared_ptr<const cgroup::Group>& group,
+            int leader) {
+  if (life.origin.way == WayIn::kSpawn) {
+    if (group) {
+      TRY(cgroup::kill_all(*group));
+    }
+    kill_and_reap(leader);
+  } else if (group) {
+    for (const pid_t pid : cgroup::processes(*group, cgroup::Reach::kNestedJobsToo)) {
+      node.log.warn_if(cgroup::move_process(node.layout, pid, life.origin.cgroups));
+    }
+  }
+  return dismantle(node, life.position, group);
+}
+
+void forget_attempt(Job& job) {
+  job.group = nullptr;
+  job.record.started_at.reset();
+  job.record.pid.reset();
+  job.record.sampler.reset();
+  job.life.attempt.started.reset();
+  if (job.life.origin.way == WayIn::kSpawn) {
+    job.leader = {};
+    job.life.attempt.leader.reset();
+  }
+}
+
+Status move_on(Node& node, const JobPtr& job) {
+  forget_attempt(*job);
+  if (!job->life.was_queued) {
+    TRY(node.store.erase(job->record.id));
+    release(node, job);
+  } else if (job->life.attempt.end_reason) {
+    conclude(node, job);
+  } else {
+    transition(node, job, Trigger::kRequeued);
+  }
+  return {};
+}
+
+}  // namespace
+
+void abandon_start(Node& node, const JobPtr& job, std::optional<Refusal> failure) {
+  job->start_failure = std::move(failure);
+  if (!job->life.was_queued) {
+    // So that its caller's next try makes a job of its own.
+    node.log.warn_if(node.store.forget_token(job->record.id));
+  } else if (job->start_failure && !job->life.attempt.end_reason) {
+    job->life.attempt.end_reason = EndReason::kLaunchFailed;
+    job->record.exit_code = job->start_failure->exit_status;
+    note(node, *job, {.action = "end", .rule = "launch", .message = job->start_failure->message});
+  }
+  transition(node, job, Trigger::kStartFailed);
+}
+
+void enter_clearing(Node& node, const JobPtr& job) {
+  node.workers.run([&node, life = job->life, group = job->group,
+                    leader = job->leader.get()] { return undo(node, life, group, leader); },
+                   [&node, job](const Status& undone) {
+                     if (const Status cleared = undone.and_then([&] { return move_on(node, job); });
+                         !cleared) {
+                       node.log.warn(cleared.error().message);
+                       retry_phase(node, job);
+                     }
+                   });
+}
+
+}  // namespace bridle

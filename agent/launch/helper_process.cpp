@@ -1,0 +1,131 @@
+#include "agent/launch/helper_process.h"
+
+#include <linux/sched.h>
+#include <poll.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include <array>
+#include <csignal>
+#include <filesystem>
+
+#include "common/base/files.h"
+#include "common/base/pidfd.h"
+#include "common/proto/framing.h"
+
+namespace bridle {
+namespace {
+
+constexpr int kDyingMsec = 5'000;
+
+// The child of a process with threads: nothing here may allocate or lock.
+[[noreturn]] void exec_helper(int program, int socket, int null) {
+  const int kept_program = fcntl(program, F_DUPFD_CLOEXEC, kHelperSocket + 1);
+  const int kept_socket = fcntl(socket, F_DUPFD_CLOEXEC, kHelperSocket + 1);
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    dup2(null, stream);
+  }
+  dup2(kept_socket, kHelperSocket);
+  close_range(kHelperSocket + 1, ~0U, CLOSE_RANGE_CLOEXEC);
+  for (int signal = 1; signal < NSIG; ++signal) {
+    std::ignore = std::signal(signal, SIG_DFL);
+  }
+  sigset_t none;
+  sigemptyset(&none);
+  sigprocmask(SIG_SETMASK, &none, nullptr);
+  std::array<const char*, 2> words = {"bridle-helper", nullptr};
+  syscall(SYS_execveat, kept_program, "", words.data(), &words[1], AT_EMPTY_PATH);
+  _exit(kExitRefused);
+}
+
+}  // namespace
+
+Result<HelperProgram> HelperProgram::find() {
+  std::error_code error;
+  const auto directory = std::filesystem::read_symlink("/proc/self/exe", error).parent_path();
+  for (const char* place : {".", "../libexec/bridle"}) {
+    if (auto file = open_file(directory / place / "bridle-helper", O_PATH)) {
+      HelperProgram program;
+      program.file_ = std::move(*file);
+      return program;
+    }
+  }
+  return fail("bridle-helper is neither in {} nor in ../libexec/bridle from there; install Bridle again",
+              directory.string());
+}
+
+Result<HelperProcess> HelperProgram::start(int cgroup_fd) const {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    return fail_errno("cannot make a socket for bridle-helper");
+  }
+  Fd ours(ends[0]);
+  const Fd theirs(ends[1]);
+  const Fd null = TRY(open_file("/dev/null", O_RDWR));
+  int pidfd = -1;
+  clone_args arguments{.flags = CLONE_PIDFD | (cgroup_fd >= 0 ? CLONE_INTO_CGROUP : 0),
+                       .pidfd = reinterpret_cast<uintptr_t>(&pidfd),
+                       .exit_signal = SIGCHLD,
+                       .cgroup = static_cast<uint64_t>(std::max(cgroup_fd, 0))};
+  const auto pid = static_cast<pid_t>(syscall(SYS_clone3, &arguments, sizeof(arguments)));
+  if (pid < 0) {
+    return fail_errno("cannot start a process");
+  }
+  if (pid == 0) {
+    exec_helper(file_.get(), theirs.get(), null.get());
+  }
+  return HelperProcess{.pid = pid, .pidfd = Fd(pidfd), .socket = std::move(ours)};
+}
+
+// In a file, so that sending a plan of any size never waits for the helper.
+Status HelperProcess::send(const Plan& plan) const {
+  const Fd file(memfd_create("plan", MFD_CLOEXEC));
+  if (!file) {
+    return fail_errno("cannot make a file for bridle-helper");
+  }
+  TRY(write_all(file.get(), encode(plan)));
+  lseek(file.get(), 0, SEEK_SET);
+  return send_frame(socket.get(), "", file.get());
+}
+
+std::optional<Refusal> HelperProcess::outcome() const {
+  // Its owner can stop it halfway through a frame.
+  fcntl(socket.get(), F_SETFL, O_NONBLOCK);
+  const auto reply = receive_frame(socket.get(), kMaxRequestSize).and_then([](const Frame& frame) {
+    return decode_reply(frame.bytes);
+  });
+  if (reply && std::holds_alternative<Refusal>(*reply)) {
+    return std::get<Refusal>(*reply);
+  }
+  if (!reply && reply.error().code == EPIPE) {
+    return std::nullopt;
+  }
+  return Refusal{.message = "bridle-helper failed without saying why"};
+}
+
+ActAs act_as(const Credentials& credentials, const Namespaces& namespaces) {
+  ActAs user{.credentials = credentials};
+  for (const auto& space : *namespaces) {
+    if (space.fd) {
+      user.namespace_files.push_back(fmt::format("/proc/{}/fd/{}", getpid(), space.fd.get()));
+    }
+  }
+  return user;
+}
+
+void reap(int pidfd) {
+  siginfo_t info{};
+  waitid(P_PIDFD, pidfd, &info, WEXITED | WNOHANG);
+}
+
+void kill_and_reap(int pidfd) {
+  pollfd gone{.fd = pidfd, .events = POLLIN};
+  if (signal_process(pidfd, SIGKILL)) {
+    poll(&gone, 1, kDyingMsec);
+  }
+  reap(pidfd);
+}
+
+}  // namespace bridle

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "agent/launch/inspect.h"
+#include "agent/state/plans.h"
+#include "common/proto/messages.h"
+
+namespace bridle {
+
+// A running bridle-helper. Until it gets its plan it does nothing, and it exits if its socket is closed.
+struct HelperProcess {
+  pid_t pid = 0;
+  Fd pidfd;
+  Fd socket;
+
+  [[nodiscard]] Status send(const Plan& plan) const;
+  // Once the socket is readable: why the helper failed, if it did.
+  [[nodiscard]] std::optional<Refusal> outcome() const;
+};
+
+class HelperProgram {
+ public:
+  // Holds the file open, so that a rebuild or an upgrade does not change it under a running agent.
+  static Result<HelperProgram> find();
+
+  // In the given cgroup2 directory, or else in the agent's own. It can wait for the kernel's cgroup lock.
+  [[nodiscard]] Result<HelperProcess> start(int cgroup_fd = -1) const;
+
+ private:
+  Fd file_;
+};
+
+ActAs act_as(const Credentials& credentials, const Namespaces& namespaces);
+
+// Collects a child of ours that has exited. It does nothing to any other process.
+void reap(int pidfd);
+// Waits until the process has gone, for at most a few seconds.
+void kill_and_reap(int pidfd);
+
+}  // namespace bridle

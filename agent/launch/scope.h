@@ -1,0 +1,19 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+
+#include "common/base/result.h"
+
+namespace bridle {
+
+bool host_runs_systemd();
+
+// The system manager's slice that holds a cgroup: "user-1000.slice".
+std::string slice_of(std::string_view cgroup_path);
+
+// Has systemd start a scope that is delegated to us, around `keeper`, and waits until it has.
+Status start_scope(const std::string& unit, const std::string& slice, pid_t keeper);
+
+}  // namespace bridle

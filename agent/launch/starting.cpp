@@ -1,0 +1,180 @@
+// The order of a start is what makes a crash harmless at every line of it:
+//   1. The job is stored, with where its cgroups will be.
+//   2. The cgroups are made and limited, and a process that has not run the command yet is put in them.
+//   3. That process is stored.
+//   4. It is let go: by the answer to `bridle run`, or by the helper's plan.
+// A successor undoes any start that it finds short of step 4.
+
+#include "agent/launch/starting.h"
+
+#include <sys/epoll.h>
+
+#include "agent/jobs/devices.h"
+#include "agent/jobs/ledger.h"
+#include "agent/jobs/lifecycle.h"
+#include "agent/jobs/measure.h"
+#include "agent/launch/accept.h"
+#include "agent/launch/process_tree.h"
+#include "bpf/device_filter.h"
+#include "common/base/files.h"
+#include "common/base/pidfd.h"
+#include "enforce/cgroup/write_limits.h"
+
+namespace bridle {
+namespace {
+
+// A copy of what the worker needs of the job.
+struct Order {
+  cgroup::Position position;
+  std::shared_ptr<const cgroup::Group> parent;
+  WayIn way = WayIn::kAttach;
+  cgroup::Position origin;
+  Limits limits;
+  std::vector<std::string> denied_devices;
+  std::optional<ProcessRef> leader;
+  int leader_pidfd = -1;
+};
+
+// As far as it got.
+struct Prepared {
+  std::shared_ptr<const cgroup::Group> group;
+  std::optional<HelperProcess> helper;
+  ProcessRef leader;
+  Status status;
+};
+
+Status restrict(const Node& node, const Order& order, const cgroup::Group& group) {
+  TRY(cgroup::write_limits(group, order.limits, Limits{.slots = Cpus::whole(1)}));
+  TRY(install_device_filter(group, order.denied_devices));
+  // A spawn's caller may have gone by now, and its cgroup too.
+  const auto origin = open_file(node.layout.directory(order.origin), O_RDONLY | O_DIRECTORY);
+  return origin ? copy_device_filters(origin->get(), group.fd()) : Status();
+}
+
+Status take_in_leader(const Order& order, const cgroup::Group& group) {
+  const bool keep_affinity = order.limits.cores.empty();
+  if (order.way == WayIn::kAdopt) {
+    TRY(move_tree(*order.leader, order.origin, group, keep_affinity));
+  } else if (!has_exited(order.leader_pidfd)) {
+    TRY(move_into_job(order.leader->pid, group, keep_affinity));
+  }
+  return has_exited(order.leader_pidfd) ? fail_with_code(ESRCH, "the process ended before its job began")
+                                        : Status();
+}
+
+Status prepare(const Node& node, const Order& order, Prepared& prepared) {
+  prepared.group = TRY(cgroup::Group::make_job(node.layout, order.position, order.parent != nullptr));
+  const cgroup::Group& group = *prepared.group;
+  TRY(restrict(node, order, group));
+  TRY(start_sampling(node, group, order.parent.get(), order.leader_pidfd));
+  if (order.leader) {
+    prepared.leader = *order.leader;
+    return take_in_leader(order, group);
+  }
+  const Fd leaf = TRY(open_file(std::string(cgroup::kLeaf), O_RDONLY | O_DIRECTORY, 0, group.fd()));
+  prepared.helper = TRY(node.helper.start(leaf.get()));
+  prepared.leader = TRY(facts_of(prepared.helper->pid)).ref;
+  return node.sampler->mark_leader(group.id(), prepared.helper->pidfd.get());
+}
+
+Result<LaunchPlan> plan_launch(Node& node, Job& job) {
+  if (!job.namespaces) {
+    return fail("the namespaces of its caller went away while the agent was down");
+  }
+  Launch launch;
+  if (job.launch) {
+    launch = std::move(*std::exchange(job.launch, nullptr));
+  } else {
+    launch = TRY(node.store.launch(job.record.id).and_then(decode_launch));
+  }
+  if (!job.record.limits.cores.empty()) {
+    launch.surroundings.affinity = job.record.limits.cores;
+  }
+  return LaunchPlan{
+      .owner = act_as(job.life.origin.owner, job.namespaces),
+      .cgroup = node.layout.directory(job.life.position),
+      .v1_cgroups = node.layout.v1_directories(job.life.position),
+      .surroundings = std::move(launch.surroundings),
+      .rlimits = job.record.limits.rlimits,
+      .command = job.record.command,
+      .directory = job.record.directory.value_or("/"),
+      .environment = merge_environment(std::move(launch.environment), job_environment(node, job)),
+      .paths = job.life.origin.paths};
+}
+
+Status release_helper(Node& node, const JobPtr& job, HelperProcess process) {
+  TRY(save(node, *job));
+  const auto helper = std::make_shared<HelperProcess>(std::move(process));
+  TRY(helper->send(TRY(plan_launch(node, *job))));
+  job->watches.helper = node.loop.on_ready(helper->socket.get(), EPOLLIN,
+                                           while_alive(job, [&node, helper](const JobPtr& started) {
+                                             started->watches.helper = {};
+                                             if (auto refusal = helper->outcome()) {
+                                               abandon_start(node, started, std::move(refusal));
+                                             } else {
+                                               begin(node, started);
+                                             }
+                                           }));
+  return {};
+}
+
+Status go_ahead(Node& node, const JobPtr& job, Prepared prepared) {
+  job->group = prepared.group;
+  if (prepared.helper) {
+    job->leader = std::move(prepared.helper->pidfd);
+  }
+  TRY(prepared.status);
+  job->life.attempt.leader = prepared.leader;
+  job->life.attempt.started = instant_now();
+  job->record.started_at = time_now();
+  job->record.pid = prepared.leader.pid;
+  job->record.sampler = node.sampler->name();
+  if (prepared.helper) {
+    return release_helper(node, job, std::move(*prepared.helper));
+  }
+  begin(node, job);
+  return {};
+}
+
+}  // namespace
+
+void enter_starting(Node& node, const JobPtr& job) {
+  job->watches = {};
+  const JobPtr parent = node.jobs.parent_of(*job);
+  const Order order{.position = job->life.position,
+                    .parent = parent ? parent->group : nullptr,
+                    .way = job->life.origin.way,
+                    .origin = job->life.origin.cgroups,
+                    .limits = job->record.limits,
+                    .denied_devices = denied_devices(node.settings.devices, job->record.limits),
+                    .leader = job->life.attempt.leader,
+                    .leader_pidfd = job->leader.get()};
+  node.workers.run(
+      [&node, order] {
+        Prepared prepared;
+        prepared.status = prepare(node, order, prepared);
+        return prepared;
+      },
+      [&node, job](Prepared prepared) {
+        if (const Status started = go_ahead(node, job, std::move(prepared)); !started) {
+          const bool child_gone = started.error().code == ESRCH && job->life.origin.way == WayIn::kAttach;
+          abandon_start(node, job, Refusal{.message = started.error().message, .retry = child_gone});
+        }
+      });
+}
+
+void begin(Node& node, const JobPtr& job) {
+  const bool adopted = job->life.origin.way == WayIn::kAdopt;
+  note(node, *job,
+       {.action = "start",
+        .rule = adopted ? "adopt" : "request",
+        .message = fmt::format(
+            fmt::runtime(
+                adopted
+                    ? "process {} was adopted; the CPU time and memory that it had until now are not counted"
+                    : "it started as process {}"),
+            job->record.pid.value_or(0))});
+  transition(node, job, Trigger::kBegan);
+}
+
+}  // namespace bridle

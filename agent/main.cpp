@@ -1,0 +1,171 @@
+#include <getopt.h>
+#include <malloc.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include <array>
+#include <csignal>
+#include <filesystem>
+
+#include "agent/launch/scope.h"
+#include "agent/service.h"
+#include "agent/settings/load_settings.h"
+#include "common/base/files.h"
+#include "common/base/locations.h"
+
+namespace bridle {
+namespace {
+
+constexpr int kExitUsage = 2;
+constexpr int kOwnNice = -5;
+
+constexpr std::string_view kUsage = R"(Usage: bridled [OPTIONS]
+
+Holds this node's jobs to their limits. It runs in the foreground, as root.
+
+  --config FILE     the settings, with drop-ins beside them (default {})
+  --state-dir DIR   where jobs are stored (default {})
+  --socket PATH     where to listen (default {})
+  --check           check the settings and exit
+  --version, --help
+
+SIGHUP reloads the settings. SIGTERM stops the agent and leaves its jobs running.
+)";
+
+enum class Task { kServe, kCheck, kHelp, kVersion, kMisuse };
+
+Task parse_arguments(int count, char** arguments, ServiceOptions& options) {
+  const std::array<option, 8> known = {{{"config", required_argument, nullptr, 'c'},
+                                        {"state-dir", required_argument, nullptr, 'd'},
+                                        {"socket", required_argument, nullptr, 's'},
+                                        {"embedded", no_argument, nullptr, 'e'},
+                                        {"check", no_argument, nullptr, 'k'},
+                                        {"help", no_argument, nullptr, 'h'},
+                                        {"version", no_argument, nullptr, 'v'}}};
+  Task task = Task::kServe;
+  for (int letter = 0; (letter = getopt_long(count, arguments, "h", known.data(), nullptr)) != -1;) {
+    if (letter == '?' || (optarg != nullptr && *optarg == '\0')) {
+      return Task::kMisuse;
+    }
+    if (letter == 'c') {
+      options.config = optarg;
+      options.config_required = true;
+    } else if (letter == 'd') {
+      options.state_directory = optarg;
+    } else if (letter == 's') {
+      options.socket = optarg;
+    } else if (letter == 'e') {
+      options.embedded = true;
+    } else {
+      task = letter == 'k' ? Task::kCheck : letter == 'h' ? Task::kHelp : Task::kVersion;
+    }
+  }
+  return optind == count ? task : Task::kMisuse;
+}
+
+void prepare_process() {
+  sigset_t handled;
+  sigemptyset(&handled);
+  for (const int signal : {SIGHUP, SIGINT, SIGTERM, SIGPIPE, SIGXFSZ}) {
+    sigaddset(&handled, signal);
+  }
+  sigprocmask(SIG_BLOCK, &handled, nullptr);
+  // If it was inherited as ignored, spawned jobs would leave no zombie to read.
+  std::ignore = std::signal(SIGCHLD, SIG_DFL);
+  umask(077);
+  // An arena for each worker would cost more memory than the workers' brief calls gain from it.
+  mallopt(M_ARENA_MAX, 1);
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur = files.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &files);
+  // Deadlines fall due when jobs have every CPU busy.
+  setpriority(PRIO_PROCESS, 0, std::min(getpriority(PRIO_PROCESS, 0), kOwnNice));
+}
+
+struct ChosenSampler {
+  std::unique_ptr<Sampler> sampler;
+  std::optional<std::string> why_not_bpf;
+};
+
+ChosenSampler choose_sampler(const Instance& instance, const SamplerSettings& settings, const Log& log) {
+  const PinPlace place{.instance = instance.id, .private_mount = instance.state_directory + "/bpf"};
+  auto bpf = settings.bpf ? open_bpf_sampler(place) : fail("BPF is turned off; set bpf = true in [sampler]");
+  if (bpf) {
+    return {.sampler = std::move(*bpf)};
+  }
+  remove_bpf_pins(place);
+  log.warn("measuring from /proc: " + bpf.error().message);
+  return {.sampler = open_proc_sampler(), .why_not_bpf = bpf.error().message};
+}
+
+Status serve(const ServiceOptions& options, Settings settings, const Log& log) {
+  if (geteuid() != 0) {
+    return fail(
+        "the agent manages cgroups, so it must run as root; start it with sudo or as bridled.service");
+  }
+  prepare_process();
+  TRY(socket_address(std::filesystem::absolute(options.socket)));
+  HelperProgram helper = TRY(HelperProgram::find());
+  const cgroup::Layout layout = TRY(cgroup::Layout::discover());
+  const cgroup::Position position = TRY(layout.position_of(getpid()));
+  Instance instance = TRY(claim_instance(options.state_directory, options.socket, options.embedded));
+  TRY(check_socket_is_free(instance.socket));
+  JobStore store = TRY(JobStore::open(instance.state_directory + "/jobs.db"));
+  EventLoop loop = TRY(EventLoop::create());
+  ChosenSampler chosen = choose_sampler(instance, settings.sampler, log);
+
+  Node node{.instance = std::move(instance),
+            .log = log,
+            .layout = layout,
+            .own_position = position,
+            .under_systemd = host_runs_systemd(),
+            .helper = std::move(helper),
+            .sampler = std::move(chosen.sampler),
+            .why_not_bpf = chosen.why_not_bpf,
+            .settings = std::move(settings),
+            .store = std::move(store),
+            .loop = std::move(loop)};
+  Status served = Service(node, options).run();
+  if (!served && node.store.live_jobs().map([](const auto& jobs) { return jobs.empty(); }).value_or(false)) {
+    node.sampler->dismantle();
+  }
+  // A worker that is stuck in the kernel still uses the node.
+  if (node.workers.busy() || node.errands.busy()) {
+    log.warn_if(served);
+    _exit(served ? EXIT_SUCCESS : EXIT_FAILURE);
+  }
+  return served;
+}
+
+int run(int count, char** arguments) {
+  ServiceOptions options{.config = std::string(kDefaultConfig),
+                         .state_directory = std::string(kDefaultStateDirectory),
+                         .socket = std::string(kDefaultSocket)};
+  const Task task = parse_arguments(count, arguments, options);
+  if (task == Task::kHelp || task == Task::kMisuse) {
+    fmt::print(task == Task::kHelp ? stdout : stderr, kUsage, kDefaultConfig, kDefaultStateDirectory,
+               kDefaultSocket);
+    return task == Task::kHelp ? EXIT_SUCCESS : kExitUsage;
+  }
+  if (task == Task::kVersion) {
+    fmt::print("bridled {}\n", BRIDLE_VERSION);
+    return EXIT_SUCCESS;
+  }
+  const Log log(!options.embedded);
+  const Status done =
+      load_settings(options.config, options.config_required).and_then([&](Settings&& settings) {
+        if (task == Task::kCheck) {
+          log.info("the settings are valid");
+          return Status();
+        }
+        return serve(options, std::move(settings), log);
+      });
+  log.warn_if(done);
+  return done ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+}  // namespace
+}  // namespace bridle
+
+int main(int argc, char** argv) { return bridle::run(argc, argv); }

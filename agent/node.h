@@ -1,0 +1,59 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <set>
+
+#include "agent/jobs/job_table.h"
+#include "agent/launch/homes.h"
+#include "agent/runtime/event_loop.h"
+#include "agent/runtime/instance.h"
+#include "agent/runtime/log.h"
+#include "agent/runtime/workers.h"
+#include "bpf/sampler.h"
+#include "common/store/job_store.h"
+#include "enforce/policy/settings.h"
+
+namespace bridle {
+
+// Since the agent started.
+struct Tallies {
+  std::map<EndReason, int64_t> ended;
+  std::map<std::pair<std::string, std::string>, int64_t> events;  // by action and rule
+  int64_t refusals = 0;
+};
+
+// Work that belongs to no one job, and is done when its timer runs out.
+struct Chores {
+  Watch retry_store;
+  Watch review_room;
+  Watch poll_sampler;
+};
+
+// The parts of the agent, for the functions that work on them. It has no behaviour of its own. A worker may
+// use only the const members and the sampler.
+struct Node {
+  const Instance instance;
+  const Log log;
+  const cgroup::Layout layout;
+  const cgroup::Position own_position;
+  const bool under_systemd;
+  const HelperProgram helper;
+  const std::unique_ptr<Sampler> sampler;
+  const std::optional<std::string> why_not_bpf;
+
+  Settings settings;
+  JobStore store;
+  EventLoop loop;
+  // Apart, so that clients' questions and a slow user database cannot hold up the start or end of a job.
+  Workers workers{loop, 16};
+  Workers errands{loop, 8};
+  Homes homes{*this};
+  JobTable jobs;
+  Chores chores;
+  Tallies tallies;
+  std::set<std::string> said_once;
+  bool stopping = false;
+};
+
+}  // namespace bridle

@@ -1,0 +1,166 @@
+#include "agent/service.h"
+
+#include <malloc.h>
+#include <systemd/sd-daemon.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "agent/jobs/queue.h"
+#include "agent/jobs/recovery.h"
+#include "agent/jobs/strays.h"
+#include "agent/metrics.h"
+#include "agent/settings/load_settings.h"
+#include "common/base/files.h"
+
+namespace bridle {
+namespace {
+
+constexpr auto kIdleCheck = std::chrono::seconds(10);
+constexpr auto kStopPatience = std::chrono::seconds(3);
+constexpr auto kStopCheck = std::chrono::milliseconds(2);
+constexpr Duration kExpiryInterval = std::chrono::hours(1);
+// Small, so that deadlines are served in between.
+constexpr int64_t kExpiryBatch = 200;
+
+// Its starter reads our standard error until it is closed.
+Status leave_starter(const std::string& state_directory) {
+  const auto log = open_file(state_directory + "/agent.log", O_WRONLY | O_CREAT | O_TRUNC | O_APPEND, 0600);
+  const Fd null = TRY(open_file("/dev/null", O_WRONLY));
+  dup2(log ? log->get() : null.get(), STDERR_FILENO);
+  return {};
+}
+
+bool is_steady(const JobPtr& job) {
+  return job->phase() == Phase::kQueued || job->phase() == Phase::kRunning ||
+         (job->phase() == Phase::kEnding && !job->life.attempt.leader_gone);
+}
+
+}  // namespace
+
+Status Service::run() {
+  TRY(server_.listen());
+  TRY(recover(node_));
+  watches_.push_back(watch_for_strays(node_));
+  watches_.push_back(node_.loop.on_signal(SIGHUP, [this] { reload(); }));
+  for (const int signal : {SIGTERM, SIGINT}) {
+    watches_.push_back(node_.loop.on_signal(signal, [this] { stop(); }));
+  }
+  apply_settings();
+  if (options_.embedded) {
+    TRY(leave_starter(node_.instance.state_directory));
+    leave_if_idle(false);
+  }
+  malloc_trim(0);
+  node_.log.info(fmt::format("listening on {}, with {} cgroups and the {} sampler", node_.instance.socket,
+                             node_.layout.is_hybrid() ? "hybrid" : "v2", node_.sampler->name()));
+  sd_notify(0, "READY=1");
+  TRY(node_.loop.run());
+  clear_up();
+  return {};
+}
+
+void Service::reload() {
+  sd_notify(0, "RELOADING=1");
+  node_.errands.run(
+      [file = options_.config, required = options_.config_required] { return load_settings(file, required); },
+      [this](Result<Settings> settings) {
+        if (settings) {
+          if (settings->sampler.bpf != node_.settings.sampler.bpf) {
+            node_.log.warn("a change of bpf in [sampler] takes effect when the agent is restarted");
+          }
+          node_.settings = std::move(*settings);
+          apply_settings();
+          node_.log.info("reloaded the settings");
+        } else {
+          node_.log.warn(settings.error().message + "\nthe old settings stay in force");
+        }
+        sd_notify(0, "READY=1");
+      });
+}
+
+void Service::apply_settings() {
+  node_.log.warn_if(node_.sampler->set_peak_sampling(node_.settings.sampler.memory_peaks));
+  review_room_soon(node_);
+  publish_metrics();
+  expire_records();
+}
+
+void Service::publish_metrics() {
+  metrics_timer_ = {};
+  const auto& file = node_.settings.metrics.file;
+  if (!file || node_.stopping || std::exchange(writing_metrics_, true)) {
+    return;
+  }
+  write_metrics(node_, *file, [this](const Status& written) {
+    writing_metrics_ = false;
+    if (!std::exchange(metrics_failed_, !written)) {
+      node_.log.warn_if(written);
+    }
+    metrics_timer_ = node_.loop.after(node_.settings.metrics.interval, [this] { publish_metrics(); });
+  });
+}
+
+void Service::expire_records() {
+  expiry_timer_ = {};
+  const Duration keep = node_.settings.records.keep;
+  if (keep == Duration::max()) {
+    return;
+  }
+  const auto expired = node_.store.expire(time_now() - keep, kExpiryBatch);
+  if (!expired) {
+    node_.log.warn(expired.error().message);
+  }
+  const Duration pause = std::clamp<Duration>(keep / 4, std::chrono::seconds(1), kExpiryInterval);
+  expiry_timer_ = node_.loop.after(expired == kExpiryBatch ? std::chrono::milliseconds(10) : pause,
+                                   [this] { expire_records(); });
+}
+
+void Service::leave_if_idle(bool was_idle) {
+  const bool idle = node_.jobs.size() == 0 && server_.connections() == 0;
+  if (idle && was_idle) {
+    stop();
+  } else {
+    leave_timer_ = node_.loop.after(kIdleCheck, [this, idle] { leave_if_idle(idle); });
+  }
+}
+
+void Service::stop() {
+  if (std::exchange(node_.stopping, true)) {
+    return;
+  }
+  sd_notify(0, "STOPPING=1");
+  server_.stop_listening();
+  stop_when_quiet(instant_now() + kStopPatience);
+}
+
+// A successor could finish whatever is under way, but there may not be one.
+void Service::stop_when_quiet(Instant deadline) {
+  const auto jobs = node_.jobs.all();
+  const bool quiet =
+      !node_.workers.busy() && !node_.errands.busy() && std::all_of(jobs.begin(), jobs.end(), is_steady);
+  if (quiet || instant_now() >= deadline) {
+    node_.loop.quit();
+  } else {
+    leave_timer_ = node_.loop.after(kStopCheck, [this, deadline] { stop_when_quiet(deadline); });
+  }
+}
+
+void Service::clear_up() {
+  watches_.clear();
+  node_.homes.release_unused_now();
+  if (node_.jobs.size() > 0) {
+    node_.log.info(fmt::format("stopped; live jobs left for the next agent: {}", node_.jobs.size()));
+    return;
+  }
+  server_.remove_socket();
+  if (node_.settings.metrics.file) {
+    unlink(node_.settings.metrics.file->c_str());
+  }
+  if (!node_.workers.busy() && !node_.errands.busy()) {
+    node_.sampler->dismantle();
+  }
+  node_.log.info("stopped");
+}
+
+}  // namespace bridle

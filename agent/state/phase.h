@@ -1,0 +1,59 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string_view>
+
+namespace bridle {
+
+// The agent's finer view of a job's state. Each phase has one entry action, which may safely be run again:
+// that is all that recovery does.
+enum class Phase {
+  kQueued,    // waits for room
+  kStarting,  // its cgroups are being made, and its first process put in them
+  kClearing,  // a start that failed or was interrupted is being undone
+  kRunning,
+  kEnding,     // has had SIGTERM, and is in its grace period
+  kKilling,    // has had SIGKILL
+  kFinishing,  // is empty, and is being measured
+  kEnded,      // its record is final; what it had is being removed
+};
+constexpr auto words_of(Phase /*tag*/) {
+  return std::to_array<std::string_view>(
+      {"queued", "starting", "clearing", "running", "ending", "killing", "finishing", "ended"});
+}
+
+enum class Trigger { kRoomFound, kBegan, kStartFailed, kRequeued, kStop, kKill, kEmptied, kConcluded };
+
+// Nothing where the trigger means nothing in that phase, as when it comes late.
+constexpr std::optional<Phase> next_phase(Phase phase, Trigger trigger) {
+  const auto from = [phase](std::initializer_list<Phase> origins, Phase next) -> std::optional<Phase> {
+    for (const Phase origin : origins) {
+      if (origin == phase) {
+        return next;
+      }
+    }
+    return std::nullopt;
+  };
+  switch (trigger) {
+    case Trigger::kRoomFound:
+      return from({Phase::kQueued}, Phase::kStarting);
+    case Trigger::kBegan:
+      return from({Phase::kStarting}, Phase::kRunning);
+    case Trigger::kStartFailed:
+      return from({Phase::kStarting}, Phase::kClearing);
+    case Trigger::kRequeued:
+      return from({Phase::kClearing}, Phase::kQueued);
+    case Trigger::kStop:
+      return from({Phase::kRunning}, Phase::kEnding);
+    case Trigger::kKill:
+      return from({Phase::kRunning, Phase::kEnding, Phase::kFinishing}, Phase::kKilling);
+    case Trigger::kEmptied:
+      return from({Phase::kRunning, Phase::kEnding, Phase::kKilling}, Phase::kFinishing);
+    case Trigger::kConcluded:
+      return from({Phase::kQueued, Phase::kClearing, Phase::kFinishing}, Phase::kEnded);
+  }
+  return std::nullopt;
+}
+
+}  // namespace bridle

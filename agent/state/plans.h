@@ -1,0 +1,86 @@
+#pragma once
+
+#include <variant>
+
+#include "agent/state/process.h"
+#include "common/base/job_files.h"
+
+// What the agent has bridle-helper do. The helper gets a socket as descriptor 3, and on it one frame with a
+// file that holds the plan. It answers with a Refusal if it fails, and otherwise only closes the socket.
+namespace bridle {
+
+constexpr int kHelperSocket = 3;
+
+struct ActAs {
+  Credentials credentials;
+  std::vector<std::string> namespace_files;
+
+  static void fields(auto& self, auto&& field) {
+    field("credentials", self.credentials);
+    field("namespace_files", self.namespace_files);
+  }
+};
+
+// Become the job's first process.
+struct LaunchPlan {
+  static constexpr const char* kName = "launch";
+  ActAs owner;
+  std::string cgroup;  // the job's cgroup2 directory, in which the helper starts
+  std::vector<std::string> v1_cgroups;
+  Surroundings surroundings;
+  std::vector<Rlimit> rlimits;  // asked for, and so set as the owner
+  std::vector<std::string> command;
+  std::string directory;
+  std::vector<std::string> environment;
+  JobPaths paths;
+
+  static void fields(auto& self, auto&& field) {
+    field("owner", self.owner);
+    field("cgroup", self.cgroup);
+    field("v1_cgroups", self.v1_cgroups);
+    field("surroundings", self.surroundings);
+    field("rlimits", self.rlimits);
+    field("command", self.command);
+    field("directory", self.directory);
+    field("environment", self.environment);
+    field("paths", self.paths);
+  }
+};
+
+struct FileText {
+  std::string path;
+  std::string text;
+  bool append = false;
+
+  static void fields(auto& self, auto&& field) {
+    field("path", self.path);
+    field("text", self.text);
+    field("append", self.append);
+  }
+};
+
+// Write to a user's files.
+struct DeliveryPlan {
+  static constexpr const char* kName = "deliver";
+  ActAs owner;
+  std::vector<FileText> files;
+
+  static void fields(auto& self, auto&& field) {
+    field("owner", self.owner);
+    field("files", self.files);
+  }
+};
+
+// Do nothing until killed, so that a cgroup is not empty.
+struct KeepPlan {
+  static constexpr const char* kName = "keep";
+
+  static void fields(auto& /*self*/, auto&& /*field*/) {}
+};
+
+using Plan = std::variant<LaunchPlan, DeliveryPlan, KeepPlan>;
+
+std::string encode(const Plan& plan);
+Result<Plan> decode_plan(std::string_view bytes);
+
+}  // namespace bridle

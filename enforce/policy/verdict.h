@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+
+#include "common/base/job_record.h"
+
+namespace bridle {
+
+enum class Action { kNotice, kEnd };
+constexpr auto words_of(Action /*tag*/) { return std::to_array<std::string_view>({"notice", "end"}); }
+
+// What a policy wants done to a job, and why. The agent carries it out and records it as an event.
+struct Verdict {
+  JobId job;
+  Action action = Action::kNotice;
+  std::string rule;
+  std::string message;
+  std::optional<std::string> advice;
+  std::vector<Fact> evidence;
+  // For kEnd.
+  EndReason reason = EndReason::kCancelled;
+  std::optional<Duration> grace;  // where shorter than the job's own
+};
+
+inline Fact fact(std::string name, Duration value) {
+  return {.name = std::move(name), .number = to_seconds(value)};
+}
+inline Fact fact(std::string name, int64_t value) {
+  return {.name = std::move(name), .number = static_cast<double>(value)};
+}
+inline Fact fact(std::string name, Bytes value) { return fact(std::move(name), value.count); }
+inline Fact fact(std::string name, Cpus value) {
+  return {.name = std::move(name), .number = static_cast<double>(value.milli) / 1000};
+}
+inline Fact fact(std::string name, std::string value) {
+  return {.name = std::move(name), .text = std::move(value)};
+}
+
+}  // namespace bridle
