@@ -1,1 +1,2 @@
 add_subdirectory(bridle)
+add_subdirectory(packaging)

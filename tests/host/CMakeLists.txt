@@ -1,1 +1,2 @@
 bridle_tests(host_tests USES test_support)
+add_dependencies(host_tests bridle bridled)
