@@ -62,7 +62,8 @@ class Sampler {
   // Drops what an earlier agent left of any job but these.
   virtual void forget_all_but(const std::set<GroupId>& groups) = 0;
 
-  // Slow. Totals so far, of live and exited tasks together, in one sweep for all the jobs.
+  // Slow. Totals so far, of live and exited tasks together, in one sweep for all the jobs. A job that is
+  // not being watched is left out.
   virtual Result<std::map<GroupId, Measurement>> measure(std::span<const GroupId> groups) = 0;
   // Slow. The final totals of a job that has no process left. Call it before the leader is reaped: without
   // BPF, the zombie is where its exit status comes from.
@@ -80,7 +81,8 @@ class Sampler {
   // Slow.
   virtual Result<std::vector<Stray>> find_strays() = 0;
 
-  // The timer that samples memory peaks runs only while this is on and there are jobs.
+  // On at first, and as an earlier agent left it. Sampling costs nothing while jobs sleep. A job that has
+  // lived through any time with it off has no peaks and no memory integral.
   virtual Status set_peak_sampling(bool on) = 0;
   // Removes the pins and any mount. Without this call they outlive the process, and go on measuring.
   virtual void dismantle() = 0;
