@@ -1,6 +1,5 @@
 #include "tests/support/test_cgroup.h"
 
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/resource.h>
+
 #include <functional>
 #include <string>
 
@@ -24,7 +26,7 @@ class Child {
   // Leaves it a zombie.
   void await_exit() const;
   // The wait status.
-  int reap(struct rusage* usage = nullptr);
+  int reap(rusage* usage = nullptr);
 
  private:
   pid_t pid_ = 0;
