@@ -1,5 +1,6 @@
 // The verbs other than a foreground `run`, as scripts and shells meet them.
 
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
