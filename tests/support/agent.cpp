@@ -55,8 +55,10 @@ void Agent::start() {
   // A call can be answered only once the agent has made its state directory and taken up its jobs.
   const auto ready = [&] { return exists(socket()) && bridle({"ls"}).status == 0; };
   if (!eventually([&] { return !process.running() || ready(); }) || !process.running()) {
+    const std::string how =
+        process.running() ? "does not answer" : fmt::format("exited with {}", process.wait().status);
     process_.reset();
-    throw std::runtime_error("bridled did not start:\n" + log());
+    throw std::runtime_error(fmt::format("bridled {} at its start:\n{}", how, log()));
   }
   instance_ = trim(read(state() + "/instance"));
 }
