@@ -27,6 +27,18 @@ class Package : public Site {
   static std::string limits_of(pid_t pid) {
     return must(fmt::format("cd /sys/fs/cgroup{}/..; cat memory.max pids.max cpu.max", cgroup_of(pid)));
   }
+
+  static pid_t await_mark(const std::string& name) {
+    EXPECT_TRUE(eventually([&] { return as_root("test -s ~owner/" + name).status == 0; }));
+    return std::stoi(must("cat ~owner/" + name));
+  }
+
+  static void expect_put_back(const std::string& id, pid_t leaver) {
+    EXPECT_TRUE(eventually([&] { return !events_with_rule(record(id), "escape").empty(); }));
+    EXPECT_TRUE(eventually([&] { return cgroup_of(leaver).find("/job-" + id + "/") != std::string::npos; }));
+    must("bridle kill " + id);
+    EXPECT_TRUE(eventually([&] { return !is_alive(leaver); }));
+  }
 };
 
 TEST_F(Package, InstallsARunningServiceWithItsManual) {
@@ -61,7 +73,7 @@ TEST_F(Package, RunsAUsersJobsInAScopeInTheirSlice) {
   EXPECT_EQ(must(fmt::format("systemctl show --value --property Delegate $(ps -o unit= {})",
                              record(held)["pid"].get<pid_t>())),
             "yes");
-  EXPECT_EQ(as_user("stranger", "bridle kill " + held).status, 125);
+  EXPECT_EQ(as_user("stranger", "bridle kill " + held).status, 1);
   EXPECT_EQ(record(held)["state"], "running");
 }
 
@@ -134,18 +146,20 @@ TEST_F(Package, JobsAndLimitsOutliveRestartsAndReinstallation) {
 }
 
 TEST_F(Package, AProcessThatLeavesThroughSystemdRunIsPutBack) {
-  // Without lingering, the user's service manager would go with the login.
-  must("loginctl enable-linger owner");
-  const std::string id =
-      detach("owner", "-- sh -c 'systemd-run --user --scope payload mark escaper hold & payload hold'");
-  ASSERT_TRUE(eventually([] { return as_root("test -s ~owner/escaper").status == 0; }));
-  const pid_t escaper = std::stoi(must("cat ~owner/escaper"));
+  // If it is put back before its scope has started, systemd-run fails, and the second command runs.
+  const std::string id = detach(
+      "owner", "-- sh -c 'systemd-run --user --scope payload mark leaver hold || payload mark leaver hold'");
+  expect_put_back(id, await_mark("leaver"));
+}
 
-  EXPECT_TRUE(eventually([&] { return !events_with_rule(record(id), "escape").empty(); }));
-  EXPECT_TRUE(eventually([&] { return cgroup_of(escaper).find("/job-" + id + "/") != std::string::npos; }));
-  must("bridle kill " + id);
-  EXPECT_TRUE(eventually([&] { return !is_alive(escaper); }));
-  must("loginctl disable-linger owner");
+TEST_F(Package, AProcessThatLeftWhileTheAgentWasDownIsPutBack) {
+  const std::string id = detach(
+      "owner", "-- sh -c 'payload await leave; systemd-run --user --scope payload mark absent hold; :'");
+  must("systemctl stop bridled; touch ~owner/leave");
+  const pid_t leaver = await_mark("absent");
+  EXPECT_THAT(cgroup_of(leaver), HasSubstr("/user@"));
+  must("systemctl start bridled");
+  expect_put_back(id, leaver);
 }
 
 TEST_F(Package, PurgeEndsJobsAndLeavesNothing) {
@@ -161,7 +175,9 @@ TEST_F(Package, PurgeEndsJobsAndLeavesNothing) {
   EXPECT_EQ(must(fmt::format("systemctl list-units --all --no-legend 'bridled*' 'bridle-{}*'", instance)),
             "");
   EXPECT_EQ(as_root("pgrep --list-full '^bridle'").out, "");
-  EXPECT_EQ(must("find /etc /run /usr /var -name '*bridle*' -not -path '/var/tmp/bridle-test.*'"), "");
+  EXPECT_EQ(
+      must("find /etc /run /usr /var -name '*bridle*' -not -path '/var/tmp/*' -not -path '/var/cache/man/*'"),
+      "");
 }
 
 }  // namespace

@@ -13,6 +13,7 @@ void Site::SetUpTestSuite() {
       useradd --create-home --shell /bin/sh --password '*' $user
       install -D -m 644 /root/key.pub /home/$user/.ssh/authorized_keys
     done
+    loginctl enable-linger owner  # so that their service manager outlasts each login
     install -m 755 /opt/build/tests/bin/payload /usr/local/bin
     systemctl start ssh)");
 }
