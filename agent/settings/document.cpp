@@ -15,37 +15,37 @@ namespace {
 // The file, [[limits]], one of them, a list in it, and an item of that.
 constexpr int kDeepest = 5;
 
-void convert_scalar(const toml::node& from, Node& to) {
-  const auto set = [&to](Node::Kind kind, std::string text) {
+void convert_scalar(const toml::node& from, TomlValue& to) {
+  const auto set = [&to](TomlValue::Kind kind, std::string text) {
     to.kind = kind;
     to.text = std::move(text);
   };
   if (const auto* text = from.as_string()) {
-    set(Node::Kind::kText, text->get());
+    set(TomlValue::Kind::kText, text->get());
   } else if (const auto* whole = from.as_integer()) {
-    set(Node::Kind::kNumber, std::to_string(whole->get()));
+    set(TomlValue::Kind::kNumber, std::to_string(whole->get()));
   } else if (const auto* fraction = from.as_floating_point()) {
-    set(Node::Kind::kNumber, fmt::format("{}", fraction->get()));
+    set(TomlValue::Kind::kNumber, fmt::format("{}", fraction->get()));
   } else if (const auto* boolean = from.as_boolean()) {
-    set(Node::Kind::kBoolean, boolean->get() ? "true" : "false");
+    set(TomlValue::Kind::kBoolean, boolean->get() ? "true" : "false");
   } else if (const auto* clock = from.as_time()) {
     // TOML takes an unquoted 01:30:00 for a time of day.
     const toml::time& time = clock->get();
-    set(Node::Kind::kText,
+    set(TomlValue::Kind::kText,
         fmt::format("{:02}:{:02}:{:02}.{:09}", time.hour, time.minute, time.second, time.nanosecond));
   }
 }
 
-Node convert(const toml::node& from, std::string_view key, int levels) {
-  Node node{.key = std::string(key), .line = from.source().begin.line};
+TomlValue convert(const toml::node& from, std::string_view key, int levels) {
+  TomlValue node{.key = std::string(key), .line = from.source().begin.line};
   if (levels > 1 && from.is_table()) {
-    node.kind = Node::Kind::kTable;
+    node.kind = TomlValue::Kind::kTable;
     for (const auto& [name, child] : *from.as_table()) {
       node.children.push_back(convert(child, name.str(), levels - 1));
     }
-    std::ranges::stable_sort(node.children, {}, &Node::line);
+    std::ranges::stable_sort(node.children, {}, &TomlValue::line);
   } else if (levels > 1 && from.is_array()) {
-    node.kind = Node::Kind::kList;
+    node.kind = TomlValue::Kind::kList;
     for (const toml::node& child : *from.as_array()) {
       node.children.push_back(convert(child, "", levels - 1));
     }
@@ -122,7 +122,7 @@ Status check_dots(const std::string& path, std::string_view text) {
 
 }  // namespace
 
-Result<Node> parse_document(const std::string& path, std::string_view text) {
+Result<TomlValue> parse_document(const std::string& path, std::string_view text) {
   if (text.find('\0') != std::string_view::npos) {
     return fail("{}:1: the file has NUL bytes, as UTF-16 (\"Unicode\" in Notepad) does; save it as UTF-8",
                 printable(path));

@@ -9,7 +9,7 @@
 // A TOML file as plain data. No other code includes the parser.
 namespace bridle {
 
-struct Node {
+struct TomlValue {
   // kOther is a date, or something nested more deeply than any setting is.
   enum class Kind { kText, kNumber, kBoolean, kList, kTable, kOther };
 
@@ -17,10 +17,10 @@ struct Node {
   size_t line = 0;
   Kind kind = Kind::kOther;
   std::string text;            // of a text, a number or a boolean
-  std::vector<Node> children;  // in the order of the file
+  std::vector<TomlValue> children;  // in the order of the file
 };
 
 // The file's top-level table. The error is "FILE:LINE: what is wrong; what would be right".
-Result<Node> parse_document(const std::string& path, std::string_view text);
+Result<TomlValue> parse_document(const std::string& path, std::string_view text);
 
 }  // namespace bridle

@@ -19,22 +19,22 @@ std::string heading(const SettingsTable& table) {
   return table.append != nullptr ? fmt::format("[[{}]]", table.name) : fmt::format("[{}]", table.name);
 }
 
-bool is_list_of_tables(const Node& node) {
-  return node.kind == Node::Kind::kList &&
-         std::ranges::all_of(node.children, [](const Node& item) { return item.kind == Node::Kind::kTable; });
+bool is_list_of_tables(const TomlValue& node) {
+  return node.kind == TomlValue::Kind::kList &&
+         std::ranges::all_of(node.children, [](const TomlValue& item) { return item.kind == TomlValue::Kind::kTable; });
 }
 
 // Whether a number that was refused would be read with a unit after it.
-bool lacks_unit(const SettingsTable& table, const SettingsKey& key, const Node& number) {
+bool lacks_unit(const SettingsTable& table, const SettingsKey& key, const TomlValue& number) {
   Settings scratch;
   if (table.append != nullptr) {
     table.append(scratch);
   }
   const auto reads_with = [&](std::string_view unit) {
-    return key.read({.kind = Node::Kind::kText, .text = number.text + std::string(unit)}, scratch)
+    return key.read({.kind = TomlValue::Kind::kText, .text = number.text + std::string(unit)}, scratch)
         .has_value();
   };
-  return number.kind == Node::Kind::kNumber && (reads_with("M") || reads_with("s"));
+  return number.kind == TomlValue::Kind::kNumber && (reads_with("M") || reads_with("s"));
 }
 
 // Gathers the settings of several files, and every mistake in them.
@@ -48,7 +48,7 @@ class Loader {
       mistakes_.push_back(document.error().message);
       return;
     }
-    for (const Node& node : document->children) {
+    for (const TomlValue& node : document->children) {
       read_top_level(node);
     }
   }
@@ -69,25 +69,25 @@ class Loader {
 
  private:
   template <typename... Args>
-  void complain(const Node& node, fmt::format_string<Args...> format, Args&&... args) {
+  void complain(const TomlValue& node, fmt::format_string<Args...> format, Args&&... args) {
     mistakes_.push_back(fmt::format("{}:{}: {}", printable(path_), node.line,
                                     fmt::format(format, std::forward<Args>(args)...)));
   }
 
-  void read_top_level(const Node& node) {
+  void read_top_level(const TomlValue& node) {
     const auto table = std::ranges::find(schema_, node.key, &SettingsTable::name);
     const bool repeats = table != schema_.end() && table->append != nullptr;
-    if (node.kind != Node::Kind::kTable && !is_list_of_tables(node)) {
+    if (node.kind != TomlValue::Kind::kTable && !is_list_of_tables(node)) {
       complain(node, "{} is outside any table; put it under {}", quote(node.key),
                tables_with(node.key).value_or("a heading such as [defaults]"));
     } else if (table == schema_.end()) {
       complain(node, "there is no table {}; the nearest is {}", quote(node.key),
                heading(nearest_table(node.key)));
-    } else if (repeats != (node.kind == Node::Kind::kList)) {
+    } else if (repeats != (node.kind == TomlValue::Kind::kList)) {
       complain(node, "there may be {} of this table; write its heading as {}",
                repeats ? "several" : "only one", heading(*table));
     } else if (repeats) {
-      for (const Node& element : node.children) {
+      for (const TomlValue& element : node.children) {
         table->append(settings_);
         read_table(*table, element);
       }
@@ -96,8 +96,8 @@ class Loader {
     }
   }
 
-  void read_table(const SettingsTable& table, const Node& values) {
-    for (const Node& node : values.children) {
+  void read_table(const SettingsTable& table, const TomlValue& values) {
+    for (const TomlValue& node : values.children) {
       const auto key = std::ranges::find(table.keys, node.key, &SettingsKey::name);
       if (key == table.keys.end()) {
         const auto elsewhere = tables_with(node.key);
@@ -114,7 +114,7 @@ class Loader {
 
   // Every value is checked, but in a table that does not repeat only a key's last one takes effect. So a
   // later list replaces an earlier one, and is not added to it.
-  void read_value(const SettingsTable& table, const SettingsKey& key, const Node& node) {
+  void read_value(const SettingsTable& table, const SettingsKey& key, const TomlValue& node) {
     Settings scratch;
     if (const Status read = key.read(node, table.append != nullptr ? settings_ : scratch); !read) {
       complain(node, "{} {}: {}{}", heading(table), key.name, read.error().message,
@@ -154,7 +154,7 @@ class Loader {
   std::vector<SettingsTable> schema_ = settings_schema();
   std::string path_;
   Settings settings_;
-  std::map<const SettingsKey*, Node> last_values_;
+  std::map<const SettingsKey*, TomlValue> last_values_;
   std::vector<std::string> mistakes_;
 };
 

@@ -24,12 +24,12 @@ Table& being_read(std::vector<Table>& tables) {
 template <auto kTable>
 SettingsKey key(std::string name, auto member, auto read) {
   return {
-      std::move(name), [=](const Node& node, Settings& settings) {
+      std::move(name), [=](const TomlValue& node, Settings& settings) {
         return read(node).map([&](auto value) { being_read(settings.*kTable).*member = std::move(value); });
       }};
 }
 
-Result<WhenFull> read_when_full(const Node& node) {
+Result<WhenFull> read_when_full(const TomlValue& node) {
   constexpr auto kWords = std::to_array<std::string_view>({"start", "wait", "refuse"});
   return static_cast<WhenFull>(TRY(read_choice(node, kWords)));
 }
@@ -53,7 +53,7 @@ std::vector<SettingsKey> default_keys() {
   };
   for (const JobOption& option : job_options()) {
     if (std::ranges::count(keys, key_name(option), &SettingsKey::name) == 0) {
-      keys.push_back({key_name(option), [&option](const Node& node, Settings& settings) {
+      keys.push_back({key_name(option), [&option](const TomlValue& node, Settings& settings) {
                         return read_option(node, option, settings.defaults);
                       }});
     }
@@ -61,7 +61,7 @@ std::vector<SettingsKey> default_keys() {
   return keys;
 }
 
-Status read_ceiling(const Node& node, const JobOption& option, Limits& ceiling) {
+Status read_ceiling(const TomlValue& node, const JobOption& option, Limits& ceiling) {
   if (means_unlimited(node.text)) {
     return {};
   }
@@ -76,7 +76,7 @@ std::vector<SettingsKey> ceiling_keys() {
                                 key<&Settings::ceilings>("groups", &Ceiling::groups, read_groups)};
   for (const JobOption& option : job_options()) {
     if (option.has_ceiling) {
-      keys.push_back({key_name(option), [&option](const Node& node, Settings& settings) {
+      keys.push_back({key_name(option), [&option](const TomlValue& node, Settings& settings) {
                         return read_ceiling(node, option, settings.ceilings.back().limits);
                       }});
     } else {

@@ -13,7 +13,7 @@ namespace bridle {
 
 struct SettingsKey {
   std::string name;
-  std::function<Status(const Node&, Settings&)> read;
+  std::function<Status(const TomlValue&, Settings&)> read;
   // Why a key that people will try is not allowed. Such a key has no `read`.
   std::string_view refusal;
 };

@@ -15,24 +15,24 @@ namespace {
 
 using Texts = std::vector<std::string>;
 
-Failure wrong_kind(const Node& node, std::string_view wanted) {
+Failure wrong_kind(const TomlValue& node, std::string_view wanted) {
   constexpr auto kNames =
       std::to_array<std::string_view>({"a text", "a number", "true or false", "a list", "a table", "a date"});
   return fail("it must be {}, not {}", wanted, kNames.at(static_cast<size_t>(node.kind)));
 }
 
-Result<Texts> read_list(const Node& node, Result<std::string> (*read_item)(const Node&)) {
-  if (node.kind == Node::Kind::kTable) {
+Result<Texts> read_list(const TomlValue& node, Result<std::string> (*read_item)(const TomlValue&)) {
+  if (node.kind == TomlValue::Kind::kTable) {
     return wrong_kind(node, "a list such as [\"one\", \"two\"]");
   }
   Texts texts;
-  for (const Node& item : node.kind == Node::Kind::kList ? std::span(node.children) : std::span(&node, 1)) {
+  for (const TomlValue& item : node.kind == TomlValue::Kind::kList ? std::span(node.children) : std::span(&node, 1)) {
     texts.push_back(TRY(read_item(item)));
   }
   return texts;
 }
 
-Result<std::string> read_device(const Node& node) {
+Result<std::string> read_device(const TomlValue& node) {
   std::string path = TRY(read_path(node));
   if (path.find_first_of("*?[{") != std::string::npos) {
     return fail("{} is a pattern; list each device by its own path", quote(path));
@@ -41,7 +41,7 @@ Result<std::string> read_device(const Node& node) {
 }
 
 // Names from a directory service may have spaces in them.
-Result<std::string> read_name(const Node& node) {
+Result<std::string> read_name(const TomlValue& node) {
   std::string name(trim(TRY(read_text(node))));
   if (name.find(',') != std::string::npos) {
     return fail("{} is more than one name; write a list like [\"one\", \"two\"]", quote(name));
@@ -52,7 +52,7 @@ Result<std::string> read_name(const Node& node) {
   return name;
 }
 
-Result<std::string> read_user(const Node& node) {
+Result<std::string> read_user(const TomlValue& node) {
   std::string name = TRY(read_name(node));
   if (name.starts_with('@')) {
     return fail("{} is a group; list it under groups", quote(name));
@@ -60,8 +60,8 @@ Result<std::string> read_user(const Node& node) {
   return name;
 }
 
-Result<std::string> read_group(const Node& node) {
-  if (node.kind == Node::Kind::kNumber) {
+Result<std::string> read_group(const TomlValue& node) {
+  if (node.kind == TomlValue::Kind::kNumber) {
     return wrong_kind(node, "a group's name");
   }
   const std::string name = TRY(read_name(node));
@@ -77,10 +77,10 @@ Result<Texts> not_empty(Texts names) {
 }
 
 // A text for each time that the option would be given on a command line.
-Result<Texts> read_uses(const Node& node, const JobOption& option) {
-  if (option.repeats && node.kind == Node::Kind::kTable) {
+Result<Texts> read_uses(const TomlValue& node, const JobOption& option) {
+  if (option.repeats && node.kind == TomlValue::Kind::kTable) {
     Texts pairs;
-    for (const Node& child : node.children) {
+    for (const TomlValue& child : node.children) {
       pairs.push_back(child.key + '=' + TRY(read_text(child)));
     }
     return pairs;
@@ -88,7 +88,7 @@ Result<Texts> read_uses(const Node& node, const JobOption& option) {
   if (option.repeats) {
     return read_list(node, read_text);
   }
-  if (option.value_name == "LIST" && node.kind == Node::Kind::kNumber) {
+  if (option.value_name == "LIST" && node.kind == TomlValue::Kind::kNumber) {
     return fail(
         "{0} could be how many or which one; for core {0} alone write \"{0}\", and for several \"0-3\"",
         node.text);
@@ -103,21 +103,21 @@ Result<Texts> read_uses(const Node& node, const JobOption& option) {
 
 }  // namespace
 
-Result<std::string> read_text(const Node& node) {
-  if (node.kind != Node::Kind::kText && node.kind != Node::Kind::kNumber) {
+Result<std::string> read_text(const TomlValue& node) {
+  if (node.kind != TomlValue::Kind::kText && node.kind != TomlValue::Kind::kNumber) {
     return wrong_kind(node, "one value in quotes");
   }
   return node.text;
 }
 
-Result<bool> read_boolean(const Node& node) {
+Result<bool> read_boolean(const TomlValue& node) {
   if (!same_word(node.text, "true") && !same_word(node.text, "false")) {
     return fail("it must be true or false");
   }
   return same_word(node.text, "true");
 }
 
-Result<size_t> read_choice(const Node& node, std::span<const std::string_view> words) {
+Result<size_t> read_choice(const TomlValue& node, std::span<const std::string_view> words) {
   const std::string text = TRY(read_text(node));
   const auto word = std::ranges::find_if(words, [&](auto known) { return same_word(known, trim(text)); });
   if (word == words.end()) {
@@ -127,7 +127,7 @@ Result<size_t> read_choice(const Node& node, std::span<const std::string_view> w
   return word - words.begin();
 }
 
-Result<std::string> read_path(const Node& node) {
+Result<std::string> read_path(const TomlValue& node) {
   std::string path(trim(TRY(read_text(node))));
   if (!path.starts_with('/') || path.ends_with('/') || path.size() >= PATH_MAX ||
       path.find('\0') != std::string::npos) {
@@ -136,7 +136,7 @@ Result<std::string> read_path(const Node& node) {
   return path;
 }
 
-Result<Texts> read_devices(const Node& node) {
+Result<Texts> read_devices(const TomlValue& node) {
   Texts paths = TRY(read_list(node, read_device));
   std::set<std::string_view> seen;
   for (const std::string& path : paths) {
@@ -147,13 +147,13 @@ Result<Texts> read_devices(const Node& node) {
   return paths;
 }
 
-Result<Texts> read_principals(const Node& node) { return read_list(node, read_name); }
+Result<Texts> read_principals(const TomlValue& node) { return read_list(node, read_name); }
 
-Result<Texts> read_users(const Node& node) { return read_list(node, read_user).and_then(not_empty); }
+Result<Texts> read_users(const TomlValue& node) { return read_list(node, read_user).and_then(not_empty); }
 
-Result<Texts> read_groups(const Node& node) { return read_list(node, read_group).and_then(not_empty); }
+Result<Texts> read_groups(const TomlValue& node) { return read_list(node, read_group).and_then(not_empty); }
 
-Status read_option(const Node& node, const JobOption& option, JobOptions& options) {
+Status read_option(const TomlValue& node, const JobOption& option, JobOptions& options) {
   constexpr size_t kMostUses = 4096;
   const Texts uses = TRY(read_uses(node, option));
   if (uses.size() > kMostUses) {

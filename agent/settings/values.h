@@ -12,25 +12,25 @@
 namespace bridle {
 
 // A text, or a number as it would be typed.
-Result<std::string> read_text(const Node& node);
-Result<bool> read_boolean(const Node& node);
+Result<std::string> read_text(const TomlValue& node);
+Result<bool> read_boolean(const TomlValue& node);
 // Which of `words` it is.
-Result<size_t> read_choice(const Node& node, std::span<const std::string_view> words);
-Result<std::string> read_path(const Node& node);
+Result<size_t> read_choice(const TomlValue& node, std::span<const std::string_view> words);
+Result<std::string> read_path(const TomlValue& node);
 
 // Where a list is wanted, one value stands for a list of one.
-Result<std::vector<std::string>> read_devices(const Node& node);
-Result<std::vector<std::string>> read_principals(const Node& node);
-Result<std::vector<std::string>> read_users(const Node& node);
-Result<std::vector<std::string>> read_groups(const Node& node);
+Result<std::vector<std::string>> read_devices(const TomlValue& node);
+Result<std::vector<std::string>> read_principals(const TomlValue& node);
+Result<std::vector<std::string>> read_users(const TomlValue& node);
+Result<std::vector<std::string>> read_groups(const TomlValue& node);
 
-Status read_option(const Node& node, const JobOption& option, JobOptions& options);
+Status read_option(const TomlValue& node, const JobOption& option, JobOptions& options);
 
 // A reader of what `parse` accepts from `least` to `most`.
 template <typename T>
 auto quantity(Result<T> (*parse)(std::string_view), std::type_identity_t<T> least,
               std::type_identity_t<T> most) {
-  return [=](const Node& node) -> Result<T> {
+  return [=](const TomlValue& node) -> Result<T> {
     const T value = TRY(parse(TRY(read_text(node))));
     if (value < least || value > most) {
       return fail("{} is not from {} to {}", format_exactly(value), format_exactly(least),
