@@ -12,12 +12,15 @@ bridle_library(agent
   api/connection.cpp
   api/doctor.cpp
   api/kill.cpp
+  api/library.cpp
   api/lookup.cpp
   api/queries.cpp
   api/run.cpp
   api/server.cpp
   api/set.cpp
+  api/suspend.cpp
   jobs/change_limits.cpp
+  jobs/deadlines.cpp
   jobs/delivery.cpp
   jobs/devices.cpp
   jobs/ending.cpp
@@ -26,12 +29,17 @@ bridle_library(agent
   jobs/job_table.cpp
   jobs/ledger.cpp
   jobs/lifecycle.cpp
+  jobs/making_way.cpp
   jobs/measure.cpp
   jobs/queue.cpp
   jobs/recovery.cpp
+  jobs/rota.cpp
   jobs/running.cpp
   jobs/shortages.cpp
   jobs/strays.cpp
+  jobs/suspension.cpp
+  jobs/tenants.cpp
+  jobs/warnings.cpp
   launch/accept.cpp
   launch/clearing.cpp
   launch/helper_process.cpp

@@ -7,7 +7,6 @@
 #include <cstdlib>
 
 #include "agent/jobs/measure.h"
-#include "agent/jobs/queue.h"
 #include "common/base/files.h"
 #include "common/base/text.h"
 
@@ -50,7 +49,8 @@ Families node_metrics(const Node& node) {
        {"sampler", std::string(node.sampler->name())},
        {"cgroups", node.layout.is_hybrid() ? "hybrid" : "v2"}},
       1);
-  const Capacity capacity = capacity_of(node);
+  const Resources& capacity = node.capacity;
+  add(families, "bridle_node_drained", "1 during a drain.", {}, node.drain ? 1 : 0);
   add(families, "bridle_node_slots", "The slots that the node offers.", {}, amount(capacity.slots));
   add(families, "bridle_node_memory_bytes", "The memory that the node offers.", {}, amount(capacity.memory));
   add(families, "bridle_store_writable", "0 while changes are waiting to be stored.", {},

@@ -12,6 +12,8 @@
 #include "agent/runtime/workers.h"
 #include "bpf/sampler.h"
 #include "common/store/job_store.h"
+#include "enforce/policy/gangs.h"
+#include "enforce/policy/room.h"
 #include "enforce/policy/settings.h"
 
 namespace bridle {
@@ -28,6 +30,16 @@ struct Chores {
   Watch retry_store;
   Watch review_room;
   Watch poll_sampler;
+};
+
+// Whose turn it is among the gangs.
+struct Rota {
+  std::vector<JobPtr> gangs;
+  std::vector<Party> parties;
+  Party current;
+  std::optional<Instant> turn_began;  // absent during a switch
+  std::set<JobPtr> unsaved;           // frozen or thawed in this switch
+  Watch timer;
 };
 
 // The parts of the agent, for the functions that work on them. It has no behaviour of its own. A worker may
@@ -50,9 +62,13 @@ struct Node {
   Workers errands{loop, 8};
   Homes homes{*this};
   JobTable jobs;
+  Resources capacity;
+  std::optional<Drain> drain;
+  Rota rota;
   Chores chores;
   Tallies tallies;
   std::set<std::string> said_once;
+  bool recovering = true;
   bool stopping = false;
 };
 

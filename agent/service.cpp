@@ -8,6 +8,7 @@
 
 #include "agent/jobs/queue.h"
 #include "agent/jobs/recovery.h"
+#include "agent/jobs/rota.h"
 #include "agent/jobs/strays.h"
 #include "agent/metrics.h"
 #include "agent/settings/load_settings.h"
@@ -81,7 +82,8 @@ void Service::reload() {
 
 void Service::apply_settings() {
   node_.log.warn_if(node_.sampler->set_peak_sampling(node_.settings.sampler.memory_peaks));
-  review_room_soon(node_);
+  node_.capacity = measure_capacity(node_);
+  review_room(node_);
   publish_metrics();
   expire_records();
 }
@@ -131,6 +133,7 @@ void Service::stop() {
   }
   sd_notify(0, "STOPPING=1");
   server_.stop_listening();
+  review_gangs(node_);
   stop_when_quiet(instant_now() + kStopPatience);
 }
 

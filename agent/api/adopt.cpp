@@ -131,7 +131,8 @@ Status check_request(const AdoptRequest& request) {
         "--env and --rlimit apply when a process starts, so `adopt` cannot take them; `prlimit` can change "
         "an rlimit");
   }
-  if (request.into && (request.options.limits != Limits() || request.options.name || request.report)) {
+  if (request.into && (request.options.limits != Limits() || request.options.name || request.report ||
+                       request.options.sharing != Sharing())) {
     return fail("with --into the process takes the job's limits; change those with `bridle set`");
   }
   return !request.report || request.report->starts_with('/') ? Status()

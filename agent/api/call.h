@@ -12,6 +12,7 @@ struct Caller {
   Identity identity;
   Credentials credentials;
   pid_t pid = 0;
+  ProcessRef process;
   Fd pidfd;
   std::string cgroup;  // its cgroup2 path when it connected
 };
@@ -22,7 +23,7 @@ struct Call {
   std::weak_ptr<const void> connection;
   std::function<void(const Reply&)> reply;
 
-  void refuse(const Error& error) const { reply(Refusal{.message = error.message}); }
+  void refuse(const Error& error) const { reply(Refusal{.message = error.message, .code = error.code}); }
   void refuse_if(const Status& status) const {
     if (!status) {
       refuse(status.error());
@@ -42,5 +43,10 @@ Status handle(Node& node, const Call& call, const SignalRequest& request);
 Status handle(Node& node, const Call& call, const SetRequest& request);
 Status handle(Node& node, const Call& call, const UsageRequest& request);
 Status handle(Node& node, const Call& call, const DoctorRequest& request);
+Status handle(Node& node, const Call& call, const SuspendRequest& request);
+Status handle(Node& node, const Call& call, const ResumeRequest& request);
+Status handle(Node& node, const Call& call, const DrainRequest& request);
+Status handle(Node& node, const Call& call, const StatusRequest& request);
+Status handle(Node& node, const Call& call, const RegisterRequest& request, Fd descriptor);
 
 }  // namespace bridle

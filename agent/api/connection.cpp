@@ -65,7 +65,7 @@ void Connection::read_request() {
     handling_ = true;
     watch_.set_poll_events(0);
     if (const Status handled = dispatch(std::move(**frame)); !handled) {
-      answer(Refusal{.message = handled.error().message});
+      answer(Refusal{.message = handled.error().message, .code = handled.error().code});
     }
   }
 }
@@ -86,7 +86,8 @@ Status Connection::dispatch(Frame frame) {
                   }};
   return std::visit(
       [&]<typename Kind>(Kind& chosen) {
-        if constexpr (std::is_same_v<Kind, RunRequest> || std::is_same_v<Kind, AdoptRequest>) {
+        if constexpr (std::is_same_v<Kind, RunRequest> || std::is_same_v<Kind, AdoptRequest> ||
+                      std::is_same_v<Kind, RegisterRequest>) {
           return handle(node_, call, std::move(chosen), std::move(frame.descriptor));
         } else {
           return handle(node_, call, chosen);

@@ -7,6 +7,7 @@
 #include "agent/api/lookup.h"
 #include "agent/jobs/finishing.h"
 #include "agent/jobs/ledger.h"
+#include "agent/jobs/making_way.h"
 #include "agent/jobs/measure.h"
 #include "agent/launch/process_tree.h"
 #include "bpf/device_filter.h"
@@ -125,17 +126,23 @@ std::vector<Check> examine(const Node& node, const Result<std::shared_ptr<const 
 }
 
 void diagnose(Node& node, const Call& call, const Result<std::shared_ptr<const Home>>& home) {
-  node.errands.run([&node, home] { return examine(node, home); },
-                   [&node, call](std::vector<Check> checks) {
-                     utsname names{};
-                     uname(&names);
-                     node.homes.release_unused_soon();
-                     call.reply(Diagnosis{.version = BRIDLE_VERSION,
-                                          .kernel = names.release,
-                                          .cgroups = node.layout.is_hybrid() ? "hybrid" : "v2",
-                                          .sampler = std::string(node.sampler->name()),
-                                          .checks = std::move(checks)});
-                   });
+  node.errands.run(
+      [&node, home] { return examine(node, home); },
+      [&node, call](std::vector<Check> checks) {
+        if (node.drain) {
+          checks.push_back(check_of(
+              "drain", fail("{}, so no job starts; `bridle undrain` ends that", drain_text(*node.drain)),
+              ""));
+        }
+        utsname names{};
+        uname(&names);
+        node.homes.release_unused_soon();
+        call.reply(Diagnosis{.version = BRIDLE_VERSION,
+                             .kernel = names.release,
+                             .cgroups = node.layout.is_hybrid() ? "hybrid" : "v2",
+                             .sampler = std::string(node.sampler->name()),
+                             .checks = std::move(checks)});
+      });
 }
 
 }  // namespace

@@ -23,13 +23,6 @@ bool answer_kill(Node& node, const Call& call, const Job& job) {
   return stuck.has_value();
 }
 
-void continue_foregrounds(const Node& node, const Job& job) {
-  continue_foreground(job);
-  for (const auto& nested : node.jobs.nested_in(job)) {
-    continue_foregrounds(node, *nested);
-  }
-}
-
 }  // namespace
 
 Status handle(Node& node, const Call& call, const KillRequest& request) {
@@ -41,14 +34,9 @@ Status handle(Node& node, const Call& call, const KillRequest& request) {
     call.reply(JobReply{TRY(stored_record(node, request.id))});
     return {};
   }
-  Event event = act_of(call, "end", "cancelled it with `bridle kill`");
-  carry_out(node, {.job = request.id,
-                   .action = Action::kEnd,
-                   .rule = event.rule,
-                   .message = event.message,
-                   .evidence = event.evidence,
-                   .reason = EndReason::kCancelled,
-                   .grace = request.grace});
+  Verdict verdict = verdict_of(call, request.id, Action::kEnd, "cancelled it with `bridle kill`");
+  verdict.grace = request.grace;
+  carry_out(node, verdict);
   observe(*job,
           {call.connection, [&node, call](const Job& changed) { return answer_kill(node, call, changed); }});
   return {};
@@ -65,7 +53,9 @@ Status handle(Node& node, const Call& call, const SignalRequest& request) {
   }
   const size_t count = TRY(cgroup::signal_all(*job->group, cgroup::Reach::kNestedJobsToo, {request.signal}));
   if (request.signal == SIGCONT) {
-    continue_foregrounds(node, *job);
+    for (const auto& member : node.jobs.family_of(job)) {
+      continue_foreground(*member);
+    }
   }
   note(node, *job,
        act_of(call, "signal",

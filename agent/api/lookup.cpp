@@ -3,7 +3,6 @@
 #include "agent/jobs/delivery.h"
 #include "agent/jobs/ledger.h"
 #include "agent/launch/accept.h"
-#include "enforce/policy/verdict.h"
 
 namespace bridle {
 namespace {
@@ -104,6 +103,12 @@ Status answer_when_started(Node& node, const Call& call, const JobId& id) {
                    return outcome.has_value();
                  }});
   return {};
+}
+
+Verdict verdict_of(const Call& call, const JobId& job, Action action, std::string_view what) {
+  Event event = act_of(call, "", what);
+  return {
+      .job = job, .action = action, .rule = event.rule, .message = event.message, .evidence = event.evidence};
 }
 
 Event act_of(const Call& call, std::string action, std::string_view what) {

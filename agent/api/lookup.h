@@ -1,6 +1,7 @@
 #pragma once
 
 #include "agent/api/call.h"
+#include "enforce/policy/verdict.h"
 
 // Finds jobs for a caller, and shows only what the caller may see of them.
 namespace bridle {
@@ -23,5 +24,6 @@ Status answer_when_started(Node& node, const Call& call, const JobId& id);
 
 // An event that a request caused. `what` follows the caller's name: "cancelled it".
 Event act_of(const Call& call, std::string action, std::string_view what);
+Verdict verdict_of(const Call& call, const JobId& job, Action action, std::string_view what);
 
 }  // namespace bridle

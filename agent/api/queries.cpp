@@ -1,6 +1,7 @@
 #include "agent/api/lookup.h"
 #include "agent/jobs/ledger.h"
 #include "agent/jobs/measure.h"
+#include "agent/jobs/suspension.h"
 #include "common/store/usage_query.h"
 
 namespace bridle {
@@ -53,6 +54,11 @@ void reply_with_record(Node& node, const Call& call, JobRecord record, bool with
   });
 }
 
+JobState steady_state(const Job& job) {
+  return job.record.state == JobState::kSuspended && !is_set_aside(job) ? JobState::kRunning
+                                                                        : job.record.state;
+}
+
 // Answers with the record once `ready`, which it always is for a job that is no longer live.
 Status reply_when(Node& node, const Call& call, const JobId& id, Act act,
                   std::function<bool(const Job&)> ready) {
@@ -67,7 +73,9 @@ Status reply_when(Node& node, const Call& call, const JobId& id, Act act,
              if (changed.settled && changed.phase() == Phase::kClearing) {
                call.refuse({fmt::format("job {} was withdrawn before it started", changed.record.id.text)});
              } else if (changed.settled || ready(changed)) {
-               reply_with_record(node, call, public_record(node, changed), with_processes);
+               JobRecord record = public_record(node, changed);
+               record.state = with_processes ? record.state : steady_state(changed);
+               reply_with_record(node, call, std::move(record), with_processes);
              } else {
                return false;
              }
@@ -98,9 +106,11 @@ Status handle(Node& node, const Call& call, const ShowRequest& request) {
 }
 
 Status handle(Node& node, const Call& call, const WaitRequest& request) {
-  return reply_when(node, call, request.id, Act::kWait, [seen = request.seen](const Job& job) {
-    return seen && job.record.state != seen && !is_over(job);
-  });
+  return reply_when(node, call, request.id, Act::kWait,
+                    [seen = request.seen, seen_stop = request.seen_stop](const Job& job) {
+                      return seen && !is_over(job) &&
+                             (steady_state(job) != seen || job.record.announced_stop != seen_stop);
+                    });
 }
 
 Status handle(Node& node, const Call& call, const UsageRequest& request) {

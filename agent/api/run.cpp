@@ -51,7 +51,7 @@ Status inspect_attach(const Caller& caller, Job& job) {
     return fail("process {} is not the caller's own child; use `bridle adopt` for it", *pid);
   }
   job.life.attempt.leader = child->ref;
-  job.life.origin.foreground = TRY(facts_of(caller.pid)).ref;
+  job.life.origin.foreground = caller.process;
   job.life.origin.confined = TRY(confinement_of(caller.pid)).has_value();
   return {};
 }

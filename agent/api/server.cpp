@@ -46,6 +46,7 @@ Result<std::shared_ptr<const Caller>> identify(const cgroup::Layout& layout, Cal
   if (uid != 0 && TRY(owner_of(caller.pid)).effective.uid != uid) {
     return fail("the process that connected is no longer that user's");
   }
+  caller.process = TRY(facts_of(caller.pid)).ref;
   caller.cgroup = TRY(layout.position_of(caller.pid)).unified;
   caller.identity =
       uid == 0 ? Identity{.uid = 0, .user = "root", .groups = {"root"}} : identity_of(caller.credentials);

@@ -75,8 +75,10 @@ Event change_event(const Call& call, const Limits& before, const JobOptions& cha
 Status handle(Node& node, const Call& call, const SetRequest& request) {
   const JobPtr job = TRY(find_live_job(node, call, request.id, Act::kChange));
   TRY(validate(request.options));
-  if (!request.options.environment.empty()) {
-    return fail("--env cannot be changed once a job has started; start a new job with it");
+  if (!request.options.environment.empty() || request.options.sharing != Sharing()) {
+    return fail(
+        "--env, --class, --on-preempt, --gang and --warn cannot be changed once a job has started; start a "
+        "new job with it");
   }
   if (request.options.limits == Limits() && !request.options.name) {
     return fail("there is nothing to change; give an option, such as --mem 4G");

@@ -8,6 +8,7 @@
 #include "agent/helper/steps.h"
 #include "common/base/affinity.h"
 #include "common/base/files.h"
+#include "common/proto/framing.h"
 #include "enforce/cgroup/members.h"
 
 namespace bridle {
@@ -84,6 +85,10 @@ Status prepare(const LaunchPlan& plan) {
 Status take_files(JobFiles& files, const LaunchPlan& plan) {
   TRY(files.redirect());
   TRY(apply_rlimits(plan.rlimits));
+  if (plan.has_run_before) {
+    files.keep_contents();
+    return {};
+  }
   return files.keep();
 }
 
@@ -105,7 +110,14 @@ Refusal become_job(const LaunchPlan& plan) {
   if (const auto taken = files ? take_files(*files, plan) : Failure(files.error()); !taken) {
     return {.message = taken.error().message};
   }
-  return cannot_run(exec_program(*program, plan.command, plan.environment));
+  if (plan.pause_before_exec && send_frame(kHelperSocket, encode(Reply(Done{})))) {
+    std::ignore = read_all(kHelperSocket);
+  }
+  const Error error = exec_program(*program, plan.command, plan.environment);
+  if (plan.pause_before_exec) {
+    std::ignore = write_all(STDERR_FILENO, fmt::format("bridle: {}\n", error.message));
+  }
+  return cannot_run(error);
 }
 
 }  // namespace bridle

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "agent/jobs/deadlines.h"
 #include "agent/jobs/ledger.h"
 #include "agent/jobs/queue.h"
 #include "agent/jobs/running.h"

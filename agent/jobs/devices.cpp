@@ -79,6 +79,10 @@ Status check_devices(const Settings& settings, const Identity& caller, const Job
   return parent != nullptr ? Status() : authorise(settings.access, caller, Act::kUseDevices);
 }
 
+int64_t gpus_wanted(const DeviceSettings& site, const Limits& limits) {
+  return std::max(limits.gpus.value_or(0), std::ssize(gpus_among(site, limits.devices)));
+}
+
 bool claim_gpus(const Node& node, Job& job) {
   Limits& limits = job.record.limits;
   Paths named = gpus_among(node.settings.devices, limits.devices);

@@ -9,6 +9,9 @@ namespace bridle {
 // has them all if it asks for none.
 Status check_devices(const Settings& settings, const Identity& caller, const Job* parent, Limits& limits);
 
+// By --gpus and by name.
+int64_t gpus_wanted(const DeviceSettings& site, const Limits& limits);
+
 // Lists in `devices` the GPUs that `gpus` asks for. False, with nothing changed, if too few are free.
 bool claim_gpus(const Node& node, Job& job);
 

@@ -4,6 +4,8 @@
 #include "agent/jobs/finishing.h"
 #include "agent/jobs/ledger.h"
 #include "agent/jobs/lifecycle.h"
+#include "agent/jobs/queue.h"
+#include "agent/jobs/suspension.h"
 #include "common/base/pidfd.h"
 #include "enforce/cgroup/members.h"
 
@@ -26,15 +28,23 @@ bool comes_too_late(const Job& job, EndReason reason) {
   return job.life.attempt.end_reason || (leader_gone && !lost_a_process);
 }
 
+// An end that comes while the job is on its way back to the queue takes the place of that.
+void decide_end(Node& node, Job& job, const Verdict& verdict) {
+  Attempt& attempt = job.life.attempt;
+  const bool overrules = attempt.requeue && verdict.action == Action::kEnd;
+  if (overrules || (job.phase() != Phase::kFinishing && !comes_too_late(job, verdict.reason))) {
+    attempt.end_reason = verdict.reason;
+    attempt.requeue = verdict.action == Action::kRequeue;
+    note_verdict(node, job, verdict);
+  }
+}
+
 void end_job(Node& node, const JobPtr& job, const Verdict& verdict) {
-  if (job->phase() == Phase::kFinishing || job->phase() == Phase::kEnded) {
+  if (job->phase() == Phase::kEnded) {
     return;
   }
+  decide_end(node, *job, verdict);
   Attempt& attempt = job->life.attempt;
-  if (!comes_too_late(*job, verdict.reason)) {
-    attempt.end_reason = verdict.reason;
-    note_verdict(node, *job, verdict);
-  }
   const Duration grace =
       std::min(job->record.limits.grace.value_or(Duration(0)), verdict.grace.value_or(Duration::max()));
   attempt.kill_at = std::min(attempt.kill_at.value_or(Instant::max()), instant_now() + grace);
@@ -47,11 +57,21 @@ void end_job(Node& node, const JobPtr& job, const Verdict& verdict) {
     save_eventually(node, *job);
     look_at_ending(node, job);
   } else {
-    // It is starting, and ends as soon as it has. Its helper may be stuck on one of the owner's files.
+    // The step that is under way will see to it. A start may be stuck on one of the owner's files.
     save_eventually(node, *job);
     if (job->watches.helper) {
       node.log.warn_if(cgroup::kill_all(*job->group));
     }
+  }
+}
+
+void change_hold(Node& node, const JobPtr& job, const Verdict& verdict) {
+  const bool held = verdict.action == Action::kSuspend;
+  if (has_hold(*job, verdict.hold) != held) {
+    set_hold(node, job, verdict.hold, held);
+    note_verdict(node, *job, verdict);
+    holds_changed(node, job);
+    review_room_soon(node);
   }
 }
 
@@ -68,7 +88,11 @@ void carry_out(Node& node, const Verdict& verdict) {
       save_eventually(node, *job);
       return;
     case Action::kEnd:
+    case Action::kRequeue:
       return end_job(node, job, verdict);
+    case Action::kSuspend:
+    case Action::kResume:
+      return change_hold(node, job, verdict);
   }
 }
 

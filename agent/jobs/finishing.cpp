@@ -8,7 +8,6 @@
 #include "agent/jobs/lifecycle.h"
 #include "agent/jobs/measure.h"
 #include "agent/jobs/queue.h"
-#include "agent/jobs/running.h"
 #include "agent/jobs/strays.h"
 #include "common/base/unit_text.h"
 
@@ -68,6 +67,25 @@ std::string how_it_finished(const JobRecord& record) {
   return text;
 }
 
+void close_run(Node& node, const JobPtr& job, LastLook look) {
+  if (look.leader_exit) {
+    take_exit_status(*job, *look.leader_exit);
+  }
+  read_clock(*job, look.usage);
+  job->record.usage = with_earlier_runs(look.usage, job->life.earlier_runs);
+  job->record.announced_stop.reset();
+  if (!job->life.attempt.requeue) {
+    conclude(node, job);
+    return;
+  }
+  job->life.earlier_runs = job->record.usage;
+  job->life.attempt = {};
+  job->life.was_queued = true;
+  job->record.exit_code = job->record.signal = std::nullopt;
+  ++job->record.restarts;
+  transition(node, job, Trigger::kGivenUp);
+}
+
 void settle(Job& job) {
   job.settled = true;
   continue_foreground(job);
@@ -96,9 +114,8 @@ void clear_away(Node& node, const JobPtr& job) {
 void enter_finishing(Node& node, const JobPtr& job) {
   job->watches = {};
   node.workers.run(
-      [&node, group = job->group, usage = job->record.usage, sampled = !job->life.sampling_has_gap] {
-        return take_last_look(node, group, usage, sampled);
-      },
+      [&node, group = job->group, usage = Usage{.leftover_processes = job->record.usage.leftover_processes},
+       sampled = !job->life.sampling_has_gap] { return take_last_look(node, group, usage, sampled); },
       [&node, job](const LastLook& look) {
         if (!look.strays.empty()) {
           note_strays(node, *job, look.strays);
@@ -106,13 +123,7 @@ void enter_finishing(Node& node, const JobPtr& job) {
           transition(node, job, Trigger::kKill);
           return;
         }
-        job->record.usage = look.usage;
-        if (look.leader_exit) {
-          take_exit_status(*job, *look.leader_exit);
-        }
-        job->record.usage.wall = wall_time(*job, instant_now());
-        job->record.usage.suspended = Duration(0);
-        conclude(node, job);
+        close_run(node, job, look);
       });
 }
 

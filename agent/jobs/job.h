@@ -23,6 +23,7 @@ struct JobWatches {
   Watch helper;
   Watch deadline;
   Watch stop_time;
+  Watch warning;
   Watch memory_recheck;
   Watch retry;
   std::unique_ptr<WatchedAlarm> out_of_memory;
@@ -52,6 +53,8 @@ struct Job {
 
   std::vector<std::string> notices;  // for the caller that started it
   std::optional<Refusal> start_failure;
+  std::string waiting_for;         // as last recorded
+  std::optional<bool> freezer_on;  // as last written
   bool unsaved = false;
   bool memory_judged = false;
   bool settled = false;  // its end, or that it never began, may be told

@@ -52,6 +52,15 @@ std::vector<JobPtr> JobTable::nested_in(const Job& job) const {
   return jobs;
 }
 
+std::vector<JobPtr> JobTable::family_of(const JobPtr& job) const {
+  std::vector<JobPtr> family = {job};
+  for (size_t next = 0; next < family.size(); ++next) {
+    const auto nested = nested_in(*family[next]);
+    family.insert(family.end(), nested.begin(), nested.end());
+  }
+  return family;
+}
+
 JobPtr JobTable::holding(std::string path) const {
   for (; !path.empty(); path = cgroup::parent_path(path)) {
     if (const auto found = by_cgroup_.find(path); found != by_cgroup_.end()) {

@@ -23,6 +23,8 @@ class JobTable {
     return job.record.parent ? find(*job.record.parent) : nullptr;
   }
   [[nodiscard]] std::vector<JobPtr> nested_in(const Job& job) const;
+  // The job, and then all that are nested in it at any depth.
+  [[nodiscard]] std::vector<JobPtr> family_of(const JobPtr& job) const;
   // The innermost job that holds a cgroup2 path.
   [[nodiscard]] JobPtr holding(std::string path) const;
   // Oldest first, so parents come before the jobs nested in them.

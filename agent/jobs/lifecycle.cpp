@@ -1,6 +1,8 @@
 #include "agent/jobs/lifecycle.h"
 
 #include "agent/jobs/ledger.h"
+#include "agent/jobs/queue.h"
+#include "agent/jobs/suspension.h"
 
 namespace bridle {
 namespace {
@@ -28,6 +30,11 @@ void transition(Node& node, const JobPtr& job, Trigger trigger) {
   job->life.phase = *next;
   job->record.state = state_of(*job);
   job->watches.retry = {};
+
+  apply_holds(node, job);
+  if (job->record.sharing.is_gang()) {
+    review_room_soon(node);
+  }
   // Finishing changes nothing in the kernel, so a successor that never hears of it comes to the same end.
   if (*next != Phase::kFinishing) {
     save_eventually(node, *job);

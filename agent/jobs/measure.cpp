@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "agent/jobs/running.h"
+#include "agent/jobs/deadlines.h"
+#include "agent/jobs/suspension.h"
 #include "enforce/cgroup/readings.h"
 
 namespace bridle {
@@ -12,6 +13,7 @@ struct Subject {
   size_t index = 0;
   std::shared_ptr<const cgroup::Group> group;
   bool sampled = false;
+  std::optional<Usage> earlier_runs;
 };
 
 void raise_to(std::optional<Bytes>& peak, std::optional<Bytes> present) {
@@ -34,6 +36,7 @@ void measure_subjects(Sampler& sampler, const std::vector<Subject>& subjects, bo
     const bool known = found != measurements.end();
     combine_usage(*subject.group,
                   known && subject.sampled ? std::optional(found->second.usage) : std::nullopt, record.usage);
+    record.usage = with_earlier_runs(record.usage, subject.earlier_runs);
     if (known && with_processes) {
       record.live_processes = std::move(found->second.live_processes);
     }
@@ -71,6 +74,12 @@ void keep_sampling(Node& node) {
   });
 }
 
+void read_clock(const Job& job, Usage& usage) {
+  const Instant now = instant_now();
+  usage.wall = wall_time(job, now);
+  usage.suspended = suspended_time(job, now);
+}
+
 void combine_usage(const cgroup::Group& group, const std::optional<SampledUsage>& sampled, Usage& usage) {
   cgroup::read_usage(group, usage);
   usage.sampled = sampled.value_or(SampledUsage());
@@ -84,9 +93,11 @@ void measure(Node& node, std::vector<JobRecord> records, bool with_processes,
   for (size_t index = 0; index < records.size(); ++index) {
     const JobPtr job = node.jobs.find(records[index].id);
     if (job && job->group && (job->is_active() || job->phase() == Phase::kFinishing)) {
-      records[index].usage.wall = wall_time(*job, instant_now());
-      records[index].usage.suspended = Duration(0);
-      subjects.push_back({.index = index, .group = job->group, .sampled = !job->life.sampling_has_gap});
+      read_clock(*job, records[index].usage);
+      subjects.push_back({.index = index,
+                          .group = job->group,
+                          .sampled = !job->life.sampling_has_gap,
+                          .earlier_runs = job->life.earlier_runs});
     }
   }
   if (subjects.empty()) {

@@ -10,6 +10,9 @@ Status start_sampling(const Node& node, const cgroup::Group& group, const cgroup
 // Polls a sampler that needs it, for as long as there are jobs.
 void keep_sampling(Node& node);
 
+// Sets the wall time and the suspended time of the job's present run.
+void read_clock(const Job& job, Usage& usage);
+
 // Joins a sampler's figures with the cgroup's. It may run on a worker.
 void combine_usage(const cgroup::Group& group, const std::optional<SampledUsage>& sampled, Usage& usage);
 

@@ -3,67 +3,102 @@
 #include <sys/epoll.h>
 #include <sys/sysinfo.h>
 
+#include "agent/jobs/deadlines.h"
 #include "agent/jobs/devices.h"
+#include "agent/jobs/ledger.h"
 #include "agent/jobs/lifecycle.h"
-#include "agent/jobs/running.h"
-#include "common/base/unit_text.h"
+#include "agent/jobs/making_way.h"
+#include "agent/jobs/rota.h"
+#include "agent/jobs/suspension.h"
+#include "agent/jobs/tenants.h"
 #include "enforce/cgroup/inherited.h"
 #include "enforce/cgroup/readings.h"
 
 namespace bridle {
 namespace {
 
-Capacity demand_of(const Limits& limits) {
-  return {limits.slots.value_or(Cpus{0}), limits.memory.value_or(Bytes{0})};
+constexpr size_t kMostNamed = 20;
+constexpr std::string_view kGpusTaken = "another job has a GPU that it needs";
+constexpr std::string_view kMakingWay = "jobs of a lower class are making way for it";
+
+Preemption preemption_for(const Tenants& tenants, const Move& move) {
+  const JobRecord& arrival = tenants.jobs.at(move.for_tenant)->record;
+  std::string considered;
+  for (size_t index = 0; index < std::min(move.considered.size(), kMostNamed); ++index) {
+    considered += (index == 0 ? "" : " ") + tenants.jobs.at(move.considered[index])->record.id.text;
+  }
+  return {.for_job = arrival.id,
+          .message = fmt::format("job {}, of the higher class {}, preempted it", arrival.id.text,
+                                 word_for(arrival.sharing.rank())),
+          .evidence = {fact("for_job", arrival.id.text), fact("its_need", move.shortfall),
+                       fact("considered", considered)}};
 }
 
-Capacity free_room(const Node& node, const Job* apart_from) {
-  Capacity room = capacity_of(node);
-  for (const auto& job : node.jobs.all()) {
-    if (job.get() != apart_from && !job->record.parent && job->phase() != Phase::kQueued &&
-        job->phase() != Phase::kEnded) {
-      const Capacity taken = demand_of(job->record.limits);
-      room = {std::max(room.slots - taken.slots, Cpus{0}), std::max(room.memory - taken.memory, Bytes{0})};
+// Only a new reason is recorded, and not each job that it finds ahead of it.
+void keep_waiting(Node& node, Job& job, std::string_view rule, std::string_view reason) {
+  if (job.phase() == Phase::kQueued && job.waiting_for != reason &&
+      !(reason.starts_with("job ") && !job.waiting_for.empty())) {
+    job.waiting_for = reason;
+    note(node, job, {.action = "queue", .rule = std::string(rule), .message = job.waiting_for});
+    save_eventually(node, job);
+  }
+}
+
+void resume(Node& node, const Job& job, Hold hold, std::string_view message) {
+  carry_out(node, {.job = job.record.id,
+                   .action = Action::kResume,
+                   .rule = std::string(word_for(hold)),
+                   .message = std::string(message),
+                   .hold = hold});
+}
+
+void make_move(Node& node, const Tenants& tenants, const Move& move) {
+  const JobPtr& job = tenants.jobs.at(move.tenant);
+  switch (move.kind) {
+    case Move::Kind::kStart:
+      if (job->phase() == Phase::kQueued && claim_gpus(node, *job)) {
+        job->waiting_for.clear();
+        transition(node, job, Trigger::kRoomFound);
+      }
+      return keep_waiting(node, *job, "gpus", kGpusTaken);
+    case Move::Kind::kResume:
+      return resume(node, *job, Hold::kPreemption, "there is room for it again");
+    case Move::Kind::kPreempt:
+      return preempt(node, job, preemption_for(tenants, move));
+    case Move::Kind::kAwaitPreemption:
+      return keep_waiting(node, *job, "preemption", kMakingWay);
+    case Move::Kind::kWait:
+      return keep_waiting(node, *job, "when-full", move.shortfall);
+  }
+}
+
+// Lifts what no longer has a cause: a drain's hold, and the notice of a preemption for a job that has gone.
+void lift_stale_claims(Node& node, const JobPtr& job) {
+  const bool stop_has_come = node.drain && node.drain->time && *node.drain->time <= time_now();
+  if (!stop_has_come && has_hold(*job, Hold::kDrain)) {
+    resume(node, *job, Hold::kDrain, "the drain is over");
+  }
+  auto& preemption = job->life.attempt.preemption;
+  if (preemption && job->phase() == Phase::kRunning) {
+    if (const JobPtr arrival = node.jobs.find(preemption->for_job);
+        !arrival || arrival->phase() == Phase::kEnded) {
+      preemption.reset();
+      save_eventually(node, *job);
+      review_deadlines(node, job);
     }
   }
-  return room;
+  if (node.drain) {
+    keep_waiting(node, *job, "drain", drain_text(*node.drain));
+  }
 }
 
-std::optional<std::string> shortfall(const Limits& limits, const Capacity& room, std::string_view state) {
-  const Capacity demand = demand_of(limits);
-  if (demand.slots > room.slots) {
-    return fmt::format("it needs {} of the node's slots, and {} {}", format_cpus(demand.slots),
-                       format_cpus(room.slots), state);
-  }
-  if (demand.memory > room.memory) {
-    return fmt::format("it needs {} of the node's memory, and {} {}", format_size(demand.memory),
-                       format_size(room.memory), state);
-  }
-  return std::nullopt;
-}
-
-std::optional<std::string> take_room(const Node& node, Job& job) {
-  if (node.settings.node.when_full != WhenFull::kStart && !job.record.parent) {
-    if (auto lacking = shortfall(job.record.limits, free_room(node, &job), "are free")) {
-      return lacking;
-    }
-  }
-  return claim_gpus(node, job) ? std::nullopt
-                               : std::optional<std::string>("other jobs have the GPUs that it needs");
-}
-
-JobPtr first_queued(const Node& node) {
-  for (const auto& job : node.jobs.all()) {
-    if (job->phase() == Phase::kQueued) {
-      return job;
-    }
-  }
-  return nullptr;
+const Move& move_of(const std::vector<Move>& moves, size_t tenant) {
+  return *std::find_if(moves.begin(), moves.end(), [&](const Move& move) { return move.tenant == tenant; });
 }
 
 }  // namespace
 
-Capacity capacity_of(const Node& node) {
+Resources measure_capacity(const Node& node) {
   // Under systemd, jobs are not beneath the agent's own cgroups.
   const Limits own = node.under_systemd ? Limits() : cgroup::limits_at(node.layout, node.own_position);
   const CoreList cores = own.cores.empty() ? cgroup::read_cores("/sys/devices/system/cpu/online") : own.cores;
@@ -72,50 +107,94 @@ Capacity capacity_of(const Node& node) {
   const Bytes installed{static_cast<int64_t>(host.totalram * host.mem_unit)};
   return {node.settings.node.cpus.value_or(
               std::min(Cpus::whole(std::ssize(cores)), own.cpus.value_or(Cpus::max()))),
-          node.settings.node.memory.value_or(std::min(installed, own.memory.value_or(Bytes::max())))};
+          node.settings.node.memory.value_or(std::min(installed, own.memory.value_or(Bytes::max()))),
+          std::ssize(node.settings.devices.gpus)};
 }
 
-Result<std::optional<std::string>> reason_to_wait(Node& node, Job& job) {
-  const WhenFull when_full = node.settings.node.when_full;
-  const bool can_wait =
-      when_full == WhenFull::kWait && !job.record.parent && job.life.origin.way != WayIn::kAdopt;
-  if (when_full != WhenFull::kStart && !job.record.parent) {
-    if (const auto lacking = shortfall(job.record.limits, capacity_of(node), "is all there is")) {
-      return fail("the job can never fit on this node: {}; ask for less with --slots or --mem", *lacking);
-    }
+Result<Arrival> plan_arrival(Node& node, const JobPtr& job) {
+  const bool adopted = job->life.origin.way == WayIn::kAdopt;
+  const bool may_wait =
+      !adopted &&
+      (node.settings.node.when_full == WhenFull::kWait ||
+       (node.settings.node.when_full == WhenFull::kStart && job->record.sharing.is_gang() && !node.drain));
+  const auto wait_or_refuse = [&](const std::string& reason, std::string_view cause,
+                                  std::string_view remedy) -> Result<Arrival> {
+    return may_wait ? Result<Arrival>(Arrival{reason, [] {}}) : fail("{}{}; {}", cause, reason, remedy);
+  };
+  if (job->record.parent) {
+    return claim_gpus(node, *job) ? Result<Arrival>(Arrival{.make_room = [] {}}) : fail("{}", kGpusTaken);
   }
-  if (const JobPtr ahead = can_wait ? first_queued(node) : nullptr) {
-    return fmt::format("job {} was waiting before it", ahead->record.id.text);
+  TRY(check_could_fit(node, *job, job->record.limits));
+  if (node.drain) {
+    return wait_or_refuse(drain_text(*node.drain), "no job starts now: ", "try again after `bridle undrain`");
   }
-  auto lacking = take_room(node, job);
-  if (lacking && !can_wait) {
-    return fail("the node is full: {}; try again when a job has ended, or ask for less", *lacking);
+  Tenants tenants = tenants_of(node);
+  tenants.add(node, job);
+  const auto moves = plan_room(node.capacity, node.settings.gang, tenants.facts);
+  const Move& own = move_of(moves, tenants.jobs.size() - 1);
+  const bool starts = own.kind == Move::Kind::kStart || (own.kind == Move::Kind::kAwaitPreemption && adopted);
+  if (own.kind == Move::Kind::kWait || (starts && !claim_gpus(node, *job))) {
+    return wait_or_refuse(own.kind == Move::Kind::kWait ? own.shortfall : std::string(kGpusTaken),
+                          "the node is full: ", "try again when a job has ended, or ask for less");
   }
-  return lacking;
+  return Arrival{.reason_to_wait = starts ? std::nullopt : std::optional<std::string>(kMakingWay),
+                 .make_room = [&node, tenants = std::move(tenants), moves] {
+                   for (const Move& move : moves) {
+                     make_move(node, tenants, move);
+                   }
+                 }};
 }
 
 Status check_growth(const Node& node, const Job& job, const Limits& limits) {
-  const Capacity before = demand_of(job.record.limits);
-  const Capacity after = demand_of(limits);
-  if (node.settings.node.when_full == WhenFull::kStart || job.record.parent ||
-      (after.slots <= before.slots && after.memory <= before.memory)) {
+  const Resources before = demand_of(node, job, job.record.limits);
+  const Resources after = demand_of(node, job, limits);
+  if (job.record.parent || (after.slots <= before.slots && after.memory <= before.memory)) {
     return {};
   }
-  const auto lacking = job.phase() == Phase::kQueued ? shortfall(limits, capacity_of(node), "is all there is")
-                                                     : shortfall(limits, free_room(node, &job), "are free");
-  return lacking ? fail("the node has no room for that: {}", *lacking) : Status();
+  TRY(check_could_fit(node, job, limits));
+  if (job.phase() == Phase::kQueued) {
+    return {};
+  }
+  // As if it arrived now at its new size, alone, and with no right to preempt.
+  std::vector<Tenant> tenants;
+  for (Tenant tenant : tenants_of(node).facts) {
+    if (tenant.id == job.record.id) {
+      tenant = {.id = tenant.id,
+                .demand = after,
+                .gang = tenant.gang,
+                .must_fit = node.settings.node.when_full != WhenFull::kStart};
+      tenant.rank = JobClass::kExpedite;
+      tenants.insert(tenants.begin(), tenant);
+    } else if (tenant.standing != Standing::kQueued) {
+      tenant.rank = JobClass::kStandby;
+      tenant.fate.reset();
+      tenant.standing = tenant.standing == Standing::kLeaving ? Standing::kRunning : tenant.standing;
+      tenants.push_back(tenant);
+    }
+  }
+  const auto moves = plan_room(node.capacity, node.settings.gang, tenants);
+  const Move& own = move_of(moves, 0);
+  return own.kind == Move::Kind::kStart ? Status() : fail("the node has no room for that: {}", own.shortfall);
+}
+
+void review_room(Node& node) {
+  node.chores.review_room = {};
+  if (!node.stopping) {
+    for (const auto& job : node.jobs.all()) {
+      lift_stale_claims(node, job);
+    }
+    const Tenants tenants = tenants_of(node);
+    for (const Move& move : plan_room(node.capacity, node.settings.gang, tenants.facts)) {
+      make_move(node, tenants, move);
+    }
+  }
+  review_gangs(node);
 }
 
 void review_room_soon(Node& node) {
-  if (node.chores.review_room) {
-    return;
+  if (!node.chores.review_room) {
+    node.chores.review_room = node.loop.after(Duration(0), [&node] { review_room(node); });
   }
-  node.chores.review_room = node.loop.after(Duration(0), [&node] {
-    node.chores.review_room = {};
-    for (JobPtr job; !node.stopping && (job = first_queued(node)) && !take_room(node, *job);) {
-      transition(node, job, Trigger::kRoomFound);
-    }
-  });
 }
 
 void enter_queued(Node& node, const JobPtr& job) {

@@ -2,23 +2,26 @@
 
 #include "agent/node.h"
 
-// Shares out the node's slots, memory and GPUs among top-level jobs. A nested job uses its parent's.
+// Applies the plan for the node's room to its top-level jobs. A nested job uses its parent's room.
 namespace bridle {
 
-// For a job that is not in the table yet: nothing if it may start now, or else why it must wait. An error
-// refuses it.
-Result<std::optional<std::string>> reason_to_wait(Node& node, Job& job);
+// What is to become of a job that is not in the table yet.
+struct Arrival {
+  std::optional<std::string> reason_to_wait;
+  // Makes room for it. Call this once the job has its id.
+  std::function<void()> make_room;
+};
+// An error refuses the job.
+Result<Arrival> plan_arrival(Node& node, const JobPtr& job);
 
-// Whether a change of limits leaves the node within what it offers, where the site asks for that.
+// Whether a change of limits leaves the node within what it offers, where that must hold.
 Status check_growth(const Node& node, const Job& job, const Limits& limits);
 
-// Starts the queued jobs that there is room for, in their order.
+// Starts, resumes and preempts whatever the plan says, and repacks the gangs.
+void review_room(Node& node);
 void review_room_soon(Node& node);
 
-struct Capacity {
-  Cpus slots;
-  Bytes memory;
-};
-Capacity capacity_of(const Node& node);
+// What the node offers, by its settings and its own cgroups.
+Resources measure_capacity(const Node& node);
 
 }  // namespace bridle

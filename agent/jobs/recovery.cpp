@@ -4,10 +4,12 @@
 #include "agent/jobs/finishing.h"
 #include "agent/jobs/ledger.h"
 #include "agent/jobs/lifecycle.h"
+#include "agent/jobs/making_way.h"
 #include "agent/jobs/measure.h"
+#include "agent/jobs/queue.h"
 #include "agent/jobs/shortages.h"
+#include "agent/jobs/suspension.h"
 #include "agent/launch/starting.h"
-#include "common/base/pidfd.h"
 #include "enforce/cgroup/members.h"
 
 namespace bridle {
@@ -23,6 +25,9 @@ void lose_to_reboot(Node& node, Job& job) {
   finalise_record(node, job);
   job.life.phase = Phase::kEnded;
   job.record.state = JobState::kEnded;
+  job.record.suspended_by.clear();
+  job.record.parties.clear();
+  job.record.announced_stop.reset();
   job.unsaved = true;
 }
 
@@ -56,8 +61,6 @@ void take_up(Node& node, Job& job) {
   }
   if (job.group && job.phase() != Phase::kEnded) {
     resume_sampling(node, job);
-    // The last agent may have died between the freeze and the thaw around a signal.
-    node.log.warn_if(cgroup::set_frozen(*job.group, false));
   }
 }
 
@@ -90,6 +93,8 @@ void carry_on(Node& node, const JobPtr& job) {
 
 Status recover(Node& node) {
   TRY(node.homes.recover());
+  TRY(recover_drain(node));
+  node.capacity = measure_capacity(node);
   std::set<GroupId> groups;
   for (auto& stored : TRY(node.store.live_jobs())) {
     const auto job = std::make_shared<Job>();
@@ -98,6 +103,8 @@ Status recover(Node& node) {
     node.jobs.add(job);
     if (job->life.origin.boot_id == node.instance.boot_id) {
       take_up(node, *job);
+      // The last agent may have died between a write to the freezer and the store.
+      apply_holds(node, job);
     } else if (job->phase() != Phase::kEnded) {
       lose_to_reboot(node, *job);
     }
@@ -110,6 +117,7 @@ Status recover(Node& node) {
   // Innermost first, so that no job is told to end by its parent before it has been taken up.
   const auto jobs = node.jobs.all();
   std::for_each(jobs.rbegin(), jobs.rend(), [&](const JobPtr& job) { carry_on(node, job); });
+  node.recovering = false;
   if (!jobs.empty()) {
     node.log.info(fmt::format("took up {} {}", jobs.size(), jobs.size() == 1 ? "job" : "jobs"));
   }

@@ -2,59 +2,14 @@
 
 #include <sys/epoll.h>
 
+#include "agent/jobs/deadlines.h"
 #include "agent/jobs/ending.h"
-#include "agent/jobs/ledger.h"
 #include "agent/jobs/lifecycle.h"
 #include "agent/jobs/measure.h"
+#include "agent/jobs/rota.h"
 #include "agent/jobs/shortages.h"
-#include "enforce/cgroup/readings.h"
-#include "enforce/policy/time_limits.h"
 
 namespace bridle {
-namespace {
-
-Progress progress_of(const Job& job) {
-  Progress progress{.usable_cpus = 0, .now = time_now()};
-  if (job.phase() != Phase::kRunning) {
-    return progress;
-  }
-  progress.wall = wall_time(job, instant_now());
-  progress.usable_cpus = 1;
-  if (job.record.limits.cpu_time && job.group) {
-    progress.usable_cpus = std::max<int64_t>(std::ssize(cgroup::usable_cores(*job.group)), 1);
-    progress.cpu = cgroup::cpu_time(*job.group).value_or(Duration(0));
-  }
-  return progress;
-}
-
-}  // namespace
-
-Duration wall_time(const Job& job, Instant now) {
-  const Attempt& attempt = job.life.attempt;
-  const Instant end = attempt.leader_gone.value_or(now);
-  return std::max(end - attempt.started.value_or(end), Duration(0));
-}
-
-void review_deadlines(Node& node, const JobPtr& job) {
-  job->watches.deadline = {};
-  job->watches.stop_time = {};
-  if (job->phase() != Phase::kRunning && job->phase() != Phase::kQueued) {
-    return;
-  }
-  const Limits& limits = job->record.limits;
-  const Progress progress = progress_of(*job);
-  if (const auto verdict = judge_time(job->record.id, limits, progress)) {
-    carry_out(node, *verdict);
-    return;
-  }
-  const auto again = while_alive(job, [&node](const JobPtr& due) { review_deadlines(node, due); });
-  if (const auto delay = time_to_next_look(limits, progress)) {
-    job->watches.deadline = node.loop.after(*delay, again);
-  }
-  if (limits.stop_at) {
-    job->watches.stop_time = node.loop.at(*limits.stop_at, again);
-  }
-}
 
 std::unique_ptr<WatchedAlarm> watch_alarm(Node& node, Result<cgroup::Alarm> alarm,
                                           std::function<void()> action) {
@@ -91,6 +46,10 @@ void enter_running(Node& node, const JobPtr& job) {
     on_leader_exit(node, job);
   } else {
     review_deadlines(node, job);
+  }
+  // Before the job is let go, so that a gang never runs out of its turn.
+  if (!node.recovering && (job->record.sharing.is_gang() || !node.rota.gangs.empty())) {
+    review_gangs(node);
   }
 }
 

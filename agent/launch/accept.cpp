@@ -11,6 +11,7 @@
 #include "enforce/cgroup/inherited.h"
 #include "enforce/cgroup/write_limits.h"
 #include "enforce/policy/admission.h"
+#include "enforce/policy/admit_sharing.h"
 
 namespace bridle {
 namespace {
@@ -98,6 +99,11 @@ Result<std::vector<Event>> set_limits(Node& node, const Application& application
   }
   TRY(check_devices(node.settings, application.caller, parent.get(), limits));
 
+  const SharingContext context{.limits = limits,
+                               .can_run_again = job.life.origin.way == WayIn::kSpawn,
+                               .parent = parent ? std::optional(parent->record.sharing) : std::nullopt};
+  job.record.sharing =
+      TRY(admit_sharing(application.options.sharing, node.settings, application.caller, context));
   job.record.name = admitted.options.name;
   job.record.limits = limits;
   if (job.life.origin.way == WayIn::kAdopt) {
@@ -110,7 +116,8 @@ Result<std::vector<Event>> set_limits(Node& node, const Application& application
 
 Status store_new(Node& node, const Application& application, const cgroup::Group& place) {
   Job& job = *application.job;
-  const bool keep_launch = job.launch && job.phase() == Phase::kQueued;
+  const bool keep_launch =
+      job.launch && (job.phase() == Phase::kQueued || job.record.sharing.on_preempt == OnPreempt::kRequeue);
   const auto launch = keep_launch ? std::optional(encode(*std::exchange(job.launch, nullptr))) : std::nullopt;
   const Status added = node.store.add(job.record, application.token, launch, [&] {
     JobPaths& paths = job.life.origin.paths;
@@ -143,7 +150,8 @@ Result<JobId> enrol(Node& node, const Application& application, const std::share
   job->record.submitted_at = time_now();
 
   auto events = TRY(set_limits(node, application, place, parent));
-  const auto wait = TRY(reason_to_wait(node, *job));
+  const Arrival arrival = TRY(plan_arrival(node, job));
+  const auto& wait = arrival.reason_to_wait;
   job->life.was_queued = wait.has_value();
   job->life.phase = wait ? Phase::kQueued : Phase::kStarting;
   TRY(store_new(node, application, place));
@@ -157,10 +165,12 @@ Result<JobId> enrol(Node& node, const Application& application, const std::share
     job->record.events.back().time = job->record.submitted_at;
   }
   if (wait) {
-    note(node, *job, {.action = "queue", .rule = "when-full", .message = *wait});
+    job->waiting_for = *wait;
+    note(node, *job, {.action = "queue", .rule = node.drain ? "drain" : "when-full", .message = *wait});
     save_eventually(node, *job);
   }
   enter_phase(node, job);
+  arrival.make_room();
   return job->record.id;
 }
 
@@ -185,7 +195,12 @@ void accept(Node& node, Application application, std::function<void(Result<JobId
 
 std::vector<std::string> job_environment(const Node& node, const Job& job) {
   std::vector<std::string> own = {"BRIDLE_JOB_ID=" + job.record.id.text,
-                                  "BRIDLE_SOCKET=" + node.instance.socket, "BRIDLE_RESTARTS=0"};
+                                  "BRIDLE_SOCKET=" + node.instance.socket,
+                                  fmt::format("BRIDLE_RESTARTS={}", job.record.restarts)};
+  // Programs that use libyogrt ask how long they have left only where this is set.
+  if (const Limits& limits = job.record.limits; limits.cpu_time || limits.wall_time || limits.stop_at) {
+    own.emplace_back("LRM_ENVIRONMENT=BATCH");
+  }
   if (const auto visible = cuda_visible_devices(node.settings.devices, job.record.limits)) {
     own.push_back("CUDA_VISIBLE_DEVICES=" + *visible);
   }

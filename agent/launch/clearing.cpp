@@ -11,7 +11,7 @@ namespace {
 Status undo(const Node& node, const Life& life, const std::shared_ptr<const cgroup::Group>& group,
             int leader) {
   if (life.origin.way == WayIn::kSpawn) {
-    if (group) {
+    if (group && cgroup::is_populated(*group)) {
       TRY(cgroup::kill_all(*group));
     }
     kill_and_reap(leader);
@@ -25,9 +25,14 @@ Status undo(const Node& node, const Life& life, const std::shared_ptr<const cgro
 
 void forget_attempt(Job& job) {
   job.group = nullptr;
-  job.record.started_at.reset();
+  job.freezer_on.reset();
+  job.memory_judged = false;
   job.record.pid.reset();
-  job.record.sampler.reset();
+  if (job.record.restarts == 0) {
+    job.record.started_at.reset();
+    job.record.sampler.reset();
+  }
+
   job.life.attempt.started.reset();
   if (job.life.origin.way == WayIn::kSpawn) {
     job.leader = {};
@@ -40,9 +45,10 @@ Status move_on(Node& node, const JobPtr& job) {
   if (!job->life.was_queued) {
     TRY(node.store.erase(job->record.id));
     release(node, job);
-  } else if (job->life.attempt.end_reason) {
+  } else if (job->life.attempt.end_reason && !job->life.attempt.requeue) {
     conclude(node, job);
   } else {
+    job->life.attempt = {.leader = job->life.attempt.leader};
     transition(node, job, Trigger::kRequeued);
   }
   return {};
@@ -60,7 +66,7 @@ void abandon_start(Node& node, const JobPtr& job, std::optional<Refusal> failure
     job->record.exit_code = job->start_failure->exit_status;
     note(node, *job, {.action = "end", .rule = "launch", .message = job->start_failure->message});
   }
-  transition(node, job, Trigger::kStartFailed);
+  transition(node, job, Trigger::kGivenUp);
 }
 
 void enter_clearing(Node& node, const JobPtr& job) {

@@ -99,7 +99,7 @@ std::optional<Refusal> HelperProcess::outcome() const {
   if (reply && std::holds_alternative<Refusal>(*reply)) {
     return std::get<Refusal>(*reply);
   }
-  if (!reply && reply.error().code == EPIPE) {
+  if (reply || reply.error().code == EPIPE) {
     return std::nullopt;
   }
   return Refusal{.message = "bridle-helper failed without saying why"};

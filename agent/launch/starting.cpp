@@ -13,6 +13,7 @@
 #include "agent/jobs/ledger.h"
 #include "agent/jobs/lifecycle.h"
 #include "agent/jobs/measure.h"
+#include "agent/jobs/suspension.h"
 #include "agent/launch/accept.h"
 #include "agent/launch/process_tree.h"
 #include "bpf/device_filter.h"
@@ -99,7 +100,9 @@ Result<LaunchPlan> plan_launch(Node& node, Job& job) {
       .command = job.record.command,
       .directory = job.record.directory.value_or("/"),
       .environment = merge_environment(std::move(launch.environment), job_environment(node, job)),
-      .paths = job.life.origin.paths};
+      .paths = job.life.origin.paths,
+      .has_run_before = job.record.restarts > 0,
+      .pause_before_exec = job.record.sharing.is_gang()};
 }
 
 Status release_helper(Node& node, const JobPtr& job, HelperProcess process) {
@@ -126,7 +129,8 @@ Status go_ahead(Node& node, const JobPtr& job, Prepared prepared) {
   TRY(prepared.status);
   job->life.attempt.leader = prepared.leader;
   job->life.attempt.started = instant_now();
-  job->record.started_at = time_now();
+  job->record.started_at = job->record.started_at.value_or(time_now());
+  job->freezer_on = false;
   job->record.pid = prepared.leader.pid;
   job->record.sampler = node.sampler->name();
   if (prepared.helper) {
@@ -174,6 +178,14 @@ void begin(Node& node, const JobPtr& job) {
                     ? "process {} was adopted; the CPU time and memory that it had until now are not counted"
                     : "it started as process {}"),
             job->record.pid.value_or(0))});
+  for (const Warning& warning : job->record.sharing.warnings) {
+    job->life.attempt.registrations.push_back({.process = job->life.attempt.leader.value_or(ProcessRef()),
+                                               .signal = warning.signal,
+                                               .lead = warning.lead});
+  }
+  if (job->record.sharing.is_gang()) {
+    set_hold(node, job, Hold::kGang, true);
+  }
   transition(node, job, Trigger::kBegan);
 }
 

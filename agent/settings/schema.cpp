@@ -4,6 +4,7 @@
 #include <array>
 
 #include "agent/settings/values.h"
+#include "common/base/text.h"
 
 namespace bridle {
 namespace {
@@ -32,6 +33,16 @@ SettingsKey key(std::string name, auto member, auto read) {
 Result<WhenFull> read_when_full(const TomlValue& node) {
   constexpr auto kWords = std::to_array<std::string_view>({"start", "wait", "refuse"});
   return static_cast<WhenFull>(TRY(read_choice(node, kWords)));
+}
+
+// It is written as a number of CPUs is.
+Result<double> read_factor(const TomlValue& node) {
+  const std::string text = TRY(read_text(node));
+  const Cpus factor = parse_cpus(text).value_or(Cpus{0});
+  if (factor < Cpus::whole(1) || factor > Cpus::whole(64)) {
+    return fail("{} is not a number from 1 to 64", quote(text));
+  }
+  return static_cast<double>(factor.milli) / 1000;
 }
 
 std::string key_name(const JobOption& option) {
@@ -99,12 +110,21 @@ std::vector<SettingsTable> settings_schema() {
         key<&Settings::node>("when_full", &NodeSettings::when_full, read_when_full)}},
       {"access",
        {key<&Settings::access>("operators", &AccessSettings::operators, read_principals),
-        key<&Settings::access>("devices", &AccessSettings::devices, read_principals)}},
+        key<&Settings::access>("devices", &AccessSettings::devices, read_principals),
+        key<&Settings::access>("expedite", &AccessSettings::expedite, read_principals)}},
       {"defaults", default_keys()},
       {"limits", ceiling_keys(), [](Settings& settings) { settings.ceilings.emplace_back(); }},
       {"devices",
        {key<&Settings::devices>("gpus", &DeviceSettings::gpus, read_devices),
         key<&Settings::devices>("managed", &DeviceSettings::managed, read_devices)}},
+      {"gang",
+       {key<&Settings::gang>("slice", &GangSettings::slice, quantity(parse_duration, 50ms, 24h)),
+        key<&Settings::gang>("cpu_oversubscription", &GangSettings::cpu_oversubscription, read_factor),
+        key<&Settings::gang>("memory_oversubscription", &GangSettings::memory_oversubscription,
+                             read_factor)}},
+      {"preemption",
+       {key<&Settings::preemption>("notice", &PreemptionSettings::notice, quantity(parse_duration, 0s, 24h)),
+        key<&Settings::preemption>("grace", &PreemptionSettings::grace, quantity(parse_duration, 0s, 24h))}},
       {"sampler",
        {key<&Settings::sampler>("bpf", &SamplerSettings::bpf, read_boolean),
         key<&Settings::sampler>("memory_peaks", &SamplerSettings::memory_peaks, read_boolean)}},

@@ -162,7 +162,7 @@ Status read_option(const TomlValue& node, const JobOption& option, JobOptions& o
   for (const std::string& text : uses) {
     TRY(option.apply(options, text));
   }
-  return option.check(options);
+  return option.check != nullptr ? option.check(options) : Status();
 }
 
 }  // namespace bridle

@@ -2,8 +2,7 @@
 
 #include "agent/state/phase.h"
 #include "agent/state/process.h"
-#include "common/base/job_files.h"
-#include "common/base/job_record.h"
+#include "common/proto/messages.h"
 #include "enforce/cgroup/layout.h"
 
 // What the agent stores beside a job's record, so that another agent can carry on with the job.
@@ -40,6 +39,55 @@ struct Origin {
   }
 };
 
+// A descriptor of another process, and the file that it was.
+struct PipeRef {
+  int number = -1;
+  uint64_t device = 0;
+  uint64_t inode = 0;
+
+  static void fields(auto& self, auto&& field) {
+    field("number", self.number);
+    field("device", self.device);
+    field("inode", self.inode);
+  }
+};
+
+// A warning that has been asked for.
+struct Registration {
+  Channel channel = Channel::kOption;
+  ProcessRef process;
+  int signal = 0;
+  std::optional<PipeRef> pipe;  // instead of the signal
+  std::optional<Duration> lead;
+  std::optional<int64_t> memory_percent;
+  bool fired = false;
+
+  static void fields(auto& self, auto&& field) {
+    field("channel", self.channel);
+    field("process", self.process);
+    field("signal", self.signal);
+    field("pipe", self.pipe);
+    field("lead_usec", self.lead);
+    field("memory_percent", self.memory_percent);
+    field("fired", self.fired);
+  }
+};
+
+// From when it is decided until the job has made way.
+struct Preemption {
+  Time time;
+  JobId for_job;
+  std::string message;
+  std::vector<Fact> evidence;
+
+  static void fields(auto& self, auto&& field) {
+    field("time_usec", self.time);
+    field("for_job", self.for_job);
+    field("message", self.message);
+    field("evidence", self.evidence);
+  }
+};
+
 // One run of the job's command.
 struct Attempt {
   std::optional<ProcessRef> leader;
@@ -50,6 +98,11 @@ struct Attempt {
   bool terminated = false;  // SIGTERM has been sent
   bool noted_refused_fork = false;
   bool noted_stuck = false;
+  Duration suspended{};  // before `suspended_since`
+  std::optional<Instant> suspended_since;
+  std::optional<Preemption> preemption;
+  bool requeue = false;  // once it has ended
+  std::vector<Registration> registrations;
 
   static void fields(auto& self, auto&& field) {
     field("leader", self.leader);
@@ -60,6 +113,11 @@ struct Attempt {
     field("terminated", self.terminated);
     field("noted_refused_fork", self.noted_refused_fork);
     field("noted_stuck", self.noted_stuck);
+    field("suspended_usec", self.suspended);
+    field("suspended_since_usec", self.suspended_since);
+    field("preemption", self.preemption);
+    field("requeue", self.requeue);
+    field("registrations", self.registrations);
   }
 };
 
@@ -75,6 +133,7 @@ struct Life {
   bool limits_in_flux = false;  // the kernel's may differ from the record's
   bool sampling_has_gap = false;
   Attempt attempt;
+  std::optional<Usage> earlier_runs;
 
   static void fields(auto& self, auto&& field) {
     field("phase", self.phase);
@@ -87,6 +146,7 @@ struct Life {
     field("limits_in_flux", self.limits_in_flux);
     field("sampling_has_gap", self.sampling_has_gap);
     field("attempt", self.attempt);
+    field("earlier_runs", self.earlier_runs);
   }
 };
 
@@ -119,9 +179,21 @@ struct HomeRecord {
   }
 };
 
+struct Drain {
+  std::optional<Time> time;  // when running jobs must make way; without it, only new starts stop
+  std::string by;
+
+  static void fields(auto& self, auto&& field) {
+    field("time_usec", self.time);
+    field("by", self.by);
+  }
+};
+
+std::string encode(const Drain& drain);
 std::string encode(const Life& life);
 std::string encode(const Launch& launch);
 std::string encode(const HomeRecord& home);
+Result<Drain> decode_drain(std::string_view bytes);
 Result<Life> decode_life(std::string_view bytes);
 Result<Launch> decode_launch(std::string_view bytes);
 Result<HomeRecord> decode_home(std::string_view bytes);

@@ -11,7 +11,7 @@ namespace bridle {
 enum class Phase {
   kQueued,    // waits for room
   kStarting,  // its cgroups are being made, and its first process put in them
-  kClearing,  // a start that failed or was interrupted is being undone
+  kClearing,  // a start that failed, or a run that is to be repeated, is being undone
   kRunning,
   kEnding,     // has had SIGTERM, and is in its grace period
   kKilling,    // has had SIGKILL
@@ -23,7 +23,7 @@ constexpr auto words_of(Phase /*tag*/) {
       {"queued", "starting", "clearing", "running", "ending", "killing", "finishing", "ended"});
 }
 
-enum class Trigger { kRoomFound, kBegan, kStartFailed, kRequeued, kStop, kKill, kEmptied, kConcluded };
+enum class Trigger { kRoomFound, kBegan, kGivenUp, kRequeued, kStop, kKill, kEmptied, kConcluded };
 
 // Nothing where the trigger means nothing in that phase, as when it comes late.
 constexpr std::optional<Phase> next_phase(Phase phase, Trigger trigger) {
@@ -40,8 +40,8 @@ constexpr std::optional<Phase> next_phase(Phase phase, Trigger trigger) {
       return from({Phase::kQueued}, Phase::kStarting);
     case Trigger::kBegan:
       return from({Phase::kStarting}, Phase::kRunning);
-    case Trigger::kStartFailed:
-      return from({Phase::kStarting}, Phase::kClearing);
+    case Trigger::kGivenUp:
+      return from({Phase::kStarting, Phase::kFinishing}, Phase::kClearing);
     case Trigger::kRequeued:
       return from({Phase::kClearing}, Phase::kQueued);
     case Trigger::kStop:

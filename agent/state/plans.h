@@ -33,6 +33,9 @@ struct LaunchPlan {
   std::string directory;
   std::vector<std::string> environment;
   JobPaths paths;
+  bool has_run_before = false;  // so its output is kept
+  // It answers Done, and waits for the socket to close. A gang is frozen meanwhile, unless it is its turn.
+  bool pause_before_exec = false;
 
   static void fields(auto& self, auto&& field) {
     field("owner", self.owner);
@@ -44,6 +47,8 @@ struct LaunchPlan {
     field("directory", self.directory);
     field("environment", self.environment);
     field("paths", self.paths);
+    field("has_run_before", self.has_run_before);
+    field("pause_before_exec", self.pause_before_exec);
   }
 };
 

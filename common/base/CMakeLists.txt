@@ -14,4 +14,7 @@ bridle_library(base
   text.cpp
   time_text.cpp
   unit_text.cpp
+  sharing.cpp
+  sharing_options.cpp
+  usage.cpp
   USES tl::expected)

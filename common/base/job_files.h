@@ -38,6 +38,8 @@ class JobFiles {
 
   // The job will run: empties the regular files among output, error and report, the first time.
   Status keep();
+  // The same for a job that has run before, whose files are left as they are.
+  void keep_contents() { created_.clear(); }
   // Makes them the calling process's standard streams. Writes append, so that Bridle's own last lines follow
   // the job's. Descriptors 0 to 2 must have been in use when the files were opened.
   [[nodiscard]] Status redirect() const;

@@ -6,6 +6,7 @@
 
 #include "common/base/files.h"
 #include "common/base/scalar_option.h"
+#include "common/base/sharing_options.h"
 #include "common/base/text.h"
 #include "common/base/unit_text.h"
 
@@ -248,6 +249,21 @@ constexpr auto kOptions =
                         .help = "The time from SIGTERM to SIGKILL when the job is ended (default: 10s)",
                         .changeable = true,
                         .has_ceiling = true}),
+        {.name = "warn",
+         .value_name = "SIG@DUR",
+         .help = "Signal the first process this long before a time limit or stop time",
+         .repeats = true,
+         .apply = apply_warning,
+         .check = check_warnings},
+        {.name = "class",
+         .value_name = "standby|normal|expedite",
+         .help = "A job preempts only lower classes; expedite needs a grant",
+         .apply = apply_class},
+        {.name = "on-preempt",
+         .value_name = "suspend|requeue|kill",
+         .help = "What a preemption or a drain does to the job",
+         .apply = apply_on_preempt},
+        {.name = "gang", .help = "Share CPUs with other gangs by taking turns", .apply = apply_gang},
         {.name = "env",
          .value_name = "NAME=VALUE",
          .help = "Set a variable in the job's environment",
@@ -265,7 +281,7 @@ std::span<const JobOption> job_options() { return kOptions; }
 
 Status validate(const JobOptions& options) {
   for (const JobOption& option : kOptions) {
-    if (const Status checked = option.check(options); !checked) {
+    if (const Status checked = option.check != nullptr ? option.check(options) : Status(); !checked) {
       return fail("--{}: {}", option.name, checked.error().message);
     }
   }

@@ -9,6 +9,7 @@
 #include "common/base/limits.h"
 #include "common/base/result.h"
 #include "common/base/rlimits.h"
+#include "common/base/sharing.h"
 
 namespace bridle {
 
@@ -17,11 +18,13 @@ struct JobOptions {
   std::optional<std::string> name;
   Limits limits;
   std::vector<std::string> environment;  // NAME=VALUE, from --env
+  Sharing sharing;
 
   static void fields(auto& self, auto&& field) {
     field("name", self.name);
     field("limits", self.limits);
     field("environment", self.environment);
+    field("sharing", self.sharing);
   }
 };
 
@@ -35,7 +38,8 @@ struct JobOption {
   bool has_ceiling = false;  // in [[limits]]
   // Its error does not name the option.
   Status (*apply)(JobOptions& options, std::string_view text) = nullptr;
-  // Whether what `options` has for it is in range. Its error does not name the option either.
+  // Whether what `options` has for it is in range. Its error does not name the option either. Null if any
+  // value is.
   Status (*check)(const JobOptions& options) = nullptr;
   // What `limits` has for it, a text for each use of the option. Null if the option is not a limit.
   std::vector<std::string> (*show)(const Limits& limits) = nullptr;

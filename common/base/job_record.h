@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "common/base/limits.h"
+#include "common/base/sharing.h"
 #include "common/base/usage.h"
 #include "common/base/words.h"
 
@@ -33,12 +34,15 @@ enum class EndReason {
   kMemory,
   kCancelled,
   kMemoryPressure,
+  kPreempted,
+  kDrained,
   kNodeFailure,
   kLaunchFailed,
 };
 constexpr auto words_of(EndReason /*tag*/) {
   return std::to_array<std::string_view>({"exited", "signaled", "cpu-time", "wall-time", "memory",
-                                          "cancelled", "memory-pressure", "node-failure", "launch-failed"});
+                                          "cancelled", "memory-pressure", "preempted", "drained",
+                                          "node-failure", "launch-failed"});
 }
 
 // One measurement or threshold behind an event. The name carries the unit: "limit_seconds".
@@ -87,8 +91,14 @@ struct JobRecord {
   bool redacted = false;
   std::vector<std::string> nodes;
   Limits limits;
+  Sharing sharing;
 
   JobState state = JobState::kQueued;
+  std::vector<Hold> suspended_by;
+  std::vector<int> parties;  // those that a gang runs in, counted from 1
+  int party_count = 0;
+  std::optional<Stop> announced_stop;  // a preemption or a drain that is coming
+  int64_t restarts = 0;
   std::optional<EndReason> reason;
   std::optional<pid_t> pid;  // of the first process
   std::optional<int> exit_code;
@@ -126,6 +136,12 @@ struct JobRecord {
     field("usage", self.usage);
     field("live_processes", self.live_processes);
     field("events", self.events);
+    field("sharing", self.sharing);
+    field("suspended_by", self.suspended_by);
+    field("parties", self.parties);
+    field("party_count", self.party_count);
+    field("announced_stop", self.announced_stop);
+    field("restarts", self.restarts);
   }
 };
 

@@ -86,6 +86,22 @@ Json event_json(const Event& event) {
   return json;
 }
 
+Json warning_json(const Warning& warning) {
+  Json json;
+  json["signal"] = warning.signal;
+  json["lead_seconds"] = to_seconds(warning.lead);
+  return json;
+}
+
+Json stop_json(const std::optional<Stop>& stop) {
+  Json json;
+  if (stop) {
+    json["time"] = json_of(stop->time);
+    json["cause"] = word_for(stop->cause);
+  }
+  return json;
+}
+
 void add_request(Json& json, const JobRecord& record) {
   json["id"] = record.id.text;
   json["parent"] = record.parent ? Json(record.parent->text) : Json();
@@ -96,7 +112,10 @@ void add_request(Json& json, const JobRecord& record) {
   json["directory"] = json_of(record.directory);
   json["output"] = json_of(record.output);
   json["redacted"] = record.redacted;
-  json["class"] = "normal";
+  json["class"] = word_for(record.sharing.rank());
+  json["on_preempt"] = record.sharing.on_preempt ? Json(word_for(*record.sharing.on_preempt)) : Json();
+  json["gang"] = record.sharing.is_gang();
+  json["warnings"] = json_array(record.sharing.warnings, warning_json);
   json["bank"] = nullptr;
   json["nodes"] = record.nodes;
   json["limits"] = limits_json(record.limits);
@@ -104,6 +123,10 @@ void add_request(Json& json, const JobRecord& record) {
 
 void add_progress(Json& json, const JobRecord& record) {
   json["state"] = word_for(record.state);
+  json["suspended_by"] = json_array(record.suspended_by, [](Hold hold) { return Json(word_for(hold)); });
+  json["parties"] = record.parties;
+  json["announced_stop"] = stop_json(record.announced_stop);
+  json["restarts"] = record.restarts;
   json["reason"] = record.reason ? Json(word_for(*record.reason)) : Json();
   json["pid"] = json_of(record.pid);
   json["exit_code"] = json_of(record.exit_code);

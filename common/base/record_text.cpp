@@ -26,6 +26,10 @@ std::string_view cause_in_general(EndReason reason) {
       return "it was cancelled";
     case EndReason::kMemoryPressure:
       return "memory ran short outside the job's own limit";
+    case EndReason::kPreempted:
+      return "a job of a higher class preempted it";
+    case EndReason::kDrained:
+      return "the node was drained";
     case EndReason::kNodeFailure:
       return "the host restarted";
     case EndReason::kLaunchFailed:
@@ -98,6 +102,12 @@ std::string usage_sentence(const Usage& usage) {
   return sentence;
 }
 
+std::string stop_text(const Stop& stop, OnPreempt fate) {
+  constexpr std::array<std::string_view, 3> kFates = {"suspended", "ended and requeued", "ended"};
+  return fmt::format("it will be {} at {}, for a {}", kFates.at(static_cast<size_t>(fate)),
+                     format_local_time(stop.time), word_for(stop.cause));
+}
+
 const Event* end_event(const JobRecord& record) {
   const auto found = std::find_if(record.events.begin(), record.events.end(),
                                   [](const Event& event) { return event.action == "end"; });
@@ -131,6 +141,8 @@ int exit_status(const JobRecord& record, int if_unknown) {
       return record.signal ? kExitSignalBase + *record.signal : record.exit_code.value_or(if_unknown);
     case EndReason::kCpuTime:
     case EndReason::kWallTime:
+    case EndReason::kPreempted:
+    case EndReason::kDrained:
     case EndReason::kMemoryPressure:
       return kExitLimit;
     case EndReason::kMemory:

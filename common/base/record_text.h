@@ -22,6 +22,8 @@ std::string job_title(const JobRecord& record);
 std::string usage_sentence(const Usage& usage);
 // "cc1plus (pid 4711)"
 std::string process_title(const ProcessUsage& process);
+// "it will be suspended at 2031-05-04 17:00:00 CET, for a drain"
+std::string stop_text(const Stop& stop, OnPreempt fate);
 // The event that says why Bridle ended the job, or null.
 const Event* end_event(const JobRecord& record);
 

@@ -103,4 +103,7 @@ struct Usage {
   }
 };
 
+// The totals of a job that has been requeued. A sum is unknown if a part of it is.
+Usage with_earlier_runs(Usage usage, const std::optional<Usage>& earlier);
+
 }  // namespace bridle

@@ -87,15 +87,18 @@ struct ShowRequest {
   static void fields(auto& self, auto&& field) { field("id", self.id); }
 };
 
-// Answered by JobReply once the job has ended or, if `seen` is given, is in any other state than that.
+// Answered by JobReply once the job has ended or, if `seen` is given, has another state or announced stop
+// than those. For that purpose a job that only waits for its gang's turn, or for its parent, is running.
 struct WaitRequest {
   static constexpr const char* kName = "wait";
   JobId id;
   std::optional<JobState> seen;
+  std::optional<Stop> seen_stop;
 
   static void fields(auto& self, auto&& field) {
     field("id", self.id);
     field("seen", self.seen);
+    field("seen_stop", self.seen_stop);
   }
 };
 
@@ -159,14 +162,83 @@ struct DoctorRequest {
   static void fields(auto& /*self*/, auto&& /*field*/) {}
 };
 
-using Request =
-    std::variant<RunRequest, AdoptRequest, ExecFailedRequest, ListRequest, ShowRequest, WaitRequest,
-                 KillRequest, SignalRequest, SetRequest, UsageRequest, DoctorRequest>;
+// Answered by Suspended once the kernel has frozen the job.
+struct SuspendRequest {
+  static constexpr const char* kName = "suspend";
+  JobId id;
+  bool reclaim = false;
+
+  static void fields(auto& self, auto&& field) {
+    field("id", self.id);
+    field("reclaim", self.reclaim);
+  }
+};
+
+// Answered by Done, or by a Refusal that says what else holds the job.
+struct ResumeRequest {
+  static constexpr const char* kName = "resume";
+  JobId id;
+
+  static void fields(auto& self, auto&& field) { field("id", self.id); }
+};
+
+// Answered by JobList, of the jobs that it affects.
+struct DrainRequest {
+  static constexpr const char* kName = "drain";
+  std::optional<Time> time;
+  bool lift = false;
+
+  static void fields(auto& self, auto&& field) {
+    field("time_usec", self.time);
+    field("lift", self.lift);
+  }
+};
+
+// The job library, which is written in C, sends these two. bridle.proto describes them, and JobStatus.
+struct StatusRequest {
+  static constexpr const char* kName = "status";
+  bool with_memory = false;
+  std::optional<JobId> id;
+
+  static void fields(auto& self, auto&& field) {
+    field("with_memory", self.with_memory);
+    field("id", self.id);
+  }
+};
+
+enum class Channel { kSignal, kPipe, kLrm, kOption };
+constexpr auto words_of(Channel /*tag*/) {
+  return std::to_array<std::string_view>({"signal", "pipe", "lrm", "option"});
+}
+
+struct RegisterRequest {
+  static constexpr const char* kName = "register_warning";
+  Channel channel = Channel::kSignal;
+  bool cancel = false;
+  int signal = 0;
+  std::optional<int> descriptor;
+  std::optional<Duration> lead;
+  std::optional<int64_t> memory_percent;
+
+  static void fields(auto& self, auto&& field) {
+    field("channel", self.channel);
+    field("cancel", self.cancel);
+    field("signal", self.signal);
+    field("descriptor", self.descriptor);
+    field("lead_usec", self.lead);
+    field("memory_percent", self.memory_percent);
+  }
+};
+
+using Request = std::variant<RunRequest, AdoptRequest, ExecFailedRequest, ListRequest, ShowRequest,
+                             WaitRequest, KillRequest, SignalRequest, SetRequest, UsageRequest, DoctorRequest,
+                             StatusRequest, RegisterRequest, SuspendRequest, ResumeRequest, DrainRequest>;
 
 struct Refusal {
   static constexpr const char* kName = "refusal";
   std::string message;
   int exit_status = kExitRefused;  // for `run`
+  int code = 0;                    // an errno value, for the job library
   // Nothing is wrong with the request: the agent is leaving, or the caller's child has gone. Send it again,
   // on a new connection and with a live child.
   bool retry = false;
@@ -179,6 +251,7 @@ struct Refusal {
     field("exit_status", self.exit_status);
     field("retry", self.retry);
     field("busy", self.busy);
+    field("code", self.code);
   }
 };
 
@@ -292,7 +365,47 @@ struct Diagnosis {
   }
 };
 
-using Reply = std::variant<Refusal, Done, Accepted, JobReply, JobList, UsageReport, Diagnosis>;
+// The figures are those of a reclaim.
+struct Suspended {
+  static constexpr const char* kName = "suspended";
+  std::optional<Bytes> freed;
+  std::optional<Bytes> resident;
+  std::optional<std::string> shortfall;  // why more was not freed
+
+  static void fields(auto& self, auto&& field) {
+    field("freed_bytes", self.freed);
+    field("resident_bytes", self.resident);
+    field("shortfall", self.shortfall);
+  }
+};
+
+struct JobStatus {
+  static constexpr const char* kName = "status";
+  JobId id;
+  Limits limits;
+  Usage usage;
+  std::optional<Duration> cpu_left;
+  std::optional<Duration> wall_left;
+  std::optional<Time> stop_at;
+  std::optional<StopCause> stop_cause;
+  std::optional<Duration> time_left;
+  int64_t restarts = 0;
+
+  static void fields(auto& self, auto&& field) {
+    field("id", self.id);
+    field("limits", self.limits);
+    field("usage", self.usage);
+    field("cpu_left_usec", self.cpu_left);
+    field("wall_left_usec", self.wall_left);
+    field("stop_at_usec", self.stop_at);
+    field("stop_cause", self.stop_cause);
+    field("time_left_usec", self.time_left);
+    field("restarts", self.restarts);
+  }
+};
+
+using Reply =
+    std::variant<Refusal, Done, Accepted, JobReply, JobList, UsageReport, Diagnosis, JobStatus, Suspended>;
 
 std::string encode(const Request& request);
 std::string encode(const Reply& reply);

@@ -5,5 +5,6 @@ bridle_library(cgroups
   layout.cpp
   members.cpp
   readings.cpp
+  reclaim.cpp
   write_limits.cpp
   USES base PkgConfig::libcgroup)

@@ -3,5 +3,9 @@ bridle_library(policy
   admission.cpp
   amendment.cpp
   ceilings.cpp
+  admit_sharing.cpp
+  gangs.cpp
+  outlook.cpp
+  room.cpp
   time_limits.cpp
   USES base)

@@ -46,6 +46,16 @@ Status authorise(const AccessSettings& access, const Identity& caller, Act act, 
       return owner_or_operator("end it");
     case Act::kChange:
       return owner_or_operator("change it");
+    case Act::kSuspend:
+      return owner_or_operator("suspend or resume it");
+    case Act::kOverrule:
+      return allow_if(is_operator, "an operator", "lift an operator's suspension");
+    case Act::kDrain:
+      return allow_if(is_operator, "an operator", "drain the node, or end a drain");
+    case Act::kExpedite:
+      return allow_if(is_operator || is_listed(access.expedite, caller),
+                      "operators and those named by `expedite` in the site's [access] settings",
+                      "use --class expedite");
     // Not operators: they could take the host's own daemons into a job and end it, or hand a process the
     // devices and the allowance of someone else's job.
     case Act::kAdopt:

@@ -37,6 +37,10 @@ enum class Act {
   kSignal,
   kKill,
   kChange,
+  kSuspend,   // and lift the owner's suspension
+  kOverrule,  // lift an operator's suspension
+  kDrain,
+  kExpedite,
   kAdopt,  // the owner is that of every uid of the process; absent if they differ
   kAdoptInto,
   kUseDevices,

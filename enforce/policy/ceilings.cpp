@@ -7,6 +7,8 @@
 namespace bridle {
 namespace {
 
+constexpr Duration kGraceUnderTimeCeiling = std::chrono::minutes(10);
+
 bool holds_for(const Ceiling& ceiling, const Identity& user) {
   return (ceiling.users.empty() && ceiling.groups.empty()) ||
          std::ranges::any_of(ceiling.users, [&](const auto& name) { return user.is_user(name); }) ||
@@ -37,6 +39,10 @@ Limits ceiling_for(std::span<const Ceiling> ceilings, const Identity& user) {
     if (holds_for(ceiling, user)) {
       result = tightest(result, ceiling.limits);
     }
+  }
+  // Or else a job could ignore SIGTERM, and run on for as long as it liked.
+  if ((result.cpu_time || result.wall_time) && !result.grace) {
+    result.grace = kGraceUnderTimeCeiling;
   }
   return result;
 }

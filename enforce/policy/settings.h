@@ -22,7 +22,8 @@ using Principals = std::vector<std::string>;
 
 struct AccessSettings {
   Principals operators;
-  Principals devices;  // who may ask for managed devices, beside operators
+  Principals devices;   // who may ask for managed devices, beside operators
+  Principals expedite;  // likewise, for --class expedite
 };
 
 // With neither users nor groups it holds for everyone.
@@ -36,6 +37,19 @@ struct Ceiling {
 struct DeviceSettings {
   std::vector<std::string> gpus;
   std::vector<std::string> managed;
+};
+
+struct GangSettings {
+  Duration slice = std::chrono::seconds(5);
+  // How many times the node's CPUs and memory all gangs together may ask for.
+  double cpu_oversubscription = 4;
+  double memory_oversubscription = 1;
+};
+
+// The longest that a job can put off making way.
+struct PreemptionSettings {
+  Duration notice = std::chrono::seconds(30);  // by asking for a warning
+  Duration grace = std::chrono::minutes(1);    // by its --grace; also in a drain
 };
 
 struct SamplerSettings {
@@ -65,6 +79,8 @@ struct Settings {
   JobOptions defaults;
   std::vector<Ceiling> ceilings;  // [[limits]]
   DeviceSettings devices;
+  GangSettings gang;
+  PreemptionSettings preemption;
   SamplerSettings sampler;
   MetricsSettings metrics;
   RecordSettings records;

@@ -6,8 +6,10 @@
 
 namespace bridle {
 
-enum class Action { kNotice, kEnd };
-constexpr auto words_of(Action /*tag*/) { return std::to_array<std::string_view>({"notice", "end"}); }
+enum class Action { kNotice, kEnd, kRequeue, kSuspend, kResume };
+constexpr auto words_of(Action /*tag*/) {
+  return std::to_array<std::string_view>({"notice", "end", "requeue", "suspend", "resume"});
+}
 
 // What a policy wants done to a job, and why. The agent carries it out and records it as an event.
 struct Verdict {
@@ -17,9 +19,11 @@ struct Verdict {
   std::string message;
   std::optional<std::string> advice;
   std::vector<Fact> evidence;
-  // For kEnd.
+  // For kEnd and kRequeue.
   EndReason reason = EndReason::kCancelled;
   std::optional<Duration> grace;  // where shorter than the job's own
+  // For kSuspend and kResume.
+  Hold hold = Hold::kOwner;
 };
 
 inline Fact fact(std::string name, Duration value) {

@@ -18,12 +18,15 @@ bridle_library(cli
   verbs/adopt.cpp
   verbs/complete.cpp
   verbs/doctor.cpp
+  verbs/drain.cpp
   verbs/kill.cpp
+  verbs/left.cpp
   verbs/ls.cpp
   verbs/run.cpp
   verbs/set.cpp
   verbs/show.cpp
   verbs/signal.cpp
+  verbs/suspend.cpp
   verbs/usage.cpp
   verbs/wait.cpp
   verbs/why.cpp

@@ -27,12 +27,14 @@ bool agent_is_away(int code) {
 }
 
 // Why the same request should be sent again, if it should.
-std::optional<std::string> reason_to_repeat(const Result<Reply>& reply) {
+std::optional<std::string> reason_to_repeat(const Result<Reply>& reply, bool has_job_in_hand) {
   if (!reply) {
     return agent_is_away(reply.error().code) ? std::optional(reply.error().message) : std::nullopt;
   }
   const auto* refusal = std::get_if<Refusal>(&*reply);
-  return refusal != nullptr && refusal->retry ? std::optional(refusal->message) : std::nullopt;
+  return refusal != nullptr && (refusal->retry || (refusal->busy && has_job_in_hand))
+             ? std::optional(refusal->message)
+             : std::nullopt;
 }
 
 }  // namespace
@@ -154,11 +156,12 @@ Result<Reply> Client::ask(const Request& request, const AskOptions& options) {
   while (true) {
     const Instant began = instant_now();
     Result<Reply> reply = exchange(request, options);
-    const auto setback = reason_to_repeat(reply);
+    const auto setback = reason_to_repeat(reply, has_job_in_hand_);
     if (!reply || setback) {
       socket_.reset();
     }
     if (!setback) {
+      has_job_in_hand_ = has_job_in_hand_ || (reply && std::holds_alternative<Accepted>(*reply));
       return reply;
     }
     if (!outage || (!reply && reply.error().code == EPIPE && instant_now() - began > kSteadyConnection)) {
@@ -172,6 +175,19 @@ Result<Reply> Client::ask(const Request& request, const AskOptions& options) {
     }
     TRY(waiter_(-1, outage->next_pause()));
   }
+}
+
+Result<int> for_each_job(std::span<const std::string> ids,
+                         const std::function<Request(const JobId&)>& request_for) {
+  Client client;
+  int status = 0;
+  for (const std::string& id : ids) {
+    if (const auto done = Client::answer_in<Done>(TRY(client.ask(request_for({id})))); !done) {
+      say(done.error().message);
+      status = 1;
+    }
+  }
+  return status;
 }
 
 Result<JobRecord> fetch_job(const std::string& id) {

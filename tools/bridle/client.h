@@ -66,6 +66,7 @@ class Client {
   pid_t agent_pid_ = 0;
   bool has_connected_ = false;
   bool posted_ = false;
+  bool has_job_in_hand_ = false;
 };
 
 // For requests that only read, and so can be given up.
@@ -75,5 +76,10 @@ Result<Answer> query(Client& client, const Request& request) {
 }
 
 Result<JobRecord> fetch_job(const std::string& id);
+
+// Sends a request that is answered by Done for each job, and says why any was refused. Returns the exit
+// status.
+Result<int> for_each_job(std::span<const std::string> ids,
+                         const std::function<Request(const JobId&)>& request_for);
 
 }  // namespace bridle::cli

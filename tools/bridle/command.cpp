@@ -6,7 +6,8 @@ std::vector<Command> commands() {
   std::vector<Command> all;
   for (const auto describe_verb :
        {run_command, adopt_command, ls_command, show_command, why_command, wait_command, kill_command,
-        signal_command, set_command, usage_command, doctor_command, complete_command}) {
+        signal_command, set_command, suspend_command, resume_command, drain_command, undrain_command,
+        left_command, usage_command, doctor_command, complete_command}) {
     all.push_back(describe_verb());
   }
   return all;

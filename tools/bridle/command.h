@@ -58,16 +58,21 @@ std::vector<Command> commands();
 // The verb's own options, and then the job options that it takes.
 std::vector<Option> options_of(const Command& command);
 
-// One for each file in verbs/.
+// In verbs/.
 Command adopt_command();
 Command complete_command();
 Command doctor_command();
+Command drain_command();
+Command undrain_command();
 Command kill_command();
+Command left_command();
 Command ls_command();
 Command run_command();
 Command set_command();
 Command show_command();
 Command signal_command();
+Command suspend_command();
+Command resume_command();
 Command usage_command();
 Command wait_command();
 Command why_command();

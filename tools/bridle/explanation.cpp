@@ -1,5 +1,7 @@
 #include "tools/bridle/explanation.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "common/base/job_options.h"
@@ -86,6 +88,32 @@ void add_limits(Lines& lines, const JobRecord& record, Time now) {
   }
 }
 
+void add_holds(Lines& lines, const JobRecord& record) {
+  for (const Hold hold : record.suspended_by) {
+    const auto event = std::find_if(record.events.rbegin(), record.events.rend(), [&](const Event& each) {
+      return each.action == "suspend" && each.rule == word_for(hold);
+    });
+    if (hold == Hold::kGang) {
+      lines.emplace_back("it is waiting for its party's turn");
+    } else if (hold == Hold::kParent) {
+      lines.emplace_back("the job that it runs inside is suspended");
+    } else {
+      lines.push_back(event == record.events.rend() ? fmt::format("by: {}", word_for(hold))
+                                                    : event_text(*event));
+    }
+  }
+}
+
+void add_sharing(Lines& lines, const JobRecord& record) {
+  if (!record.parties.empty()) {
+    lines.push_back(fmt::format("it is a gang, and runs in party {} of {}",
+                                fmt::join(record.parties, " and "), record.party_count));
+  }
+  if (record.announced_stop) {
+    lines.push_back(stop_announcement(record));
+  }
+}
+
 Lines explain_live(const JobRecord& record, Time now) {
   Lines lines;
   if (end_event(record) != nullptr) {
@@ -93,10 +121,11 @@ Lines explain_live(const JobRecord& record, Time now) {
     add_cause(lines, record, "end");
   } else if (record.state == JobState::kSuspended) {
     lines.push_back(job_title(record) + " is suspended");
-    add_cause(lines, record, "suspend");
+    add_holds(lines, record);
   } else {
     lines.push_back(job_title(record) + " is running");
   }
+  add_sharing(lines, record);
   lines.push_back(usage_sentence(record.usage));
   if (!lines.back().empty()) {
     lines.back().insert(0, "so far ");
@@ -119,6 +148,12 @@ std::string event_text(const Event& event) {
   return printable(event.advice ? fmt::format("{}; {}", event.message, *event.advice) : event.message);
 }
 
+std::string stop_announcement(const JobRecord& record) {
+  const auto event = std::find_if(record.events.rbegin(), record.events.rend(),
+                                  [](const Event& each) { return each.action == "announce"; });
+  return event != record.events.rend() ? event_text(*event) : "a preemption or a drain is coming";
+}
+
 std::vector<std::string> summary(const JobRecord& record) {
   Lines lines = end_explanation(record);
   if (lines.empty()) {
@@ -134,6 +169,10 @@ std::vector<std::string> explain(const JobRecord& record, Time now) {
     lines.push_back(fmt::format("{} has been waiting for {}", job_title(record),
                                 amount(std::max(now - record.submitted_at, Duration()))));
     add_cause(lines, record, "queue");
+    if (record.restarts > 0) {
+      lines.emplace_back("it was requeued");
+      add_cause(lines, record, "requeue");
+    }
   } else if (record.state == JobState::kEnded) {
     lines = summary(record);
     if (const int64_t count = record.usage.leftover_processes.value_or(0); count > 0) {

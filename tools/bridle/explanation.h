@@ -17,4 +17,7 @@ std::string outcome(const JobRecord& record);
 // An event's message, with its advice.
 std::string event_text(const Event& event);
 
+// The latest word on a preemption or a drain.
+std::string stop_announcement(const JobRecord& record);
+
 }  // namespace bridle::cli

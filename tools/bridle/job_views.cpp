@@ -33,6 +33,30 @@ void add_known(Table& table, const char* label, const std::optional<ProcessUsage
   }
 }
 
+std::string parties_text(const JobRecord& record) {
+  return record.parties.empty() ? "-"
+                                : fmt::format("{}/{}", fmt::join(record.parties, ","), record.party_count);
+}
+
+std::string sharing_text(const Sharing& sharing) {
+  std::string text = fmt::format("--class {}", word_for(sharing.rank()));
+  if (sharing.on_preempt) {
+    text += fmt::format(" --on-preempt {}", word_for(*sharing.on_preempt));
+  }
+  for (const Warning& warning : sharing.warnings) {
+    text += " --warn " + format_warning(warning);
+  }
+  return sharing.is_gang() ? text + " --gang" : text;
+}
+
+std::string state_text(const JobRecord& record) {
+  std::string text(word_for(record.state));
+  for (const Hold& hold : record.suspended_by) {
+    text += fmt::format("{} {}", hold == record.suspended_by.front() ? " by:" : ",", word_for(hold));
+  }
+  return text;
+}
+
 void add_request(Table& table, const JobRecord& record) {
   table.add({"Job", record.id.text});
   add_known(table, "Name", record.name);
@@ -49,10 +73,17 @@ void add_request(Table& table, const JobRecord& record) {
     limits.push_back(value);
   }
   table.add({"Limits", shell_words(limits)});
+  table.add({"Sharing", sharing_text(record.sharing)});
 }
 
 void add_progress(Table& table, const JobRecord& record) {
-  table.add({"State", std::string(word_for(record.state))});
+  table.add({"State", state_text(record)});
+  if (!record.parties.empty()) {
+    table.add({"Party", parties_text(record)});
+  }
+  if (record.restarts > 0) {
+    table.add({"Restarts", std::to_string(record.restarts)});
+  }
   if (record.reason) {
     table.add({"Reason", std::string(word_for(*record.reason))});
   }
@@ -110,19 +141,28 @@ std::string event_table(const std::vector<Event>& events) {
 }  // namespace
 
 std::string jobs_table(std::span<const JobRecord> records, bool with_outcome, std::optional<size_t> width) {
-  constexpr ptrdiff_t kOutcomeColumn = 4;
-  Table table(with_outcome ? "lllllrrrl" : "llllrrrl");
-  const auto add = [&](std::vector<std::string> cells) {
+  constexpr ptrdiff_t kPartyColumn = 4;
+  constexpr ptrdiff_t kOutcomeColumn = 5;
+  const bool with_party =
+      std::any_of(records.begin(), records.end(), [](const auto& job) { return !job.parties.empty(); });
+  const auto shown = [&](auto columns) {
     if (!with_outcome) {
-      cells.erase(cells.begin() + kOutcomeColumn);
+      columns.erase(columns.begin() + kOutcomeColumn);
     }
-    table.add(std::move(cells));
+    if (!with_party) {
+      columns.erase(columns.begin() + kPartyColumn);
+    }
+    return columns;
   };
-  add({"ID", "USER", "NAME", "STATE", "OUTCOME", "TIME", "CPU", with_outcome ? "PEAK" : "MEMORY", "COMMAND"});
+  const std::string alignments = shown(std::string("llllllrrrl"));
+  Table table(alignments);
+  const auto add = [&](std::vector<std::string> cells) { table.add(shown(std::move(cells))); };
+  add({"ID", "USER", "NAME", "STATE", "PARTY", "OUTCOME", "TIME", "CPU", with_outcome ? "PEAK" : "MEMORY",
+       "COMMAND"});
   for (const JobRecord& record : records) {
     const Usage& usage = record.usage;
     add({record.id.text, record.user, record.name.value_or("-"), std::string(word_for(record.state)),
-         outcome(record), cell(usage.wall), cell(usage.cpu),
+         parties_text(record), outcome(record), cell(usage.wall), cell(usage.cpu),
          cell(with_outcome ? usage.sampled.peak_memory : usage.memory), command_text(record)});
   }
   return table.text("", width);

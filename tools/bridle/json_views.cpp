@@ -38,6 +38,29 @@ std::string usage_json(const UsageReport& report, UsageGrouping by) {
   return json_text(json_array(report.rows, row_json)) + "\n";
 }
 
+std::string status_json(const JobStatus& status) {
+  Json json;
+  json["id"] = status.id.text;
+  json["seconds_left"] = json_of(status.time_left);
+  json["cpu_seconds_left"] = json_of(status.cpu_left);
+  json["wall_seconds_left"] = json_of(status.wall_left);
+  json["stop_at"] = json_of(status.stop_at);
+  json["stop_cause"] = status.stop_cause ? Json(word_for(*status.stop_cause)) : Json();
+  return json_text(json) + "\n";
+}
+
+std::string suspensions_json(const std::vector<std::pair<std::string, Suspended>>& suspensions) {
+  return json_text(json_array(suspensions,
+                              [](const auto& suspension) {
+                                Json json;
+                                json["id"] = suspension.first;
+                                json["freed_bytes"] = json_of(suspension.second.freed);
+                                json["resident_bytes"] = json_of(suspension.second.resident);
+                                return json;
+                              })) +
+         "\n";
+}
+
 std::string diagnosis_json(const Diagnosis& diagnosis) {
   const auto if_known = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
   Json json;

@@ -18,6 +18,8 @@ std::string diagnosis_text(const Diagnosis& diagnosis);
 std::string jobs_json(std::span<const JobRecord> records);
 std::string explanation_json(const JobRecord& record, const std::vector<std::string>& lines);
 std::string usage_json(const UsageReport& report, UsageGrouping by);
+std::string status_json(const JobStatus& status);
+std::string suspensions_json(const std::vector<std::pair<std::string, Suspended>>& suspensions);
 std::string diagnosis_json(const Diagnosis& diagnosis);
 
 // Whether no essential check failed.

@@ -128,9 +128,9 @@ class Foreground {
   }
 
   // Waits for the job to leave a state, and cancels it if it cannot answer a signal itself.
-  Result<JobRecord> next_state(const JobId& id, JobState seen) {
+  Result<JobRecord> next_state(const JobId& id, JobState seen, std::optional<Stop> seen_stop = {}) {
     attendant_.set_suspended(seen == JobState::kSuspended);
-    auto reply = client_.ask_for<JobReply>(WaitRequest{id, seen}, {.patience = std::nullopt});
+    auto reply = client_.ask_for<JobReply>(WaitRequest{id, seen, seen_stop}, {.patience = std::nullopt});
     attendant_.set_suspended(false);
     if (!reply && attendant_.interruption() && seen != JobState::kRunning) {
       reply = client_.ask_for<JobReply>(KillRequest{id});
@@ -139,14 +139,25 @@ class Foreground {
   }
 
   Result<JobRecord> follow(const JobId& id) {
-    JobRecord record = TRY(next_state(id, JobState::kRunning));
-    while (record.state != JobState::kEnded) {
-      say(record.state == JobState::kRunning
-              ? job_title(record) + " has resumed"
-              : fmt::format("{} is {}; Ctrl-C cancels it", job_title(record), word_for(record.state)));
-      record = TRY(next_state(id, record.state));
+    JobState state = JobState::kRunning;
+    std::optional<Stop> stop;
+    while (true) {
+      JobRecord record = TRY(next_state(id, state, stop));
+      if (record.state == JobState::kEnded) {
+        return record;
+      }
+      if (std::exchange(state, record.state) != record.state) {
+        say(state == JobState::kRunning
+                ? job_title(record) + " has resumed"
+                : fmt::format("{} is {}; 'bridle why {}' says why, and Ctrl-C cancels it", job_title(record),
+                              word_for(state), id.text));
+      }
+      // A stop that has come needs no announcing: what it did is said instead.
+      const auto announced = std::exchange(stop, record.announced_stop);
+      if (stop != announced && (stop ? stop : announced)->time > time_now()) {
+        say(fmt::format("{}: {}", job_title(record), stop_announcement(record)));
+      }
     }
-    return record;
   }
 
   int report(const JobRecord& record) {

@@ -11,15 +11,9 @@ Result<int> signal_jobs(const Invocation& invocation) {
   if (!signal) {
     return misuse(signal.error().message);
   }
-  Client client;
-  int status = 0;
-  for (const std::string& id : std::span(invocation.operands).subspan(1)) {
-    if (const auto done = Client::answer_in<Done>(TRY(client.ask(SignalRequest{{id}, *signal}))); !done) {
-      say(done.error().message);
-      status = 1;
-    }
-  }
-  return status;
+  return for_each_job(std::span(invocation.operands).subspan(1), [&](const JobId& id) -> Request {
+    return SignalRequest{id, *signal};
+  });
 }
 
 }  // namespace

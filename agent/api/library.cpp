@@ -1,0 +1,156 @@
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <csignal>
+
+#include "agent/api/lookup.h"
+#include "agent/jobs/deadlines.h"
+#include "agent/jobs/ledger.h"
+#include "agent/jobs/measure.h"
+#include "agent/jobs/warnings.h"
+#include "enforce/cgroup/readings.h"
+
+// What a job asks about itself. The job is known from the caller's cgroup, which it cannot choose.
+namespace bridle {
+namespace {
+
+constexpr size_t kMostRegistrations = 1024;
+
+Failure invalid(std::string message) { return Failure(Error{std::move(message), EINVAL}); }
+
+Result<JobPtr> own_job(const Node& node, const Call& call) {
+  JobPtr job = node.jobs.holding(call.caller->cgroup);
+  if (!job) {
+    return Failure(Error{"this process is not inside a job", ESRCH});
+  }
+  return job;
+}
+
+// A spawned command can call before the agent has heard that it began.
+void once_started(const Call& call, const JobPtr& job, std::function<Status()> action) {
+  observe(*job, {call.connection, [call, action = std::move(action)](const Job& changed) {
+                   if (changed.phase() != Phase::kStarting) {
+                     call.refuse_if(action());
+                   }
+                   return changed.phase() != Phase::kStarting;
+                 }});
+}
+
+JobStatus status_of(const Node& node, const JobPtr& job) {
+  const Outlook outlook = outlook_of(node, job);
+  const auto not_negative = [](std::optional<Duration> left) {
+    return left ? std::max(left, {Duration(0)}) : left;
+  };
+  JobStatus status{.id = job->record.id,
+                   .limits = job->record.limits,
+                   .cpu_left = not_negative(outlook.cpu_left),
+                   .wall_left = not_negative(outlook.wall_left),
+                   .stop_at = outlook.stop ? std::optional(outlook.stop->time) : std::nullopt,
+                   .stop_cause = outlook.stop ? std::optional(outlook.stop->cause) : std::nullopt,
+                   .time_left = time_left(outlook),
+                   .restarts = job->record.restarts};
+  read_clock(*job, status.usage);
+  if (job->group) {
+    cgroup::read_usage(*job->group, status.usage);
+  }
+  return status;
+}
+
+void answer_status(Node& node, const Call& call, const JobPtr& job, bool with_memory) {
+  if (!with_memory || !job->group || job->life.sampling_has_gap) {
+    call.reply(status_of(node, job));
+    return;
+  }
+  node.errands.run(
+      [&node, group = job->group->id()] {
+        return node.sampler->measure({&group, 1});
+      },
+      [&node, call, job](const Result<std::map<GroupId, Measurement>>& measured) {
+        JobStatus status = status_of(node, job);
+        if (measured && !measured->empty() && job->group) {
+          combine_usage(*job->group, measured->begin()->second.usage, status.usage);
+        }
+        call.reply(std::move(status));
+      });
+}
+
+// The agent will write to it, so the caller must be able to as well.
+Result<PipeRef> pipe_of(const RegisterRequest& request, const Fd& descriptor) {
+  struct stat status {};
+  if (!request.descriptor || fstat(descriptor.get(), &status) != 0 || !S_ISFIFO(status.st_mode) ||
+      (fcntl(descriptor.get(), F_GETFL) & (O_ACCMODE | O_PATH)) != O_RDWR) {
+    return invalid("a warning's descriptor must be a pipe that is open for reading and writing");
+  }
+  return PipeRef{.number = *request.descriptor, .device = status.st_dev, .inode = status.st_ino};
+}
+
+Result<Registration> registration_of(const Call& call, const RegisterRequest& request, const Fd& descriptor) {
+  Registration registration{.channel = request.channel,
+                            .process = call.caller->process,
+                            .signal = request.signal,
+                            .lead = request.lead,
+                            .memory_percent = request.memory_percent};
+  if (request.channel == Channel::kOption) {
+    return invalid("that channel is for --warn");
+  }
+  if (request.cancel) {
+    return registration;
+  }
+  const bool by_pipe = request.channel == Channel::kPipe;
+  if (const Status valid =
+          check_warning({by_pipe ? SIGUSR1 : request.signal, request.lead.value_or(Duration(0))});
+      !valid) {
+    return invalid(valid.error().message);
+  }
+  if (request.memory_percent && (request.memory_percent < 1 || request.memory_percent > 100)) {
+    return invalid("a memory warning comes at 1 to 100 percent of the limit");
+  }
+  if (by_pipe) {
+    registration.pipe = TRY(pipe_of(request, descriptor));
+  }
+  return registration;
+}
+
+Status enter_registration(Node& node, const JobPtr& job, const Registration& registration, bool cancel) {
+  auto& registrations = job->life.attempt.registrations;
+  std::erase_if(registrations, [&](const Registration& held) {
+    return held.channel == registration.channel &&
+           (held.channel == Channel::kLrm || held.process == registration.process);
+  });
+  if (registrations.size() >= kMostRegistrations) {
+    std::erase_if(registrations, [](const Registration& held) { return kill(held.process.pid, 0) != 0; });
+  }
+  if (!cancel && registrations.size() >= kMostRegistrations) {
+    return Failure(
+        Error{fmt::format("a job has at most {} registrations for warnings", kMostRegistrations), ENOSPC});
+  }
+  if (!cancel) {
+    registrations.push_back(registration);
+  }
+  save_eventually(node, *job);
+  review_warnings(node, job);
+  return {};
+}
+
+}  // namespace
+
+Status handle(Node& node, const Call& call, const StatusRequest& request) {
+  const JobPtr job =
+      TRY(request.id ? find_live_job(node, call, *request.id, Act::kInspect) : own_job(node, call));
+  once_started(call, job, [&node, call, weak = std::weak_ptr(job), with_memory = request.with_memory] {
+    answer_status(node, call, weak.lock(), with_memory);
+    return Status();
+  });
+  return {};
+}
+
+Status handle(Node& node, const Call& call, const RegisterRequest& request, Fd descriptor) {
+  const Registration registration = TRY(registration_of(call, request, std::exchange(descriptor, {})));
+  const JobPtr job = TRY(own_job(node, call));
+  once_started(call, job, [&node, call, weak = std::weak_ptr(job), registration, cancel = request.cancel] {
+    return enter_registration(node, weak.lock(), registration, cancel).map([&] { call.reply(Done{}); });
+  });
+  return {};
+}
+
+}  // namespace bridle

@@ -1,0 +1,91 @@
+#include "agent/jobs/deadlines.h"
+
+#include "agent/jobs/lifecycle.h"
+#include "agent/jobs/making_way.h"
+#include "agent/jobs/suspension.h"
+#include "agent/jobs/warnings.h"
+#include "enforce/cgroup/readings.h"
+#include "enforce/policy/time_limits.h"
+
+namespace bridle {
+namespace {
+
+template <typename T>
+void lower(std::optional<T>& least, const T& candidate) {
+  least = std::min(least.value_or(candidate), candidate);
+}
+
+Progress progress_of(const Job& job) {
+  const bool running = job.record.state == JobState::kRunning;
+  Progress progress{.wall = wall_time(job, instant_now()), .usable_cpus = running ? 1 : 0, .now = time_now()};
+  if (job.record.limits.cpu_time && job.group) {
+    progress.cpu = cgroup::cpu_time(*job.group).value_or(Duration(0));
+    progress.usable_cpus *= std::max<int64_t>(std::ssize(cgroup::usable_cores(*job.group)), 1);
+  }
+  return progress;
+}
+
+void review_one(Node& node, const JobPtr& job) {
+  if (job->phase() != Phase::kRunning && job->phase() != Phase::kQueued) {
+    return;
+  }
+  const Limits& limits = job->record.limits;
+  const Progress progress = progress_of(*job);
+  if (const auto verdict = judge_time(job->record.id, limits, progress)) {
+    carry_out(node, *verdict);
+    return;
+  }
+  std::optional<Time> stop_time = limits.stop_at;
+  if (job->phase() == Phase::kRunning) {
+    const auto stop = coming_stop(node, job);
+    announce_stop(node, job, stop);
+    review_warnings(node, job);
+    if (stop && !job->record.parent && stop->time <= progress.now) {
+      make_way(node, job, stop->cause);
+      return;
+    }
+    if (stop && !job->record.parent) {
+      lower(stop_time, stop->time);
+    }
+  }
+  const auto again = while_alive(job, [&node](const JobPtr& due) { review_deadlines(node, due); });
+  const auto delay = time_to_next_look(limits, progress);
+  // From when the progress was read, since announcing and warning take time.
+  job->watches.deadline = delay ? node.loop.after(*delay - (time_now() - progress.now), again) : Watch();
+  job->watches.stop_time = stop_time ? node.loop.at(*stop_time, again) : Watch();
+}
+
+}  // namespace
+
+Duration wall_time(const Job& job, Instant now) {
+  const Attempt& attempt = job.life.attempt;
+  const Instant end = attempt.leader_gone.value_or(now);
+  return std::max(end - attempt.started.value_or(end) - suspended_time(job, now), Duration(0));
+}
+
+void review_deadlines(Node& node, const JobPtr& job) {
+  for (const auto& member : node.jobs.family_of(job)) {
+    review_one(node, member);
+  }
+}
+
+Outlook outlook_of(const Node& node, const JobPtr& job) {
+  Outlook outlook{.stop = job->record.announced_stop, .usable_cpus = 0, .now = time_now()};
+  for (JobPtr member = job; member; member = node.jobs.parent_of(*member)) {
+    const Limits& limits = member->record.limits;
+    const Progress progress = progress_of(*member);
+    outlook.usable_cpus = std::max(outlook.usable_cpus, progress.usable_cpus);
+    if (limits.cpu_time) {
+      lower(outlook.cpu_left, *limits.cpu_time - progress.cpu);
+    }
+    if (limits.wall_time) {
+      lower(outlook.wall_left, *limits.wall_time - progress.wall);
+    }
+    if (limits.stop_at) {
+      lower(outlook.stop, Stop{*limits.stop_at, StopCause::kStopAt});
+    }
+  }
+  return outlook;
+}
+
+}  // namespace bridle

@@ -1,0 +1,168 @@
+#include "agent/jobs/warnings.h"
+
+#include <sys/stat.h>
+
+#include "agent/jobs/deadlines.h"
+#include "agent/jobs/ledger.h"
+#include "common/base/files.h"
+#include "common/base/pidfd.h"
+#include "common/base/unit_text.h"
+#include "enforce/cgroup/readings.h"
+#include "enforce/policy/verdict.h"
+
+namespace bridle {
+namespace {
+
+// The process may have put anything at that number since, so the file is checked before it is opened.
+Status write_to_pipe(pid_t pid, const PipeRef& pipe, char code) {
+  const Fd found = TRY(open_file(fmt::format("/proc/{}/fd/{}", pid, pipe.number), O_PATH));
+  struct stat status {};
+  if (fstat(found.get(), &status) != 0 || !S_ISFIFO(status.st_mode) || status.st_dev != pipe.device ||
+      status.st_ino != pipe.inode) {
+    return fail("it has closed its descriptor");
+  }
+  const Fd writer = TRY(open_file(fmt::format("/proc/self/fd/{}", found.get()), O_WRONLY | O_NONBLOCK));
+  return write_all(writer.get(), {&code, 1});
+}
+
+Status send(const Registration& registration, char code) {
+  const Fd process = reopen(registration.process);
+  if (!process || has_exited(process.get())) {
+    return fail("it has ended");
+  }
+  return registration.pipe ? write_to_pipe(registration.process.pid, *registration.pipe, code)
+                           : signal_process(process.get(), registration.signal);
+}
+
+// It is stored as sent only afterwards: a crash in between repeats a warning, and does not lose it.
+void fire(Node& node, const JobPtr& job, const Registration& registration, const Threat& threat) {
+  node.workers.run(
+      [registration, code = threat.code] { return send(registration, code); },
+      [&node, job, registration, threat](const Status& sent) {
+        const std::string means =
+            registration.pipe ? "through its descriptor" : "with " + format_signal(registration.signal);
+        const pid_t pid = registration.process.pid;
+        note(node, *job,
+             {.action = "warn",
+              .rule = threat.rule,
+              .message = sent ? fmt::format("{}, so process {} was warned {}", threat.text, pid, means)
+                              : fmt::format("{}, but process {} could not be warned: {}", threat.text, pid,
+                                            sent.error().message),
+              .evidence = {fact("pid", int64_t{pid}),
+                           fact("asked_by", std::string(word_for(registration.channel)))}});
+        save_eventually(node, *job);
+      });
+}
+
+struct MemoryMark {
+  Bytes headroom;
+  Threat threat;
+};
+
+// The nearest of the limits that the job is under.
+std::optional<MemoryMark> nearest_memory_mark(const Node& node, JobPtr job, int64_t percent) {
+  std::optional<MemoryMark> nearest;
+  for (; job; job = node.jobs.parent_of(*job)) {
+    const auto limit = job->record.limits.memory;
+    Usage usage;
+    if (limit && job->group) {
+      cgroup::read_usage(*job->group, usage);
+    }
+    if (!limit || !usage.memory) {
+      continue;
+    }
+    const Bytes headroom = Bytes{limit->count / 100 * percent} - *usage.memory;
+    if (!nearest || headroom < nearest->headroom) {
+      nearest = {
+          headroom,
+          {'m', "mem",
+           fmt::format("{} of its {} of memory is in use", format_size(*usage.memory), format_size(*limit))}};
+    }
+  }
+  return nearest;
+}
+
+class Review {
+ public:
+  Review(const Node& node, const JobPtr& job) : node_(node), job_(job), outlook_(outlook_of(node, job)) {}
+
+  std::optional<Threat> threat_to(const Registration& registration) {
+    const auto& announced = job_->record.announced_stop;
+    if (registration.channel == Channel::kLrm && announced) {
+      return threat_of(*announced, outlook_.now);
+    }
+    if (registration.lead) {
+      if (auto threat = threat_within(outlook_, *registration.lead)) {
+        return threat;
+      }
+      look_within(time_to_threat(outlook_, *registration.lead));
+    }
+    return registration.memory_percent ? memory_threat(*registration.memory_percent) : std::nullopt;
+  }
+
+  [[nodiscard]] std::optional<Duration> next_look() const { return next_look_; }
+
+ private:
+  std::optional<Threat> memory_threat(int64_t percent) {
+    if (!marks_.contains(percent)) {
+      marks_[percent] = nearest_memory_mark(node_, job_, percent);
+    }
+    const auto& mark = marks_[percent];
+    if (mark && mark->headroom <= Bytes{0}) {
+      return mark->threat;
+    }
+    if (mark && outlook_.usable_cpus > 0) {
+      look_within(time_to_memory_look(mark->headroom));
+    }
+    return std::nullopt;
+  }
+
+  void look_within(std::optional<Duration> delay) {
+    if (delay) {
+      next_look_ = std::min(next_look_.value_or(*delay), *delay);
+    }
+  }
+
+  const Node& node_;
+  const JobPtr& job_;
+  Outlook outlook_;
+  std::map<int64_t, std::optional<MemoryMark>> marks_;
+  std::optional<Duration> next_look_;
+};
+
+}  // namespace
+
+void review_warnings(Node& node, const JobPtr& job) {
+  job->watches.warning = {};
+  auto& registrations = job->life.attempt.registrations;
+  if (registrations.empty() || !job->is_active()) {
+    return;
+  }
+  Review review(node, job);
+  for (Registration& registration : registrations) {
+    const auto threat = review.threat_to(registration);
+    if (threat && !registration.fired) {
+      fire(node, job, registration, *threat);
+    }
+    registration.fired = threat.has_value();
+  }
+  // Only --warn stays, to warn again if the job is given more time.
+  std::erase_if(registrations,
+                [](const Registration& each) { return each.fired && each.channel != Channel::kOption; });
+  if (const auto delay = review.next_look()) {
+    job->watches.warning =
+        node.loop.after(*delay, while_alive(job, [&node](const JobPtr& due) { review_warnings(node, due); }));
+  }
+}
+
+Duration notice_wanted(const Node& node, const JobPtr& job) {
+  Duration longest{};
+  for (const auto& member : node.jobs.family_of(job)) {
+    for (const Registration& registration : member->life.attempt.registrations) {
+      longest = std::max(longest, registration.fired ? Duration(0) : registration.lead.value_or(Duration(0)));
+    }
+  }
+  return longest;
+}
+
+}  // namespace bridle

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/base/result.h"
+#include "common/base/units.h"
+#include "common/base/words.h"
+
+// How a job shares its node with others.
+namespace bridle {
+
+// A job preempts only lower classes.
+enum class JobClass { kStandby, kNormal, kExpedite };
+constexpr auto words_of(JobClass /*tag*/) {
+  return std::to_array<std::string_view>({"standby", "normal", "expedite"});
+}
+
+enum class OnPreempt { kSuspend, kRequeue, kKill };
+constexpr auto words_of(OnPreempt /*tag*/) {
+  return std::to_array<std::string_view>({"suspend", "requeue", "kill"});
+}
+
+// A reason for which a job is suspended. It runs when it has none.
+enum class Hold { kOwner, kOperator, kPreemption, kDrain, kGang, kParent };
+constexpr auto words_of(Hold /*tag*/) {
+  return std::to_array<std::string_view>({"owner", "operator", "preemption", "drain", "gang", "parent"});
+}
+
+enum class StopCause { kStopAt, kDrain, kPreemption };
+constexpr auto words_of(StopCause /*tag*/) {
+  return std::to_array<std::string_view>({"stop-at", "drain", "preemption"});
+}
+
+struct Stop {
+  Time time;
+  StopCause cause = StopCause::kStopAt;
+
+  auto operator<=>(const Stop&) const = default;
+  static void fields(auto& self, auto&& field) {
+    field("time_usec", self.time);
+    field("cause", self.cause);
+  }
+};
+
+// --warn SIG@DUR
+struct Warning {
+  int signal = 0;
+  Duration lead{};
+
+  bool operator==(const Warning&) const = default;
+  static void fields(auto& self, auto&& field) {
+    field("signal", self.signal);
+    field("lead_usec", self.lead);
+  }
+};
+
+// What is absent was not asked for.
+struct Sharing {
+  std::optional<JobClass> job_class;
+  std::optional<OnPreempt> on_preempt;
+  std::optional<bool> gang;
+  std::vector<Warning> warnings;
+
+  [[nodiscard]] JobClass rank() const { return job_class.value_or(JobClass::kNormal); }
+  [[nodiscard]] bool is_gang() const { return gang.value_or(false); }
+  // What is done to the job when it must make way.
+  [[nodiscard]] OnPreempt fate(StopCause cause) const {
+    const bool expendable = cause == StopCause::kDrain || rank() == JobClass::kStandby;
+    return on_preempt.value_or(expendable ? OnPreempt::kKill : OnPreempt::kSuspend);
+  }
+
+  bool operator==(const Sharing&) const = default;
+  static void fields(auto& self, auto&& field) {
+    field("job_class", self.job_class);
+    field("on_preempt", self.on_preempt);
+    field("gang", self.gang);
+    field("warnings", self.warnings);
+  }
+};
+
+Result<Warning> parse_warning(std::string_view text);
+Status check_warning(const Warning& warning);
+std::string format_warning(const Warning& warning);
+
+}  // namespace bridle

@@ -1,0 +1,61 @@
+#include "enforce/policy/admit_sharing.h"
+
+#include "common/base/unit_text.h"
+
+namespace bridle {
+namespace {
+
+// The signal would reach the command before it had set a handler, and so would end it.
+Status check_not_due_at_once(const Warning& warning, const Limits& limits) {
+  for (const auto& [option, limit] :
+       {std::pair("wall-time", limits.wall_time), std::pair("cpu-time", limits.cpu_time)}) {
+    if (limit && warning.lead >= *limit) {
+      return fail(
+          "--warn {} would come as the job starts, since its --{} is {}; warn later, or allow more time",
+          format_warning(warning), option, format_duration(*limit));
+    }
+  }
+  return {};
+}
+
+Result<std::vector<Warning>> admit_warnings(const Sharing& asked, const Sharing& defaults,
+                                            const Limits& limits) {
+  for (const Warning& warning : asked.warnings) {
+    TRY(check_not_due_at_once(warning, limits));
+  }
+  std::vector<Warning> warnings = asked.warnings.empty() ? defaults.warnings : asked.warnings;
+  std::erase_if(warnings, [&](const Warning& warning) { return !check_not_due_at_once(warning, limits); });
+  return warnings;
+}
+
+}  // namespace
+
+Result<Sharing> admit_sharing(const Sharing& asked, const Settings& settings, const Identity& caller,
+                              const SharingContext& context) {
+  const Sharing& defaults = settings.defaults.sharing;
+  Sharing sharing;
+  sharing.warnings = TRY(admit_warnings(asked, defaults, context.limits));
+  if (context.parent) {
+    if (asked.is_gang() || asked.on_preempt ||
+        asked.job_class.value_or(context.parent->rank()) != context.parent->rank()) {
+      return fail(
+          "a nested job takes turns and makes way with the job that it runs inside; give --gang, --class and "
+          "--on-preempt to that one");
+    }
+    sharing.job_class = context.parent->rank();
+    return sharing;
+  }
+  if (asked.job_class == JobClass::kExpedite) {
+    TRY(authorise(settings.access, caller, Act::kExpedite));
+  }
+  if (asked.on_preempt == OnPreempt::kRequeue && !context.can_run_again) {
+    return fail("--on-preempt requeue needs a job that the agent can start again; add --detach");
+  }
+  const bool default_suits = defaults.on_preempt != OnPreempt::kRequeue || context.can_run_again;
+  sharing.job_class = asked.job_class ? asked.job_class : defaults.job_class;
+  sharing.on_preempt = asked.on_preempt || !default_suits ? asked.on_preempt : defaults.on_preempt;
+  sharing.gang = asked.gang ? asked.gang : defaults.gang;
+  return sharing;
+}
+
+}  // namespace bridle

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "common/base/job_record.h"
+#include "enforce/policy/settings.h"
+
+// Shares out a node among its top-level jobs: who starts, who waits, and who makes way for a higher class.
+namespace bridle {
+
+struct Resources {
+  Cpus slots;
+  Bytes memory;
+  int64_t gpus = 0;
+};
+
+enum class Standing {
+  kQueued,
+  kRunning,
+  kPreempted,  // suspended to make way: it has given up its slots, but still holds its memory and GPUs
+  kLeaving,    // has been told to make way, and has not yet
+};
+
+struct Tenant {
+  JobId id;
+  Standing standing = Standing::kQueued;
+  JobClass rank = JobClass::kNormal;
+  Resources demand;
+  bool gang = false;
+  // Otherwise it starts even where its slots or memory do not fit.
+  bool must_fit = false;
+  // What a preemption would do to it, if it can be preempted, and whether that would take effect at once.
+  std::optional<OnPreempt> fate;
+  bool yields_at_once = false;
+};
+
+struct Move {
+  enum class Kind { kStart, kResume, kPreempt, kAwaitPreemption, kWait };
+
+  Kind kind = Kind::kWait;
+  size_t tenant = 0;
+  size_t for_tenant = 0;           // with kPreempt
+  std::vector<size_t> considered;  // with kPreempt: all that could have been chosen, in order
+  std::string shortfall;  // with kPreempt and kWait: "it needs 2 of the node's slots, and finds 1 free"
+};
+
+// `tenants` are in order of arrival. Higher classes go first. Victims are of the lowest class, the latest to
+// arrive first; none is preempted in vain. The moves are in the order in which to make them.
+std::vector<Move> plan_room(const Resources& capacity, const GangSettings& gangs,
+                            std::span<const Tenant> tenants);
+
+}  // namespace bridle

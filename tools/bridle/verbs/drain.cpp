@@ -1,0 +1,78 @@
+#include "common/base/record_text.h"
+#include "common/base/unit_text.h"
+#include "tools/bridle/client.h"
+#include "tools/bridle/command.h"
+#include "tools/bridle/output.h"
+#include "tools/bridle/views.h"
+
+namespace bridle::cli {
+namespace {
+
+Result<std::optional<Time>> stop_time(const Invocation& invocation, Time now) {
+  const auto delay = invocation.value("in");
+  const auto at = invocation.value("at");
+  if (delay && at) {
+    return fail("--in and --at both give the stop time; use one of them");
+  }
+  if (!delay && !at) {
+    return std::nullopt;
+  }
+  const auto time = at ? parse_time(*at, now, Tense::kFuture)
+                       : parse_duration(*delay).and_then([&](Duration wait) -> Result<Time> {
+                           return wait == Duration::max() ? fail("leave it out to set no stop time")
+                                                          : Result<Time>(now + wait);
+                         });
+  if (!time) {
+    return fail("--{}: {}", at ? "at" : "in", time.error().message);
+  }
+  if (*time < now) {
+    return fail("--at: {} has passed; to stop the jobs now, use --in 0", format_local_time(*time));
+  }
+  return *time;
+}
+
+Result<int> drain(const Invocation& invocation) {
+  const auto time = stop_time(invocation, time_now());
+  if (!time) {
+    return misuse(time.error().message);
+  }
+  const JobList affected = TRY(Client().ask_for<JobList>(DrainRequest{.time = *time}));
+  say(*time ? fmt::format("no job starts until 'bridle undrain', and running jobs stop at {}",
+                          format_local_time(**time))
+            : "no job starts until 'bridle undrain'; running jobs go on");
+  if (invocation.has("json")) {
+    return print(jobs_json(affected.records));
+  }
+  for (const JobRecord& record : *time ? affected.records : std::vector<JobRecord>()) {
+    say(fmt::format("{} of {}: {}", job_title(record), record.user,
+                    stop_text({**time, StopCause::kDrain}, record.sharing.fate(StopCause::kDrain))));
+  }
+  return 0;
+}
+
+Result<int> undrain(const Invocation& /*invocation*/) {
+  TRY(Client().ask_for<JobList>(DrainRequest{.lift = true}));
+  return 0;
+}
+
+}  // namespace
+
+Command drain_command() {
+  return {.name = "drain",
+          .summary = "Stop new jobs on this node, and announce a stop time for those that run",
+          .details =
+              "At the stop time each job meets its --on-preempt, and by default is ended. A later drain "
+              "replaces this one.",
+          .options = {{"in", "DUR", "The stop time is this long from now"},
+                      {"at", "TIME", "The stop time, such as 17:00"},
+                      {"json", "", "Print the records of the jobs that it affects"}},
+          .action = drain};
+}
+
+Command undrain_command() {
+  return {.name = "undrain",
+          .summary = "End a drain: jobs start again, and those that it suspended go on",
+          .action = undrain};
+}
+
+}  // namespace bridle::cli

@@ -1,0 +1,70 @@
+#include "common/base/unit_text.h"
+#include "tools/bridle/client.h"
+#include "tools/bridle/command.h"
+#include "tools/bridle/output.h"
+#include "tools/bridle/views.h"
+
+namespace bridle::cli {
+namespace {
+
+void say_reclaimed(const std::string& id, const Suspended& suspended) {
+  const std::string amounts =
+      suspended.freed && suspended.resident
+          ? fmt::format("freed {}, and {} stays in memory", format_size(*suspended.freed),
+                        format_size(*suspended.resident))
+          : "freed nothing";
+  say(fmt::format("job {} is suspended; {}{}", id, amounts,
+                  suspended.shortfall ? ": " + *suspended.shortfall : ""));
+}
+
+Result<int> suspend(const Invocation& invocation) {
+  const bool reclaim = invocation.has("reclaim");
+  Client client;
+  std::vector<std::pair<std::string, Suspended>> suspensions;
+  for (const std::string& id : invocation.operands) {
+    const auto suspended = Client::answer_in<Suspended>(TRY(client.ask(SuspendRequest{{id}, reclaim})));
+    if (!suspended) {
+      say(suspended.error().message);
+      continue;
+    }
+    if (reclaim) {
+      say_reclaimed(id, *suspended);
+    }
+    suspensions.emplace_back(id, *suspended);
+  }
+  if (invocation.has("json")) {
+    TRY(print(suspensions_json(suspensions)));
+  }
+  return suspensions.size() == invocation.operands.size() ? 0 : 1;
+}
+
+Result<int> resume(const Invocation& invocation) {
+  return for_each_job(invocation.operands, [](const JobId& id) -> Request { return ResumeRequest{id}; });
+}
+
+}  // namespace
+
+Command suspend_command() {
+  return {.name = "suspend",
+          .operands = "ID...",
+          .summary = "Freeze jobs, and return when they have stopped",
+          .details = "A suspended job keeps its memory and its slots, and its wall time does not run.",
+          .min_operands = 1,
+          .max_operands = kAnyNumber,
+          .options = {{"reclaim", "", "Also push their memory out, and say how much was freed"}, kJsonOption},
+          .action = suspend};
+}
+
+Command resume_command() {
+  return {.name = "resume",
+          .operands = "ID...",
+          .summary = "Let suspended jobs go on",
+          .details =
+              "Owners lift their own suspension, and operators anyone's. It fails if something else holds "
+              "the job.",
+          .min_operands = 1,
+          .max_operands = kAnyNumber,
+          .action = resume};
+}
+
+}  // namespace bridle::cli
