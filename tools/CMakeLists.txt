@@ -1,2 +1,3 @@
 add_subdirectory(bridle)
+add_subdirectory(library)
 add_subdirectory(packaging)

@@ -7,3 +7,9 @@ target_compile_options(payload PRIVATE -O2 -Wno-unused-parameter)
 # A sanitizer's own memory would spoil the figures that tests expect.
 target_compile_options(payload PRIVATE -fno-sanitize=all)
 target_link_options(payload PRIVATE -fno-sanitize=all)
+
+# With a copy of the job library of its own, so that the sanitizers see it and any user can run it.
+add_executable(caller caller.c ${PROJECT_SOURCE_DIR}/tools/library/bridle.c ${PROJECT_SOURCE_DIR}/tools/library/lrm.c)
+set_target_properties(caller PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+target_link_libraries(caller PRIVATE job_client proto_schema Threads::Threads)
+target_link_options(caller PRIVATE LINKER:--wrap=sendmsg)
