@@ -7,7 +7,7 @@
 
 #include "common/proto/framing.h"
 #include "common/proto/messages.h"
-#include "tests/support/agent.h"
+#include "tests/host/sharing_fixture.h"
 #include "tests/support/checked.h"
 
 namespace bridle::test {
@@ -84,6 +84,24 @@ class Caller {
 };
 
 inline Args in_job(const Args& options = {}) { return join(join({"bridle", "run"}, options), {"--"}); }
+
+constexpr int kMiB = 1 << 20;
+
+inline Json failure(int status) { return {{"result", -1}, {"status", status}}; }
+inline Json success() { return {{"result", 0}, {"status", 0}}; }
+
+// The processes that the agent has warned, or tried to, once there are `count`.
+inline std::vector<pid_t> warned(const Agent& agent, const std::string& id, size_t count) {
+  std::vector<pid_t> pids;
+  std::ignore = eventually([&] {
+    pids.clear();
+    for (const Json& event : events_with_action(agent.record(id), "warn")) {
+      pids.push_back(event["evidence"]["pid"]);
+    }
+    return pids.size() >= count;
+  });
+  return pids;
+}
 
 // A socket in the agent's place, for the answers that a sound agent does not give on demand.
 class FakeAgent : public Sandbox {

@@ -3,7 +3,7 @@
 module bridle
   use, intrinsic :: iso_c_binding, only: c_char, c_double, c_int, c_int64_t, c_size_t, c_sizeof
   implicit none
-  private :: c_char, c_double, c_int, c_int64_t, c_size_t, c_sizeof, get_status
+  private :: c_char, c_double, c_int, c_int64_t, c_size_t, c_sizeof
 
   integer(c_int), parameter :: bridle_cause_none = 0
   integer(c_int), parameter :: bridle_cause_time = iachar('t')
@@ -32,12 +32,6 @@ module bridle
     integer(c_int) function bridle_time_left(seconds) bind(c)
       import
       real(c_double), intent(out) :: seconds
-    end function
-
-    integer(c_int) function get_status(status, size) bind(c, name='bridle_get_status')
-      import
-      type(bridle_status), intent(out) :: status
-      integer(c_size_t), value :: size
     end function
 
     integer(c_int) function bridle_warn_signal(signal_number, lead_seconds, memory_percent) bind(c)
@@ -76,6 +70,13 @@ contains
 
   integer(c_int) function bridle_get_status(status)
     type(bridle_status), intent(out) :: status
+    interface
+      integer(c_int) function get_status(status, size) bind(c, name='bridle_get_status')
+        import
+        type(bridle_status), intent(out) :: status
+        integer(c_size_t), value :: size
+      end function
+    end interface
     bridle_get_status = get_status(status, c_sizeof(status))
   end function
 
