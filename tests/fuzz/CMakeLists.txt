@@ -11,7 +11,8 @@ endif()
 set(reached
     common/base/duration_text.cpp common/base/files.cpp common/base/job_options.cpp
     common/base/job_program.cpp common/base/result.cpp common/base/rlimits.cpp common/base/scanner.cpp
-    common/base/text.cpp common/base/time_text.cpp common/base/unit_text.cpp
+    common/base/sharing.cpp common/base/sharing_options.cpp common/base/text.cpp
+    common/base/time_text.cpp common/base/unit_text.cpp
     common/proto/framing.cpp common/proto/messages.cpp common/proto/reflection.cpp
     enforce/policy/access.cpp enforce/policy/admission.cpp enforce/policy/amendment.cpp
     enforce/policy/ceilings.cpp)

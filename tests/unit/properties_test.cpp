@@ -4,12 +4,15 @@
 #include <rapidcheck/detail/TestListenerAdapter.h>
 
 #include <algorithm>
+#include <map>
 #include <nlohmann/json.hpp>
 #include <sstream>
 
 #include "common/base/text.h"
 #include "common/base/unit_text.h"
 #include "enforce/policy/admission.h"
+#include "enforce/policy/gangs.h"
+#include "enforce/policy/room.h"
 
 namespace bridle {
 namespace {
@@ -128,6 +131,131 @@ TEST(Properties, NoJobPassesACeilingOrItsCallerAtTheStartOrLater) {
     }
   });
   EXPECT_GT(amendments, 100);
+}
+
+constexpr int kGangCpus = 8;
+
+Gang any_gang(int number, Instant now) {
+  Gang gang{.id = {std::to_string(number)}, .slots = {pick(1, kGangCpus * 4) * 250}, .waiting_since = now};
+  for (int core = 0, pinned = static_cast<int>(pick(0, 1)); pinned != 0 && core < kGangCpus; ++core) {
+    if (pick(0, 2) == 0) {
+      gang.cores.push_back(core);
+    }
+  }
+  return gang;
+}
+
+std::vector<Gang> any_gangs() {
+  std::vector<Gang> gangs;
+  for (auto number = static_cast<int>(pick(1, 12)); number > 0; --number) {
+    gangs.push_back(any_gang(number, Instant()));
+  }
+  return gangs;
+}
+
+bool can_run_together(const Party& party, const std::vector<Gang>& gangs) {
+  int64_t milli = 0;
+  std::set<int> cores;
+  size_t pinned = 0;
+  for (const Gang& gang : gangs) {
+    if (party.contains(gang.id)) {
+      milli += std::max<int64_t>(gang.slots.milli, std::ssize(gang.cores) * 1000);
+      cores.insert(gang.cores.begin(), gang.cores.end());
+      pinned += gang.cores.size();
+    }
+  }
+  return milli <= kGangCpus * 1000 && cores.size() == pinned;
+}
+
+TEST(Properties, NoCpuIsInAPartyTwiceAndNoRoomInOneIsWasted) {
+  expect_always([] {
+    const std::vector<Gang> gangs = any_gangs();
+    Party placed;
+    for (const Party& party : form_parties(gangs, Cpus::whole(kGangCpus))) {
+      RC_ASSERT(can_run_together(party, gangs));
+      placed.insert(party.begin(), party.end());
+      for (const Gang& gang : gangs) {
+        Party fuller = party;
+        RC_ASSERT(!fuller.insert(gang.id).second || !can_run_together(fuller, gangs));
+      }
+    }
+    RC_ASSERT(placed.size() == gangs.size());
+  });
+}
+
+// Each turn serves the longest wait, so a gang waits at most one turn for each that was there before it.
+TEST(Properties, NoGangStarvesWhileOthersComeAndGo) {
+  expect_always([] {
+    std::vector<Gang> gangs = any_gangs();
+    std::map<JobId, int64_t> turns_allowed;
+    for (int turn = 1; turn <= 20; ++turn) {
+      const Instant now = Instant() + std::chrono::seconds(turn);
+      if (gangs.size() > 1 && pick(0, 2) == 0) {
+        gangs.erase(gangs.begin() + pick(0, std::ssize(gangs) - 1));
+      }
+      if (pick(0, 2) == 0) {
+        gangs.push_back(any_gang(100 + turn, now));
+      }
+      const std::vector<Party> parties = form_parties(gangs, Cpus::whole(kGangCpus));
+      const Party& running = parties.at(next_party(parties, gangs));
+      for (Gang& gang : gangs) {
+        int64_t& allowed = turns_allowed.try_emplace(gang.id, std::ssize(gangs) - 1).first->second;
+        if (running.contains(gang.id)) {
+          gang.waiting_since = now + std::chrono::milliseconds(500);
+          turns_allowed[gang.id] = std::ssize(gangs) - 1;
+        } else {
+          RC_ASSERT(--allowed >= 0);
+        }
+      }
+    }
+  });
+}
+
+Tenant any_tenant(Standing standing) {
+  return {.standing = standing,
+          .rank = static_cast<JobClass>(pick(0, 2)),
+          .demand = {Cpus::whole(pick(1, 4)), Bytes{pick(0, 4)}},
+          .must_fit = true,
+          .fate = static_cast<OnPreempt>(pick(0, 2)),
+          .yields_at_once = true};
+}
+
+TEST(Properties, AnArrivalPreemptsOnlyLowerClassesAndNoneInVain) {
+  expect_always([] {
+    const Resources capacity{Cpus::whole(8), Bytes{8}};
+    std::vector<Tenant> tenants;
+    const auto fit_without = [&](const std::set<size_t>& victims) {
+      Resources used;
+      for (size_t index = 0; index < tenants.size(); ++index) {
+        const bool gone = victims.contains(index);
+        const bool keeps_memory = !gone || tenants[index].fate == OnPreempt::kSuspend;
+        used.slots.milli += gone ? 0 : tenants[index].demand.slots.milli;
+        used.memory.count += keeps_memory ? tenants[index].demand.memory.count : 0;
+      }
+      return used.slots <= capacity.slots && used.memory <= capacity.memory;
+    };
+    while (fit_without({})) {
+      tenants.push_back(any_tenant(Standing::kRunning));
+    }
+    tenants.back().standing = Standing::kQueued;
+
+    std::set<size_t> victims;
+    const std::vector<Move> moves = plan_room(capacity, {}, tenants);
+    for (const Move& move : moves) {
+      if (move.kind == Move::Kind::kPreempt) {
+        RC_ASSERT(tenants[move.tenant].rank < tenants.back().rank);
+        victims.insert(move.tenant);
+      }
+    }
+    const bool starts = moves.back().kind == Move::Kind::kStart;
+    RC_ASSERT(starts == fit_without(victims));
+    RC_ASSERT(starts || victims.empty());
+    for (const size_t victim : victims) {
+      std::set<size_t> fewer = victims;
+      fewer.erase(victim);
+      RC_ASSERT(!fit_without(fewer));
+    }
+  });
 }
 
 }  // namespace

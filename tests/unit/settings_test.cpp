@@ -66,6 +66,11 @@ TEST_F(SettingsFiles, TheSampleSetsNothingUntilItIsUncommented) {
   EXPECT_THAT(settings->devices.gpus, ElementsAre("/dev/nvidia0", "/dev/nvidia1"));
   EXPECT_THAT(settings->devices.managed, ElementsAre("/dev/kvm"));
   // The sample says that these are the defaults.
+  EXPECT_EQ(settings->gang.slice, GangSettings().slice);
+  EXPECT_EQ(settings->gang.cpu_oversubscription, GangSettings().cpu_oversubscription);
+  EXPECT_EQ(settings->gang.memory_oversubscription, GangSettings().memory_oversubscription);
+  EXPECT_EQ(settings->preemption.notice, PreemptionSettings().notice);
+  EXPECT_EQ(settings->preemption.grace, PreemptionSettings().grace);
   EXPECT_EQ(settings->metrics.interval, MetricsSettings().interval);
   EXPECT_EQ(settings->records.keep, RecordSettings().keep);
   EXPECT_EQ(settings->quota.live_jobs, QuotaSettings().live_jobs);
