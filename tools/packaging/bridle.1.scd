@@ -47,13 +47,22 @@ A foreground job inherits the terminal, descriptors and credentials as it would 
 *set* _ID_ _OPTIONS_
 	Change a live job's name or limits, other than *--rlimit*, *--gpus* and *--device*. A time limit is the new total.
 
+*suspend* [*--reclaim*] _ID_..., *resume* _ID_...
+	Freeze jobs, and let them go on. *--reclaim* also pushes their memory out. Suspended time is not charged.
+
+*drain* [*--in* _DUR_|*--at* _TIME_], *undrain*
+	Stop new starts on this node. At the stop time, if one is given, each job meets its *--on-preempt*.
+
+*left* [_ID_]
+	Print the whole seconds left to the caller's job, or another; 2147483647 if it has no limit.
+
 *usage* [*--by* user|command] [*--since* _TIME_] [*--csv*]
 	Sum up the jobs that have ended.
 
 *doctor*
 	Try what this host can enforce, and give the remedy for what it cannot.
 
-All but *run*, *adopt* and *signal* take *--json*. All take *--help*. *bridle --version* prints the version.
+Every command that reports takes *--json*. All take *--help*. *bridle --version* prints the version.
 
 # JOB OPTIONS
 
@@ -83,6 +92,18 @@ All but *run*, *adopt* and *signal* take *--json*. All take *--help*. *bridle --
 
 *--grace* _DUR_
 	From SIGTERM, which every process gets, to SIGKILL. The default is 10s. With 0, SIGKILL at once.
+
+*--warn* _SIG_@_DUR_
+	Signal the first process this long before a time limit, stop time, drain or preemption. It may be repeated.
+
+*--class* standby|normal|expedite
+	A job that does not fit preempts lower classes. expedite needs a grant.
+
+*--on-preempt* suspend|requeue|kill
+	What a preemption or a drain does to the job. The default is kill for standby jobs and drains, else suspend.
+
+*--gang*
+	Share CPUs with other gangs by taking turns.
 
 *--rlimit* _NAME_=_SOFT_[:_HARD_]
 	A limit on each process, such as nofile=1024 or stack=8M. It may be repeated.
@@ -128,7 +149,7 @@ _TIME_
 *run* and *wait* exit with the job's own status, or 128+N for signal N, if it ended by itself. Otherwise:
 
 *124*
-	A time limit ended it, or a shortage of memory outside its own limit.
+	A time limit, a policy or a shortage of memory outside its own limit ended it.
 
 *137*
 	Its memory limit ended it.
@@ -162,4 +183,4 @@ bridle wait "$id"
 
 # SEE ALSO
 
-*bridled*(8), *bridled.toml*(5). The manual's record.md defines every figure and end reason.
+*bridled*(8), *bridled.toml*(5), *libbridle*(3). The manual's record.md defines every figure and end reason.

@@ -31,10 +31,14 @@ quotes, and one value may stand for a list of one. A user is a name or a uid.
 *devices*
 	Users and "@groups" who may use *--gpus* and *--device*. Operators always may.
 
+*expedite*
+	Likewise, for *--class expedite*.
+
 # [defaults]
 
 What a job gets where it does not ask. The keys are the job options of *bridle*(1): *cpus*, *slots*, *cores*, *mem*,
-*swap*, *pids*, *io_rate*, *cpu_time*, *wall_time*, *grace*, *gpus*, *device*, *rlimit*, *env* and *name*. *env* and
+*swap*, *pids*, *io_rate*, *cpu_time*, *wall_time*, *grace*, *gpus*, *device*, *rlimit*, *env*, *name*, *warn*,
+*class*, *on_preempt* and *gang*. *env* and
 *rlimit* are lists, which are merged by name beneath the job's own.
 
 # [[limits]]
@@ -56,6 +60,20 @@ A job may open these device nodes only if it was given them. Paths are absolute,
 
 *managed*
 	Other nodes, which a job asks for with *--device*.
+
+# [gang]
+
+*slice*
+	The length of a party's turn, at least 50ms. The default is "5s".
+
+*cpu_oversubscription*, *memory_oversubscription*
+	How many times the node's CPUs and memory all gangs together may ask for. The defaults are 4 and 1.
+
+# [preemption]
+
+*notice*, *grace*
+	The longest that a job can put off making way, by asking for a warning and by its *--grace*. The defaults are "30s"
+	and "1m".
 
 # [sampler]
 
