@@ -19,7 +19,8 @@ struct Change {
   std::shared_ptr<const cgroup::Group> group;
   Limits before;
   Limits after;
-  CoreList cores;  // what it will run on, whether it was pinned or not; empty if that is not changing
+  CoreList cores;         // what it will run on, whether it was pinned or not; empty if that is not changing
+  CoreList cores_before;  // likewise; empty if neither it nor a job around it that is changing was pinned
 };
 // Parents before the jobs nested in them.
 using Changes = std::vector<Change>;
@@ -30,20 +31,25 @@ Limits narrowed(Limits nested, const Limits& parent, const CoreList& parent_core
   nested.cpus = nested.cpus ? both.cpus : std::nullopt;
   nested.io_rate = both.io_rate;
   if (!nested.cores.empty() && !parent_cores.empty()) {
-    const CoreList shared = tightest({.cores = nested.cores}, {.cores = parent_cores}).cores;
-    nested.cores = shared.empty() ? parent_cores : shared;
+    nested.cores = tightest({.cores = parent_cores}, {.cores = nested.cores}).cores;
   }
   return nested;
 }
 
-void plan_nested(const Node& node, const Job& job, const Limits& around, const CoreList& cores,
-                 Changes& changes) {
+void plan_nested(const Node& node, const Job& job, const Limits& around, Changes& changes) {
+  const CoreList cores = changes.back().cores;
+  const CoreList cores_before = changes.back().cores_before;
   for (const auto& nested : node.jobs.nested_in(job)) {
     if (nested->group && nested->is_active()) {
-      const Limits after = narrowed(nested->record.limits, around, cores);
-      const CoreList own_cores = cores.empty() || after.cores.empty() ? cores : after.cores;
-      changes.push_back({nested->record.id, nested->group, nested->record.limits, after, own_cores});
-      plan_nested(node, *nested, tightest(around, after), own_cores, changes);
+      const Limits& before = nested->record.limits;
+      const Limits after = narrowed(before, around, cores);
+      changes.push_back({.job = nested->record.id,
+                         .group = nested->group,
+                         .before = before,
+                         .after = after,
+                         .cores = cores.empty() || after.cores.empty() ? cores : after.cores,
+                         .cores_before = before.cores.empty() ? cores_before : before.cores});
+      plan_nested(node, *nested, tightest(around, after), changes);
     }
   }
 }
@@ -61,15 +67,18 @@ Status check_memory_fits(const Change& change) {
   return {};
 }
 
+Status widen_cores(const cgroup::Group& group, const CoreList& cores) {
+  const CoreList present = cgroup::usable_cores(group);
+  Limits wide;
+  std::set_union(present.begin(), present.end(), cores.begin(), cores.end(), std::back_inserter(wide.cores));
+  return cgroup::write_limits(group, wide, Limits());
+}
+
 // Cores are first widened from the top down, and then everything is set from the bottom up.
 Status write_changes(const Changes& changes) {
   for (const auto& change : changes) {
     if (!change.cores.empty()) {
-      const CoreList present = cgroup::usable_cores(*change.group);
-      Limits wide;
-      std::set_union(present.begin(), present.end(), change.cores.begin(), change.cores.end(),
-                     std::back_inserter(wide.cores));
-      TRY(cgroup::write_limits(*change.group, wide, Limits()));
+      TRY(widen_cores(*change.group, change.cores));
     }
   }
   for (auto change = changes.rbegin(); change != changes.rend(); ++change) {
@@ -82,11 +91,27 @@ Status write_changes(const Changes& changes) {
   return {};
 }
 
+Status write_old_limits(const Change& change) {
+  Limits limits = change.before;
+  limits.cores = change.cores_before;
+  return cgroup::write_limits(*change.group, limits, std::nullopt);
+}
+
+// From wherever write_changes stopped. The first two passes only clear the way for the last.
 Status rewrite(const Changes& changes) {
   for (const auto& change : changes) {
-    TRY(cgroup::write_limits(*change.group, change.before, std::nullopt));
+    std::ignore = change.cores_before.empty() ? write_old_limits(change)
+                                              : widen_cores(*change.group, change.cores_before);
   }
-  return {};
+  for (auto change = changes.rbegin(); change != changes.rend(); ++change) {
+    std::ignore = write_old_limits(*change);
+  }
+  Status all;
+  for (const auto& change : changes) {
+    const Status written = write_old_limits(change);
+    all = all ? written : all;
+  }
+  return all;
 }
 
 Status make_changes(const Node& node, const Changes& changes) {
@@ -106,8 +131,8 @@ Changes plan(const Node& node, const Job& job, const Limits& limits) {
     return {};
   }
   const CoreList cores = limits.cores != job.record.limits.cores ? limits.cores : CoreList();
-  Changes changes = {{job.record.id, job.group, job.record.limits, limits, cores}};
-  plan_nested(node, job, limits, cores, changes);
+  Changes changes = {{job.record.id, job.group, job.record.limits, limits, cores, job.record.limits.cores}};
+  plan_nested(node, job, limits, changes);
   return changes;
 }
 
