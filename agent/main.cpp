@@ -72,7 +72,8 @@ void prepare_process() {
   sigprocmask(SIG_BLOCK, &handled, nullptr);
   // If it was inherited as ignored, spawned jobs would leave no zombie to read.
   std::ignore = std::signal(SIGCHLD, SIG_DFL);
-  umask(077);
+  // Runtimes such as Java's size themselves by reading their cgroup. Private files are given their own mode.
+  umask(022);
   // An arena for each worker would cost more memory than the workers' brief calls gain from it.
   mallopt(M_ARENA_MAX, 1);
   rlimit files{};

@@ -18,6 +18,17 @@ constexpr int64_t kDescriptorsForEachConnection = 2;
 
 const sockaddr* generic(const sockaddr_un& address) { return reinterpret_cast<const sockaddr*>(&address); }
 
+// A process that an agent forked just before it died holds its socket open until the exec.
+bool listener_has_died(int connected) {
+  ucred peer{};
+  socklen_t size = sizeof(peer);
+  if (getsockopt(connected, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0 || peer.pid == 0) {
+    return false;
+  }
+  const auto pidfd = open_pidfd(peer.pid);
+  return pidfd ? has_exited(pidfd->get()) : pidfd.error().code == ESRCH;
+}
+
 Result<Caller> peer_of(int socket) {
   ucred peer{};
   socklen_t size = sizeof(peer);
@@ -62,7 +73,8 @@ Status check_socket_is_free(const std::string& path) {
     return fail("{} exists and is not a socket; choose another --socket", path);
   }
   const Fd probe(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-  if (connect(probe.get(), generic(address), sizeof(address)) == 0 || errno == EAGAIN) {
+  const bool connected = connect(probe.get(), generic(address), sizeof(address)) == 0;
+  if (connected ? !listener_has_died(probe.get()) : errno == EAGAIN) {
     return fail("another agent is listening on {}; stop it, or choose another --socket", path);
   }
   return {};
@@ -71,13 +83,12 @@ Status check_socket_is_free(const std::string& path) {
 Status Server::listen() {
   const std::string& path = node_.instance.socket;
   const sockaddr_un address = TRY(socket_address(path));
-  const mode_t usual = umask(022);
   std::error_code ignored;
   std::filesystem::create_directories(std::filesystem::path(path).parent_path(), ignored);
   unlink(path.c_str());
   listener_ = Fd(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   // Anyone may connect: what they may do is decided for each request.
-  umask(0111);
+  const mode_t usual = umask(0111);
   const bool bound = bind(listener_.get(), generic(address), sizeof(address)) == 0;
   umask(usual);
   if (!bound || ::listen(listener_.get(), SOMAXCONN) != 0) {

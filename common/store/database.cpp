@@ -1,6 +1,7 @@
 #include "common/store/database.h"
 
 #include <sqlite3.h>
+#include <sys/stat.h>
 
 #include "common/base/handles.h"
 
@@ -68,7 +69,11 @@ Result<Database> Database::open_read_only(const std::string& path) {
 }
 
 Result<Database> Database::open(const std::string& path, std::span<const char* const> migrations) {
-  Database database = TRY(connect(path, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE));
+  // SQLite would let everyone read it. Its other files take the mode of this one.
+  if (mknod(path.c_str(), S_IFREG | S_IRUSR | S_IWUSR, 0) != 0 && errno != EEXIST) {
+    return fail_errno("cannot make {}", path);
+  }
+  Database database = TRY(connect(path, SQLITE_OPEN_READWRITE));
   // The log and its index are kept between runs, so that the store can be opened on a full disk.
   int keep = 1;
   sqlite3_file_control(database.connection_.get(), "main", SQLITE_FCNTL_PERSIST_WAL, &keep);
