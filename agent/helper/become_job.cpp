@@ -72,9 +72,11 @@ Status take_surroundings(const Surroundings& caller) {
 }
 
 Status prepare(const LaunchPlan& plan) {
+  // Before the launch is claimed: from then on it must succeed whether or not the agent lives.
+  const std::vector<Fd> namespaces = TRY(open_namespaces(plan.owner));
   TRY(join_cgroups(plan));
   TRY(take_surroundings(plan.surroundings));
-  TRY(act_as(plan.owner));
+  TRY(act_as(plan.owner.credentials, namespaces));
   if (chdir(plan.directory.c_str()) != 0) {
     return fail("{}; choose another directory with --chdir",
                 fail_errno("cannot work in {}", plan.directory).value().message);

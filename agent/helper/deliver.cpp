@@ -31,7 +31,9 @@ Status write_file(const FileText& file) {
 }  // namespace
 
 Status deliver(const DeliveryPlan& plan) {
-  TRY(act_as(plan.owner));
+  TRY(open_namespaces(plan.owner).and_then([&](const auto& opened) {
+    return act_as(plan.owner.credentials, opened);
+  }));
   Status first_failure;
   for (const auto& file : plan.files) {
     const auto written = write_file(file);
