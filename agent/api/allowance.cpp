@@ -9,6 +9,7 @@ namespace {
 
 constexpr Bytes kMostBuffered = mebibytes(64);
 constexpr Duration kBurst = std::chrono::seconds(1);
+constexpr int64_t kMostSlowRequests = 2;
 
 }  // namespace
 
@@ -30,6 +31,13 @@ Status Allowance::account_bytes(int64_t change) {
     return fail("your unfinished requests and unread answers pass {} together", format_size(kMostBuffered));
   }
   return {};
+}
+
+Result<std::shared_ptr<const void>> Allowance::admit_slow_request() {
+  if (slow_place_.use_count() > kMostSlowRequests) {
+    return fail("{} of your `adopt`, `usage` and `doctor` requests are still under way", kMostSlowRequests);
+  }
+  return slow_place_;
 }
 
 }  // namespace bridle

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <memory>
+
 #include "common/base/result.h"
 #include "common/base/units.h"
 
@@ -14,8 +16,11 @@ class Allowance {
   Status admit_request(int64_t per_second, Instant now);
   // Messages on their way in or out.
   Status account_bytes(int64_t change);
+  // A place for a request that can keep a thread for long. It is taken while any copy of the result lives.
+  Result<std::shared_ptr<const void>> admit_slow_request();
 
  private:
+  std::shared_ptr<const void> slow_place_ = std::make_shared<char>();
   Instant paid_until_;
   int64_t bytes_ = 0;
 };

@@ -4,6 +4,15 @@
 #include <sys/socket.h>
 
 namespace bridle {
+namespace {
+
+// These read another process's memory, the whole store, or the host, on threads that all users share.
+bool is_slow(const Request& request) {
+  return std::holds_alternative<AdoptRequest>(request) || std::holds_alternative<UsageRequest>(request) ||
+         std::holds_alternative<DoctorRequest>(request);
+}
+
+}  // namespace
 
 void send_refusal(int socket, const Refusal& refusal) {
   std::ignore = send_frame(socket, encode(Reply(refusal)));
@@ -77,9 +86,18 @@ Status Connection::dispatch(Frame frame) {
     return {};
   }
   Request request = TRY(decode_request(frame.bytes));
+  std::shared_ptr<const void> place;
+  if (is_slow(request)) {
+    const auto admitted = allowance_->admit_slow_request();
+    if (!admitted) {
+      answer(Refusal{.message = admitted.error().message, .retry = true});
+      return {};
+    }
+    place = *admitted;
+  }
   const Call call{.caller = caller_,
                   .connection = weak_from_this(),
-                  .reply = [weak = weak_from_this()](const Reply& reply) {
+                  .reply = [weak = weak_from_this(), place](const Reply& reply) {
                     if (const auto connection = weak.lock()) {
                       connection->answer(reply);
                     }

@@ -68,6 +68,10 @@ Status inspect(const Node& node, const Caller& caller, std::vector<std::string> 
       origin.namespaces.push_back(space.ref);
     }
   }
+  // A set-user-ID program that it has become since it connected may have raised its own limits.
+  if (const uid_t uid = caller.credentials.uid; uid != 0 && TRY(owner_of(caller.pid)).effective.uid != uid) {
+    return fail("the process that connected is no longer that user's");
+  }
   // Or else all that may have been read of a stranger with the same pid.
   if (has_exited(caller.pidfd.get()) || (!spawn && has_exited(job.leader.get()))) {
     return fail_with_code(ESRCH, "the process ended before its job began");
