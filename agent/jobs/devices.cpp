@@ -53,7 +53,12 @@ Paths free_gpus(const Node& node, const Job& job) {
 
 }  // namespace
 
-Status check_devices(const Settings& settings, const Identity& caller, const Job* parent, Limits& limits) {
+Status check_devices(const Settings& settings, const Identity& caller, const Job* parent, const Limits& asked,
+                     Limits& limits) {
+  if (parent != nullptr) {
+    limits.devices = asked.devices;
+    limits.gpus = asked.gpus;
+  }
   if (limits.devices.empty() && limits.gpus.value_or(0) == 0) {
     limits.devices = parent != nullptr && !limits.gpus ? parent->record.limits.devices : Paths();
     return {};
@@ -76,7 +81,8 @@ Status check_devices(const Settings& settings, const Identity& caller, const Job
     return fail("--gpus {} is more than the {} that {}; ask for fewer, or have them listed under [devices]",
                 *limits.gpus, gpus, source);
   }
-  return parent != nullptr ? Status() : authorise(settings.access, caller, Act::kUseDevices);
+  const bool needs_grant = parent == nullptr && (!asked.devices.empty() || asked.gpus.value_or(0) > 0);
+  return !needs_grant ? Status() : authorise(settings.access, caller, Act::kUseDevices);
 }
 
 int64_t gpus_wanted(const DeviceSettings& site, const Limits& limits) {

@@ -6,8 +6,9 @@
 namespace bridle {
 
 // Whether a job could ever have the devices that it asks for. A nested job chooses among its parent's, and
-// has them all if it asks for none.
-Status check_devices(const Settings& settings, const Identity& caller, const Job* parent, Limits& limits);
+// has them all if it asks for none. What the site's defaults add to `asked` needs no grant.
+Status check_devices(const Settings& settings, const Identity& caller, const Job* parent, const Limits& asked,
+                     Limits& limits);
 
 // By --gpus and by name.
 int64_t gpus_wanted(const DeviceSettings& site, const Limits& limits);

@@ -97,7 +97,7 @@ Result<std::vector<Event>> set_limits(Node& node, const Application& application
                      "on this host's cgroup v1, --io-rate holds reads and direct or synchronous writes, but "
                      "not buffered writes");
   }
-  TRY(check_devices(node.settings, application.caller, parent.get(), limits));
+  TRY(check_devices(node.settings, application.caller, parent.get(), application.options.limits, limits));
 
   const SharingContext context{.limits = limits,
                                .can_run_again = job.life.origin.way == WayIn::kSpawn,
