@@ -91,9 +91,17 @@ void Service::apply_settings() {
 void Service::publish_metrics() {
   metrics_timer_ = {};
   const auto& file = node_.settings.metrics.file;
-  if (!file || node_.stopping || std::exchange(writing_metrics_, true)) {
+  if (node_.stopping || writing_metrics_) {
     return;
   }
+  // Or else its last figures would be reported for ever.
+  if (const auto old = std::exchange(metrics_file_, file); old && old != file) {
+    unlink(old->c_str());
+  }
+  if (!file) {
+    return;
+  }
+  writing_metrics_ = true;
   write_metrics(node_, *file, [this](const Status& written) {
     writing_metrics_ = false;
     if (!std::exchange(metrics_failed_, !written)) {
@@ -157,8 +165,8 @@ void Service::clear_up() {
     return;
   }
   server_.remove_socket();
-  if (node_.settings.metrics.file) {
-    unlink(node_.settings.metrics.file->c_str());
+  if (metrics_file_) {
+    unlink(metrics_file_->c_str());
   }
   if (!node_.workers.busy() && !node_.errands.busy()) {
     node_.sampler->dismantle();

@@ -37,6 +37,7 @@ class Service {
   Watch metrics_timer_;
   Watch expiry_timer_;
   Watch leave_timer_;
+  std::optional<std::string> metrics_file_;
   bool writing_metrics_ = false;
   bool metrics_failed_ = false;
 };
