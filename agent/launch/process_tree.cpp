@@ -36,6 +36,15 @@ Result<std::vector<ProcessRef>> tree_members(const cgroup::Layout& layout, const
   return tree;
 }
 
+// Another request may have been quicker.
+Status check_arrived(const ProcessRef& root, const cgroup::Group& job) {
+  const auto position = job.layout().position_of(root.pid);
+  if (position && !cgroup::is_within(position->unified, job.position().unified)) {
+    return fail("process {} has ended or moved to another cgroup meanwhile", root.pid);
+  }
+  return {};
+}
+
 }  // namespace
 
 Result<std::optional<uid_t>> owner_of_tree(const cgroup::Layout& layout, const ProcessRef& root,
@@ -64,6 +73,7 @@ Result<int64_t> move_tree(const ProcessRef& root, const cgroup::Position& origin
   for (int round = 0; round < kMostRounds; ++round) {
     const auto members = TRY(tree_members(job.layout(), root, origin));
     if (members.empty()) {
+      TRY(check_arrived(root, job));
       return moved;
     }
     for (const auto& process : members) {

@@ -24,6 +24,8 @@
 namespace bridle {
 namespace {
 
+constexpr Duration kLongestStart = std::chrono::seconds(10);
+
 // A copy of what the worker needs of the job.
 struct Order {
   cgroup::Position position;
@@ -105,19 +107,34 @@ Result<LaunchPlan> plan_launch(Node& node, Job& job) {
       .pause_before_exec = job.record.sharing.is_gang()};
 }
 
+void hear_from_helper(Node& node, const JobPtr& job, std::optional<Refusal> refusal) {
+  job->watches.helper = {};
+  if (job->phase() == Phase::kStarting) {
+    if (refusal) {
+      abandon_start(node, job, std::move(refusal));
+    } else {
+      begin(node, job);
+    }
+  } else if (refusal && !job->life.attempt.end_reason) {
+    job->life.attempt.end_reason = EndReason::kLaunchFailed;
+    note(node, *job, {.action = "end", .rule = "launch", .message = refusal->message});
+    save_eventually(node, *job);
+  }
+}
+
 Status release_helper(Node& node, const JobPtr& job, HelperProcess process) {
   TRY(save(node, *job));
   const auto helper = std::make_shared<HelperProcess>(std::move(process));
   TRY(helper->send(TRY(plan_launch(node, *job))));
   job->watches.helper = node.loop.on_ready(helper->socket.get(), EPOLLIN,
-                                           while_alive(job, [&node, helper](const JobPtr& started) {
-                                             started->watches.helper = {};
-                                             if (auto refusal = helper->outcome()) {
-                                               abandon_start(node, started, std::move(refusal));
-                                             } else {
-                                               begin(node, started);
-                                             }
+                                           while_alive(job, [&node, helper](const JobPtr& heard) {
+                                             hear_from_helper(node, heard, helper->outcome());
                                            }));
+  // Its owner can hold the helper up for ever, as with a FIFO. It must not keep its slots and GPUs beyond the
+  // reach of time limits, preemption and drains.
+  job->watches.retry =
+      node.loop.after(std::min(kLongestStart, job->record.limits.wall_time.value_or(kLongestStart)),
+                      while_alive(job, [&node](const JobPtr& slow) { begin(node, slow); }));
   return {};
 }
 
