@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <cstdlib>
 
 #include "agent/jobs/queue.h"
 #include "agent/jobs/recovery.h"
@@ -164,7 +165,10 @@ void Service::clear_up() {
     node_.log.info(fmt::format("stopped; live jobs left for the next agent: {}", node_.jobs.size()));
     return;
   }
-  server_.remove_socket();
+  // A service is likely to be restarted, and clients wait a little only for a socket that is there.
+  if (std::getenv("NOTIFY_SOCKET") == nullptr) {
+    server_.remove_socket();
+  }
   if (metrics_file_) {
     unlink(metrics_file_->c_str());
   }
