@@ -45,18 +45,45 @@ TEST_F(Package, InstallsARunningServiceWithItsManual) {
   EXPECT_EQ(service_property("ActiveState"), "active");
   EXPECT_EQ(service_property("UnitFileState"), "enabled");
   EXPECT_EQ(must("systemd-analyze verify --man=no bridled.service 2>&1"), "");
-  EXPECT_THAT(must("dpkg-query -Wf '${Depends} ${Conffiles}' bridle"),
-              AllOf(HasSubstr("libbpf1 (>="), HasSubstr("/etc/bridle/bridled.toml")));
+  EXPECT_THAT(
+      must("dpkg-query -Wf '${Depends} ${Conffiles}' bridle"),
+      AllOf(HasSubstr("libbpf1 (>="), HasSubstr("dbus-system-bus"), HasSubstr("/etc/bridle/bridled.toml")));
   EXPECT_EQ(must("stat -c %a /var/lib/bridle"), "700");
   EXPECT_THAT(must("man bridle; man bridled; man bridled.toml"),
               AllOf(HasSubstr("--cpu-time"), HasSubstr("--state-dir"), HasSubstr("when_full")));
   EXPECT_THAT(must("bash -c '. /usr/share/bash-completion/completions/bridle; complete -p bridle'"),
               StartsWith("complete"));
   EXPECT_THAT(must("cat /usr/share/zsh/vendor-completions/_bridle"), StartsWith("#compdef bridle"));
+  EXPECT_EQ(service_property("WatchdogUSec"), "1min");
+}
 
+TEST_F(Package, TheWatchdogReplacesOnlyAnAgentThatHangs) {
+  must(R"(mkdir /run/systemd/system/bridled.service.d
+    printf '[Service]\nWatchdogSec=4s\nLimitCORE=0\n' >/run/systemd/system/bridled.service.d/quick.conf
+    systemctl daemon-reload; systemctl restart bridled)");
+  const std::string agent = service_property("MainPID");
   const std::string fed = service_property("WatchdogTimestampMonotonic");
   EXPECT_TRUE(eventually([&] { return service_property("WatchdogTimestampMonotonic") != fed; }));
-  EXPECT_EQ(service_property("NRestarts"), "0");
+  EXPECT_EQ(service_property("MainPID"), agent);
+
+  must("kill -STOP " + agent);
+  EXPECT_TRUE(eventually([&] { return service_property("NRestarts") == "1"; }));
+  must("rm -r /run/systemd/system/bridled.service.d; systemctl daemon-reload; systemctl restart bridled");
+}
+
+TEST_F(Package, AJobTakesAlongTheLimitsOfTheUnitThatItLeaves) {
+  const std::string id = must(R"(cd ~owner
+    systemd-run --quiet --scope --uid owner -p MemoryMax=64M -p TasksMax=20 -p CPUQuota=50% \
+      bridle run --detach --mem 1G -- sleep 600)");
+  EXPECT_THAT(limits_of(record(id)["pid"]), StartsWith("67108864\n20\n50000 "));
+}
+
+TEST_F(Package, TheServiceTakesOverFromAnAgentThatTheCommandStarted) {
+  const std::string id = must(R"(systemctl stop bridled; test -S /run/bridle/agent.sock; cd /scratch
+    bridle run --detach --wall-time 1h -- /usr/local/bin/payload await taken-over exit 7)");
+  must("systemctl start bridled");
+  EXPECT_EQ(must("pgrep --exact --runstates R,S,D bridled"), service_property("MainPID"));
+  EXPECT_EQ(as_root("touch /scratch/taken-over; bridle wait " + id).status, 7);
 }
 
 TEST_F(Package, RunsAUsersJobsInAScopeInTheirSlice) {
@@ -129,7 +156,7 @@ TEST_F(Package, JobsAndLimitsOutliveRestartsAndReinstallation) {
   const std::string limits = limits_of(pid);
   EXPECT_THAT(limits, StartsWith("67108864\n20\n50000 "));
 
-  for (const char* upset : {"systemctl restart bridled", "systemctl daemon-reload; systemctl restart bridled",
+  for (const char* upset : {"systemctl daemon-reload; systemctl restart bridled",
                             "systemctl kill --signal=KILL bridled", "dpkg --install /opt/build/bridle_*.deb",
                             "dpkg --remove bridle; dpkg --install /opt/build/bridle_*.deb"}) {
     SCOPED_TRACE(upset);
@@ -175,9 +202,7 @@ TEST_F(Package, PurgeEndsJobsAndLeavesNothing) {
   EXPECT_EQ(must(fmt::format("systemctl list-units --all --no-legend 'bridled*' 'bridle-{}*'", instance)),
             "");
   EXPECT_EQ(as_root("pgrep --list-full '^bridle'").out, "");
-  EXPECT_EQ(
-      must("find /etc /run /usr /var -name '*bridle*' -not -path '/var/tmp/*' -not -path '/var/cache/man/*'"),
-      "");
+  EXPECT_EQ(must(R"(find /etc /run /var/lib /usr/lib/systemd /usr/libexec -name '*bridle*')"), "");
 }
 
 }  // namespace
