@@ -1,5 +1,6 @@
 #include "enforce/cgroup/members.h"
 
+#include <sys/resource.h>
 #include <sys/xattr.h>
 
 #include <algorithm>
@@ -11,7 +12,12 @@
 namespace bridle::cgroup {
 namespace {
 
-constexpr size_t kPidfdsAtOnce = 128;
+// Each batch lists the whole job again, so it is as large as the agent's spare descriptors allow.
+size_t pidfds_at_once() {
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  return std::clamp<size_t>(files.rlim_cur / 16, 16, 16'384);
+}
 
 void collect_processes(int job_fd, const std::string& path, std::vector<pid_t>& into) {
   const std::string listing = read_file(path + "/cgroup.procs", job_fd).value_or("");
@@ -33,6 +39,7 @@ bool reports(const Group& job, std::string_view state) {
 // A pid may pass to a stranger at any time, so each is pinned by a pidfd first and then found in the job
 // again.
 Result<size_t> signal_members(const Group& job, Reach reach, const std::vector<int>& signals) {
+  const size_t batch = pidfds_at_once();
   std::set<pid_t> seen;
   size_t signalled = 0;
   std::vector<pid_t> members = processes(job, reach);
@@ -40,7 +47,7 @@ Result<size_t> signal_members(const Group& job, Reach reach, const std::vector<i
     std::vector<std::pair<pid_t, Fd>> pinned;
     const size_t seen_before = seen.size();
     for (const pid_t pid : members) {
-      if (pinned.size() == kPidfdsAtOnce || !seen.insert(pid).second) {
+      if (pinned.size() == batch || !seen.insert(pid).second) {
         continue;
       }
       if (auto pidfd = open_pidfd(pid)) {
