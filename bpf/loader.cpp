@@ -55,7 +55,11 @@ Result<Fd> open_pin(const std::string& directory, std::string_view name) {
 }
 
 Status pin_program(const bpf_program* program, const std::string& directory) {
-  const std::string_view name = bpf_program__name(program);
+  if (!bpf_program__autoload(program)) {
+    return {};
+  }
+  std::string_view name = bpf_program__name(program);
+  name = name == "list_plainly" ? "list_tasks" : name;
   if (name == kMemoryHook) {
     return pin(bpf_program__fd(program), directory, fmt::format("{}_program", name));
   }
@@ -66,12 +70,25 @@ Status pin_program(const bpf_program* program, const std::string& directory) {
   return pin(bpf_link__fd(link.get()), directory, name);
 }
 
-Status load_into(const std::string& directory) {
-  const Handle<sampler_bpf, sampler_bpf__destroy> skeleton(sampler_bpf__open());
+using Skeleton = Handle<sampler_bpf, sampler_bpf__destroy>;
+
+Result<Skeleton> load_programs(bool reading_ahead) {
+  Skeleton skeleton(sampler_bpf__open());
   if (!skeleton || bpf_map__set_max_entries(skeleton->maps.stray_alarm, getpagesize()) != 0 ||
+      bpf_program__set_autoload(reading_ahead ? skeleton->progs.list_plainly : skeleton->progs.list_tasks,
+                                false) != 0 ||
       sampler_bpf__load(skeleton.get()) != 0) {
     return cannot_load("cannot load the BPF programs");
   }
+  return skeleton;
+}
+
+Status load_into(const std::string& directory) {
+  auto loaded = load_programs(true);
+  if (!loaded && loaded.error().code != EPERM) {
+    loaded = load_programs(false);
+  }
+  const Skeleton skeleton = TRY(std::move(loaded));
   if (mkdir(directory.c_str(), S_IRWXU) != 0) {
     return fail_errno("cannot make {}", directory);
   }

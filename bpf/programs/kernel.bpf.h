@@ -151,6 +151,7 @@ struct task_struct {
   struct signal_struct* signal;
   struct task_io_accounting ioac;
   struct css_set* cgroups;
+  struct list_head tasks;
 };
 
 struct trace_event_raw_mark_victim {
@@ -200,6 +201,9 @@ static __always_inline __u64 peak_resident_pages(struct task_struct* task, __u64
   const __u64 earlier = task->signal->maxrss;
   return MAX(MAX(now, this_program), earlier);
 }
+
+// It came in Linux 6.2, when that structure went.
+static __always_inline bool has_rdonly_cast(void) { return !bpf_core_type_exists(struct mm_rss_stat); }
 
 // Since Linux 6.9; before, that tracepoint has only a thread id.
 static __always_inline bool mark_victim_has_task(void) {

@@ -1,6 +1,7 @@
 // The sampler's hooks into the kernel. They add up totals in maps, so they need no agent to be running.
 
 #include "bpf/programs/processes.bpf.h"
+#include "bpf/programs/read_ahead.bpf.h"
 
 // The kernel lets only programs with a GPL-compatible licence read its structures.
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
@@ -175,13 +176,15 @@ static __always_inline void list_reaped_threads(struct seq_file* out, struct Tas
 }
 
 // The kernel may call this twice for a task, and then keeps only the second output.
-SEC("iter/task")
-int list_tasks(struct bpf_iter__task* context) {
+static __always_inline int list_task(struct bpf_iter__task* context, bool reading_ahead) {
   struct task_struct* task = context->task;
   if (!task) {
     return 0;
   }
-  // A sweep's time goes to cache misses. With the reads close together, and no call between, they overlap.
+  if (reading_ahead) {
+    read_ahead(task);
+  }
+  // With the reads close together, and no call between, their cache misses overlap.
   struct signal_struct* signal = task->signal;
   struct mm_struct* mm = task->mm;
   struct css_set* cgroups = task->cgroups;
@@ -214,6 +217,14 @@ int list_tasks(struct bpf_iter__task* context) {
   }
   return 0;
 }
+
+SEC("iter/task")
+int list_tasks(struct bpf_iter__task* context) { return list_task(context, true); }
+
+// Loaded in place of that where the kernel refuses it. Linux 5.15 refuses a call to a function that it lacks
+// even if the call is never reached.
+SEC("iter/task")
+int list_plainly(struct bpf_iter__task* context) { return list_task(context, false); }
 
 SEC("iter/task")
 int list_strays(struct bpf_iter__task* context) {
