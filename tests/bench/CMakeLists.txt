@@ -1,4 +1,15 @@
-add_executable(bench_sweep sweep.cpp)
-set_target_properties(bench_sweep PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
-target_compile_options(bench_sweep PRIVATE -O2)
-target_link_libraries(bench_sweep PRIVATE test_cgroup)
+add_executable(bench figure.cpp footprint.cpp gangs.cpp limits.cpp main.cpp mpi.cpp signals.cpp sweep.cpp)
+target_link_libraries(bench PRIVATE proto test_cgroup)
+target_precompile_headers(bench REUSE_FROM test_headers)
+# What it times includes its own handling of the results.
+set_source_files_properties(sweep.cpp PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
+
+add_executable(witness witness.c)
+target_compile_definitions(witness PRIVATE _GNU_SOURCE)
+target_compile_options(witness PRIVATE -O2)
+add_dependencies(bench bridle bridled witness)
+
+# Apart from the test programs, which all go into the VM. The MPI program is compiled when it is needed, so
+# that building the tests does not need MPI.
+set_target_properties(bench witness PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+configure_file(barrier.c.in barrier.c COPYONLY)

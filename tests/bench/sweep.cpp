@@ -1,50 +1,38 @@
-// Times one sweep of 5,000 sleeping processes by each sampler, beside a bare read of /proc. Needs root.
+// Times one sweep of 5,000 sleeping processes by each sampler, beside a bare read of /proc.
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <array>
 
 #include "bpf/proc_files.h"
 #include "bpf/sampler.h"
 #include "common/base/files.h"
+#include "tests/bench/rows.h"
 #include "tests/support/checked.h"
-#include "tests/support/sandbox.h"
 #include "tests/support/test_cgroup.h"
 
 namespace bridle::test {
 namespace {
 
 constexpr size_t kProcesses = 5000;
-constexpr size_t kRounds = 21;
+constexpr size_t kSweepRounds = 21;
 
-class Timings {
- public:
-  void time(const std::function<void()>& work) {
-    const Instant start = instant_now();
-    work();
-    milliseconds_.push_back(to_seconds(instant_now() - start) * std::milli::den);
-    std::ranges::sort(milliseconds_);
-  }
-
-  [[nodiscard]] double median() const { return milliseconds_[milliseconds_.size() / 2]; }
-
-  [[nodiscard]] std::string json() const {
-    return fmt::format(R"({{"median_ms": {:.3f}, "min_ms": {:.3f}, "max_ms": {:.3f}}})", median(),
-                       milliseconds_.front(), milliseconds_.back());
-  }
-
- private:
-  std::vector<double> milliseconds_;
-};
-
-// The least that a sampler could do: one read of each file, and no parsing.
-void read_proc(const std::set<pid_t>& pids) {
-  std::array<char, 4096> buffer;
+std::vector<std::string> proc_files_of(const std::set<pid_t>& pids) {
+  std::vector<std::string> paths;
   for (const pid_t pid : pids) {
     for (const char* name : {"stat", "statm", "io"}) {
-      const Fd file = checked(open_file(fmt::format("/proc/{}/{}", pid, name), O_RDONLY));
-      checked(static_cast<int>(read(file.get(), buffer.data(), buffer.size())), "read");
+      paths.push_back(fmt::format("/proc/{}/{}", pid, name));
     }
+  }
+  return paths;
+}
+
+// The least that a sampler could do: one read of each file, and no parsing.
+void read_proc(const std::vector<std::string>& paths) {
+  std::array<char, 4096> buffer;
+  for (const std::string& path : paths) {
+    const int file = checked(open(path.c_str(), O_RDONLY | O_CLOEXEC), "open");
+    checked(static_cast<int>(read(file, buffer.data(), buffer.size())), "read");
+    close(file);
   }
 }
 
@@ -65,7 +53,7 @@ void fork_sleepers() {
   sleep(kLifetimeSeconds);
 }
 
-void compare(Sampler& bpf) {
+Figures compare_sweeps(Sampler& bpf) {
   const auto proc = open_proc_sampler();
   const TestCgroup cgroup;
   checked(bpf.watch(cgroup.job()));
@@ -77,38 +65,36 @@ void compare(Sampler& bpf) {
   if (!eventually([&] { return (pids = list_processes(cgroup.job().directory)).size() == kProcesses; })) {
     throw std::runtime_error(fmt::format("could start only {} processes", pids.size()));
   }
+  const std::vector<std::string> paths = proc_files_of(pids);
 
   // They take turns, so that each meets the same load, and caches that the others have filled.
-  Timings by_bpf;
-  Timings by_files;
-  Timings by_proc;
-  for (size_t round = 0; round < kRounds; ++round) {
-    by_bpf.time([&] { sweep(bpf, cgroup.group()); });
-    by_files.time([&] { read_proc(pids); });
-    by_proc.time([&] { sweep(*proc, cgroup.group()); });
+  Figure by_bpf{.what = "Sweep of 5,000 processes by BPF", .unit = "ms", .floor_what = "reading /proc"};
+  Figure by_proc{.what = "The same by the /proc sampler", .unit = "ms"};
+  Figure ratio{
+      .what = "Reading /proc over the BPF sweep", .unit = "x", .goal = Goal{Goal::kMedianAtLeast, 30}};
+  for (size_t round = 0; round < kSweepRounds; ++round) {
+    by_bpf.samples.push_back(milliseconds_for([&] { sweep(bpf, cgroup.group()); }));
+    by_bpf.floor.push_back(milliseconds_for([&] { read_proc(paths); }));
+    by_proc.samples.push_back(milliseconds_for([&] { sweep(*proc, cgroup.group()); }));
+    ratio.samples.push_back(by_bpf.floor.back() / by_bpf.samples.back());
   }
-  fmt::print(R"({{"processes": {}, "rounds": {}, "bpf": {}, "proc_files": {}, "proc_sampler": {}, )"
-             R"("proc_files_over_bpf": {:.1f}}}{})",
-             kProcesses, kRounds, by_bpf.json(), by_files.json(), by_proc.json(),
-             by_files.median() / by_bpf.median(), '\n');
-}
-
-int run_benchmark() {
-  const Sandbox sandbox;
-  const PinPlace place{.instance = fmt::format("bench-{}", getpid()),
-                       .private_mount = sandbox.root() / "bpf"};
-  int status = 0;
-  try {
-    compare(*checked(open_bpf_sampler(place)));
-  } catch (const std::exception& error) {
-    fmt::print(stderr, "bench_sweep: {}\n", error.what());
-    status = 1;
-  }
-  remove_bpf_pins(place);
-  return status;
+  return {by_bpf, ratio, by_proc};
 }
 
 }  // namespace
-}  // namespace bridle::test
 
-int main() { return bridle::test::run_benchmark(); }
+Figures bench_sweep() {
+  const Sandbox sandbox;
+  const PinPlace place{.instance = fmt::format("bench-{}", getpid()),
+                       .private_mount = sandbox.root() / "bpf"};
+  try {
+    Figures figures = compare_sweeps(*checked(open_bpf_sampler(place)));
+    remove_bpf_pins(place);
+    return figures;
+  } catch (const std::exception&) {
+    remove_bpf_pins(place);
+    throw;
+  }
+}
+
+}  // namespace bridle::test

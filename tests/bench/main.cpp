@@ -1,0 +1,84 @@
+#include <fmt/format.h>
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <array>
+
+#include "tests/bench/rows.h"
+
+namespace bridle::test {
+namespace {
+
+struct Row {
+  const char* name;
+  Figures (*measure)();
+};
+
+constexpr std::array<Row, 12> kRows{{{"launch", bench_launch},
+                                     {"cpu-time", bench_cpu_time},
+                                     {"wall-time", bench_wall_time},
+                                     {"spike", bench_spike},
+                                     {"sweep", bench_sweep},
+                                     {"idle", bench_idle},
+                                     {"many-jobs", bench_many_jobs},
+                                     {"suspend", bench_suspend},
+                                     {"warn", bench_warn},
+                                     {"switch", bench_switch},
+                                     {"gangs", bench_gangs},
+                                     {"mpi", bench_mpi}}};
+
+int show_usage(FILE* stream, int status) {
+  fmt::print(stream, "Usage: sudo tools/bench [--json] [ROW...]\nThe rows, all by default:");
+  for (const Row& row : kRows) {
+    fmt::print(stream, " {}", row.name);
+  }
+  fmt::print(stream, "\n");
+  return status;
+}
+
+// A goal that is missed is a result. Only a row that could not be measured is a failure.
+bool measure_rows(const std::vector<Row>& rows, bool as_json) {
+  bool measured = true;
+  Json results = Json::array();
+  FILE* table = as_json ? stderr : stdout;
+  fmt::print(table, "{}\n", table_heading());
+  for (const Row& row : rows) {
+    try {
+      for (const Figure& figure : row.measure()) {
+        fmt::print(table, "{}\n", table_line(row.name, figure));
+        results.push_back(figure_json(row.name, figure));
+      }
+    } catch (const std::exception& error) {
+      fmt::print(stderr, "bench: {} could not be measured: {}\n", row.name, error.what());
+      measured = false;
+    }
+    std::fflush(table);
+  }
+  if (as_json) {
+    fmt::print("{}\n", results.dump(2));
+  }
+  // An agent that left something behind has said so through GoogleTest.
+  return measured && !testing::Test::HasFailure();
+}
+
+int run_benchmarks(Args words) {
+  const bool as_json = std::erase(words, "--json") > 0;
+  std::vector<Row> rows;
+  for (const std::string& word : words) {
+    const auto* row =
+        std::find_if(kRows.begin(), kRows.end(), [&](const Row& each) { return each.name == word; });
+    if (row == kRows.end()) {
+      return word == "--help" ? show_usage(stdout, 0) : show_usage(stderr, 2);
+    }
+    rows.push_back(*row);
+  }
+  if (geteuid() != 0) {
+    return show_usage(stderr, 2);
+  }
+  return measure_rows(rows.empty() ? std::vector(kRows.begin(), kRows.end()) : rows, as_json) ? 0 : 1;
+}
+
+}  // namespace
+}  // namespace bridle::test
+
+int main(int argc, char** argv) { return bridle::test::run_benchmarks({argv + 1, argv + argc}); }

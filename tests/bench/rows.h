@@ -1,0 +1,21 @@
+#pragma once
+
+#include "tests/bench/figure.h"
+
+// docs/figures.md gives the method of each. They throw if what they measure does not work.
+namespace bridle::test {
+
+Figures bench_launch();
+Figures bench_cpu_time();
+Figures bench_wall_time();
+Figures bench_spike();
+Figures bench_sweep();
+Figures bench_idle();
+Figures bench_many_jobs();
+Figures bench_suspend();
+Figures bench_warn();
+Figures bench_switch();
+Figures bench_gangs();
+Figures bench_mpi();
+
+}  // namespace bridle::test
