@@ -4,6 +4,7 @@ pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 bridle_library(agent_state
   state/life.cpp
   state/plans.cpp
+  state/standing.cpp
   USES base proto)
 
 bridle_library(agent
@@ -11,6 +12,7 @@ bridle_library(agent
   api/allowance.cpp
   api/connection.cpp
   api/doctor.cpp
+  api/host.cpp
   api/kill.cpp
   api/library.cpp
   api/lookup.cpp
@@ -19,6 +21,19 @@ bridle_library(agent
   api/server.cpp
   api/set.cpp
   api/suspend.cpp
+  guards/accounts.cpp
+  guards/couriers.cpp
+  guards/cpu_guard.cpp
+  guards/idle_guard.cpp
+  guards/load_meter.cpp
+  guards/login_guard.cpp
+  guards/login_standing.cpp
+  guards/login_survey.cpp
+  guards/notice_text.cpp
+  guards/notifier.cpp
+  guards/pressure_guard.cpp
+  guards/slice_bus.cpp
+  guards/slice_keeper.cpp
   jobs/change_limits.cpp
   jobs/deadlines.cpp
   jobs/delivery.cpp
@@ -26,6 +41,7 @@ bridle_library(agent
   jobs/ending.cpp
   jobs/executor.cpp
   jobs/finishing.cpp
+  jobs/history.cpp
   jobs/job_table.cpp
   jobs/ledger.cpp
   jobs/lifecycle.cpp

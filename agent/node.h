@@ -18,6 +18,10 @@
 
 namespace bridle {
 
+class Guard;
+class LoginGuard;
+class Notifier;
+
 // Since the agent started.
 struct Tallies {
   std::map<EndReason, int64_t> ended;
@@ -30,6 +34,8 @@ struct Chores {
   Watch retry_store;
   Watch review_room;
   Watch poll_sampler;
+  Watch take_points;
+  Instant next_point = Instant::max();  // min() while points are being taken
 };
 
 // Whose turn it is among the gangs.
@@ -65,6 +71,9 @@ struct Node {
   Resources capacity;
   std::optional<Drain> drain;
   Rota rota;
+  std::shared_ptr<Notifier> notifier;
+  std::shared_ptr<LoginGuard> login;
+  std::vector<std::shared_ptr<Guard>> guards;  // that one too
   Chores chores;
   Tallies tallies;
   std::set<std::string> said_once;

@@ -7,6 +7,8 @@
 #include <csignal>
 #include <cstdlib>
 
+#include "agent/guards/login_guard.h"
+#include "agent/guards/notifier.h"
 #include "agent/jobs/queue.h"
 #include "agent/jobs/recovery.h"
 #include "agent/jobs/rota.h"
@@ -33,6 +35,12 @@ Status leave_starter(const std::string& state_directory) {
   return {};
 }
 
+void configure_guards(const Node& node) {
+  for (const auto& guard : node.guards) {
+    guard->configure();
+  }
+}
+
 bool is_steady(const JobPtr& job) {
   return job->phase() == Phase::kQueued || job->phase() == Phase::kRunning ||
          (job->phase() == Phase::kEnding && !job->life.attempt.leader_gone);
@@ -42,6 +50,10 @@ bool is_steady(const JobPtr& job) {
 
 Status Service::run() {
   TRY(server_.listen());
+  node_.notifier = std::make_shared<Notifier>(node_);
+  node_.login = std::make_shared<LoginGuard>(node_);
+  node_.guards = {make_cpu_guard(node_), make_pressure_guard(node_), make_idle_guard(node_), node_.login};
+  TRY(node_.login->recover());
   TRY(recover(node_));
   watches_.push_back(watch_for_strays(node_));
   watches_.push_back(node_.loop.on_signal(SIGHUP, [this] { reload(); }));
@@ -84,6 +96,7 @@ void Service::reload() {
 void Service::apply_settings() {
   node_.log.warn_if(node_.sampler->set_peak_sampling(node_.settings.sampler.memory_peaks));
   node_.capacity = measure_capacity(node_);
+  configure_guards(node_);
   review_room(node_);
   publish_metrics();
   expire_records();
@@ -128,7 +141,7 @@ void Service::expire_records() {
 }
 
 void Service::leave_if_idle(bool was_idle) {
-  const bool idle = node_.jobs.size() == 0 && server_.connections() == 0;
+  const bool idle = node_.jobs.size() == 0 && server_.connections() == 0 && !node_.settings.login.on;
   if (idle && was_idle) {
     stop();
   } else {
@@ -142,6 +155,7 @@ void Service::stop() {
   }
   sd_notify(0, "STOPPING=1");
   server_.stop_listening();
+  configure_guards(node_);
   review_gangs(node_);
   stop_when_quiet(instant_now() + kStopPatience);
 }
@@ -149,8 +163,8 @@ void Service::stop() {
 // A successor could finish whatever is under way, but there may not be one.
 void Service::stop_when_quiet(Instant deadline) {
   const auto jobs = node_.jobs.all();
-  const bool quiet =
-      !node_.workers.busy() && !node_.errands.busy() && std::all_of(jobs.begin(), jobs.end(), is_steady);
+  const bool quiet = !node_.workers.busy() && !node_.errands.busy() && !node_.notifier->busy() &&
+                     std::all_of(jobs.begin(), jobs.end(), is_steady);
   if (quiet || instant_now() >= deadline) {
     node_.loop.quit();
   } else {

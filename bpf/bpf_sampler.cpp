@@ -8,6 +8,8 @@
 #include "bpf/loader.h"
 #include "bpf/pin_directory.h"
 #include "bpf/sampler.h"
+#include "bpf/task_rows.h"
+#include "bpf/user_watch.h"
 #include "common/base/files.h"
 #include "common/base/pidfd.h"
 
@@ -15,29 +17,6 @@ namespace bridle {
 namespace {
 
 using RingBuffer = Handle<ring_buffer, ring_buffer__free>;
-
-// Runs a task iterator, and calls `visit` with each row that it writes.
-template <typename Row>
-Status for_each_row(const Fd& link, auto&& visit) {
-  const Fd iterator(bpf_iter_create(link.get()));
-  if (!iterator) {
-    return fail_errno("cannot start the BPF task iterator");
-  }
-  // The kernel makes whole rows and keeps what does not fit, so reading whole rows never splits one.
-  constexpr size_t kBufferBytes = 32768;
-  std::array<Row, kBufferBytes / sizeof(Row)> rows;
-  while (true) {
-    const ssize_t size = read(iterator.get(), rows.data(), sizeof(rows));
-    if (size == 0) {
-      return {};
-    }
-    if (size > 0) {
-      std::for_each_n(rows.begin(), size / sizeof(Row), visit);
-    } else if (errno != EAGAIN && errno != EINTR) {  // EAGAIN: a million tasks without a row
-      return fail_errno("cannot read from the BPF task iterator");
-    }
-  }
-}
 
 Status describe_memory(const std::string& directory, JobTotals& totals) {
   struct stat status {};
@@ -86,6 +65,10 @@ class BpfSampler final : public Sampler {
       return failure;
     }
     return {};
+  }
+
+  Result<std::unique_ptr<UserWatch>> watch_users(uid_t first, uid_t last) override {
+    return open_user_watch(pins_.directory, first, last);
   }
 
   Status mark_leader(GroupId group, int pidfd) override {

@@ -5,6 +5,7 @@
 
 #include "bpf/proc_history.h"
 #include "bpf/sampler.h"
+#include "bpf/user_watch.h"
 #include "common/base/pidfd.h"
 
 namespace bridle {
@@ -69,6 +70,10 @@ class ProcSampler final : public Sampler {
         job.group,
         Job{.target = {.job = job}, .memory_cgroup = std::move(memory_cgroup), .with_peaks = sampling_});
     return {};
+  }
+
+  Result<std::unique_ptr<UserWatch>> watch_users(uid_t /*first*/, uid_t /*last*/) override {
+    return fail("users can be measured only with BPF; see the check named bpf");
   }
 
   Status mark_leader(GroupId group, int pidfd) override {

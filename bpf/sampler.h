@@ -44,6 +44,8 @@ struct Stray {
   GroupId group = 0;
 };
 
+class UserWatch;
+
 // Measures what cgroups do not. It may be called from any thread. The calls marked "slow" can stall on a
 // process, so they stay off the event loop, and the others never wait for them.
 class Sampler {
@@ -80,6 +82,9 @@ class Sampler {
   [[nodiscard]] virtual bool had_strays(GroupId group) = 0;
   // Slow.
   virtual Result<std::vector<Stray>> find_strays() = 0;
+
+  // Slow. For the users whose uids are from `first` to `last`.
+  virtual Result<std::unique_ptr<UserWatch>> watch_users(uid_t first, uid_t last) = 0;
 
   // On at first, and as an earlier agent left it. Sampling costs nothing while jobs sleep. A job that has
   // lived through any time with it off has no peaks and no memory integral.

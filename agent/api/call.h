@@ -46,6 +46,10 @@ Status handle(Node& node, const Call& call, const DoctorRequest& request);
 Status handle(Node& node, const Call& call, const SuspendRequest& request);
 Status handle(Node& node, const Call& call, const ResumeRequest& request);
 Status handle(Node& node, const Call& call, const DrainRequest& request);
+Status handle(Node& node, const Call& call, const EventsRequest& request);
+Status handle(Node& node, const Call& call, const StandingRequest& request);
+Status handle(Node& node, const Call& call, const PardonRequest& request);
+Status handle(Node& node, const Call& call, const OverviewRequest& request);
 Status handle(Node& node, const Call& call, const StatusRequest& request);
 Status handle(Node& node, const Call& call, const RegisterRequest& request, Fd descriptor);
 

@@ -9,7 +9,8 @@ namespace {
 // These read another process's memory, the whole store, or the host, on threads that all users share.
 bool is_slow(const Request& request) {
   return std::holds_alternative<AdoptRequest>(request) || std::holds_alternative<UsageRequest>(request) ||
-         std::holds_alternative<DoctorRequest>(request);
+         std::holds_alternative<DoctorRequest>(request) || std::holds_alternative<EventsRequest>(request) ||
+         std::holds_alternative<StandingRequest>(request) || std::holds_alternative<OverviewRequest>(request);
 }
 
 }  // namespace

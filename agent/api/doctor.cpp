@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "agent/api/lookup.h"
+#include "agent/guards/guard.h"
 #include "agent/jobs/finishing.h"
 #include "agent/jobs/ledger.h"
 #include "agent/jobs/making_way.h"
@@ -133,6 +134,11 @@ void diagnose(Node& node, const Call& call, const Result<std::shared_ptr<const H
           checks.push_back(check_of(
               "drain", fail("{}, so no job starts; `bridle undrain` ends that", drain_text(*node.drain)),
               ""));
+        }
+        for (const auto& guard : node.guards) {
+          for (const auto& [name, status] : guard->health()) {
+            checks.push_back(check_of(name, status, "the rule is in force"));
+          }
         }
         utsname names{};
         uname(&names);

@@ -12,6 +12,7 @@ constexpr size_t kPageBytes = size_t{4} << 20;
 
 // Whether there is room for another record after this one.
 bool add_to_page(JobList& page, size_t& bytes, JobRecord record) {
+  record.history.clear();
   bytes += encode(record).size();
   page.records.push_back(std::move(record));
   if (std::ssize(page.records) < kPageRecords && bytes < kPageBytes) {

@@ -4,7 +4,7 @@
 #include "agent/jobs/ledger.h"
 #include "agent/jobs/lifecycle.h"
 #include "agent/jobs/making_way.h"
-#include "agent/jobs/rota.h"
+#include "agent/jobs/queue.h"
 #include "agent/jobs/suspension.h"
 #include "common/base/unit_text.h"
 #include "enforce/cgroup/reclaim.h"
@@ -24,8 +24,10 @@ Result<JobPtr> find_running_job(Node& node, const Call& call, const JobId& id) {
 }
 
 void order(Node& node, const Call& call, const Job& job, Action action, Hold hold) {
-  Verdict verdict =
-      verdict_of(call, job.record.id, action, action == Action::kSuspend ? "suspended it" : "resumed it");
+  Verdict verdict = verdict_of(call, job.record.id, action,
+                               action == Action::kSuspend  ? "suspended it"
+                               : action == Action::kResume ? "resumed it"
+                                                           : "lifted its throttle");
   verdict.hold = hold;
   verdict.rule = word_for(hold);
   if (action == Action::kSuspend) {
@@ -33,6 +35,19 @@ void order(Node& node, const Call& call, const Job& job, Action action, Hold hol
                                  hold == Hold::kOperator ? " by an operator" : "");
   }
   carry_out(node, verdict);
+}
+
+// It gave its slots up, so on a node that is never overfilled it must wait for them as a preempted job does.
+void wake_from_idleness(Node& node, const Call& call, const Job& job) {
+  if (has_hold(job, Hold::kIdle) && node.settings.node.when_full != WhenFull::kStart) {
+    carry_out(node, {.job = job.record.id,
+                     .action = Action::kSuspend,
+                     .rule = std::string(word_for(Hold::kPreemption)),
+                     .message = "it gave up its slots when it was idle",
+                     .advice = "it goes on when there is room",
+                     .hold = Hold::kPreemption});
+  }
+  order(node, call, job, Action::kResume, Hold::kIdle);
 }
 
 void reclaim(Node& node, const Call& call, const JobPtr& job) {
@@ -57,8 +72,10 @@ std::string what_holds(const Job& job) {
   std::vector<std::string_view> causes;
   for (const auto& [hold, text] :
        {std::pair(Hold::kOperator, "an operator suspended it, and only an operator may resume it"),
-        std::pair(Hold::kPreemption, "it was preempted, and goes on when there is room"),
+        std::pair(Hold::kPreemption, "it has given up its slots, and goes on when there is room"),
         std::pair(Hold::kDrain, "the node is drained, and it goes on after `bridle undrain`"),
+        std::pair(Hold::kCpuOffender, "it overloaded the host, and goes on when the load has fallen"),
+        std::pair(Hold::kMemoryPressure, "the host was short of memory, and it goes on when that has passed"),
         std::pair(Hold::kParent, "the job that it runs inside is suspended")}) {
     if (has_hold(job, hold)) {
       causes.emplace_back(text);
@@ -99,9 +116,13 @@ Status handle(Node& node, const Call& call, const ResumeRequest& request) {
   const JobPtr job = TRY(find_running_job(node, call, request.id));
   order(node, call, *job, Action::kResume, Hold::kOwner);
   if (may(node, call, Act::kOverrule)) {
-    order(node, call, *job, Action::kResume, Hold::kOperator);
+    for (const Hold hold : {Hold::kOperator, Hold::kCpuOffender, Hold::kMemoryPressure}) {
+      order(node, call, *job, Action::kResume, hold);
+    }
+    order(node, call, *job, Action::kUnthrottle, Hold::kCpuOffender);
   }
-  review_gangs(node);
+  wake_from_idleness(node, call, *job);
+  review_room(node);
   if (const std::string holds = what_holds(*job); !holds.empty()) {
     return fail("job {} is still suspended: {}", request.id.text, holds);
   }
@@ -118,7 +139,10 @@ Status handle(Node& node, const Call& call, const DrainRequest& request) {
   const auto drain = request.lift ? std::nullopt : std::optional(Drain{.time = request.time, .by = user});
   const auto before = node.jobs.all();
   TRY(set_drain(node, drain));
-  node.log.info(drain ? drain_text(*drain) : fmt::format("{} ended the drain", user));
+  Event event = act_of(call, drain ? "drain" : "undrain", "ended the drain");
+  event.rule = word_for(Hold::kDrain);
+  event.message = drain ? drain_text(*drain) : event.message;
+  record_event(node, {.event = std::move(event)});
   JobList affected;
   for (const auto& job : before) {
     const bool acted_on = has_hold(*job, Hold::kDrain) || job->life.attempt.end_reason == EndReason::kDrained;

@@ -126,12 +126,19 @@ Status make_changes(const Node& node, const Changes& changes) {
   return written;
 }
 
+Limits under_throttle(Limits limits, std::optional<Cpus> cap) {
+  limits.cpus = cap ? std::min(*cap, limits.cpus.value_or(*cap)) : limits.cpus;
+  return limits;
+}
+
+Limits in_force(const Job& job) { return under_throttle(job.record.limits, job.record.throttled_cpus); }
+
 Changes plan(const Node& node, const Job& job, const Limits& limits) {
   if (!job.group) {
     return {};
   }
   const CoreList cores = limits.cores != job.record.limits.cores ? limits.cores : CoreList();
-  Changes changes = {{job.record.id, job.group, job.record.limits, limits, cores, job.record.limits.cores}};
+  Changes changes = {{job.record.id, job.group, in_force(job), limits, cores, job.record.limits.cores}};
   plan_nested(node, job, limits, changes);
   return changes;
 }
@@ -155,20 +162,20 @@ void end_flux(Node& node, const JobPtr& job) {
   save_eventually(node, *job);
 }
 
-}  // namespace
-
-void change_limits(Node& node, const JobPtr& job, const Limits& limits, std::function<void(Status)> done) {
+void change_both(Node& node, const JobPtr& job, const Limits& limits, std::optional<Cpus> cap,
+                 std::function<void(Status)> done) {
   job->life.limits_in_flux = true;
   if (const Status saved = save(node, *job); !saved) {
     job->life.limits_in_flux = false;
     done(saved);
     return;
   }
-  const Changes changes = plan(node, *job, limits);
+  const Changes changes = plan(node, *job, under_throttle(limits, cap));
   node.workers.run([&node, changes] { return make_changes(node, changes); },
-                   [&node, job, limits, changes, done = std::move(done)](const Status& applied) {
+                   [&node, job, limits, cap, changes, done = std::move(done)](const Status& applied) {
                      if (applied) {
                        job->record.limits = limits;
+                       job->record.throttled_cpus = job->is_active() ? cap : std::nullopt;
                        record_nested(node, *job, changes);
                      }
                      end_flux(node, job);
@@ -183,8 +190,19 @@ void change_limits(Node& node, const JobPtr& job, const Limits& limits, std::fun
                    });
 }
 
+}  // namespace
+
+void change_limits(Node& node, const JobPtr& job, const Limits& limits, std::function<void(Status)> done) {
+  change_both(node, job, limits, job->record.throttled_cpus, std::move(done));
+}
+
+void change_throttle(Node& node, const JobPtr& job, std::optional<Cpus> cap,
+                     std::function<void(Status)> done) {
+  change_both(node, job, job->record.limits, cap, std::move(done));
+}
+
 void restore_limits(Node& node, const JobPtr& job) {
-  node.workers.run([changes = plan(node, *job, job->record.limits)] { return rewrite(changes); },
+  node.workers.run([changes = plan(node, *job, in_force(*job))] { return rewrite(changes); },
                    [&node, job](const Status& rewritten) {
                      node.log.warn_if(rewritten);
                      end_flux(node, job);
@@ -194,7 +212,7 @@ void restore_limits(Node& node, const JobPtr& job) {
 Limits limits_around(const Node& node, JobPtr job) {
   Limits around;
   for (; job; job = node.jobs.parent_of(*job)) {
-    around = tightest(around, job->record.limits);
+    around = tightest(around, in_force(*job));
   }
   return {.cpus = around.cpus,
           .cores = around.cores,

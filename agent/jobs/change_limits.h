@@ -8,6 +8,10 @@ namespace bridle {
 // it fails, the old limits are put back. The job's limits must not be in flux.
 void change_limits(Node& node, const JobPtr& job, const Limits& limits, std::function<void(Status)> done);
 
+// Likewise for the cap that a policy puts on its CPU rate. The job's own limits stay as they are.
+void change_throttle(Node& node, const JobPtr& job, std::optional<Cpus> cap,
+                     std::function<void(Status)> done);
+
 // Writes the limits of the job's record to the kernel again, after a change that was cut short.
 void restore_limits(Node& node, const JobPtr& job);
 

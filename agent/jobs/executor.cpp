@@ -1,5 +1,7 @@
 #include <algorithm>
 
+#include "agent/guards/notifier.h"
+#include "agent/jobs/change_limits.h"
 #include "agent/jobs/ending.h"
 #include "agent/jobs/finishing.h"
 #include "agent/jobs/ledger.h"
@@ -12,13 +14,23 @@
 namespace bridle {
 namespace {
 
+constexpr Duration kFluxRetry = std::chrono::milliseconds(20);
+
+Event event_of(const Verdict& verdict) {
+  return {.action = std::string(word_for(verdict.action)),
+          .rule = verdict.rule,
+          .message = verdict.message,
+          .advice = verdict.advice,
+          .evidence = verdict.evidence,
+          .lifts = verdict.lifts,
+          .dry_run = verdict.dry_run};
+}
+
 void note_verdict(Node& node, Job& job, const Verdict& verdict) {
-  note(node, job,
-       {.action = std::string(word_for(verdict.action)),
-        .rule = verdict.rule,
-        .message = verdict.message,
-        .advice = verdict.advice,
-        .evidence = verdict.evidence});
+  note(node, job, event_of(verdict));
+  if (verdict.notify) {
+    node.notifier->send({job.record.id, job.record.uid, job.record.user, job.record.events.back()});
+  }
 }
 
 // A job that has ended by itself keeps that reason, unless it lost a process for memory on the way.
@@ -67,7 +79,7 @@ void end_job(Node& node, const JobPtr& job, const Verdict& verdict) {
 
 void change_hold(Node& node, const JobPtr& job, const Verdict& verdict) {
   const bool held = verdict.action == Action::kSuspend;
-  if (has_hold(*job, verdict.hold) != held) {
+  if (has_hold(*job, verdict.hold) != held && (!held || !job->life.attempt.kill_at)) {
     set_hold(node, job, verdict.hold, held);
     note_verdict(node, *job, verdict);
     holds_changed(node, job);
@@ -75,15 +87,42 @@ void change_hold(Node& node, const JobPtr& job, const Verdict& verdict) {
   }
 }
 
+void throttle_job(Node& node, const JobPtr& job, const Verdict& verdict) {
+  const auto cap = verdict.action == Action::kThrottle ? std::optional(verdict.cap) : std::nullopt;
+  if (job->phase() != Phase::kRunning || job->record.throttled_cpus == cap) {
+    return;
+  }
+  if (job->life.limits_in_flux) {
+    job->watches.retry = node.loop.after(kFluxRetry, [&node, verdict] { carry_out(node, verdict); });
+    return;
+  }
+  change_throttle(node, job, cap, [&node, job, verdict](const Status& changed) {
+    if (changed) {
+      note_verdict(node, *job, verdict);
+    } else {
+      note(node, *job,
+           {.action = "notice",
+            .rule = verdict.rule,
+            .message = "its throttle could not be changed: " + changed.error().message});
+    }
+    save_eventually(node, *job);
+  });
+}
+
 }  // namespace
 
 void carry_out(Node& node, const Verdict& verdict) {
+  if (verdict.job.text.empty()) {
+    node.notifier->send(record_event(node, {.event = event_of(verdict)}));
+    return;
+  }
   const JobPtr job = node.jobs.find(verdict.job);
   if (!job) {
     return;
   }
-  switch (verdict.action) {
+  switch (verdict.dry_run ? Action::kNotice : verdict.action) {
     case Action::kNotice:
+    case Action::kWarn:
       note_verdict(node, *job, verdict);
       save_eventually(node, *job);
       return;
@@ -93,6 +132,9 @@ void carry_out(Node& node, const Verdict& verdict) {
     case Action::kSuspend:
     case Action::kResume:
       return change_hold(node, job, verdict);
+    case Action::kThrottle:
+    case Action::kUnthrottle:
+      return throttle_job(node, job, verdict);
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include "agent/jobs/delivery.h"
 #include "agent/jobs/ending.h"
+#include "agent/jobs/history.h"
 #include "agent/jobs/ledger.h"
 #include "agent/jobs/lifecycle.h"
 #include "agent/jobs/measure.h"
@@ -74,6 +75,7 @@ void close_run(Node& node, const JobPtr& job, LastLook look) {
   read_clock(*job, look.usage);
   job->record.usage = with_earlier_runs(look.usage, job->life.earlier_runs);
   job->record.announced_stop.reset();
+  job->record.throttled_cpus.reset();
   if (!job->life.attempt.requeue) {
     conclude(node, job);
     return;
@@ -133,6 +135,7 @@ void finalise_record(Node& node, Job& job) {
   record.reason = attempt.end_reason.value_or(record.signal ? EndReason::kSignaled : EndReason::kExited);
   const Duration since_end = attempt.leader_gone ? instant_now() - *attempt.leader_gone : Duration(0);
   record.ended_at = std::max(time_now() - since_end, record.started_at.value_or(record.submitted_at));
+  close_history(record);
   ++node.tallies.ended[*record.reason];
   note(node, job,
        {.action = "finish",

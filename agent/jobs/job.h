@@ -55,6 +55,7 @@ struct Job {
   std::optional<Refusal> start_failure;
   std::string waiting_for;         // as last recorded
   std::optional<bool> freezer_on;  // as last written
+  Instant next_point;              // of its history
   bool unsaved = false;
   bool memory_judged = false;
   bool settled = false;  // its end, or that it never began, may be told

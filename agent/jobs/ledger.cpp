@@ -12,6 +12,12 @@ constexpr size_t kMostUnsavedEvents = 1000;
 // Left for the ends of the jobs that are running.
 constexpr Bytes kStoreReserve = mebibytes(1);
 
+void count_and_log(Node& node, const LoggedEvent& logged) {
+  node.log.event(logged);
+  const Event& event = logged.event;
+  ++node.tallies.events[{event.dry_run ? "would-" + event.action : event.action, event.rule}];
+}
+
 void retry_unsaved(Node& node) {
   for (const auto& job : node.jobs.all()) {
     if (job->unsaved && !save(node, *job)) {
@@ -27,13 +33,19 @@ void retry_unsaved(Node& node) {
 
 void note(Node& node, Job& job, Event event) {
   event.time = time_now();
-  node.log.event(job.record, event);
-  ++node.tallies.events[{event.action, event.rule}];
+  count_and_log(node, {job.record.id, job.record.uid, job.record.user, event});
   auto& events = job.record.events;
   if (events.size() == kMostUnsavedEvents) {
     events.erase(events.begin() + kMostUnsavedEvents / 2);
   }
   events.push_back(std::move(event));
+}
+
+LoggedEvent record_event(Node& node, LoggedEvent logged) {
+  logged.event.time = time_now();
+  count_and_log(node, logged);
+  node.log.warn_if(node.store.add_event(logged));
+  return logged;
 }
 
 Status save(Node& node, Job& job) {

@@ -7,6 +7,8 @@ namespace bridle {
 
 // Adds an event, timed now. It is stored with the next `save`.
 void note(Node& node, Job& job, Event event);
+// Times and stores an event of a user, or of the whole host.
+LoggedEvent record_event(Node& node, LoggedEvent logged);
 
 // If this fails the job goes on as it is, and the store is tried again until it works.
 Status save(Node& node, Job& job);

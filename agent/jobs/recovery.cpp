@@ -28,6 +28,7 @@ void lose_to_reboot(Node& node, Job& job) {
   job.record.suspended_by.clear();
   job.record.parties.clear();
   job.record.announced_stop.reset();
+  job.record.throttled_cpus.reset();
   job.unsaved = true;
 }
 

@@ -4,6 +4,7 @@
 
 #include "agent/jobs/deadlines.h"
 #include "agent/jobs/ending.h"
+#include "agent/jobs/history.h"
 #include "agent/jobs/lifecycle.h"
 #include "agent/jobs/measure.h"
 #include "agent/jobs/rota.h"
@@ -36,6 +37,7 @@ void watch_processes(Node& node, const JobPtr& job) {
   }
   watch_for_shortages(node, job);
   keep_sampling(node);
+  keep_history(node, *job);
 }
 
 void enter_running(Node& node, const JobPtr& job) {

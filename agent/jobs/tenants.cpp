@@ -21,7 +21,7 @@ Standing standing_of(const Job& job) {
 }  // namespace
 
 Resources demand_of(const Node& node, const Job& job, const Limits& limits) {
-  const Cpus slots = limits.slots.value_or(Cpus{0});
+  const Cpus slots = has_hold(job, Hold::kIdle) ? Cpus{0} : limits.slots.value_or(Cpus{0});
   return {job.record.sharing.is_gang() ? width_of(slots, limits.cores) : slots,
           limits.memory.value_or(Bytes{0}), gpus_wanted(node.settings.devices, limits)};
 }

@@ -1,19 +1,16 @@
 #include "agent/launch/scope.h"
 
-#include <systemd/sd-bus.h>
 #include <systemd/sd-daemon.h>
 
 #include <map>
 
+#include "agent/runtime/bus.h"
 #include "common/base/files.h"
 #include "common/base/units.h"
 
 namespace bridle {
 namespace {
 
-constexpr const char* kService = "org.freedesktop.systemd1";
-constexpr const char* kObject = "/org/freedesktop/systemd1";
-constexpr const char* kManager = "org.freedesktop.systemd1.Manager";
 constexpr auto kPatience = std::chrono::seconds(60);
 
 using Results = std::map<std::string, std::string>;
@@ -29,10 +26,6 @@ int note_result(sd_bus_message* message, void* results, sd_bus_error* /*error*/)
   return 0;
 }
 
-Status checked(int result, std::string_view attempt) {
-  return result < 0 ? fail_with_code(-result, attempt) : Status();
-}
-
 // Scopes would otherwise get TasksMax=15%. Before systemd 253 they have no OOMPolicy, and act as with
 // "continue".
 Status request_scope(sd_bus* bus, const std::string& unit, const std::string& slice, pid_t keeper,
@@ -40,10 +33,10 @@ Status request_scope(sd_bus* bus, const std::string& unit, const std::string& sl
   sd_bus_error error{};
   const Handle<sd_bus_error, sd_bus_error_free> owned_error(&error);
   const int result = sd_bus_call_method(
-      bus, kService, kObject, kManager, "StartTransientUnit", &error, nullptr, "ssa(sv)a(sa(sv))",
-      unit.c_str(), "fail", 7, "Description", "s", "Bridle jobs", "Slice", "s", slice.c_str(), "Delegate",
-      "b", 1, "PIDs", "au", 1, static_cast<uint32_t>(keeper), "TasksMax", "t", UINT64_MAX, "CollectMode", "s",
-      "inactive-or-failed", oom_policy ? "OOMPolicy" : "KillMode", "s",
+      bus, kSystemdService, kSystemdObject, kSystemdManager, "StartTransientUnit", &error, nullptr,
+      "ssa(sv)a(sa(sv))", unit.c_str(), "fail", 7, "Description", "s", "Bridle jobs", "Slice", "s",
+      slice.c_str(), "Delegate", "b", 1, "PIDs", "au", 1, static_cast<uint32_t>(keeper), "TasksMax", "t",
+      UINT64_MAX, "CollectMode", "s", "inactive-or-failed", oom_policy ? "OOMPolicy" : "KillMode", "s",
       oom_policy ? "continue" : "control-group", 0);
   if (result >= 0) {
     return {};
@@ -73,22 +66,19 @@ std::string slice_of(std::string_view cgroup_path) {
 }
 
 Status start_scope(const std::string& unit, const std::string& slice, pid_t keeper) {
-  sd_bus* connection = nullptr;
-  TRY(checked(sd_bus_open_system(&connection),
-              "cannot reach systemd over the system bus (is dbus running?)"));
   Results results;
-  const Handle<sd_bus, sd_bus_flush_close_unref> bus(connection);
-  TRY(checked(sd_bus_match_signal(bus.get(), nullptr, kService, kObject, kManager, "JobRemoved", note_result,
-                                  &results),
-              "cannot listen to systemd"));
+  const Bus bus = TRY(open_system_bus());
+  TRY(bus_status(sd_bus_match_signal(bus.get(), nullptr, kSystemdService, kSystemdObject, kSystemdManager,
+                                     "JobRemoved", note_result, &results),
+                 "cannot listen to systemd"));
   TRY(request_scope(bus.get(), unit, slice, keeper, true));
   for (const Instant deadline = instant_now() + kPatience; !results.contains(unit);) {
     if (instant_now() > deadline) {
       return fail("systemd did not start the scope {} within {} s", unit, kPatience.count());
     }
     const int processed = sd_bus_process(bus.get(), nullptr);
-    TRY(checked(processed == 0 ? sd_bus_wait(bus.get(), 1'000'000) : processed,
-                "lost the connection to systemd"));
+    TRY(bus_status(processed == 0 ? sd_bus_wait(bus.get(), 1'000'000) : processed,
+                   "lost the connection to systemd"));
   }
   return results[unit] == "done" ? Status()
                                  : fail("systemd could not start the scope {}: {}", unit, results[unit]);

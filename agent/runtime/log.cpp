@@ -37,13 +37,26 @@ void Log::warn_if(const Status& status) const {
   }
 }
 
-void Log::event(const JobRecord& job, const Event& event) const {
-  if (with_events_) {
-    write(event.action == "end" ? LOG_NOTICE : LOG_INFO,
-          fmt::format("job {} of {}: {}: {}", job.id.text, job.user, event.action, event.message),
-          {"BRIDLE_JOB_ID=" + job.id.text, "BRIDLE_USER=" + job.user, "BRIDLE_ACTION=" + event.action,
-           "BRIDLE_RULE=" + event.rule});
+void Log::event(const LoggedEvent& logged) const {
+  if (!with_events_) {
+    return;
   }
+  const auto& [job, uid, user, event] = logged;
+  std::vector<std::string> fields{"BRIDLE_ACTION=" + event.action, "BRIDLE_RULE=" + event.rule};
+  std::string subject = user.value_or("the host");
+  if (user) {
+    fields.push_back("BRIDLE_USER=" + *user);
+  }
+  if (job) {
+    fields.push_back("BRIDLE_JOB_ID=" + job->text);
+    subject = fmt::format("job {} of {}", job->text, subject);
+  }
+  if (event.dry_run) {
+    fields.emplace_back("BRIDLE_DRY_RUN=1");
+  }
+  write(event.action == "end" || !job ? LOG_NOTICE : LOG_INFO,
+        fmt::format("{}: {}{}: {}", subject, event.action, event.dry_run ? " (dry run)" : "", event.message),
+        std::move(fields));
 }
 
 void Log::write(int priority, std::string_view message, std::vector<std::string> fields) const {

@@ -17,7 +17,7 @@ class Log {
   void warn(std::string_view message) const;
   // For a failure that changes nothing about what the agent does next.
   void warn_if(const Status& status) const;
-  void event(const JobRecord& job, const Event& event) const;
+  void event(const LoggedEvent& logged) const;
 
  private:
   void write(int priority, std::string_view message, std::vector<std::string> fields) const;

@@ -1,5 +1,6 @@
 bridle_library(settings
   document.cpp
+  guard_schema.cpp
   load_settings.cpp
   schema.cpp
   settings_files.cpp

@@ -20,8 +20,9 @@ std::string heading(const SettingsTable& table) {
 }
 
 bool is_list_of_tables(const TomlValue& node) {
-  return node.kind == TomlValue::Kind::kList &&
-         std::ranges::all_of(node.children, [](const TomlValue& item) { return item.kind == TomlValue::Kind::kTable; });
+  return node.kind == TomlValue::Kind::kList && std::ranges::all_of(node.children, [](const TomlValue& item) {
+           return item.kind == TomlValue::Kind::kTable;
+         });
 }
 
 // Whether a number that was refused would be read with a unit after it.
@@ -64,6 +65,15 @@ class Loader {
     for (const auto& [key, node] : last_values_) {
       TRY(key->read(node, settings_));
     }
+    for (const auto& [table, given] : given_) {
+      if (table->turn_on != nullptr) {
+        table->turn_on(settings_);
+      }
+      if (const Status agree = table->check != nullptr ? table->check(settings_, given.keys) : Status();
+          !agree) {
+        return fail("{}: {}: {}", given.place, heading(*table), agree.error().message);
+      }
+    }
     return settings_;
   }
 
@@ -97,7 +107,9 @@ class Loader {
   }
 
   void read_table(const SettingsTable& table, const TomlValue& values) {
+    given_[&table].place = fmt::format("{}:{}", printable(path_), values.line);
     for (const TomlValue& node : values.children) {
+      given_[&table].keys.insert(node.key);
       const auto key = std::ranges::find(table.keys, node.key, &SettingsKey::name);
       if (key == table.keys.end()) {
         const auto elsewhere = tables_with(node.key);
@@ -151,10 +163,16 @@ class Loader {
     return headings.empty() ? std::nullopt : std::optional(fmt::format("{}", fmt::join(headings, " or ")));
   }
 
+  struct Given {
+    std::string place;  // of its last heading
+    std::set<std::string> keys;
+  };
+
   std::vector<SettingsTable> schema_ = settings_schema();
   std::string path_;
   Settings settings_;
   std::map<const SettingsKey*, TomlValue> last_values_;
+  std::map<const SettingsTable*, Given> given_;
   std::vector<std::string> mistakes_;
 };
 

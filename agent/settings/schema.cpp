@@ -3,32 +3,13 @@
 #include <algorithm>
 #include <array>
 
-#include "agent/settings/values.h"
+#include "agent/settings/keys.h"
 #include "common/base/text.h"
 
 namespace bridle {
 namespace {
 
 using namespace std::chrono_literals;
-
-template <typename Table>
-Table& being_read(Table& table) {
-  return table;
-}
-
-template <typename Table>
-Table& being_read(std::vector<Table>& tables) {
-  return tables.back();
-}
-
-// A key that `read` turns into `member` of the table `kTable`.
-template <auto kTable>
-SettingsKey key(std::string name, auto member, auto read) {
-  return {
-      std::move(name), [=](const TomlValue& node, Settings& settings) {
-        return read(node).map([&](auto value) { being_read(settings.*kTable).*member = std::move(value); });
-      }};
-}
 
 Result<WhenFull> read_when_full(const TomlValue& node) {
   constexpr auto kWords = std::to_array<std::string_view>({"start", "wait", "refuse"});
@@ -101,7 +82,7 @@ std::vector<SettingsKey> ceiling_keys() {
 
 std::vector<SettingsTable> settings_schema() {
   const auto read_quota = quantity(parse_count, 1, 1'000'000);
-  return {
+  std::vector<SettingsTable> tables{
       {"node",
        {key<&Settings::node>("cpus", &NodeSettings::cpus,
                              quantity(parse_cpus, Cpus{10}, Cpus::whole(kMostCores))),
@@ -140,6 +121,8 @@ std::vector<SettingsTable> settings_schema() {
         key<&Settings::quota>("connections", &QuotaSettings::connections, read_quota),
         key<&Settings::quota>("requests_per_second", &QuotaSettings::requests_per_second, read_quota)}},
   };
+  std::ranges::move(guard_tables(), std::back_inserter(tables));
+  return tables;
 }
 
 }  // namespace bridle

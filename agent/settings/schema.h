@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -23,6 +24,10 @@ struct SettingsTable {
   std::vector<SettingsKey> keys;
   // For a table that may repeat, as [[name]]: makes the element that its keys then fill.
   void (*append)(Settings&) = nullptr;
+  // For a table whose presence turns a rule on.
+  void (*turn_on)(Settings&) = nullptr;
+  // Whether its keys agree, once all files have been read. `given` are those that some file set.
+  Status (*check)(const Settings&, const std::set<std::string>& given) = nullptr;
 };
 
 std::vector<SettingsTable> settings_schema();

@@ -26,7 +26,7 @@ Result<Texts> read_list(const TomlValue& node, Result<std::string> (*read_item)(
     return wrong_kind(node, "a list such as [\"one\", \"two\"]");
   }
   Texts texts;
-  for (const TomlValue& item : node.kind == TomlValue::Kind::kList ? std::span(node.children) : std::span(&node, 1)) {
+  for (const TomlValue& item : items_of(node)) {
     texts.push_back(TRY(read_item(item)));
   }
   return texts;
@@ -102,6 +102,10 @@ Result<Texts> read_uses(const TomlValue& node, const JobOption& option) {
 }
 
 }  // namespace
+
+std::span<const TomlValue> items_of(const TomlValue& node) {
+  return node.kind == TomlValue::Kind::kList ? std::span(node.children) : std::span(&node, 1);
+}
 
 Result<std::string> read_text(const TomlValue& node) {
   if (node.kind != TomlValue::Kind::kText && node.kind != TomlValue::Kind::kNumber) {

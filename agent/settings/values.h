@@ -19,6 +19,7 @@ Result<size_t> read_choice(const TomlValue& node, std::span<const std::string_vi
 Result<std::string> read_path(const TomlValue& node);
 
 // Where a list is wanted, one value stands for a list of one.
+std::span<const TomlValue> items_of(const TomlValue& node);
 Result<std::vector<std::string>> read_devices(const TomlValue& node);
 Result<std::vector<std::string>> read_principals(const TomlValue& node);
 Result<std::vector<std::string>> read_users(const TomlValue& node);

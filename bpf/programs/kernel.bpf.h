@@ -91,8 +91,29 @@ struct percpu_counter {
   __s64 count;
 };
 
+struct file {
+  struct inode* f_inode;
+};
+
+struct fdtable {
+  struct file** fd;
+};
+
+struct files_struct {
+  struct fdtable* fdt;
+};
+
+typedef struct {
+  unsigned int val;
+} kuid_t;
+
+struct cred {
+  kuid_t uid;
+};
+
 struct mm_struct {
   unsigned long hiwater_rss;
+  struct file* exe_file;
   struct percpu_counter rss_stat[4];
 };
 
@@ -126,7 +147,8 @@ struct signal_struct {
   atomic_t live;
   int nr_threads, group_exit_code;
   unsigned int flags;
-  unsigned long nvcsw, nivcsw, min_flt, maj_flt, inblock, oublock, maxrss;
+  unsigned long nvcsw, nivcsw, min_flt, maj_flt, inblock, oublock, cinblock, coublock, maxrss;
+  __u64 cutime, cstime;
   unsigned long long sum_sched_runtime;
   struct mm_struct* oom_mm;
 };
@@ -152,6 +174,9 @@ struct task_struct {
   struct task_io_accounting ioac;
   struct css_set* cgroups;
   struct list_head tasks;
+  const struct cred* real_cred;
+  struct files_struct* files;
+  __u64 start_boottime;
 };
 
 struct trace_event_raw_mark_victim {

@@ -1,6 +1,7 @@
 bridle_library(base
   affinity.cpp
   duration_text.cpp
+  event_json.cpp
   files.cpp
   job_options.cpp
   job_files.cpp

@@ -38,11 +38,13 @@ enum class EndReason {
   kDrained,
   kNodeFailure,
   kLaunchFailed,
+  kCpuOffender,
+  kIdle,
 };
 constexpr auto words_of(EndReason /*tag*/) {
   return std::to_array<std::string_view>({"exited", "signaled", "cpu-time", "wall-time", "memory",
                                           "cancelled", "memory-pressure", "preempted", "drained",
-                                          "node-failure", "launch-failed"});
+                                          "node-failure", "launch-failed", "cpu-offender", "idle"});
 }
 
 // One measurement or threshold behind an event. The name carries the unit: "limit_seconds".
@@ -67,6 +69,8 @@ struct Event {
   std::string message;  // a clause about the job: "it reached its CPU-time limit of 5s"
   std::optional<std::string> advice;  // "to allow more, raise --cpu-time"
   std::vector<Fact> evidence;
+  std::optional<std::string> lifts;  // "that lifts when the load has fallen"
+  bool dry_run = false;              // it was only recorded
 
   static void fields(auto& self, auto&& field) {
     field("time_usec", self.time);
@@ -75,6 +79,42 @@ struct Event {
     field("message", self.message);
     field("advice", self.advice);
     field("evidence", self.evidence);
+    field("lifts", self.lifts);
+    field("dry_run", self.dry_run);
+  }
+};
+
+// An event of a job, of a user, or with neither of the whole host.
+struct LoggedEvent {
+  std::optional<JobId> job;
+  std::optional<uid_t> uid;
+  std::optional<std::string> user;
+  Event event;
+
+  static void fields(auto& self, auto&& field) {
+    field("job", self.job);
+    field("uid", self.uid);
+    field("user", self.user);
+    field("event", self.event);
+  }
+};
+
+struct Notice {
+  LoggedEvent about;
+  std::string host;
+  std::optional<std::string> site_advice;
+  int64_t skipped = 0;  // others like it that were not sent
+};
+
+struct UsagePoint {
+  Time time;
+  Duration cpu{};  // so far
+  std::optional<Bytes> memory;
+
+  static void fields(auto& self, auto&& field) {
+    field("time_usec", self.time);
+    field("cpu_usec", self.cpu);
+    field("memory_bytes", self.memory);
   }
 };
 
@@ -99,6 +139,7 @@ struct JobRecord {
   int party_count = 0;
   std::optional<Stop> announced_stop;  // a preemption or a drain that is coming
   int64_t restarts = 0;
+  std::optional<Cpus> throttled_cpus;  // by a policy, beside its own limits
   std::optional<EndReason> reason;
   std::optional<pid_t> pid;  // of the first process
   std::optional<int> exit_code;
@@ -110,6 +151,7 @@ struct JobRecord {
   std::optional<std::string> sampler;  // "bpf" or "proc"
   Usage usage;
   std::vector<ProcessUsage> live_processes;  // only from `show`
+  std::vector<UsagePoint> history;           // not in lists
   std::vector<Event> events;
 
   static void fields(auto& self, auto&& field) {
@@ -142,6 +184,8 @@ struct JobRecord {
     field("party_count", self.party_count);
     field("announced_stop", self.announced_stop);
     field("restarts", self.restarts);
+    field("throttled_millicpus", self.throttled_cpus);
+    field("history", self.history);
   }
 };
 

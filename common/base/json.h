@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "common/base/job_record.h"
 #include "common/base/unit_text.h"
 
 // How our values appear in public JSON. This header is slow to compile, so few files include it.
@@ -31,6 +32,11 @@ Json json_array(const std::vector<T>& items, Convert convert) {
   }
   return array;
 }
+
+// A whole number has no fraction, so that a count of bytes reads as an integer.
+Json number_json(double number);
+Json event_json(const Event& event);
+Json logged_event_json(const LoggedEvent& logged);
 
 // Only printable ASCII, so it is safe on a terminal. Bytes that are not UTF-8 become U+FFFD.
 std::string json_text(const Json& value);

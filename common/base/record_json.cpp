@@ -1,4 +1,4 @@
-#include <cmath>
+
 
 #include "common/base/job_options.h"
 #include "common/base/json.h"
@@ -7,16 +7,7 @@
 namespace bridle {
 namespace {
 
-// Whole numbers are written without a fraction, so that a count of bytes reads as an integer.
-Json number_json(double number) {
-  constexpr double kLargestExact = 0x1p53;
-  const bool whole = std::trunc(number) == number && std::abs(number) <= kLargestExact;
-  return whole ? Json(static_cast<int64_t>(number)) : Json(number);
-}
-
-Json cpus_json(const std::optional<Cpus>& cpus) {
-  return cpus ? number_json(static_cast<double>(cpus->milli) / 1000) : Json();
-}
+Json cpus_json(const std::optional<Cpus>& cpus) { return cpus ? number_json(in_cpus(*cpus)) : Json(); }
 
 Json rlimits_json(const std::vector<Rlimit>& rlimits) {
   const auto value = [](int64_t count) { return count == kUnlimitedCount ? Json() : Json(count); };
@@ -72,17 +63,11 @@ Json live_process_json(const ProcessUsage& process) {
   return json;
 }
 
-Json event_json(const Event& event) {
+Json point_json(const UsagePoint& point) {
   Json json;
-  json["time"] = json_of(event.time);
-  json["action"] = event.action;
-  json["rule"] = event.rule;
-  json["message"] = event.message;
-  json["advice"] = json_of(event.advice);
-  Json& evidence = json["evidence"] = Json::object();
-  for (const Fact& fact : event.evidence) {
-    evidence[fact.name] = fact.number ? number_json(*fact.number) : json_of(fact.text);
-  }
+  json["time"] = json_of(point.time);
+  json["cpu_seconds"] = json_of(point.cpu);
+  json["memory_bytes"] = json_of(point.memory);
   return json;
 }
 
@@ -127,6 +112,7 @@ void add_progress(Json& json, const JobRecord& record) {
   json["parties"] = record.parties;
   json["announced_stop"] = stop_json(record.announced_stop);
   json["restarts"] = record.restarts;
+  json["throttled_cpus"] = cpus_json(record.throttled_cpus);
   json["reason"] = record.reason ? Json(word_for(*record.reason)) : Json();
   json["pid"] = json_of(record.pid);
   json["exit_code"] = json_of(record.exit_code);
@@ -169,6 +155,7 @@ std::string record_json(const JobRecord& record) {
   add_progress(json, record);
   add_usage(json, record.usage);
   json["live_processes"] = json_array(record.live_processes, live_process_json);
+  json["history"] = json_array(record.history, point_json);
   json["events"] = json_array(record.events, event_json);
   return json_text(json);
 }

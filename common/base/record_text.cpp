@@ -26,6 +26,10 @@ std::string_view cause_in_general(EndReason reason) {
       return "it was cancelled";
     case EndReason::kMemoryPressure:
       return "memory ran short outside the job's own limit";
+    case EndReason::kCpuOffender:
+      return "it was the worst CPU offender on an overloaded host";
+    case EndReason::kIdle:
+      return "it was idle";
     case EndReason::kPreempted:
       return "a job of a higher class preempted it";
     case EndReason::kDrained:
@@ -63,7 +67,7 @@ std::string culprit(EndReason reason, const SampledUsage& usage) {
   if (reason == EndReason::kMemory || reason == EndReason::kMemoryPressure) {
     return memory_culprit(usage);
   }
-  if (reason == EndReason::kCpuTime || reason == EndReason::kWallTime) {
+  if (reason == EndReason::kCpuTime || reason == EndReason::kWallTime || reason == EndReason::kCpuOffender) {
     return cpu_culprit(usage.busiest_process);
   }
   return {};
@@ -110,7 +114,7 @@ std::string stop_text(const Stop& stop, OnPreempt fate) {
 
 const Event* end_event(const JobRecord& record) {
   const auto found = std::find_if(record.events.begin(), record.events.end(),
-                                  [](const Event& event) { return event.action == "end"; });
+                                  [](const Event& event) { return event.action == "end" && !event.dry_run; });
   return found == record.events.end() ? nullptr : &*found;
 }
 
@@ -143,6 +147,8 @@ int exit_status(const JobRecord& record, int if_unknown) {
     case EndReason::kWallTime:
     case EndReason::kPreempted:
     case EndReason::kDrained:
+    case EndReason::kCpuOffender:
+    case EndReason::kIdle:
     case EndReason::kMemoryPressure:
       return kExitLimit;
     case EndReason::kMemory:

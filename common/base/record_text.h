@@ -11,6 +11,8 @@ namespace bridle {
 
 // The public JSON form: one object, with no final newline.
 std::string record_json(const JobRecord& record);
+// Likewise, on one line.
+std::string notice_json(const Notice& notice);
 
 // For a job that Bridle ended, a few printable lines: the limit, what was used, which process, and the option
 // to change. Nothing for a job that ended by itself. The caller puts "bridle: " before each.

@@ -24,9 +24,20 @@ constexpr auto words_of(OnPreempt /*tag*/) {
 }
 
 // A reason for which a job is suspended. It runs when it has none.
-enum class Hold { kOwner, kOperator, kPreemption, kDrain, kGang, kParent };
+enum class Hold {
+  kOwner,
+  kOperator,
+  kPreemption,
+  kDrain,
+  kGang,
+  kParent,
+  kCpuOffender,
+  kMemoryPressure,
+  kIdle
+};
 constexpr auto words_of(Hold /*tag*/) {
-  return std::to_array<std::string_view>({"owner", "operator", "preemption", "drain", "gang", "parent"});
+  return std::to_array<std::string_view>({"owner", "operator", "preemption", "drain", "gang", "parent",
+                                          "cpu-offender", "memory-pressure", "idle"});
 }
 
 enum class StopCause { kStopAt, kDrain, kPreemption };

@@ -42,6 +42,8 @@ struct Cpus {
   Cpus operator-(Cpus other) const { return {milli - other.milli}; }
 };
 
+inline double in_cpus(Cpus cpus) { return static_cast<double>(cpus.milli) / 1000; }
+
 constexpr int64_t kUnlimitedCount = std::numeric_limits<int64_t>::max();
 
 // Logical CPU numbers, ascending, each once.

@@ -9,6 +9,7 @@
 #include "common/base/job_options.h"
 #include "common/base/job_record.h"
 #include "common/base/result.h"
+#include "common/proto/host_messages.h"
 
 // What clients and the agent say to each other. A connection carries any number of requests, one at a time.
 // Any request may be answered by a Refusal.
@@ -232,7 +233,8 @@ struct RegisterRequest {
 
 using Request = std::variant<RunRequest, AdoptRequest, ExecFailedRequest, ListRequest, ShowRequest,
                              WaitRequest, KillRequest, SignalRequest, SetRequest, UsageRequest, DoctorRequest,
-                             StatusRequest, RegisterRequest, SuspendRequest, ResumeRequest, DrainRequest>;
+                             StatusRequest, RegisterRequest, SuspendRequest, ResumeRequest, DrainRequest,
+                             EventsRequest, StandingRequest, PardonRequest, OverviewRequest>;
 
 struct Refusal {
   static constexpr const char* kName = "refusal";
@@ -404,8 +406,8 @@ struct JobStatus {
   }
 };
 
-using Reply =
-    std::variant<Refusal, Done, Accepted, JobReply, JobList, UsageReport, Diagnosis, JobStatus, Suspended>;
+using Reply = std::variant<Refusal, Done, Accepted, JobReply, JobList, UsageReport, Diagnosis, JobStatus,
+                           Suspended, EventList, UserStanding, Overview>;
 
 std::string encode(const Request& request);
 std::string encode(const Reply& reply);

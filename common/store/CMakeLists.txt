@@ -1,5 +1,6 @@
 bridle_library(store
   database.cpp
+  event_query.cpp
   job_store.cpp
   schema.cpp
   usage_query.cpp

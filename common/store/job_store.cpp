@@ -78,8 +78,7 @@ Status JobStore::save(const JobRecord& record, std::string_view life) {
 Status JobStore::write(const JobRecord& record, std::string_view life) {
   const int64_t key = key_of(record.id);
   for (const auto& event : record.events) {
-    TRY(database_.run("INSERT INTO events (job, uid, time_usec, rule, event) VALUES (?, ?, ?, ?, ?)",
-                      {key, int64_t{record.uid}, sql(event.time), event.rule, Blob{encode(event)}}));
+    TRY(add_event({record.id, record.uid, record.user, event}));
   }
   JobRecord bare = record;
   bare.events.clear();
@@ -92,6 +91,16 @@ Status JobStore::write(const JobRecord& record, std::string_view life) {
                      sql(record.usage.wall), sql(sampled.peak_memory), sql(sampled.memory_byte_seconds),
                      sql(sampled.counters.read), sql(sampled.counters.written), Blob{encode(bare)}, key}));
   return database_.run("REPLACE INTO live VALUES (?, ?)", {key, Blob{life}});
+}
+
+Status JobStore::add_event(const LoggedEvent& logged) {
+  const auto& [job, uid, user, event] = logged;
+  const bool routine = event.action == "start" || event.action == "finish" || event.action == "party" ||
+                       event.action == "queue";
+  return database_.run(
+      "INSERT INTO events (job, uid, user, time_usec, rule, notable, event) VALUES (?, ?, ?, ?, ?, ?, ?)",
+      {job ? SqlValue(key_of(*job)) : SqlValue(), uid ? SqlValue(int64_t{*uid}) : SqlValue(),
+       user ? SqlValue(*user) : SqlValue(), sql(event.time), event.rule, sql(!routine), Blob{encode(event)}});
 }
 
 Status JobStore::delete_live(int64_t number) {
@@ -180,7 +189,7 @@ Result<int64_t> JobStore::expire(Time time, int64_t most) {
     for (const int64_t number : numbers) {
       TRY(delete_job(number));
     }
-    return {};
+    return database_.run("DELETE FROM events WHERE job IS NULL AND time_usec < ?", {sql(time)});
   }));
   return static_cast<int64_t>(numbers.size());
 }

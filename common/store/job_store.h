@@ -33,6 +33,8 @@ class JobStore {
   // As if the job had never been asked for.
   Status erase(const JobId& id);
   Status forget_token(const JobId& id);
+  // For an event of no job.
+  Status add_event(const LoggedEvent& logged);
 
   Result<std::vector<LiveJob>> live_jobs();
   Result<std::optional<JobRecord>> record(const JobId& id);
@@ -41,7 +43,7 @@ class JobStore {
   // In order. Of very many, the first and the last few hundred.
   Result<std::vector<Event>> events(const JobId& id);
   Result<std::vector<JobId>> ids_after(int64_t number, int64_t most);
-  // Deletes up to `most` jobs that ended before `time`, and returns how many.
+  // Deletes up to `most` jobs that ended before `time`, and returns how many. Older events of no job go too.
   Result<int64_t> expire(Time time, int64_t most);
 
   Status put_node_value(std::string_view kind, std::string_view name, std::string_view value);

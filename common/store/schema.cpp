@@ -31,11 +31,14 @@ CREATE TABLE events (
   id INTEGER PRIMARY KEY,
   job INTEGER,
   uid INTEGER,
+  user TEXT,
   time_usec INTEGER NOT NULL,
   rule TEXT NOT NULL,
+  notable INTEGER NOT NULL,  -- a verdict or someone's act, and not what happens to every job
   event BLOB NOT NULL
 );
 CREATE INDEX events_by_job ON events (job);
+CREATE INDEX notable_events ON events (id) WHERE notable;
 
 -- What the agent needs to carry on with a job, until all of it has been cleared away.
 CREATE TABLE live (job INTEGER PRIMARY KEY, life BLOB NOT NULL);

@@ -138,6 +138,25 @@ Limits limits_at(const Layout& layout, const Position& position) {
   return limits;
 }
 
+std::vector<Enclosure> memory_enclosures(const Layout& layout, std::string path) {
+  const bool v1 = layout.on_v1(Controller::kMemory);
+  std::vector<Enclosure> enclosures;
+  for (;; path = parent_path(path)) {
+    const std::string directory = layout.directory(Controller::kMemory, path);
+    Limits limits;
+    add_memory(directory, v1, limits);
+    if (limits.memory) {
+      const std::string stat = text_in(directory, "memory.stat");
+      const uint64_t held = keyed_number(stat, v1 ? "total_rss" : "anon").value_or(0) +
+                            keyed_number(stat, v1 ? "total_shmem" : "shmem").value_or(0);
+      enclosures.push_back({path.empty() ? "/" : path, *limits.memory, {static_cast<int64_t>(held)}});
+    }
+    if (path.empty()) {
+      return enclosures;
+    }
+  }
+}
+
 std::optional<Cpus> cpu_cap_at(const Layout& layout, const std::string& path) {
   Limits limits;
   add_upwards(layout, Controller::kCpu, path, nullptr, limits);

@@ -80,6 +80,19 @@ std::vector<pid_t> processes(const Group& job, Reach reach) {
   return pids;
 }
 
+int64_t load_of(const Group& job) {
+  int64_t load = 0;
+  for (const pid_t pid : processes(job, Reach::kNestedJobsToo)) {
+    const std::string tasks = fmt::format("/proc/{}/task", pid);
+    for (const std::string& thread : list_directories(tasks).value_or(std::vector<std::string>())) {
+      const std::string stat = read_file(fmt::format("{}/{}/stat", tasks, thread)).value_or("");
+      const std::string_view state = std::string_view(stat).substr(stat.rfind(')') + 1);
+      load += state.starts_with(" R") || state.starts_with(" D") ? 1 : 0;
+    }
+  }
+  return load;
+}
+
 bool is_populated(const Group& job) { return reports(job, "populated"); }
 
 bool is_frozen(const Group& job) { return reports(job, "frozen"); }

@@ -10,6 +10,8 @@ namespace bridle::cgroup {
 enum class Reach { kOwnProcesses, kNestedJobsToo };
 
 std::vector<pid_t> processes(const Group& job, Reach reach);
+// Slow. How many of its threads, nested jobs' too, run or wait for a CPU or a disk.
+int64_t load_of(const Group& job);
 // A cgroup that has vanished is empty.
 bool is_populated(const Group& job);
 

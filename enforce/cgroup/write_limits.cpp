@@ -117,21 +117,6 @@ Setting cpuset(const Group& job, CoreList cores) {
   return {Controller::kCpuset, "cpuset.cpus", format_cores(cores)};
 }
 
-// As "MAJOR:MINOR".
-std::vector<std::string> disks() {
-  std::vector<std::string> numbers;
-  std::error_code error;
-  for (const auto& disk : std::filesystem::directory_iterator("/sys/block", error)) {
-    const auto attribute = [&](const char* name) {
-      return std::string(trim(read_file(disk.path() / name).value_or("")));
-    };
-    if (to_number(attribute("size")).value_or(0) > 0 && attribute("hidden") != "1") {
-      numbers.push_back(attribute("dev"));
-    }
-  }
-  return numbers;
-}
-
 // A disk with no limit has no line in these files.
 void add_io(const Group& job, std::optional<Bytes> rate, Settings& settings) {
   const bool v1 = job.layout().on_v1(Controller::kIo);
@@ -201,6 +186,20 @@ Status check_io(const Group& place) {
 }
 
 }  // namespace
+
+std::vector<std::string> disks() {
+  std::vector<std::string> numbers;
+  std::error_code error;
+  for (const auto& disk : std::filesystem::directory_iterator("/sys/block", error)) {
+    const auto attribute = [&](const char* name) {
+      return std::string(trim(read_file(disk.path() / name).value_or("")));
+    };
+    if (to_number(attribute("size")).value_or(0) > 0 && attribute("hidden") != "1") {
+      numbers.push_back(attribute("dev"));
+    }
+  }
+  return numbers;
+}
 
 bool accounts_for_swap(const Group& group) {
   const bool v1 = group.layout().on_v1(Controller::kMemory);

@@ -6,6 +6,8 @@
 namespace bridle::cgroup {
 
 bool accounts_for_swap(const Group& group);
+// Those that an I/O rate applies to, as "MAJOR:MINOR".
+std::vector<std::string> disks();
 
 // Whether a job in `place`, a home or another job, can be held to these limits. The error names the option,
 // the cause and the remedy.

@@ -50,6 +50,10 @@ Status authorise(const AccessSettings& access, const Identity& caller, Act act, 
       return owner_or_operator("suspend or resume it");
     case Act::kOverrule:
       return allow_if(is_operator, "an operator", "lift an operator's suspension");
+    case Act::kInspectUser:
+      return allow_if(is_owner || is_operator, "the user or an operator", "see that");
+    case Act::kPardon:
+      return allow_if(is_operator, "an operator", "pardon a user");
     case Act::kDrain:
       return allow_if(is_operator, "an operator", "drain the node, or end a drain");
     case Act::kExpedite:

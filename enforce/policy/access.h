@@ -37,8 +37,10 @@ enum class Act {
   kSignal,
   kKill,
   kChange,
-  kSuspend,   // and lift the owner's suspension
-  kOverrule,  // lift an operator's suspension
+  kSuspend,      // and lift the owner's suspension
+  kOverrule,     // lift an operator's suspension, or what a rule has imposed to protect the host
+  kInspectUser,  // see a user's events and login penalty
+  kPardon,
   kDrain,
   kExpedite,
   kAdopt,  // the owner is that of every uid of the process; absent if they differ

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "common/base/job_options.h"
+#include "enforce/policy/guard_settings.h"
 
 // The site's settings, as plain data. Each struct is one table of bridled.toml.
 namespace bridle {
@@ -81,6 +82,11 @@ struct Settings {
   DeviceSettings devices;
   GangSettings gang;
   PreemptionSettings preemption;
+  CpuOffenderSettings cpu_offender;
+  MemoryPressureSettings memory_pressure;
+  IdleSettings idle;
+  LoginSettings login;
+  NotifySettings notify;
   SamplerSettings sampler;
   MetricsSettings metrics;
   RecordSettings records;

@@ -6,14 +6,15 @@
 
 namespace bridle {
 
-enum class Action { kNotice, kEnd, kRequeue, kSuspend, kResume };
+enum class Action { kNotice, kEnd, kRequeue, kSuspend, kResume, kWarn, kThrottle, kUnthrottle };
 constexpr auto words_of(Action /*tag*/) {
-  return std::to_array<std::string_view>({"notice", "end", "requeue", "suspend", "resume"});
+  return std::to_array<std::string_view>(
+      {"notice", "end", "requeue", "suspend", "resume", "warn", "throttle", "unthrottle"});
 }
 
 // What a policy wants done to a job, and why. The agent carries it out and records it as an event.
 struct Verdict {
-  JobId job;
+  JobId job;  // empty for a remark about the whole host
   Action action = Action::kNotice;
   std::string rule;
   std::string message;
@@ -24,6 +25,12 @@ struct Verdict {
   std::optional<Duration> grace;  // where shorter than the job's own
   // For kSuspend and kResume.
   Hold hold = Hold::kOwner;
+  // For kThrottle.
+  Cpus cap;
+
+  std::optional<std::string> lifts;
+  bool dry_run = false;  // it is recorded, and nothing more
+  bool notify = false;
 };
 
 inline Fact fact(std::string name, Duration value) {
@@ -32,10 +39,9 @@ inline Fact fact(std::string name, Duration value) {
 inline Fact fact(std::string name, int64_t value) {
   return {.name = std::move(name), .number = static_cast<double>(value)};
 }
+inline Fact fact(std::string name, double value) { return {.name = std::move(name), .number = value}; }
 inline Fact fact(std::string name, Bytes value) { return fact(std::move(name), value.count); }
-inline Fact fact(std::string name, Cpus value) {
-  return {.name = std::move(name), .number = static_cast<double>(value.milli) / 1000};
-}
+inline Fact fact(std::string name, Cpus value) { return fact(std::move(name), in_cpus(value)); }
 inline Fact fact(std::string name, std::string value) {
   return {.name = std::move(name), .text = std::move(value)};
 }

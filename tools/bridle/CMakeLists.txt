@@ -1,4 +1,7 @@
+pkg_check_modules(ncurses REQUIRED IMPORTED_TARGET ncursesw)
+
 bridle_library(cli
+  charts.cpp
   client.cpp
   command.cpp
   command_line.cpp
@@ -15,10 +18,13 @@ bridle_library(cli
   output.cpp
   paths.cpp
   table.cpp
+  top_view.cpp
+  user_views.cpp
   verbs/adopt.cpp
   verbs/complete.cpp
   verbs/doctor.cpp
   verbs/drain.cpp
+  verbs/events.cpp
   verbs/kill.cpp
   verbs/left.cpp
   verbs/ls.cpp
@@ -27,11 +33,12 @@ bridle_library(cli
   verbs/show.cpp
   verbs/signal.cpp
   verbs/suspend.cpp
+  verbs/top.cpp
   verbs/usage.cpp
   verbs/wait.cpp
   verbs/why.cpp
   waiting.cpp
-  USES base proto)
+  USES base proto PkgConfig::ncurses)
 
 add_executable(bridle main.cpp)
 target_link_libraries(bridle PRIVATE cli)

@@ -190,6 +190,17 @@ Result<int> for_each_job(std::span<const std::string> ids,
   return status;
 }
 
+Result<std::vector<JobRecord>> fetch_jobs(Client& client, bool all) {
+  std::vector<JobRecord> records;
+  ListRequest request{.all = all};
+  do {
+    JobList page = TRY(query<JobList>(client, request));
+    std::move(page.records.begin(), page.records.end(), std::back_inserter(records));
+    request.after = page.next_after;
+  } while (request.after);
+  return records;
+}
+
 Result<JobRecord> fetch_job(const std::string& id) {
   Client client;
   return TRY(query<JobReply>(client, ShowRequest{{id}})).record;

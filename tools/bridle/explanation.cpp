@@ -17,13 +17,15 @@ using Lines = std::vector<std::string>;
 // The latest reason that was given for a state.
 void add_cause(Lines& lines, const JobRecord& record, std::string_view action) {
   const auto event = std::find_if(record.events.rbegin(), record.events.rend(),
-                                  [&](const Event& each) { return each.action == action; });
+                                  [&](const Event& each) { return each.action == action && !each.dry_run; });
   if (event == record.events.rend()) {
     return;
   }
   lines.back() += ": " + printable(event->message);
-  if (event->advice) {
-    lines.push_back(printable(*event->advice));
+  for (const auto& more : {event->lifts, event->advice}) {
+    if (more) {
+      lines.push_back(printable(*more));
+    }
   }
 }
 
@@ -91,7 +93,7 @@ void add_limits(Lines& lines, const JobRecord& record, Time now) {
 void add_holds(Lines& lines, const JobRecord& record) {
   for (const Hold hold : record.suspended_by) {
     const auto event = std::find_if(record.events.rbegin(), record.events.rend(), [&](const Event& each) {
-      return each.action == "suspend" && each.rule == word_for(hold);
+      return each.action == "suspend" && each.rule == word_for(hold) && !each.dry_run;
     });
     if (hold == Hold::kGang) {
       lines.emplace_back("it is waiting for its party's turn");
@@ -108,6 +110,10 @@ void add_sharing(Lines& lines, const JobRecord& record) {
   if (!record.parties.empty()) {
     lines.push_back(fmt::format("it is a gang, and runs in party {} of {}",
                                 fmt::join(record.parties, " and "), record.party_count));
+  }
+  if (record.throttled_cpus) {
+    lines.push_back(fmt::format("it is throttled to {} CPUs", format_cpus(*record.throttled_cpus)));
+    add_cause(lines, record, "throttle");
   }
   if (record.announced_stop) {
     lines.push_back(stop_announcement(record));
@@ -145,7 +151,15 @@ std::string own_end(const JobRecord& record) {
 }  // namespace
 
 std::string event_text(const Event& event) {
-  return printable(event.advice ? fmt::format("{}; {}", event.message, *event.advice) : event.message);
+  std::string text = event.message;
+  for (const auto& more : {event.lifts, event.advice}) {
+    text += more ? "; " + *more : "";
+  }
+  return printable(text);
+}
+
+std::string action_text(const Event& event) {
+  return event.dry_run ? event.action + " (dry run)" : event.action;
 }
 
 std::string stop_announcement(const JobRecord& record) {

@@ -20,4 +20,7 @@ std::string event_text(const Event& event);
 // The latest word on a preemption or a drain.
 std::string stop_announcement(const JobRecord& record);
 
+// "end", or "end (dry run)"
+std::string action_text(const Event& event);
+
 }  // namespace bridle::cli

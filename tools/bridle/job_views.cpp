@@ -3,6 +3,7 @@
 #include "common/base/record_text.h"
 #include "common/base/text.h"
 #include "common/base/unit_text.h"
+#include "tools/bridle/charts.h"
 #include "tools/bridle/explanation.h"
 #include "tools/bridle/table.h"
 #include "tools/bridle/views.h"
@@ -81,6 +82,9 @@ void add_progress(Table& table, const JobRecord& record) {
   if (!record.parties.empty()) {
     table.add({"Party", parties_text(record)});
   }
+  if (record.throttled_cpus) {
+    table.add({"Throttled to", format_cpus(*record.throttled_cpus) + " CPUs"});
+  }
   if (record.restarts > 0) {
     table.add({"Restarts", std::to_string(record.restarts)});
   }
@@ -133,7 +137,7 @@ std::string process_table(const std::vector<ProcessUsage>& processes) {
 std::string event_table(const std::vector<Event>& events) {
   Table table;
   for (const Event& event : events) {
-    table.add({format_local_time(event.time), event.action, event.rule, event_text(event)});
+    table.add({format_local_time(event.time), action_text(event), event.rule, event_text(event)});
   }
   return events.empty() ? "" : "\nEvents:\n" + table.text("  ");
 }
@@ -176,7 +180,8 @@ std::string job_details(const JobRecord& record) {
     add_usage(table, record.usage);
   }
   add_known(table, "Sampler", record.sampler);
-  return table.text() + process_table(record.live_processes) + event_table(record.events);
+  return table.text() + history_charts(record) + process_table(record.live_processes) +
+         event_table(record.events);
 }
 
 }  // namespace bridle::cli

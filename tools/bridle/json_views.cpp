@@ -4,6 +4,59 @@
 
 namespace bridle::cli {
 
+namespace {
+
+Json user_json(const UserStanding& user) {
+  const auto cpus_json = [](const std::optional<Cpus>& cpus) {
+    return cpus ? number_json(in_cpus(*cpus)) : Json();
+  };
+  Json json;
+  json["user"] = user.user;
+  json["uid"] = user.uid;
+  json["watched"] = user.watched;
+  json["dry_run"] = user.dry_run;
+  json["level"] = user.level;
+  json["step"] = user.level > 0 ? Json(user.steps.at(user.level - 1)) : Json();
+  json["offences"] = user.offences;
+  json["lifts_in_seconds"] = json_of(user.lifts_in);
+  json["throttled_cpus"] = cpus_json(user.throttled_cpus);
+  json["cpus"] = json_of(user.cpus);
+  json["memory_bytes"] = json_of(user.memory);
+  json["io_rate_bytes"] = json_of(user.io_rate);
+  json["limits"]["cpus"] = cpus_json(user.limits.cpus);
+  json["limits"]["memory_bytes"] = json_of(user.limits.memory);
+  json["limits"]["io_rate_bytes"] = json_of(user.limits.io_rate);
+  return json;
+}
+
+}  // namespace
+
+std::string events_json(const std::vector<LoggedEvent>& events) {
+  return json_text(json_array(events, logged_event_json)) + "\n";
+}
+
+std::string standing_json(const UserStanding& user, const std::vector<std::string>& lines) {
+  Json json = user_json(user);
+  json["explanation"] = lines;
+  json["events"] = json_array(user.events, logged_event_json);
+  return json_text(json) + "\n";
+}
+
+std::string overview_json(const Overview& host, double utilization, std::span<const JobRecord> jobs) {
+  Json json;
+  json["host"] = host.host;
+  json["cpus"] = host.cpus;
+  json["load_averages"] = host.load_averages;
+  json["utilization"] = utilization;
+  json["memory_bytes"] = json_of(host.memory);
+  json["available_memory_bytes"] = json_of(host.available_memory);
+  json["drain"] = json_of(host.drain);
+  json["jobs"] = Json::parse(jobs_json(jobs));
+  json["users"] = json_array(host.users, user_json);
+  json["events"] = json_array(host.events, logged_event_json);
+  return json_text(json) + "\n";
+}
+
 std::string jobs_json(std::span<const JobRecord> records) {
   std::string text = "[";
   for (const JobRecord& record : records) {

@@ -7,23 +7,12 @@
 namespace bridle::cli {
 namespace {
 
-Result<std::vector<JobRecord>> fetch_jobs(bool all) {
-  Client client;
-  std::vector<JobRecord> records;
-  ListRequest request{.all = all};
-  do {
-    JobList page = TRY(query<JobList>(client, request));
-    std::move(page.records.begin(), page.records.end(), std::back_inserter(records));
-    request.after = page.next_after;
-  } while (request.after);
-  return records;
-}
-
 Result<int> list(const Invocation& invocation) {
   if (invocation.has("json") && invocation.has("quiet")) {
     return misuse("--json and --quiet ask for different forms; give one of them");
   }
-  std::vector<JobRecord> records = TRY(fetch_jobs(invocation.has("all")));
+  Client client;
+  std::vector<JobRecord> records = TRY(fetch_jobs(client, invocation.has("all")));
   if (const auto user = invocation.value("user")) {
     std::erase_if(records, [&](const JobRecord& record) {
       return record.user != *user && std::to_string(record.uid) != *user;

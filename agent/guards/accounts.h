@@ -1,0 +1,15 @@
+#pragma once
+
+#include <optional>
+
+#include "enforce/policy/access.h"
+
+// The user database, for users who are not calling. A look-up can stall, so it is work for a worker.
+namespace bridle {
+
+// With the groups that a login would have.
+Identity account_of(uid_t uid);
+// By name, or by uid in digits.
+Result<uid_t> uid_named(const std::string& name);
+
+}  // namespace bridle

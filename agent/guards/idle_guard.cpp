@@ -1,0 +1,86 @@
+#include <algorithm>
+
+#include "agent/guards/guard.h"
+#include "agent/jobs/deadlines.h"
+#include "agent/jobs/lifecycle.h"
+#include "agent/jobs/suspension.h"
+#include "enforce/cgroup/readings.h"
+#include "enforce/policy/idle.h"
+
+namespace bridle {
+namespace {
+
+using namespace std::chrono_literals;
+
+class IdleGuard final : public Guard {
+ public:
+  explicit IdleGuard(Node& node) : node_(node) {}
+
+  // A job that it has suspended stays so: that is for the owner to lift.
+  void configure() override {
+    const IdleSettings wanted = node_.stopping ? IdleSettings() : node_.settings.idle;
+    if (std::exchange(settings_, wanted) != wanted) {
+      spells_.clear();
+      look_later();
+    }
+  }
+
+ private:
+  void look_later() {
+    timer_ = settings_.on
+                 ? node_.loop.after(std::min<Duration>(settings_.after / 16, 1min), [this] { look(); })
+                 : Watch();
+  }
+
+  void look() {
+    std::vector<JobPtr> jobs = top_level_jobs(node_);
+    std::erase_if(jobs, [](const JobPtr& job) { return has_hold(*job, Hold::kIdle); });
+    std::vector<std::shared_ptr<const cgroup::Group>> groups;
+    std::transform(jobs.begin(), jobs.end(), std::back_inserter(groups),
+                   [](const JobPtr& job) { return job->group; });
+    node_.errands.run(
+        [groups = std::move(groups)] {
+          std::map<uint64_t, Duration> cpu_by_group;
+          for (const auto& group : groups) {
+            if (const auto cpu = cgroup::cpu_time(*group)) {
+              cpu_by_group[group->id()] = *cpu;
+            }
+          }
+          return cpu_by_group;
+        },
+        [this, jobs = std::move(jobs)](const std::map<uint64_t, Duration>& cpu_by_group) {
+          judge(jobs, cpu_by_group);
+          look_later();
+        });
+  }
+
+  void judge(const std::vector<JobPtr>& jobs, const std::map<uint64_t, Duration>& cpu_by_group) {
+    std::map<uint64_t, IdleSpell> before = std::exchange(spells_, {});
+    for (const auto& job : jobs) {
+      if (!settings_.on || job->phase() != Phase::kRunning || !cpu_by_group.contains(job->group->id())) {
+        continue;
+      }
+      const uint64_t group = job->group->id();
+      const JobClocks now{wall_time(*job, instant_now()), cpu_by_group.at(group)};
+      IdleSpell& spell = spells_[group] = before.try_emplace(group, IdleSpell{now}).first->second;
+      const Cpus slots = job->record.limits.slots.value_or(Cpus::whole(1));
+      if (const auto verdict = judge_idleness(settings_, job->record.id, slots, now, spell)) {
+        carry_out(node_, *verdict);
+      }
+      if (has_hold(*job, Hold::kIdle)) {
+        spells_.erase(group);
+      }
+    }
+  }
+
+  Node& node_;
+  IdleSettings settings_;
+  std::map<uint64_t, IdleSpell> spells_;  // by cgroup, so that a requeued job starts afresh
+  Watch timer_;
+};
+
+}  // namespace
+
+std::shared_ptr<Guard> make_idle_guard(Node& node) { return std::make_shared<IdleGuard>(node); }
+
+}  // namespace bridle

@@ -1,0 +1,223 @@
+#include "agent/guards/login_guard.h"
+
+#include <algorithm>
+#include <csignal>
+
+#include "agent/guards/notifier.h"
+#include "agent/guards/slice_bus.h"
+#include "agent/jobs/ledger.h"
+#include "common/base/pidfd.h"
+#include "common/base/unit_text.h"
+
+namespace bridle {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::string_view kPenaltyKind = "penalty";
+
+Duration look_interval(const LoginSettings& settings) {
+  return std::clamp<Duration>(std::min(settings.window, settings.time_to_step_down()) / 6, 100ms, 10s);
+}
+
+Event hard_cap_event(Bytes cap) {
+  return {.action = "kill",
+          .rule = std::string(kLoginRule),
+          .message = fmt::format(
+              "the user's processes reached the hard cap of {} on memory, so the kernel killed one",
+              format_size(cap)),
+          .advice = "that cap acts with no warning",
+          .evidence = {fact("limit_memory_bytes", cap)}};
+}
+
+}  // namespace
+
+Status LoginGuard::recover() {
+  for (const auto& bytes : TRY(node_.store.node_values(kPenaltyKind))) {
+    const Penalty penalty = TRY(decode_penalty(bytes));
+    penalties_[penalty.uid] = penalty;
+  }
+  return slices_.recover();
+}
+
+// Penalties outlast a stop of the agent, though its throttles do not.
+void LoginGuard::configure() {
+  const LoginSettings wanted = node_.stopping ? LoginSettings() : node_.settings.login;
+  for (const auto& [uid, penalty] : std::map(penalties_)) {
+    if (!node_.stopping && (!wanted.on || !wanted.uids.holds(uid) || penalty.dry_run != wanted.dry_run)) {
+      forget(uid);
+    }
+  }
+  if (std::exchange(settings_, wanted) != wanted) {
+    const auto slices = node_.layout.directory({.unified = "/user.slice"});
+    survey_ = wanted.on ? std::make_shared<LoginSurvey>(
+                              wanted, node_.under_systemd ? std::optional(slices) : std::nullopt)
+                        : nullptr;
+    working_ = {};
+  } else if (wanted.on) {
+    return;
+  }
+  caps_stale_ = in_round_;
+  if (!in_round_) {
+    begin_round();
+  }
+}
+
+void LoginGuard::forget(uid_t uid) {
+  if (penalties_.erase(uid) > 0) {
+    node_.log.warn_if(node_.store.erase_node_value(kPenaltyKind, std::to_string(uid)));
+  }
+}
+
+void LoginGuard::begin_round() {
+  timer_ = {};
+  in_round_ = true;
+  if (!survey_) {
+    subjects_.clear();
+    apply_caps();
+    return;
+  }
+  std::set<uid_t> penalised;
+  for (const auto& [uid, penalty] : penalties_) {
+    penalised.insert(uid);
+  }
+  node_.errands.run(
+      [&sampler = *node_.sampler, survey = survey_, penalised] { return survey->look(sampler, penalised); },
+      [this, survey = survey_](Result<LoginSubjects> subjects) {
+        if (survey != survey_) {
+          begin_round();
+          return;
+        }
+        if (!subjects && working_) {
+          node_.log.warn("[login] does nothing: " + subjects.error().message);
+        }
+        working_ = subjects.map([](const LoginSubjects& /*found*/) {});
+        judge(std::move(subjects).value_or(LoginSubjects()));
+        kill_victims();
+      });
+}
+
+void LoginGuard::judge(LoginSubjects subjects) {
+  const LoginSubjects before = std::exchange(subjects_, std::move(subjects));
+  for (const auto& [uid, subject] : subjects_) {
+    if (subject.exempt) {
+      forget(uid);
+    } else if (subject.use.period > Duration(0)) {
+      judge_user(subject, before.contains(uid) ? &before.at(uid) : nullptr);
+    }
+  }
+}
+
+void LoginGuard::judge_user(const LoginSubject& subject, const LoginSubject* before) {
+  const uid_t uid = subject.identity.uid;
+  if (before != nullptr && subject.slice_shortages > before->slice_shortages &&
+      slices_.cap(uid, kMemoryMax)) {
+    tell(subject.identity, hard_cap_event(settings_.memory_max.value_or(Bytes())));
+  }
+  Penalty& penalty =
+      penalties_.try_emplace(uid, Penalty{.uid = uid, .dry_run = settings_.dry_run}).first->second;
+  const int64_t offences = penalty.offences;
+  const Throttle throttle = slices_.cap(uid, kCpuQuota) ? Throttle::kOn
+                            : subject.slice             ? Throttle::kOff
+                                                        : Throttle::kImpossible;
+  if (auto verdict = judge_login(settings_, subject.use, throttle, time_now(), penalty)) {
+    node_.log.warn_if(node_.store.put_node_value(kPenaltyKind, std::to_string(uid), encode(penalty)));
+    for (const LoginProcess& victim : verdict->victims) {
+      survey_->write_off(victim);
+      if (!settings_.dry_run) {
+        victims_.push_back(victim);
+      }
+    }
+    tell(subject.identity, std::move(verdict->event));
+  } else if (penalty.level == 0 && penalty.offences == 0 && penalty.excess == Duration(0)) {
+    offences > 0 ? forget(uid) : static_cast<void>(penalties_.erase(uid));
+  }
+}
+
+// It is recorded before it is done, and the user hears of it afterwards.
+void LoginGuard::tell(const Identity& user, Event event) {
+  untold_.push_back(record_event(node_, {.uid = user.uid, .user = user.user, .event = std::move(event)}));
+}
+
+void LoginGuard::kill_victims() {
+  if (victims_.empty()) {
+    apply_caps();
+    return;
+  }
+  node_.errands.run(
+      [victims = std::exchange(victims_, {})] {
+        for (const LoginProcess& victim : victims) {
+          // One that has ended by now needs nothing more.
+          if (const Fd process = reopen({victim.pid, victim.start_ticks})) {
+            std::ignore = signal_process(process.get(), SIGKILL);
+          }
+        }
+        return Status();
+      },
+      [this](const Status& /*sent*/) { apply_caps(); });
+}
+
+SliceCaps LoginGuard::wanted_caps() const {
+  SliceCaps caps;
+  for (const auto& [uid, subject] : subjects_) {
+    if (!settings_.on || settings_.dry_run || subject.exempt || !subject.slice) {
+      continue;
+    }
+    if (settings_.memory_max) {
+      caps[{uid, std::string(kMemoryMax)}] = settings_.memory_max->count;
+    }
+    if (penalties_.contains(uid) && calls_for_throttle(settings_, penalties_.at(uid))) {
+      // systemd keeps only whole percentages when it reloads.
+      caps[{uid, std::string(kCpuQuota)}] = settings_.cpus_when_throttled().milli / 10 * 10'000;
+      if (settings_.io_rate) {
+        caps[{uid, std::string(kReadRate)}] = caps[{uid, std::string(kWriteRate)}] = settings_.io_rate->count;
+      }
+    }
+  }
+  return caps;
+}
+
+void LoginGuard::apply_caps() {
+  caps_stale_ = false;
+  slices_.reconcile(wanted_caps(), [this](const SliceKeeper::Failures& failures) { end_round(failures); });
+}
+
+void LoginGuard::end_round(const SliceKeeper::Failures& failures) {
+  for (const auto& [uid, cause] : failures) {
+    if (!failures_.contains(uid)) {
+      record_event(node_,
+                   {.uid = uid,
+                    .user = subjects_.contains(uid) ? subjects_.at(uid).identity.user : std::to_string(uid),
+                    .event = {.action = "notice",
+                              .rule = std::string(kLoginRule),
+                              .message = "the user's slice could not be changed: " + cause}});
+    }
+  }
+  failures_ = failures;
+  for (const LoggedEvent& event : std::exchange(untold_, {})) {
+    node_.notifier->send(event);
+  }
+  if (caps_stale_) {
+    apply_caps();
+    return;
+  }
+  in_round_ = false;
+  for (const auto& [uid, done] : std::exchange(pardons_, {})) {
+    done(failures.contains(uid) ? fail("{}", failures.at(uid)) : Status());
+  }
+  if (!node_.stopping && (survey_ || slices_.has_changes())) {
+    timer_ = node_.loop.after(look_interval(settings_), [this] { begin_round(); });
+  }
+}
+
+void LoginGuard::pardon(uid_t uid, std::function<void(Status)> done) {
+  forget(uid);
+  pardons_.emplace_back(uid, std::move(done));
+  caps_stale_ = true;
+  if (!std::exchange(in_round_, true)) {
+    timer_ = {};
+    apply_caps();
+  }
+}
+
+}  // namespace bridle

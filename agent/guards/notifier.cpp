@@ -1,0 +1,87 @@
+#include "agent/guards/notifier.h"
+
+#include <sys/stat.h>
+
+#include <filesystem>
+
+#include "agent/guards/notice_text.h"
+#include "common/base/files.h"
+#include "common/base/record_text.h"
+
+namespace bridle {
+namespace {
+
+// A terminal belongs to whoever logged in on it. One that is full or stopped goes without.
+void write_to_terminals(uid_t uid, const std::string& text) {
+  std::error_code error;
+  for (const auto& [directory, prefix] : {std::pair("/dev/pts", ""), std::pair("/dev", "tty")}) {
+    for (const auto& entry : std::filesystem::directory_iterator(directory, error)) {
+      const std::string name = entry.path().filename();
+      const auto is_theirs = [uid](const struct stat& status) {
+        return S_ISCHR(status.st_mode) && status.st_uid == uid;
+      };
+      struct stat status {};
+      if (!name.starts_with(prefix) || !to_number(name.substr(strlen(prefix))) ||
+          lstat(entry.path().c_str(), &status) != 0 || !is_theirs(status)) {
+        continue;
+      }
+      const auto terminal = open_file(entry.path(), O_WRONLY | O_NOCTTY | O_NONBLOCK | O_NOFOLLOW);
+      if (terminal && fstat(terminal->get(), &status) == 0 && is_theirs(status)) {
+        std::ignore = write_all(terminal->get(), text);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+void Notifier::send(const LoggedEvent& event) {
+  if (event.event.dry_run) {
+    return;
+  }
+  // What is held back about a restraint is out of date once that has changed again.
+  for (auto& [kind, quiet] : quiet_) {
+    if (quiet.latest && quiet.latest->uid == event.uid && quiet.latest->job == event.job &&
+        quiet.latest->event.rule == event.event.rule && quiet.latest->event.action != "kill") {
+      quiet.latest.reset();
+    }
+  }
+  const Kind kind(event.uid, event.event.rule, event.event.action);
+  if (const auto quiet = quiet_.find(kind); quiet != quiet_.end()) {
+    quiet->second.latest = event;
+    ++quiet->second.held_back;
+  } else {
+    deliver(kind, event, 0);
+  }
+}
+
+void Notifier::deliver(const Kind& kind, const LoggedEvent& event, int64_t skipped) {
+  const NotifySettings& settings = node_.settings.notify;
+  const Notice notice{
+      .about = event, .host = node_.instance.hostname, .site_advice = settings.advice, .skipped = skipped};
+  if (!settings.command.empty()) {
+    command_.post({settings.command, notice_json(notice) + "\n"});
+  }
+  // A user without a name has no mailbox either.
+  if (settings.mail && event.uid && event.user != std::to_string(*event.uid)) {
+    mail_.post({{settings.sendmail, "-oi", "--", event.user.value_or("")}, mail_text(notice)});
+  }
+  if (settings.terminals && event.uid) {
+    node_.errands.run(
+        [uid = *event.uid, text = terminal_text(notice)] {
+          write_to_terminals(uid, text);
+          return Status();
+        },
+        [](const Status& /*written*/) {});
+  }
+  if (settings.interval > Duration(0)) {
+    quiet_[kind].timer = node_.loop.after(settings.interval, [this, kind] {
+      const auto over = quiet_.extract(kind);
+      if (const Quiet& quiet = over.mapped(); quiet.latest) {
+        deliver(over.key(), *quiet.latest, quiet.held_back - 1);
+      }
+    });
+  }
+}
+
+}  // namespace bridle

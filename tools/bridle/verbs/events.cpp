@@ -1,0 +1,57 @@
+#include "common/base/unit_text.h"
+#include "tools/bridle/client.h"
+#include "tools/bridle/command.h"
+#include "tools/bridle/output.h"
+#include "tools/bridle/views.h"
+
+namespace bridle::cli {
+namespace {
+
+Result<int> events(const Invocation& invocation) {
+  EventsRequest request{.rule = invocation.value("rule"), .user = invocation.value("user")};
+  if (const auto text = invocation.value("since")) {
+    const auto since = parse_time(*text, time_now(), Tense::kPast);
+    if (!since) {
+      return misuse("--since: " + since.error().message);
+    }
+    request.since = *since;
+  }
+  Client client;
+  std::vector<LoggedEvent> all;
+  for (std::optional<int64_t> after = 0; after;) {
+    request.after = *after;
+    EventList page = TRY(query<EventList>(client, request));
+    std::move(page.events.begin(), page.events.end(), std::back_inserter(all));
+    after = page.next_after;
+  }
+  return print(invocation.has("json") ? events_json(all) : events_table(all));
+}
+
+Result<int> pardon(const Invocation& invocation) {
+  TRY(Client().ask_for<Done>(PardonRequest{invocation.operands.front()}));
+  return 0;
+}
+
+}  // namespace
+
+Command events_command() {
+  return {.name = "events",
+          .summary = "List verdicts and people's acts, oldest first",
+          .details = "Operators see all of them. Others see their own, and those about the whole host.",
+          .options = {{"since", "TIME", "Only since then: -7d, 09:00 or ISO 8601"},
+                      {"rule", "RULE", "Only this rule's, such as login or cpu-offender"},
+                      {"user", "NAME", "Only those about this user and their jobs", "u"},
+                      kJsonOption},
+          .action = events};
+}
+
+Command pardon_command() {
+  return {.name = "pardon",
+          .operands = "USER",
+          .summary = "Lift a user's login penalty, and forget their earlier ones",
+          .min_operands = 1,
+          .max_operands = 1,
+          .action = pardon};
+}
+
+}  // namespace bridle::cli
