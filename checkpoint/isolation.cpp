@@ -1,0 +1,82 @@
+#include "checkpoint/isolation.h"
+
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/mount.h>
+
+#include "checkpoint/owner.h"
+#include "common/base/files.h"
+
+asm(".pushsection .rodata.bridle_init, \"a\"\n"
+    "bridle_init_begin: .incbin \"" BRIDLE_INIT
+    "\"\n"
+    "bridle_init_end: .popsection\n");
+extern "C" const char bridle_init_begin[];
+extern "C" const char bridle_init_end[];
+
+namespace bridle::checkpoint {
+namespace {
+
+constexpr unsigned kExecutableMemory = 0x10;  // MFD_EXEC, which Linux 6.3 added
+
+}  // namespace
+
+Result<Streams> open_streams(const Owner& owner, std::span<const std::string> paths) {
+  const AsOwner acting(owner);
+  Streams streams;
+  for (size_t index = 0; index < std::min(paths.size(), streams.size()); ++index) {
+    if (!paths[index].empty()) {
+      const int flags = index == STDIN_FILENO ? O_RDONLY : O_WRONLY | O_CREAT | O_APPEND;
+      streams.at(index) = TRY(open_file(paths[index], flags | O_NOCTTY, 0600));
+    }
+  }
+  return streams;
+}
+
+Status take_streams(const Streams& streams) {
+  const Fd null = TRY(open_file("/dev/null", O_RDWR));
+  for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; ++stream) {
+    if (dup2(streams.at(stream) ? streams.at(stream).get() : null.get(), stream) < 0) {
+      return fail_errno("cannot redirect the job's descriptor {}", stream);
+    }
+  }
+  return {};
+}
+
+Status copy_mounts() {
+  if (unshare(CLONE_NEWNS) != 0 || mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr) != 0) {
+    return fail_errno("cannot make a mount namespace for the job");
+  }
+  return {};
+}
+
+Status mount_own_proc() {
+  while (umount2("/proc", MNT_DETACH) == 0) {
+  }
+  if (mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, nullptr) != 0) {
+    return fail_errno("cannot mount /proc for the job");
+  }
+  return {};
+}
+
+Status isolate() {
+  if (unshare(CLONE_NEWIPC) != 0) {
+    return fail_errno("cannot make an IPC namespace for the job");
+  }
+  TRY(copy_mounts());
+  return mount_own_proc();
+}
+
+Error become_init() {
+  Fd program(memfd_create("bridle-init", MFD_CLOEXEC | kExecutableMemory));
+  if (!program) {
+    program.reset(memfd_create("bridle-init", MFD_CLOEXEC));
+  }
+  if (program && write_all(program.get(), {bridle_init_begin, bridle_init_end}) && chdir("/") == 0) {
+    std::array<const char*, 2> words = {"bridle-init", nullptr};
+    fexecve(program.get(), const_cast<char**>(words.data()), const_cast<char**>(&words[1]));
+  }
+  return fail_errno("cannot start the job's init").value();
+}
+
+}  // namespace bridle::checkpoint

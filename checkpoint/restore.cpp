@@ -1,0 +1,124 @@
+// The order of a restore is what makes it safe:
+//   1. The image is where only root can reach it, and has been authenticated if it came from elsewhere.
+//   2. The owner rolls the job's files back.
+//   3. CRIU makes the processes and opens their files, following no link.
+//   4. While they are still root's and have run nothing, the owner's access to all that they hold is checked.
+//   5. CRIU gives them their credentials, and lets them go.
+
+#include "checkpoint/access_check.h"
+#include "checkpoint/cpu_features.h"
+#include "checkpoint/criu.h"
+#include "checkpoint/held_files.h"
+#include "checkpoint/isolation.h"
+#include "checkpoint/restore_mounts.h"
+#include "checkpoint/shelf.h"
+#include "common/base/files.h"
+
+namespace bridle::checkpoint {
+namespace {
+
+Result<std::optional<Shelf::Image>> newest_image(const Errand& errand) {
+  const Order& order = errand.order;
+  const Shelf shelf(errand);
+  TRY(shelf.claim());
+  const auto generations = TRY(shelf.generations());
+  if ((generations.empty() ? 0 : generations.back()) < order.generation) {
+    return fail("its image, generation {} of {} in {}, has gone; `bridle checkpoints rm` lets it start over",
+                order.generation, order.series, order.directory.value_or(order.root));
+  }
+  if (generations.empty()) {
+    return std::nullopt;
+  }
+  return TRY(shelf.fetch(generations.back()));
+}
+
+// The processes get back the groups that they had.
+Status check_groups(const Owner& then, const Owner& now) {
+  std::vector<gid_t> groups = then.groups;
+  groups.push_back(then.gid);
+  for (const gid_t group : groups) {
+    if (now.uid != 0 && group != now.gid && std::ranges::count(now.groups, group) == 0) {
+      return fail("the job was in the group {}, and its owner is not any more", group);
+    }
+  }
+  return {};
+}
+
+// For the pipes that led out of the job.
+Result<Streams> open_replacements(const Order& order, const Manifest& manifest,
+                                  std::vector<InheritedFd>& inherited) {
+  std::vector<std::string> paths(manifest.streams.size());
+  for (size_t index = 0; index < paths.size(); ++index) {
+    const bool is_first_use =
+        std::ranges::find(manifest.streams, manifest.streams[index]) - manifest.streams.begin() ==
+        static_cast<ptrdiff_t>(index);
+    if (!manifest.streams[index].empty() && is_first_use) {
+      paths[index] =
+          index < order.streams.size() && !order.streams[index].empty() ? order.streams[index] : "/dev/null";
+    }
+  }
+  Streams streams = TRY(open_streams(order.owner, paths));
+  for (size_t index = 0; index < streams.size(); ++index) {
+    if (streams.at(index)) {
+      inherited.push_back({manifest.streams.at(index), streams.at(index).get()});
+    }
+  }
+  return streams;
+}
+
+Status revive(const Errand& errand, const Shelf::Image& image, Outcome& outcome) {
+  const Order& order = errand.order;
+  RestoreMounts mounts = TRY(RestoreMounts::enter());
+  CriuCall call{.kind = CriuCall::Kind::kRestore, .images = image.directory};
+  const Streams streams = TRY(open_replacements(order, image.manifest, call.inherited));
+  Criu criu = TRY(Criu::start(order, {order.cgroup, order.v1_cgroups, call.inherited}));
+  pid_t init = 0;
+  call.at_stage = [&](std::string_view stage, pid_t tree) -> Status {
+    if (stage == "post-setup-namespaces") {
+      return mounts.guard(init = tree);
+    }
+    if (stage == "post-restore") {
+      TRY(mounts.unguard());
+      const auto members = survey(init);
+      TRY(check_access(members, order.owner, std::array{criu.log_path()}));
+      outcome.processes = pids_of(members);
+    } else if (stage == "pre-resume") {
+      return outcome.processes.empty() ? fail("CRIU left out the stage at which the job is checked")
+                                       : RestoreMounts::hand_over();
+    }
+    return {};
+  };
+  errand.show_progress("restoring", Bytes(), Bytes());
+  Status restored = criu.call(call);
+  if (!restored) {
+    kill_job(order);
+  }
+  return restored;
+}
+
+}  // namespace
+
+Status restore(const Errand& errand, Outcome& outcome) {
+  const auto image = TRY(newest_image(errand));
+  if (!image) {
+    return {};
+  }
+  const Manifest& manifest = image->manifest;
+  if (manifest.criu.has_value() != errand.order.transparent) {
+    return fail("its checkpoint was made with --checkpoint {}; give that again",
+                manifest.criu ? "criu" : "signal");
+  }
+  if (manifest.criu) {
+    TRY(check_cpu_has(manifest.cpu_features));
+    TRY(check_groups(manifest.owner, errand.order.owner));
+    outcome.notices = TRY(roll_back(manifest, errand.order.owner));
+    TRY(revive(errand, *image, outcome));
+  }
+  outcome.generation = manifest.generation;
+  outcome.time = manifest.time;
+  outcome.size = manifest.size();
+  outcome.job = manifest.job;
+  return {};
+}
+
+}  // namespace bridle::checkpoint

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <sys/stat.h>
+
+#include "checkpoint/formats.h"
+
+// What a job's processes hold, from /proc. It is exact only while CRIU has stopped them.
+namespace bridle::checkpoint {
+
+struct Holding {
+  enum class Kind { kDescriptor, kMapping, kPlace };  // a place is the program, the root or the directory
+
+  Kind kind = Kind::kDescriptor;
+  std::string link;    // "/proc/12/fd/3"
+  std::string target;  // "/home/ann/data", "socket:[345]"
+  struct stat status {};
+  bool reads = false;
+  bool writes = false;
+  bool shared = false;  // of a mapping
+  std::string details;  // a descriptor's fdinfo
+
+  [[nodiscard]] bool has_path() const { return target.starts_with('/') && status.st_nlink > 0; }
+};
+
+struct Member {
+  PidPair pid;
+  std::string name;
+  std::string status;
+  std::vector<Holding> holdings;
+
+  [[nodiscard]] bool is_zombie() const;
+  // "python3 (pid 12)"
+  [[nodiscard]] std::string title() const;
+};
+
+// The init first, and then all its descendants.
+std::vector<Member> survey(pid_t init);
+
+std::vector<PidPair> pids_of(const std::vector<Member>& members);
+
+// About how large an image of them would be.
+Bytes memory_of(const std::vector<Member>& members);
+
+// The process's mounts, each with its options.
+std::vector<std::pair<std::string, std::string>> mounts_of(pid_t pid);
+
+}  // namespace bridle::checkpoint
