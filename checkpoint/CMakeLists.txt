@@ -9,11 +9,11 @@ add_custom_command(
 add_library(checkpoint_schema STATIC ${generated}/checkpoint.pb-c.c)
 target_link_libraries(checkpoint_schema PUBLIC proto_schema)
 
-# It becomes part of every image, so it needs no library, and no sanitizer.
+# It becomes part of every image, so it is small, and has no sanitizer.
 set(init ${generated}/bridle-init)
 add_custom_command(
   OUTPUT ${init}
-  COMMAND ${CMAKE_C_COMPILER} -Os -Wall -Wextra -D_GNU_SOURCE -static -s -Wl,--gc-sections
+  COMMAND ${CMAKE_C_COMPILER} -Os -Wall -Wextra -D_GNU_SOURCE -s
           ${CMAKE_CURRENT_SOURCE_DIR}/init.c -o ${init}
   DEPENDS init.c)
 set_source_files_properties(isolation.cpp PROPERTIES OBJECT_DEPENDS ${init} COMPILE_DEFINITIONS BRIDLE_INIT="${init}"

@@ -40,6 +40,10 @@ Status enter_namespaces(const Order& order) {
   std::vector<Fd> namespaces;
   for (const auto& path : order.namespace_files) {
     namespaces.push_back(TRY(open_file(path, O_RDONLY)));
+    // Once the agent has gone, its pid may be anyone's.
+    if (!path.starts_with(fmt::format("/proc/{}/", getppid()))) {
+      return fail("the agent has gone");
+    }
   }
   const Fd own_mounts = TRY(open_file("/proc/self/ns/mnt", O_RDONLY));
   for (const auto& space : namespaces) {

@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 enum { kLeader = 2 };
 
@@ -16,6 +17,7 @@ static pid_t next_zombie(idtype_t kind, pid_t pid) {
 
 int main(void) {
   prctl(PR_SET_NAME, "bridle-init");
+  closefrom(STDERR_FILENO + 1);
   sigset_t all;
   sigfillset(&all);
   sigprocmask(SIG_SETMASK, &all, NULL);

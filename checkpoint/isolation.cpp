@@ -3,6 +3,8 @@
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
+#include <dlfcn.h>
+#include <sys/auxv.h>
 
 #include "checkpoint/owner.h"
 #include "common/base/files.h"
@@ -67,14 +69,18 @@ Status isolate() {
   return mount_own_proc();
 }
 
+// Through the loader, since CRIU can restore a mapping of a file in memory, but not a program that is one.
 Error become_init() {
-  Fd program(memfd_create("bridle-init", MFD_CLOEXEC | kExecutableMemory));
+  Fd program(memfd_create("bridle-init", kExecutableMemory));
   if (!program) {
-    program.reset(memfd_create("bridle-init", MFD_CLOEXEC));
+    program.reset(memfd_create("bridle-init", 0));
   }
-  if (program && write_all(program.get(), {bridle_init_begin, bridle_init_end}) && chdir("/") == 0) {
-    std::array<const char*, 2> words = {"bridle-init", nullptr};
-    fexecve(program.get(), const_cast<char**>(words.data()), const_cast<char**>(&words[1]));
+  Dl_info loader{};
+  if (program && write_all(program.get(), {bridle_init_begin, bridle_init_end}) && chdir("/") == 0 &&
+      dladdr(reinterpret_cast<void*>(getauxval(AT_BASE)), &loader) != 0) {
+    const std::array<const char*, 1> no_environment = {nullptr};
+    execle(loader.dli_fname, "bridle-init", fmt::format("/proc/self/fd/{}", program.get()).c_str(), nullptr,
+           no_environment.data());
   }
   return fail_errno("cannot start the job's init").value();
 }

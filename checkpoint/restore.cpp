@@ -74,8 +74,9 @@ Status revive(const Errand& errand, const Shelf::Image& image, Outcome& outcome)
   Criu criu = TRY(Criu::start(order, {order.cgroup, order.v1_cgroups, call.inherited}));
   pid_t init = 0;
   call.at_stage = [&](std::string_view stage, pid_t tree) -> Status {
+    init = tree > 0 ? tree : init;
     if (stage == "post-setup-namespaces") {
-      return mounts.guard(init = tree);
+      return mounts.guard(init);
     }
     if (stage == "post-restore") {
       TRY(mounts.unguard());
