@@ -72,7 +72,7 @@ bridle_library(agent
   service.cpp
   USES agent_state cgroups policy sampler settings store PkgConfig::libsystemd PkgConfig::prometheus
        Threads::Threads)
-if(NOT BRIDLE_SANITIZE)
+if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT BRIDLE_SANITIZE)
   # The agent waits on the kernel and not on its own code, and this way it is smaller and builds sooner.
   target_compile_options(agent PRIVATE -O1)
 endif()
@@ -84,4 +84,5 @@ target_precompile_headers(bridled REUSE_FROM bridle_headers)
 add_executable(bridle-helper helper/act_as.cpp helper/become_job.cpp helper/deliver.cpp helper/main.cpp)
 target_link_libraries(bridle-helper PRIVATE agent_state cgroups)
 target_precompile_headers(bridle-helper REUSE_FROM bridle_headers)
+bridle_compile_together(bridle-helper)
 add_dependencies(bridled bridle-helper)

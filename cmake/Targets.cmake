@@ -7,6 +7,17 @@ set(BRIDLE_COMMON_HEADERS
     <variant> <vector> <fmt/format.h> <tl/expected.hpp>)
 target_precompile_headers(bridle_headers PRIVATE ${BRIDLE_COMMON_HEADERS})
 
+# Most of the time for a file, in g++ and more so in clang-tidy, goes to the headers and templates that all
+# files share. So a target's files are compiled several at a time, and a name that is local to one of them must
+# be unique in its target.
+set(BRIDLE_FILES_TOGETHER 10 CACHE STRING "How many source files are compiled as one; 0 for all of a target's")
+function(bridle_compile_together name)
+  set_target_properties(${name} PROPERTIES
+    UNITY_BUILD ON
+    UNITY_BUILD_BATCH_SIZE ${BRIDLE_FILES_TOGETHER}
+    UNITY_BUILD_CODE_BEFORE_INCLUDE "// NOLINTNEXTLINE(bugprone-suspicious-include)")
+endfunction()
+
 # bridle_library(NAME SOURCES… [USES TARGETS…]): one part of the product. USES is all that it may link.
 function(bridle_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" USES)
@@ -16,4 +27,5 @@ function(bridle_library name)
   target_link_libraries(${name} PUBLIC fmt::fmt ${arg_USES})
   target_compile_options(${name} PRIVATE -Wconversion -Wno-sign-conversion)
   target_precompile_headers(${name} REUSE_FROM bridle_headers)
+  bridle_compile_together(${name})
 endfunction()

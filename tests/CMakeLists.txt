@@ -15,6 +15,7 @@ function(bridle_tests name)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
   target_link_libraries(${name} PRIVATE GTest::gmock_main fmt::fmt ${arg_USES})
   target_precompile_headers(${name} REUSE_FROM test_headers)
+  bridle_compile_together(${name})
 endfunction()
 
 add_subdirectory(unit)

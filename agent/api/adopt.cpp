@@ -22,7 +22,7 @@ struct Adoptee {
   Namespaces caller_namespaces;
 };
 
-Result<Adoptee> inspect(const Node& node, const Caller& caller, int pidfd) {
+Result<Adoptee> inspect_adoptee(const Node& node, const Caller& caller, int pidfd) {
   const auto facts = TRY(pid_of(pidfd).and_then(facts_of));
   const pid_t pid = facts.ref.pid;
   if (pid == 1 || pid == getpid() || facts.kernel_thread) {
@@ -124,7 +124,7 @@ Status adopt_as_job(Node& node, const Call& call, const AdoptRequest& request, c
   return {};
 }
 
-Status check_request(const AdoptRequest& request) {
+Status check_adoption(const AdoptRequest& request) {
   TRY(validate(request.options));
   if (!request.options.environment.empty() || !request.options.limits.rlimits.empty()) {
     return fail(
@@ -142,9 +142,9 @@ Status check_request(const AdoptRequest& request) {
 }  // namespace
 
 Status handle(Node& node, const Call& call, const AdoptRequest& request, Fd pidfd) {
-  TRY(check_request(request));
+  TRY(check_adoption(request));
   const int process = pidfd.get();
-  node.errands.run([&node, caller = call.caller, process] { return inspect(node, *caller, process); },
+  node.errands.run([&node, caller = call.caller, process] { return inspect_adoptee(node, *caller, process); },
                    [&node, call, request, pidfd = std::move(pidfd)](const Result<Adoptee>& found) mutable {
                      call.refuse_if(found.and_then([&](const Adoptee& adoptee) -> Status {
                        TRY(check_adoptable(node, call, adoptee));

@@ -11,7 +11,7 @@
 namespace bridle {
 namespace {
 
-constexpr auto kPatience = std::chrono::seconds(10);
+constexpr auto kDeliveryPatience = std::chrono::seconds(10);
 
 std::vector<FileText> texts_for(Node& node, const Job& job) {
   const JobPaths& paths = job.life.origin.paths;
@@ -78,7 +78,7 @@ void note_failure(Node& node, const Job& job, std::string_view cause) {
 // The courier's watches hold the courier, until it has exited.
 void await_courier(Node& node, const JobPtr& job, const std::shared_ptr<Courier>& courier,
                    const std::function<void()>& done) {
-  courier->patience = node.loop.after(kPatience, [&node, job, courier, done] {
+  courier->patience = node.loop.after(kDeliveryPatience, [&node, job, courier, done] {
     courier->patience = {};
     std::ignore = signal_process(courier->process.pidfd.get(), SIGKILL);
     note_failure(node, *job, "the file system does not answer");

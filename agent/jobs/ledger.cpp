@@ -7,7 +7,7 @@
 namespace bridle {
 namespace {
 
-constexpr auto kRetryInterval = std::chrono::seconds(1);
+constexpr auto kStoreRetry = std::chrono::seconds(1);
 constexpr size_t kMostUnsavedEvents = 1000;
 // Left for the ends of the jobs that are running.
 constexpr Bytes kStoreReserve = mebibytes(1);
@@ -21,7 +21,7 @@ void count_and_log(Node& node, const LoggedEvent& logged) {
 void retry_unsaved(Node& node) {
   for (const auto& job : node.jobs.all()) {
     if (job->unsaved && !save(node, *job)) {
-      node.chores.retry_store = node.loop.after(kRetryInterval, [&node] { retry_unsaved(node); });
+      node.chores.retry_store = node.loop.after(kStoreRetry, [&node] { retry_unsaved(node); });
       return;
     }
   }
@@ -60,7 +60,7 @@ Status save(Node& node, Job& job) {
   } else if (!node.chores.retry_store) {
     node.log.warn(saved.error().message +
                   "; running jobs stay limited, and new ones are refused until there is room");
-    node.chores.retry_store = node.loop.after(kRetryInterval, [&node] { retry_unsaved(node); });
+    node.chores.retry_store = node.loop.after(kStoreRetry, [&node] { retry_unsaved(node); });
   }
   return saved;
 }

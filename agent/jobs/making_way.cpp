@@ -12,7 +12,7 @@
 namespace bridle {
 namespace {
 
-constexpr std::string_view kStoreKind = "drain";
+constexpr std::string_view kDrainKind = "drain";
 
 JobPtr outermost(const Node& node, JobPtr job) {
   while (const JobPtr parent = node.jobs.parent_of(*job)) {
@@ -125,8 +125,8 @@ void preempt(Node& node, const JobPtr& job, Preemption preemption) {
 }
 
 Status set_drain(Node& node, const std::optional<Drain>& drain) {
-  TRY(drain ? node.store.put_node_value(kStoreKind, "", encode(*drain))
-            : node.store.erase_node_value(kStoreKind, ""));
+  TRY(drain ? node.store.put_node_value(kDrainKind, "", encode(*drain))
+            : node.store.erase_node_value(kDrainKind, ""));
   node.drain = drain;
   for (const auto& job : node.jobs.all()) {
     if (!job->record.parent) {
@@ -138,7 +138,7 @@ Status set_drain(Node& node, const std::optional<Drain>& drain) {
 }
 
 Status recover_drain(Node& node) {
-  for (const auto& bytes : TRY(node.store.node_values(kStoreKind))) {
+  for (const auto& bytes : TRY(node.store.node_values(kDrainKind))) {
     node.drain = TRY(decode_drain(bytes));
     node.log.warn(drain_text(*node.drain) + ", and no job starts until `bridle undrain`");
   }

@@ -17,14 +17,14 @@
 namespace bridle {
 namespace {
 
-constexpr size_t kMostNamed = 20;
+constexpr size_t kMostJobsNamed = 20;
 constexpr std::string_view kGpusTaken = "another job has a GPU that it needs";
 constexpr std::string_view kMakingWay = "jobs of a lower class are making way for it";
 
 Preemption preemption_for(const Tenants& tenants, const Move& move) {
   const JobRecord& arrival = tenants.jobs.at(move.for_tenant)->record;
   std::string considered;
-  for (size_t index = 0; index < std::min(move.considered.size(), kMostNamed); ++index) {
+  for (size_t index = 0; index < std::min(move.considered.size(), kMostJobsNamed); ++index) {
     considered += (index == 0 ? "" : " ") + tenants.jobs.at(move.considered[index])->record.id.text;
   }
   return {.for_job = arrival.id,

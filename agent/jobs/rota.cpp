@@ -13,7 +13,7 @@ namespace {
 
 // A task that has not stopped by then is waiting inside the kernel, and stops before it runs its own code
 // again.
-constexpr Duration kFreezePatience = std::chrono::seconds(1);
+constexpr Duration kSwitchPatience = std::chrono::seconds(1);
 
 bool takes_turns(const Job& job) {
   return job.record.sharing.is_gang() && job.phase() == Phase::kRunning && !is_set_aside(job);
@@ -92,7 +92,7 @@ void switch_to(Node& node, Party party) {
       stopping.push_back(job);
     }
   }
-  await_frozen(node, std::move(stopping), kFreezePatience, rota.timer,
+  await_frozen(node, std::move(stopping), kSwitchPatience, rota.timer,
                [&node](bool /*frozen*/) { let_party_run(node); });
 }
 

@@ -10,8 +10,8 @@ namespace bridle {
 namespace {
 
 // The kernel's own alarm for a freeze can come 10 ms late.
-constexpr Duration kFirstLook = std::chrono::microseconds(50);
-constexpr Duration kLongestLook = std::chrono::milliseconds(50);
+constexpr Duration kFirstFreezeLook = std::chrono::microseconds(50);
+constexpr Duration kLongestFreezeLook = std::chrono::milliseconds(50);
 
 void mark(Job& job, Hold hold, bool held) {
   auto& holds = job.record.suspended_by;
@@ -40,10 +40,10 @@ void look(Node& node, std::vector<JobPtr> jobs, Instant deadline, Duration delay
     done(jobs.empty());
     return;
   }
-  timer = node.loop.after(delay,
-                          [&node, jobs = std::move(jobs), deadline, delay, &timer, done = std::move(done)] {
-                            look(node, jobs, deadline, std::min(delay * 5 / 4, kLongestLook), timer, done);
-                          });
+  timer = node.loop.after(
+      delay, [&node, jobs = std::move(jobs), deadline, delay, &timer, done = std::move(done)] {
+        look(node, jobs, deadline, std::min(delay * 5 / 4, kLongestFreezeLook), timer, done);
+      });
 }
 
 }  // namespace
@@ -108,7 +108,7 @@ Duration suspended_time(const Job& job, Instant now) {
 
 void await_frozen(Node& node, std::vector<JobPtr> jobs, Duration patience, Watch& timer,
                   std::function<void(bool)> done) {
-  look(node, std::move(jobs), instant_now() + patience, kFirstLook, timer, std::move(done));
+  look(node, std::move(jobs), instant_now() + patience, kFirstFreezeLook, timer, std::move(done));
 }
 
 }  // namespace bridle

@@ -7,8 +7,8 @@
 namespace bridle {
 namespace {
 
-constexpr std::string_view kStoreKind = "home";
-constexpr auto kIdleLife = std::chrono::seconds(60);
+constexpr std::string_view kHomeKind = "home";
+constexpr auto kUnusedHomeLife = std::chrono::seconds(60);
 
 bool takes_jobs(const Home& home) {
   const auto& group = home.group;
@@ -33,7 +33,7 @@ struct Homes::Made {
 };
 
 Status Homes::recover() {
-  for (const auto& bytes : TRY(node_.store.node_values(kStoreKind))) {
+  for (const auto& bytes : TRY(node_.store.node_values(kHomeKind))) {
     auto home = std::make_shared<Home>();
     home->record = TRY(decode_home(bytes));
     const HomeRecord& record = home->record;
@@ -99,7 +99,7 @@ Result<Homes::Made> Homes::make_scope(const Node& node, HomeRecord record) {
 // scope is stored afterwards, and until then its keeper would exit with us and take the scope along.
 void Homes::make(const std::string& key, HomeRecord record) {
   const Status stored =
-      record.slice ? Status() : node_.store.put_node_value(kStoreKind, record.name, encode(record));
+      record.slice ? Status() : node_.store.put_node_value(kHomeKind, record.name, encode(record));
   node_.workers.run(
       [&node = node_, record = std::move(record), stored]() -> Result<Made> {
         TRY(stored);
@@ -127,7 +127,7 @@ Result<std::shared_ptr<const Home>> Homes::keep(Result<Made> made) {
   homes_[home->record.name] = home;
   if (made->keeper) {
     const auto kept =
-        node_.store.put_node_value(kStoreKind, home->record.name, encode(home->record)).and_then([&] {
+        node_.store.put_node_value(kHomeKind, home->record.name, encode(home->record)).and_then([&] {
           return made->keeper->send(KeepPlan{});
         });
     home->keeper = std::move(made->keeper->pidfd);
@@ -154,14 +154,14 @@ std::vector<std::shared_ptr<Home>> Homes::take_unused() {
 // One that could not be removed stays in the store, for the next agent to try.
 void Homes::forget(const Home& home, const Status& removed) {
   node_.log.warn_if(
-      removed.and_then([&] { return node_.store.erase_node_value(kStoreKind, home.record.name); }));
+      removed.and_then([&] { return node_.store.erase_node_value(kHomeKind, home.record.name); }));
 }
 
 void Homes::release_unused_soon() {
   if (release_timer_) {
     return;
   }
-  release_timer_ = node_.loop.after(kIdleLife, [this] {
+  release_timer_ = node_.loop.after(kUnusedHomeLife, [this] {
     release_timer_ = {};
     for (const auto& home : take_unused()) {
       node_.workers.run([&layout = node_.layout, home] { return remove_home(layout, *home); },

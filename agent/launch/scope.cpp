@@ -11,7 +11,7 @@
 namespace bridle {
 namespace {
 
-constexpr auto kPatience = std::chrono::seconds(60);
+constexpr auto kBusPatience = std::chrono::seconds(60);
 
 using Results = std::map<std::string, std::string>;
 
@@ -72,9 +72,9 @@ Status start_scope(const std::string& unit, const std::string& slice, pid_t keep
                                      "JobRemoved", note_result, &results),
                  "cannot listen to systemd"));
   TRY(request_scope(bus.get(), unit, slice, keeper, true));
-  for (const Instant deadline = instant_now() + kPatience; !results.contains(unit);) {
+  for (const Instant deadline = instant_now() + kBusPatience; !results.contains(unit);) {
     if (instant_now() > deadline) {
-      return fail("systemd did not start the scope {} within {} s", unit, kPatience.count());
+      return fail("systemd did not start the scope {} within {} s", unit, kBusPatience.count());
     }
     const int processed = sd_bus_process(bus.get(), nullptr);
     TRY(bus_status(processed == 0 ? sd_bus_wait(bus.get(), 1'000'000) : processed,

@@ -19,7 +19,7 @@ constexpr off_t kAgentByte = 0;
 constexpr off_t kEmbeddedByte = 1;
 constexpr int kHandOverMsec = 10'000;
 // An agent that was killed a moment ago holds its lock until the kernel has cleared it away.
-constexpr int kDyingMsec = 1'000;
+constexpr int kPredecessorMsec = 1'000;
 
 flock lock_on(off_t byte) { return {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1}; }
 
@@ -41,7 +41,7 @@ void wait_for_holder(const Fd& file) {
   }
   const bool leaving = holder(file, kEmbeddedByte) == pid && signal_process(pidfd->get(), SIGTERM);
   pollfd gone{.fd = pidfd->get(), .events = POLLIN};
-  poll(&gone, 1, leaving ? kHandOverMsec : kDyingMsec);
+  poll(&gone, 1, leaving ? kHandOverMsec : kPredecessorMsec);
 }
 
 Result<Fd> lock_directory(const std::string& directory, bool embedded) {

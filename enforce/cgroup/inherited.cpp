@@ -23,19 +23,19 @@ std::string text_in(const std::string& directory, std::string_view file) {
   return read_file(fmt::format("{}/{}", directory, file)).value_or("");
 }
 
-std::optional<int64_t> number_in(const std::string& directory, std::string_view file) {
+std::optional<int64_t> limit_in(const std::string& directory, std::string_view file) {
   return to_number<int64_t>(trim(text_in(directory, file)));
 }
 
-void add_memory(const std::string& directory, bool v1, Limits& limits) {
+void inherit_memory(const std::string& directory, bool v1, Limits& limits) {
   if (!v1) {
-    tighten(limits.memory, number_in(directory, "memory.max"));
-    tighten(limits.memory, number_in(directory, "memory.high"));
-    tighten(limits.swap, number_in(directory, "memory.swap.max"));
+    tighten(limits.memory, limit_in(directory, "memory.max"));
+    tighten(limits.memory, limit_in(directory, "memory.high"));
+    tighten(limits.swap, limit_in(directory, "memory.swap.max"));
     return;
   }
-  const auto memory = number_in(directory, "memory.limit_in_bytes");
-  const auto with_swap = number_in(directory, "memory.memsw.limit_in_bytes");
+  const auto memory = limit_in(directory, "memory.limit_in_bytes");
+  const auto with_swap = limit_in(directory, "memory.memsw.limit_in_bytes");
   tighten(limits.memory, memory);
   if (memory && with_swap && *with_swap < kV1Unlimited) {
     tighten(limits.swap, *with_swap - *memory);
@@ -58,7 +58,7 @@ void add_cpu(const std::string& directory, bool v1, Limits& limits) {
 }
 
 // The lowest rate of any disk, in either direction.
-void add_io(const std::string& directory, bool v1, Limits& limits) {
+void inherit_io(const std::string& directory, bool v1, Limits& limits) {
   const std::string text = v1 ? text_in(directory, "blkio.throttle.read_bps_device") +
                                     text_in(directory, "blkio.throttle.write_bps_device")
                               : text_in(directory, "io.max");
@@ -78,13 +78,13 @@ void add_upwards(const Layout& layout, Controller controller, std::string path, 
   for (; kept == nullptr || !is_within(*kept, path); path = parent_path(path)) {
     const std::string directory = layout.directory(controller, path);
     if (controller == Controller::kMemory) {
-      add_memory(directory, v1, limits);
+      inherit_memory(directory, v1, limits);
     } else if (controller == Controller::kCpu) {
       add_cpu(directory, v1, limits);
     } else if (controller == Controller::kPids) {
-      tighten(limits.pids, number_in(directory, "pids.max"));
+      tighten(limits.pids, limit_in(directory, "pids.max"));
     } else if (controller == Controller::kIo) {
-      add_io(directory, v1, limits);
+      inherit_io(directory, v1, limits);
     }
     if (path.empty()) {
       return;
@@ -113,7 +113,7 @@ Result<Limits> limits_left_behind(const Position& origin, const Group& destinati
   }
   if (layout.on_v1(Controller::kIo)) {
     // A v1 throttle does not reach down to children, so it is shed even beneath its own cgroup.
-    add_io(layout.directory(Controller::kIo, origin.of(Controller::kIo)), true, limits);
+    inherit_io(layout.directory(Controller::kIo, origin.of(Controller::kIo)), true, limits);
   }
   const CoreList had = cores_at(layout, origin.of(Controller::kCpuset));
   const CoreList offered = usable_cores(destination);
@@ -144,7 +144,7 @@ std::vector<Enclosure> memory_enclosures(const Layout& layout, std::string path)
   for (;; path = parent_path(path)) {
     const std::string directory = layout.directory(Controller::kMemory, path);
     Limits limits;
-    add_memory(directory, v1, limits);
+    inherit_memory(directory, v1, limits);
     if (limits.memory) {
       const std::string stat = text_in(directory, "memory.stat");
       const uint64_t held = keyed_number(stat, v1 ? "total_rss" : "anon").value_or(0) +

@@ -1,6 +1,7 @@
 add_executable(bench figure.cpp footprint.cpp gangs.cpp limits.cpp main.cpp mpi.cpp signals.cpp sweep.cpp)
 target_link_libraries(bench PRIVATE proto test_cgroup)
 target_precompile_headers(bench REUSE_FROM test_headers)
+bridle_compile_together(bench)
 # What it times includes its own handling of the results.
 set_source_files_properties(sweep.cpp PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
 

@@ -6,6 +6,7 @@ add_library(test_support STATIC
   waiting.cpp)
 target_link_libraries(test_support PUBLIC base GTest::gmock nlohmann_json::nlohmann_json)
 target_precompile_headers(test_support REUSE_FROM test_headers)
+bridle_compile_together(test_support)
 add_dependencies(test_support payload)
 
 # Beside the test programs, so that it goes into the VM with them. tools/setup unpacks it.

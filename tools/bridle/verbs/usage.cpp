@@ -7,7 +7,7 @@
 namespace bridle::cli {
 namespace {
 
-Result<UsageRequest> make_request(const Invocation& invocation) {
+Result<UsageRequest> usage_request(const Invocation& invocation) {
   if (invocation.has("json") && invocation.has("csv")) {
     return fail("--json and --csv ask for different forms; give one of them");
   }
@@ -28,7 +28,7 @@ Result<UsageRequest> make_request(const Invocation& invocation) {
 }
 
 Result<int> usage(const Invocation& invocation) {
-  const auto request = make_request(invocation);
+  const auto request = usage_request(invocation);
   if (!request) {
     return misuse(request.error().message);
   }
