@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "agent/node.h"
+#include "enforce/policy/verdict.h"
 
 namespace bridle {
 

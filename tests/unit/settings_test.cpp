@@ -88,6 +88,27 @@ TEST(SettingsManual, NamesEveryTableAndKey) {
   }
 }
 
+TEST_F(SettingsFiles, RulesAreOffUnlessPresentAndTakeTheFormOfLsf) {
+  EXPECT_FALSE(load("")->cpu_offender.on);
+  for (const std::string control : {"0.1:0.5:15", "<0.1>:<0.5>:<15>"}) {
+    EXPECT_EQ(load("[cpu_offender]\ncontrol = '" + control + "'").value().cpu_offender,
+              (CpuOffenderSettings{.on = true, .load_per_cpu = 0.1, .utilization = 0.5, .interval = 15s}));
+  }
+}
+
+TEST_F(SettingsFiles, RulesThatCouldDoHarmOrNothingAreRefused) {
+  expect_mistakes({{"[cpu_offender]\nutilization = 90", "write 90% as 0.9"},
+                   {"[cpu_offender]\nload_per_cpu = -1", "not a number from 0"},
+                   {"[cpu_offender]\ncontrol = '1.5:0.9'", "LOAD:UTILIZATION:SECONDS"},
+                   {"[cpu_offender]\ncontrol = '1.5:0.9:30'\ninterval = '5s'", "keep one of them"},
+                   {"[login]\nuids = '0-59999'\ncpus = 2", "takes in root"},
+                   {"[login]\ncpus = 2", "it needs uids"},
+                   {"[login]\nuids = '1000-2000'", "nothing to act on"},
+                   {"[login]\nuids = '1000-2000'\ncpus = 1\nsteps = ['kill', 'warn']", "the mildest first"},
+                   {"[memory_pressure]\naction = 'throttle'", "suspend"},
+                   {"[notify]\ncommand = '/bin/echo hello'", "no shell splits"}});
+}
+
 TEST_F(SettingsFiles, ValuesMayBeWrittenAsPeopleWould) {
   const auto settings = load(
       "\xef\xbb\xbf[defaults]\r\ncpus = 0.5\r\npids = 100\r\nswap = 0\r\nwall_time = 01:30:00\r\ncores = [0, "

@@ -48,10 +48,27 @@ void Site::TearDown() {
 
 Outcome Site::as_root(const std::string& script) { return run_command({"sh", "-ec", script}); }
 
+Args Site::login(const std::string& user, const std::string& script) {
+  return {"ssh",
+          "-tt",
+          "-i",
+          "/root/key",
+          "-o",
+          "BatchMode=yes",
+          "-o",
+          "LogLevel=error",
+          "-o",
+          "NoHostAuthenticationForLocalhost=yes",
+          "-o",
+          "KexAlgorithms=curve25519-sha256",
+          user + "@127.0.0.1",
+          "set -e; " + script};
+}
+
 Outcome Site::as_user(const std::string& user, const std::string& script) {
-  return run_command({"ssh", "-i", "/root/key", "-o", "BatchMode=yes", "-o", "LogLevel=error", "-o",
-                      "NoHostAuthenticationForLocalhost=yes", "-o", "KexAlgorithms=curve25519-sha256",
-                      user + "@127.0.0.1", "set -e; " + script});
+  Args command = login(user, script);
+  std::erase(command, "-tt");
+  return run_command(command);
 }
 
 std::string Site::must(const std::string& script) { return output_of(as_root(script)); }

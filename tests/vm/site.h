@@ -19,6 +19,8 @@ class Site : public testing::Test {
   // Shell commands. Each of a user's is a login session of its own.
   static Outcome as_root(const std::string& script);
   static Outcome as_user(const std::string& user, const std::string& script);
+  // The command for a session with a terminal.
+  static Args login(const std::string& user, const std::string& script);
   // The output of a command of root's that must succeed.
   static std::string must(const std::string& script);
 

@@ -1,4 +1,4 @@
-pkg_check_modules(ncurses REQUIRED IMPORTED_TARGET ncursesw)
+pkg_check_modules(ncurses REQUIRED ncursesw)
 
 bridle_library(cli
   charts.cpp
@@ -38,7 +38,9 @@ bridle_library(cli
   verbs/wait.cpp
   verbs/why.cpp
   waiting.cpp
-  USES base proto PkgConfig::ncurses)
+  USES base proto)
+# Without its compiler flags, which only repeat g++'s own and would spoil the precompiled headers.
+target_link_libraries(cli PRIVATE ${ncurses_LINK_LIBRARIES})
 
 add_executable(bridle main.cpp)
 target_link_libraries(bridle PRIVATE cli)
