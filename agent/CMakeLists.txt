@@ -10,6 +10,7 @@ bridle_library(agent_state
 bridle_library(agent
   api/adopt.cpp
   api/allowance.cpp
+  api/checkpoints.cpp
   api/connection.cpp
   api/doctor.cpp
   api/host.cpp
@@ -21,6 +22,11 @@ bridle_library(agent
   api/server.cpp
   api/set.cpp
   api/suspend.cpp
+  checkpoints/errands.cpp
+  checkpoints/images.cpp
+  checkpoints/restoring.cpp
+  checkpoints/saving.cpp
+  checkpoints/self_saving.cpp
   guards/accounts.cpp
   guards/couriers.cpp
   guards/cpu_guard.cpp
@@ -58,6 +64,7 @@ bridle_library(agent
   jobs/warnings.cpp
   launch/accept.cpp
   launch/clearing.cpp
+  launch/guests.cpp
   launch/helper_process.cpp
   launch/homes.cpp
   launch/inspect.cpp
@@ -70,7 +77,7 @@ bridle_library(agent
   runtime/log.cpp
   runtime/workers.cpp
   service.cpp
-  USES agent_state cgroups policy sampler settings store PkgConfig::libsystemd PkgConfig::prometheus
+  USES agent_state cgroups checkpoint_formats policy sampler settings store PkgConfig::libsystemd PkgConfig::prometheus
        Threads::Threads)
 if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT BRIDLE_SANITIZE)
   # The agent waits on the kernel and not on its own code, and this way it is smaller and builds sooner.
@@ -82,7 +89,7 @@ target_link_libraries(bridled PRIVATE agent)
 target_precompile_headers(bridled REUSE_FROM bridle_headers)
 
 add_executable(bridle-helper helper/act_as.cpp helper/become_job.cpp helper/deliver.cpp helper/main.cpp)
-target_link_libraries(bridle-helper PRIVATE agent_state cgroups)
+target_link_libraries(bridle-helper PRIVATE agent_state cgroups isolation)
 target_precompile_headers(bridle-helper REUSE_FROM bridle_headers)
 bridle_compile_together(bridle-helper)
-add_dependencies(bridled bridle-helper)
+add_dependencies(bridled bridle-helper bridle-checkpoint)

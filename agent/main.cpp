@@ -107,7 +107,7 @@ Status serve(const ServiceOptions& options, Settings settings, const Log& log) {
   }
   prepare_process();
   TRY(socket_address(std::filesystem::absolute(options.socket)));
-  HelperProgram helper = TRY(HelperProgram::find());
+  HelperProgram helper = TRY(HelperProgram::find("bridle-helper"));
   const cgroup::Layout layout = TRY(cgroup::Layout::discover());
   const cgroup::Position position = TRY(layout.position_of(getpid()));
   Instance instance = TRY(claim_instance(options.state_directory, options.socket, options.embedded));
@@ -122,6 +122,7 @@ Status serve(const ServiceOptions& options, Settings settings, const Log& log) {
             .own_position = position,
             .under_systemd = host_runs_systemd(),
             .helper = std::move(helper),
+            .checkpointer = HelperProgram::find("bridle-checkpoint"),
             .sampler = std::move(chosen.sampler),
             .why_not_bpf = chosen.why_not_bpf,
             .settings = std::move(settings),

@@ -57,6 +57,7 @@ struct Node {
   const cgroup::Position own_position;
   const bool under_systemd;
   const HelperProgram helper;
+  const Result<HelperProgram> checkpointer;
   const std::unique_ptr<Sampler> sampler;
   const std::optional<std::string> why_not_bpf;
 
@@ -77,6 +78,7 @@ struct Node {
   Chores chores;
   Tallies tallies;
   std::set<std::string> said_once;
+  std::set<JobId> discarding;  // whose images are being removed
   bool recovering = true;
   bool stopping = false;
 };

@@ -7,6 +7,7 @@
 #include <csignal>
 #include <cstdlib>
 
+#include "agent/checkpoints/images.h"
 #include "agent/guards/login_guard.h"
 #include "agent/guards/notifier.h"
 #include "agent/jobs/queue.h"
@@ -127,15 +128,14 @@ void Service::publish_metrics() {
 
 void Service::expire_records() {
   expiry_timer_ = {};
+  discard_expired_images(node_);
   const Duration keep = node_.settings.records.keep;
-  if (keep == Duration::max()) {
-    return;
-  }
-  const auto expired = node_.store.expire(time_now() - keep, kExpiryBatch);
+  const auto expired = keep == Duration::max() ? 0 : node_.store.expire(time_now() - keep, kExpiryBatch);
   if (!expired) {
     node_.log.warn(expired.error().message);
   }
-  const Duration pause = std::clamp<Duration>(keep / 4, std::chrono::seconds(1), kExpiryInterval);
+  const Duration pause = std::clamp<Duration>(std::min(keep, node_.settings.checkpoint.keep) / 4,
+                                              std::chrono::seconds(1), kExpiryInterval);
   expiry_timer_ = node_.loop.after(expired == kExpiryBatch ? std::chrono::milliseconds(10) : pause,
                                    [this] { expire_records(); });
 }

@@ -19,24 +19,24 @@ add_custom_command(
 set_source_files_properties(isolation.cpp PROPERTIES OBJECT_DEPENDS ${init} COMPILE_DEFINITIONS BRIDLE_INIT="${init}"
                                                      SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON)
 
+# These two are all that the agent and its helper need, and leave out OpenSSL.
+bridle_library(isolation isolation.cpp owner.cpp USES base)
+bridle_library(checkpoint_formats cpu_features.cpp formats.cpp USES base proto checkpoint_schema)
+
 bridle_library(checkpoint
   access_check.cpp
-  cpu_features.cpp
   criu.cpp
   digest.cpp
   errand.cpp
-  formats.cpp
   held_files.cpp
-  isolation.cpp
   obstacles.cpp
-  owner.cpp
   rehearsal.cpp
   restore.cpp
   restore_mounts.cpp
   save.cpp
   shelf.cpp
   survey.cpp
-  USES base proto checkpoint_schema OpenSSL::Crypto)
+  USES checkpoint_formats isolation OpenSSL::Crypto)
 
 add_executable(bridle-checkpoint main.cpp)
 target_link_libraries(bridle-checkpoint PRIVATE checkpoint)

@@ -148,6 +148,7 @@ struct Order {
   pid_t init = 0;
   bool vacate = false;
   std::vector<std::string> streams;  // the paths that replace `Manifest::streams`; "" for /dev/null
+  bool must_exist = false;           // for a removal
 
   static void fields(auto& self, auto&& field) {
     field("task", self.task);
@@ -168,6 +169,7 @@ struct Order {
     field("init", self.init);
     field("vacate", self.vacate);
     field("streams", self.streams);
+    field("must_exist", self.must_exist);
   }
 };
 

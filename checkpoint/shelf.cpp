@@ -305,6 +305,10 @@ void Shelf::prune() const {
 
 Status Shelf::remove(int64_t newest) const {
   const auto present = TRY(generations());
+  if (present.empty() && order_.must_exist) {
+    return fail("there is no checkpoint in {}; `bridle checkpoints ls` lists those that this node knows",
+                printable(directory_));
+  }
   if (newest > 0 && !present.empty() && present.back() > newest) {
     return {};
   }

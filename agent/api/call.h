@@ -50,6 +50,10 @@ Status handle(Node& node, const Call& call, const EventsRequest& request);
 Status handle(Node& node, const Call& call, const StandingRequest& request);
 Status handle(Node& node, const Call& call, const PardonRequest& request);
 Status handle(Node& node, const Call& call, const OverviewRequest& request);
+Status handle(Node& node, const Call& call, const CheckpointRequest& request);
+Status handle(Node& node, const Call& call, const RestoreRequest& request);
+Status handle(Node& node, const Call& call, const ImagesRequest& request);
+Status handle(Node& node, const Call& call, const DiscardRequest& request);
 Status handle(Node& node, const Call& call, const StatusRequest& request);
 Status handle(Node& node, const Call& call, const RegisterRequest& request, Fd descriptor);
 

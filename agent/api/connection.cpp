@@ -10,7 +10,8 @@ namespace {
 bool is_slow(const Request& request) {
   return std::holds_alternative<AdoptRequest>(request) || std::holds_alternative<UsageRequest>(request) ||
          std::holds_alternative<DoctorRequest>(request) || std::holds_alternative<EventsRequest>(request) ||
-         std::holds_alternative<StandingRequest>(request) || std::holds_alternative<OverviewRequest>(request);
+         std::holds_alternative<StandingRequest>(request) ||
+         std::holds_alternative<OverviewRequest>(request) || std::holds_alternative<DiscardRequest>(request);
 }
 
 }  // namespace

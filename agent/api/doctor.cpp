@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "agent/api/lookup.h"
+#include "agent/checkpoints/errands.h"
 #include "agent/guards/guard.h"
 #include "agent/jobs/finishing.h"
 #include "agent/jobs/ledger.h"
@@ -108,7 +109,18 @@ Status try_all(const Node& node, const cgroup::Group& home, const cgroup::Group&
   return held;
 }
 
-std::vector<Check> examine(const Node& node, const Result<std::shared_ptr<const Home>>& home) {
+Status try_checkpoint(const Node& node, const Home& home, checkpoint::Order order) {
+  const auto position = home.group->position().child("trial-" + random_name());
+  const auto trial = cgroup::Group::make_job(node.layout, position, false);
+  order.series = "trial-" + random_name();
+  order.cgroup = fmt::format("{}/{}", node.layout.directory(position), cgroup::kLeaf);
+  const auto error = trial ? run_errand_and_wait(node, order).error : trial.error().message;
+  node.log.warn_if(cgroup::remove(node.layout, position));
+  return error ? fail("{}", *error) : Status();
+}
+
+std::vector<Check> examine(const Node& node, const Result<std::shared_ptr<const Home>>& home,
+                           const checkpoint::Order& rehearsal) {
   std::vector<Check> checks;
   const Status tried = home.and_then([&](const auto& found) {
     const auto position = found->group->position().child("trial-" + random_name());
@@ -120,6 +132,9 @@ std::vector<Check> examine(const Node& node, const Result<std::shared_ptr<const 
   });
   if (!tried) {
     checks.push_back(check_of("cgroups", tried, "", true));
+  } else {
+    checks.push_back(check_of("checkpoint", try_checkpoint(node, **home, rehearsal),
+                              "CRIU saved and restored a job of yours"));
   }
   checks.push_back(
       check_of("store", check_room_in_store(node), node.instance.state_directory + " has room", true));
@@ -127,8 +142,12 @@ std::vector<Check> examine(const Node& node, const Result<std::shared_ptr<const 
 }
 
 void diagnose(Node& node, const Call& call, const Result<std::shared_ptr<const Home>>& home) {
+  const Namespaces host = host_namespaces(node.under_systemd).value_or(nullptr);
   node.errands.run(
-      [&node, home] { return examine(node, home); },
+      [&node, home, host,
+       rehearsal = base_order(node, checkpoint::Task::kRehearse, call.caller->credentials, host)] {
+        return examine(node, home, rehearsal);
+      },
       [&node, call](std::vector<Check> checks) {
         if (node.drain) {
           checks.push_back(check_of(

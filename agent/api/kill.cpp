@@ -1,9 +1,11 @@
 #include <csignal>
 
 #include "agent/api/lookup.h"
+#include "agent/checkpoints/images.h"
 #include "agent/jobs/ending.h"
 #include "agent/jobs/ledger.h"
 #include "agent/jobs/lifecycle.h"
+#include "common/base/pidfd.h"
 #include "common/base/unit_text.h"
 #include "enforce/cgroup/members.h"
 
@@ -31,6 +33,10 @@ Status handle(Node& node, const Call& call, const KillRequest& request) {
     return fail("--grace cannot be negative");
   }
   if (!job) {
+    if (const JobPtr shelved =
+            TRY(shelved_job(node, [&](const JobRecord& record) { return record.id == request.id; }))) {
+      TRY(cancel_shelved(node, *shelved, act_of(call, "end", "cancelled it with `bridle kill`")));
+    }
     call.reply(JobReply{TRY(stored_record(node, request.id))});
     return {};
   }
@@ -51,7 +57,10 @@ Status handle(Node& node, const Call& call, const SignalRequest& request) {
     return fail("job {0} has not started, so it has no process to signal; `bridle kill {0}` cancels it",
                 request.id.text);
   }
-  const size_t count = TRY(cgroup::signal_all(*job->group, cgroup::Reach::kNestedJobsToo, {request.signal}));
+  const size_t count =
+      request.first_only
+          ? TRY(signal_process(job->leader.get(), request.signal).map([] { return size_t{1}; }))
+          : TRY(cgroup::signal_all(*job->group, cgroup::Reach::kNestedJobsToo, {request.signal}));
   if (request.signal == SIGCONT) {
     for (const auto& member : node.jobs.family_of(job)) {
       continue_foreground(*member);

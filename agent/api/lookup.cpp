@@ -1,5 +1,6 @@
 #include "agent/api/lookup.h"
 
+#include "agent/checkpoints/errands.h"
 #include "agent/jobs/delivery.h"
 #include "agent/jobs/ledger.h"
 #include "agent/launch/accept.h"
@@ -15,10 +16,10 @@ Failure no_such_job(const JobId& id) {
 }
 
 std::optional<Reply> start_outcome(const Node& node, const Job& job) {
-  if (job.phase() == Phase::kClearing && job.settled) {
+  if ((job.phase() == Phase::kClearing || job.start_failure) && job.settled) {
     return job.start_failure.value_or(Refusal{.message = "the start was interrupted", .retry = true});
   }
-  if (job.phase() == Phase::kStarting || job.phase() == Phase::kClearing) {
+  if (job.phase() == Phase::kStarting || job.phase() == Phase::kClearing || job.start_failure) {
     return std::nullopt;
   }
   return Accepted{.id = job.record.id,
@@ -50,13 +51,17 @@ Result<JobPtr> find_job(Node& node, const Call& call, const JobId& id, Act act) 
 Result<JobPtr> find_live_job(Node& node, const Call& call, const JobId& id, Act act) {
   JobPtr job = TRY(find_job(node, call, id, act));
   if (!job || job->phase() == Phase::kFinishing || job->phase() == Phase::kEnded) {
-    return fail("job {0} has ended; `bridle why {0}` says how", id.text);
+    const bool shelved =
+        job ? job->life.vacated.has_value() : TRY(stored_record(node, id)).state == JobState::kCheckpointed;
+    return shelved ? fail("job {0} is checkpointed; `bridle restore {0}` continues it", id.text)
+                   : fail("job {0} has ended; `bridle why {0}` says how", id.text);
   }
   return job;
 }
 
 JobRecord public_record(Node& node, const Job& job) {
   JobRecord record = whole_record(node, job);
+  record.transfer = progress_of_errand(job);
   if (job.phase() == Phase::kEnded && !job.settled) {
     record.state = record.started_at ? JobState::kRunning : JobState::kQueued;
     record.reason.reset();
@@ -83,6 +88,7 @@ void redact_for(const Node& node, const Call& call, JobRecord& record) {
   record.command.clear();
   record.directory.reset();
   record.output.reset();
+  record.sharing.saving.directory = record.sharing.saving.key = std::nullopt;
   record.live_processes.clear();
   record.events.clear();
   SampledUsage& sampled = record.usage.sampled;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "agent/api/call.h"
+#include "agent/launch/accept.h"
 #include "enforce/policy/verdict.h"
 
 // Finds jobs for a caller, and shows only what the caller may see of them.
@@ -18,6 +19,12 @@ Result<JobPtr> find_live_job(Node& node, const Call& call, const JobId& id, Act 
 JobRecord public_record(Node& node, const Job& job);
 Result<JobRecord> stored_record(Node& node, const JobId& id);
 void redact_for(const Node& node, const Call& call, JobRecord& record);
+
+// Looks at the caller, and then has the job accepted and the call answered.
+void apply_as_caller(Node& node, const Call& call, Application application,
+                     std::vector<std::string> environment);
+Status apply_for_job(Node& node, const Call& call, Application application);
+Status check_paths(std::initializer_list<std::optional<std::string>> paths);
 
 // Answers a request that made a job, once the job has begun, been queued or failed to start.
 Status answer_when_started(Node& node, const Call& call, const JobId& id);

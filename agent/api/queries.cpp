@@ -33,10 +33,16 @@ Result<JobList> page_of(Node& node, const ListRequest& request) {
     for (const auto& job : node.jobs.all(after)) {
       ids.push_back(job->record.id);
     }
+    for (const auto& id : TRY(node.store.checkpointed_after(after))) {
+      if (!node.jobs.find(id)) {
+        ids.push_back(id);
+      }
+    }
+    std::ranges::sort(ids, {}, job_number);
   }
   for (const auto& id : ids) {
     const JobPtr job = node.jobs.find(id);
-    if (job && job->settled && !request.all) {
+    if (job && job->settled && !job->life.vacated && !request.all) {
       continue;
     }
     if (!add_to_page(page, bytes, job ? public_record(node, *job) : TRY(stored_record(node, id)))) {
@@ -109,7 +115,7 @@ Status handle(Node& node, const Call& call, const ShowRequest& request) {
 Status handle(Node& node, const Call& call, const WaitRequest& request) {
   return reply_when(node, call, request.id, Act::kWait,
                     [seen = request.seen, seen_stop = request.seen_stop](const Job& job) {
-                      return seen && !is_over(job) &&
+                      return seen && !is_over(job) && job.phase() != Phase::kClearing &&
                              (steady_state(job) != seen || job.record.announced_stop != seen_stop);
                     });
 }

@@ -1,7 +1,10 @@
 #include "agent/api/lookup.h"
+#include "agent/checkpoints/images.h"
 #include "agent/jobs/ledger.h"
 #include "agent/launch/accept.h"
+#include "agent/launch/guests.h"
 #include "common/base/pidfd.h"
+#include "common/base/text.h"
 
 namespace bridle {
 namespace {
@@ -18,11 +21,10 @@ Status check_request(const RunRequest& request) {
     return fail("the request's token is longer than {} bytes", kLongestToken);
   }
   const JobPaths& paths = request.paths;
-  for (const auto& path : {std::optional(request.directory), request.default_output_directory, paths.input,
-                           paths.output, paths.error, paths.report}) {
-    if (path && (!path->starts_with('/') || path->size() >= kLongestPath)) {
-      return fail("a job's paths must be absolute, and shorter than {} bytes", kLongestPath);
-    }
+  TRY(check_paths({request.directory, request.default_output_directory, paths.input, paths.output,
+                   paths.error, paths.report, request.options.sharing.saving.directory}));
+  if (request.relayed.size() > 3) {
+    return fail("a job has only three standard streams");
   }
   return validate(request.options);
 }
@@ -30,8 +32,8 @@ Status check_request(const RunRequest& request) {
 Status inspect_spawn(const Caller& caller, std::vector<std::string> environment, Job& job) {
   if (const auto confinement = TRY(confinement_of(caller.pid))) {
     return fail(
-        "a detached job would escape what confines its caller ({}); run it in the foreground, with `nohup` "
-        "and `&` if need be",
+        "a job that the agent starts would escape what confines its caller ({}); run it in the foreground "
+        "without --checkpoint, with `nohup` and `&` if need be",
         *confinement);
   }
   Launch launch{.environment = std::move(environment)};
@@ -62,6 +64,7 @@ Status inspect(const Node& node, const Caller& caller, std::vector<std::string> 
   const bool spawn = origin.way == WayIn::kSpawn;
   TRY(spawn ? inspect_spawn(caller, std::move(environment), job) : inspect_attach(caller, job));
   origin.cgroups = TRY(node.layout.position_of(spawn ? caller.pid : job.life.attempt.leader->pid));
+  origin.device_cgroup = is_in_slurm_job(origin.cgroups) ? device_cgroup_of(caller.pid) : std::nullopt;
   if (!origin.confined) {
     job.namespaces = TRY(namespaces_of(caller.pid));
     for (const auto& space : *job.namespaces) {
@@ -88,6 +91,40 @@ Status check_same_process(const Node& node, const JobId& id, const std::optional
   return {};
 }
 
+// With --resume, a job that this node has checkpointed under the key goes on under its own id.
+Result<JobPtr> job_for(Node& node, const Call& call, const RunRequest& request) {
+  const Saving& saving = request.options.sharing.saving;
+  const auto directory = saving.directory ? saving.directory : node.settings.checkpoint.directory;
+  if (request.portable && !directory) {
+    return fail("its images would be in {}, which other nodes cannot read; give a shared --checkpoint-dir",
+                node.instance.state_directory);
+  }
+  const JobPtr job =
+      !saving.key || !request.spawn ? nullptr : TRY(shelved_job(node, [&](const JobRecord& record) {
+        return record.uid == call.caller->identity.uid && record.sharing.saving.key == saving.key;
+      }));
+  if (!job) {
+    return std::make_shared<Job>();
+  }
+  if (const auto& place = job->record.sharing.saving.directory; place != directory) {
+    return fail("the checkpoint {} is in {}; look for it there, or remove it with `bridle checkpoints rm`",
+                quote(*saving.key), place.value_or("the agent's own directory"));
+  }
+  unshelve(*job);
+  return job;
+}
+
+}  // namespace
+
+Status check_paths(std::initializer_list<std::optional<std::string>> paths) {
+  for (const auto& path : paths) {
+    if (path && (!path->starts_with('/') || path->size() >= kLongestPath)) {
+      return fail("a job's paths must be absolute, and shorter than {} bytes", kLongestPath);
+    }
+  }
+  return {};
+}
+
 Status apply_for_job(Node& node, const Call& call, Application application) {
   const auto child = application.job->life.attempt.leader;
   const auto answer = [&node, call, child](const JobId& id) {
@@ -108,30 +145,11 @@ Status apply_for_job(Node& node, const Call& call, Application application) {
   return {};
 }
 
-}  // namespace
-
-Status handle(Node& node, const Call& call, RunRequest request, Fd pidfd) {
-  TRY(may(node, call, Act::kRun));
-  TRY(check_request(request));
-  const auto job = std::make_shared<Job>();
-  job->record.command = std::move(request.command);
-  job->record.directory = request.directory;
-  job->life.origin = {.way = request.spawn ? WayIn::kSpawn : WayIn::kAttach,
-                      .owner = call.caller->credentials,
-                      .paths = request.paths};
-  job->leader = request.spawn ? Fd() : std::move(pidfd);
-  if (!request.spawn && !job->leader) {
-    return fail("the request came without a process");
-  }
-  Application application{
-      .caller = call.caller->identity,
-      .owner = call.caller->identity,
-      .token = request.token,
-      .options = std::move(request.options),
-      .default_output_directory = request.spawn ? request.default_output_directory : std::nullopt,
-      .job = job};
+void apply_as_caller(Node& node, const Call& call, Application application,
+                     std::vector<std::string> environment) {
+  const JobPtr job = application.job;
   node.errands.run(
-      [&node, caller = call.caller, job, environment = std::move(request.environment)]() mutable {
+      [&node, caller = call.caller, job, environment = std::move(environment)]() mutable {
         return inspect(node, *caller, std::move(environment), *job);
       },
       [&node, call, application = std::move(application)](const Status& inspected) mutable {
@@ -143,6 +161,36 @@ Status handle(Node& node, const Call& call, RunRequest request, Fd pidfd) {
           call.refuse_if(apply_for_job(node, call, std::move(application)));
         }
       });
+}
+
+Status handle(Node& node, const Call& call, RunRequest request, Fd pidfd) {
+  TRY(may(node, call, Act::kRun));
+  TRY(check_request(request));
+  const JobPtr job = TRY(job_for(node, call, request));
+  if (request.portable && !node.settings.checkpoint.key_file) {
+    job->notices.emplace_back(
+        "only this node can restore the job, since the site has no key_file in [checkpoint]");
+  }
+  job->record.command = std::move(request.command);
+  job->record.directory = request.directory;
+  job->life.origin = {
+      .way = request.spawn ? WayIn::kSpawn : WayIn::kAttach,
+      .owner = call.caller->credentials,
+      .paths = request.paths,
+      .relay = request.spawn && !request.relayed.empty() ? std::optional(call.caller->process) : std::nullopt,
+      .relayed = request.relayed};
+  job->leader = request.spawn ? Fd() : std::move(pidfd);
+  if (!request.spawn && !job->leader) {
+    return fail("the request came without a process");
+  }
+  Application application{
+      .caller = call.caller->identity,
+      .owner = call.caller->identity,
+      .token = request.token,
+      .options = std::move(request.options),
+      .default_output_directory = request.spawn ? request.default_output_directory : std::nullopt,
+      .job = job};
+  apply_as_caller(node, call, std::move(application), std::move(request.environment));
   return {};
 }
 

@@ -77,8 +77,7 @@ Status handle(Node& node, const Call& call, const SetRequest& request) {
   TRY(validate(request.options));
   if (!request.options.environment.empty() || request.options.sharing != Sharing()) {
     return fail(
-        "--env, --class, --on-preempt, --gang and --warn cannot be changed once a job has started; start a "
-        "new job with it");
+        "only the limits and the name can be changed once a job has started; start a new job with it");
   }
   if (request.options.limits == Limits() && !request.options.name) {
     return fail("there is nothing to change; give an option, such as --mem 4G");

@@ -88,6 +88,11 @@ std::string what_holds(const Job& job) {
 
 Status handle(Node& node, const Call& call, const SuspendRequest& request) {
   const JobPtr job = TRY(find_running_job(node, call, request.id));
+  if (is_being_dumped(*job) || is_vacating(*job)) {
+    call.reply(
+        Refusal{.message = fmt::format("job {} is being checkpointed", request.id.text), .retry = true});
+    return {};
+  }
   order(node, call, *job, Action::kSuspend,
         call.caller->identity.uid == job->record.uid ? Hold::kOwner : Hold::kOperator);
   // The wait holds its own timer, until it is over.
@@ -145,7 +150,8 @@ Status handle(Node& node, const Call& call, const DrainRequest& request) {
   record_event(node, {.event = std::move(event)});
   JobList affected;
   for (const auto& job : before) {
-    const bool acted_on = has_hold(*job, Hold::kDrain) || job->life.attempt.end_reason == EndReason::kDrained;
+    const bool acted_on = has_hold(*job, Hold::kDrain) || is_vacating(*job) ||
+                          job->life.attempt.end_reason == EndReason::kDrained;
     if (!job->record.parent && (job->record.announced_stop || acted_on)) {
       affected.records.push_back(job->record);
     }

@@ -75,7 +75,7 @@ class CpuGuard final : public Guard {
   void configure() override {
     const CpuOffenderSettings wanted = node_.stopping ? CpuOffenderSettings() : node_.settings.cpu_offender;
     if (!wanted.on || wanted.dry_run) {
-      for (const auto& job : top_level_jobs(node_)) {
+      for (const auto& job : node_.jobs.all()) {
         if (const auto action = way_out_for(*job)) {
           carry_out(node_, lifted_with_its_rule(node_, *job, *action, Hold::kCpuOffender));
         }
@@ -98,8 +98,8 @@ class CpuGuard final : public Guard {
     std::vector<CpuSubject> subjects;
     for (const auto& job : top_level_jobs(node_)) {
       const JobRecord& record = job->record;
-      const bool dealt_with =
-          job->phase() != Phase::kRunning || way_out_for(*job) || untouched_.contains(record.id);
+      const bool dealt_with = job->phase() != Phase::kRunning || way_out_for(*job) || is_vacating(*job) ||
+                              untouched_.contains(record.id);
       subjects.push_back({{.id = record.id,
                            .slots = record.limits.slots.value_or(Cpus::whole(1)),
                            .multi_host = record.nodes.size() > 1,
@@ -136,7 +136,7 @@ class CpuGuard final : public Guard {
 
   // One for each check, so that they do not all come back together and overload the host again.
   void relieve_one(const HostLoad& host) {
-    for (const auto& job : top_level_jobs(node_)) {
+    for (const auto& job : node_.jobs.all()) {
       if (const auto action = way_out_for(*job)) {
         carry_out(node_, relief(job->record.id, *action, host));
         return;

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "agent/jobs/suspension.h"
 #include "agent/node.h"
 #include "enforce/policy/verdict.h"
 
@@ -28,6 +29,13 @@ inline std::vector<JobPtr> top_level_jobs(const Node& node) {
   std::vector<JobPtr> jobs = node.jobs.all();
   std::erase_if(jobs,
                 [](const JobPtr& job) { return job->record.parent || !job->group || !job->is_active(); });
+  return jobs;
+}
+
+// Those that a rule has restrained may have no processes, since it may have vacated them.
+inline std::vector<JobPtr> jobs_held_by(const Node& node, Hold hold) {
+  std::vector<JobPtr> jobs = node.jobs.all();
+  std::erase_if(jobs, [hold](const JobPtr& job) { return !has_hold(*job, hold); });
   return jobs;
 }
 

@@ -15,6 +15,7 @@ std::string headline(const Notice& notice) {
       {"throttle", {"was throttled", "your processes were throttled"}},
       {"unthrottle", {"is no longer throttled", "your processes are no longer throttled"}},
       {"suspend", {"was suspended", ""}},
+      {"vacate", {"was checkpointed and stopped", ""}},
       {"resume", {"goes on", ""}},
       {"end", {"was ended", ""}},
       {"kill", {"", "some of your processes were killed"}},

@@ -95,11 +95,7 @@ class PressureGuard final : public Guard {
   }
 
  private:
-  [[nodiscard]] std::vector<JobPtr> held_jobs() const {
-    std::vector<JobPtr> jobs = top_level_jobs(node_);
-    std::erase_if(jobs, [](const JobPtr& job) { return !has_hold(*job, Hold::kMemoryPressure); });
-    return jobs;
-  }
+  [[nodiscard]] std::vector<JobPtr> held_jobs() const { return jobs_held_by(node_, Hold::kMemoryPressure); }
 
   void on_pressure() {
     if (instant_now() < settled_at_) {
@@ -107,7 +103,8 @@ class PressureGuard final : public Guard {
     }
     std::vector<MemorySubject> subjects;
     for (const auto& job : top_level_jobs(node_)) {
-      const bool dealt_with = job->phase() != Phase::kRunning || has_hold(*job, Hold::kMemoryPressure);
+      const bool dealt_with =
+          job->phase() != Phase::kRunning || has_hold(*job, Hold::kMemoryPressure) || is_vacating(*job);
       subjects.push_back(
           {{.id = job->record.id, .rank = job->record.sharing.rank(), .dealt_with = dealt_with}, job->group});
     }
@@ -137,12 +134,16 @@ class PressureGuard final : public Guard {
 
   // One job at a time goes on.
   void await_recovery() {
-    if (!settings_.on || (said_.empty() && held_jobs().empty())) {
+    if (!settings_.on || (said_.empty() && held_jobs().empty() && instant_now() >= settled_at_)) {
       return;
     }
     recovery_ = node_.loop.after(settings_.recovery, [this] {
       said_.clear();
-      if (const auto held = held_jobs(); !held.empty()) {
+      const auto jobs = node_.jobs.all();
+      // A job that is being vacated is not held yet.
+      if (std::any_of(jobs.begin(), jobs.end(), [](const JobPtr& job) { return is_vacating(*job); })) {
+        settled_at_ = instant_now() + settings_.window;
+      } else if (const auto held = held_jobs(); !held.empty()) {
         carry_out(node_, {.job = held.front()->record.id,
                           .action = Action::kResume,
                           .rule = std::string(word_for(Hold::kMemoryPressure)),

@@ -23,20 +23,25 @@ Result<std::vector<Fd>> open_namespaces(const ActAs& user) {
   std::vector<Fd> namespaces;
   for (const auto& path : user.namespace_files) {
     namespaces.push_back(TRY(open_file(path, O_RDONLY)));
-    // Once the agent has gone, its pid may be anyone's.
-    if (!path.starts_with(fmt::format("/proc/{}/", getppid()))) {
+    // Once the agent has gone, its pid may be anyone's. In a PID namespace, getppid would not say.
+    const auto parent = keyed_number(TRY(read_file("/proc/self/status")), "PPid:");
+    if (!path.starts_with(fmt::format("/proc/{}/", parent.value_or(0)))) {
       return fail("the agent has gone");
     }
   }
   return namespaces;
 }
 
-Status act_as(const Credentials& user, const std::vector<Fd>& namespaces) {
+Status enter_namespaces(const std::vector<Fd>& namespaces) {
   for (const auto& space : namespaces) {
     if (setns(space.get(), 0) != 0) {
       return fail_errno("cannot enter the caller's namespaces");
     }
   }
+  return {};
+}
+
+Status become(const Credentials& user) {
   TRY(leave_session_keyring());
   const auto& [uid, gid, groups] = user;
   if (setgroups(groups.size(), groups.data()) != 0 || setresgid(gid, gid, gid) != 0 ||

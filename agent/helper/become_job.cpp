@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "agent/helper/steps.h"
+#include "checkpoint/isolation.h"
 #include "common/base/affinity.h"
 #include "common/base/files.h"
 #include "common/proto/framing.h"
@@ -76,7 +77,15 @@ Status prepare(const LaunchPlan& plan) {
   const std::vector<Fd> namespaces = TRY(open_namespaces(plan.owner));
   TRY(join_cgroups(plan));
   TRY(take_surroundings(plan.surroundings));
-  TRY(act_as(plan.owner.credentials, namespaces));
+  TRY(enter_namespaces(namespaces));
+  const Credentials& owner = plan.owner.credentials;
+  if (plan.isolated || !plan.streams.empty()) {
+    // Before /proc becomes the job's own, which does not show the caller.
+    const auto streams = TRY(checkpoint::open_streams({owner.uid, owner.gid, owner.groups}, plan.streams));
+    TRY(plan.isolated ? checkpoint::isolate() : Status());
+    TRY(checkpoint::take_streams(streams));
+  }
+  TRY(become(owner));
   if (chdir(plan.directory.c_str()) != 0) {
     return fail("{}; choose another directory with --chdir",
                 fail_errno("cannot work in {}", plan.directory).value().message);
@@ -111,6 +120,11 @@ Refusal become_job(const LaunchPlan& plan) {
   auto files = JobFiles::open(plan.paths);
   if (const auto taken = files ? take_files(*files, plan) : Failure(files.error()); !taken) {
     return {.message = taken.error().message};
+  }
+  if (const pid_t leader = plan.isolated ? fork() : 0; leader != 0) {
+    return {.message = leader < 0
+                           ? fail_errno("cannot start the command beside the job's init").value().message
+                           : checkpoint::become_init().message};
   }
   if (plan.pause_before_exec && send_frame(kHelperSocket, encode(Reply(Done{})))) {
     std::ignore = read_all(kHelperSocket);

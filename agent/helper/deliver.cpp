@@ -31,9 +31,8 @@ Status write_file(const FileText& file) {
 }  // namespace
 
 Status deliver(const DeliveryPlan& plan) {
-  TRY(open_namespaces(plan.owner).and_then([&](const auto& opened) {
-    return act_as(plan.owner.credentials, opened);
-  }));
+  TRY(open_namespaces(plan.owner).and_then(enter_namespaces));
+  TRY(become(plan.owner.credentials));
   Status first_failure;
   for (const auto& file : plan.files) {
     const auto written = write_file(file);

@@ -8,8 +8,9 @@ namespace bridle {
 // The agent holds them, so this fails once it has gone.
 Result<std::vector<Fd>> open_namespaces(const ActAs& user);
 
-// Enters the namespaces and gives up root for good.
-Status act_as(const Credentials& user, const std::vector<Fd>& namespaces);
+Status enter_namespaces(const std::vector<Fd>& namespaces);
+// Gives up root for good.
+Status become(const Credentials& user);
 
 // Returns only if the command could not be started.
 Refusal become_job(const LaunchPlan& plan);

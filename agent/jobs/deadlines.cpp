@@ -1,5 +1,6 @@
 #include "agent/jobs/deadlines.h"
 
+#include "agent/jobs/finishing.h"
 #include "agent/jobs/lifecycle.h"
 #include "agent/jobs/making_way.h"
 #include "agent/jobs/suspension.h"
@@ -17,9 +18,15 @@ void lower(std::optional<T>& least, const T& candidate) {
 
 Progress progress_of(const Job& job) {
   const bool running = job.record.state == JobState::kRunning;
-  Progress progress{.wall = wall_time(job, instant_now()), .usable_cpus = running ? 1 : 0, .now = time_now()};
+  const Usage earlier = job.life.earlier_runs.value_or(Usage());
+  const Uncharged& uncharged = job.record.uncharged;
+  Progress progress{
+      .wall = wall_time(job, instant_now()) + earlier.wall.value_or(uncharged.wall) - uncharged.wall,
+      .usable_cpus = running ? 1 : 0,
+      .now = time_now()};
   if (job.record.limits.cpu_time && job.group) {
-    progress.cpu = cgroup::cpu_time(*job.group).value_or(Duration(0));
+    progress.cpu = cgroup::cpu_time(*job.group).value_or(Duration(0)) + earlier.cpu.value_or(uncharged.cpu) -
+                   uncharged.cpu;
     progress.usable_cpus *= std::max<int64_t>(std::ssize(cgroup::usable_cores(*job.group)), 1);
   }
   return progress;
@@ -31,8 +38,16 @@ void review_one(Node& node, const JobPtr& job) {
   }
   const Limits& limits = job->record.limits;
   const Progress progress = progress_of(*job);
-  if (const auto verdict = judge_time(job->record.id, limits, progress)) {
-    carry_out(node, *verdict);
+  if (auto verdict = judge_time(job->record.id, limits, progress)) {
+    const bool saves = job->record.sharing.saving.on_limit == OnLimit::kCheckpoint;
+    if (saves && job->phase() == Phase::kRunning) {
+      verdict->fallback = std::exchange(verdict->action, Action::kVacate);
+    }
+    if (saves && job->life.vacated && job->phase() == Phase::kQueued) {
+      conclude(node, job);
+    } else {
+      carry_out(node, *verdict);
+    }
     return;
   }
   std::optional<Time> stop_time = limits.stop_at;

@@ -25,7 +25,8 @@ std::vector<FileText> texts_for(Node& node, const Job& job) {
   for (const auto& line : end_explanation(record)) {
     lines += fmt::format("bridle: {}\n", line);
   }
-  if (error_file && !lines.empty()) {
+  // A job that will go on must find its file as it left it.
+  if (error_file && !lines.empty() && !job.life.vacated) {
     files.push_back({.path = *error_file, .text = lines, .append = true});
   }
   if (paths.report) {
@@ -55,7 +56,7 @@ Result<std::shared_ptr<Courier>> send_courier(const Node& node, const Origin& or
   if (!namespaces) {
     // After a reboot, the host's own namespaces are the only ones that could have the files.
     namespaces = TRY(same_boot ? find_namespaces(origin.namespaces, std::nullopt)
-                               : namespaces_of(node.under_systemd ? 1 : getpid()));
+                               : host_namespaces(node.under_systemd));
   }
   const auto courier = std::make_shared<Courier>();
   courier->namespaces = namespaces;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "agent/checkpoints/restoring.h"
 #include "agent/jobs/ledger.h"
 #include "agent/jobs/lifecycle.h"
 #include "agent/jobs/running.h"
@@ -41,15 +42,16 @@ std::vector<pid_t> members(const Job& job) {
 }
 
 bool is_empty(const Job& job) {
-  return job.nested.empty() && job.life.attempt.leader_gone &&
+  return job.nested.empty() && job.life.attempt.leader_gone && !is_being_dumped(job) && !job.confirming &&
          !(job.group && cgroup::is_populated(*job.group));
 }
 
 void count_leftovers(Node& node, Job& job) {
   auto leftovers = members(job);
   std::erase(leftovers, job.record.pid.value_or(0));
+  std::erase(leftovers, job.life.attempt.init.value_or(ProcessRef()).pid);
   job.record.usage.leftover_processes = std::ssize(leftovers);
-  if (!leftovers.empty() && !job.life.attempt.end_reason) {
+  if (!leftovers.empty() && !job.life.attempt.end_reason && !job.life.vacated) {
     note(node, job,
          {.action = "clean-up",
           .rule = "leftovers",
@@ -139,9 +141,17 @@ void stop_job(Node& node, const JobPtr& job) {
 void on_leader_exit(Node& node, const JobPtr& job) {
   job->watches.leader = {};
   Attempt& attempt = job->life.attempt;
-  if (!attempt.leader_gone) {
-    attempt.leader_gone = instant_now();
+  const bool is_news = !attempt.leader_gone;
+  attempt.leader_gone = attempt.leader_gone.value_or(instant_now());
+  // Only the dump's outcome can say what this means.
+  if (is_being_dumped(*job)) {
+    return;
+  }
+  if (is_news) {
     count_leftovers(node, *job);
+  }
+  if (attempt.init) {
+    release_leader(*job);
   }
   judge_shortages(node, job);
   if (job->phase() == Phase::kRunning && !is_empty(*job)) {

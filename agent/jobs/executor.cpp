@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "agent/checkpoints/saving.h"
 #include "agent/guards/notifier.h"
 #include "agent/jobs/change_limits.h"
 #include "agent/jobs/ending.h"
@@ -43,7 +44,10 @@ bool comes_too_late(const Job& job, EndReason reason) {
 // An end that comes while the job is on its way back to the queue takes the place of that.
 void decide_end(Node& node, Job& job, const Verdict& verdict) {
   Attempt& attempt = job.life.attempt;
-  const bool overrules = attempt.requeue && verdict.action == Action::kEnd;
+  const bool overrules = (attempt.requeue || job.life.vacated) && verdict.action == Action::kEnd;
+  if (overrules) {
+    job.life.vacated.reset();
+  }
   if (overrules || (job.phase() != Phase::kFinishing && !comes_too_late(job, verdict.reason))) {
     attempt.end_reason = verdict.reason;
     attempt.requeue = verdict.action == Action::kRequeue;
@@ -79,6 +83,13 @@ void end_job(Node& node, const JobPtr& job, const Verdict& verdict) {
 
 void change_hold(Node& node, const JobPtr& job, const Verdict& verdict) {
   const bool held = verdict.action == Action::kSuspend;
+  if (!held && job->life.vacated && has_hold(*job, verdict.hold)) {
+    job->life.vacated->hold = Hold::kPreemption;
+    note_verdict(node, *job, verdict);
+    save_eventually(node, *job);
+    review_room_soon(node);
+    return;
+  }
   if (has_hold(*job, verdict.hold) != held && (!held || !job->life.attempt.kill_at)) {
     set_hold(node, job, verdict.hold, held);
     note_verdict(node, *job, verdict);
@@ -135,6 +146,9 @@ void carry_out(Node& node, const Verdict& verdict) {
     case Action::kThrottle:
     case Action::kUnthrottle:
       return throttle_job(node, job, verdict);
+    case Action::kCheckpoint:
+    case Action::kVacate:
+      return save_job(node, job, verdict);
   }
 }
 

@@ -2,6 +2,9 @@
 
 #include <sys/wait.h>
 
+#include "agent/checkpoints/errands.h"
+#include "agent/checkpoints/images.h"
+#include "agent/checkpoints/self_saving.h"
 #include "agent/jobs/delivery.h"
 #include "agent/jobs/ending.h"
 #include "agent/jobs/history.h"
@@ -68,7 +71,23 @@ std::string how_it_finished(const JobRecord& record) {
   return text;
 }
 
+// A job that runs its command again has its limits afresh. One that goes on from an image does not.
+void wait_to_run_again(Node& node, const JobPtr& job) {
+  JobRecord& record = job->record;
+  job->life.earlier_runs = record.usage;
+  job->life.attempt = {};
+  job->life.was_queued = job->life.displaced = true;
+  if (!job->life.vacated) {
+    record.uncharged = {record.usage.cpu.value_or(Duration(0)), record.usage.wall.value_or(Duration(0))};
+    record.restarts += record.image ? 0 : 1;
+  }
+  transition(node, job, Trigger::kGivenUp);
+}
+
 void close_run(Node& node, const JobPtr& job, LastLook look) {
+  if (const auto status = job->life.attempt.wait_status; status && !look.leader_exit) {
+    look.leader_exit = {.wait_status = *status};
+  }
   if (look.leader_exit) {
     take_exit_status(*job, *look.leader_exit);
   }
@@ -76,16 +95,18 @@ void close_run(Node& node, const JobPtr& job, LastLook look) {
   job->record.usage = with_earlier_runs(look.usage, job->life.earlier_runs);
   job->record.announced_stop.reset();
   job->record.throttled_cpus.reset();
-  if (!job->life.attempt.requeue) {
-    conclude(node, job);
-    return;
-  }
-  job->life.earlier_runs = job->record.usage;
-  job->life.attempt = {};
-  job->life.was_queued = true;
-  job->record.exit_code = job->record.signal = std::nullopt;
-  ++job->record.restarts;
-  transition(node, job, Trigger::kGivenUp);
+  judge_own_exit(node, job, [&node, job] {
+    const auto& vacated = job->life.vacated;
+    job->record.comes_back = vacated && vacated->comes_back;
+    if (vacated || job->life.attempt.requeue) {
+      job->record.exit_code = job->record.signal = std::nullopt;
+    }
+    if (job->record.comes_back || job->life.attempt.requeue) {
+      wait_to_run_again(node, job);
+    } else {
+      conclude(node, job);
+    }
+  });
 }
 
 void settle(Job& job) {
@@ -96,7 +117,10 @@ void settle(Job& job) {
 
 void clear_away(Node& node, const JobPtr& job) {
   node.workers.run(
-      [&node, position = job->life.position, group = job->group] { return dismantle(node, position, group); },
+      [&node, position = job->life.position, group = job->group, init = job->init.get()] {
+        kill_and_reap(init);
+        return dismantle(node, position, group);
+      },
       [&node, job](const Status& removed) {
         const Status retired = removed.and_then([&] { return node.store.retire(job->record.id); });
         if (retired) {
@@ -109,6 +133,18 @@ void clear_away(Node& node, const JobPtr& job) {
         settle(*job);
         retry_phase(node, job);
       });
+}
+
+void store_and_clear_away(Node& node, const JobPtr& job) {
+  if (job->unsaved && !save(node, *job)) {
+    settle(*job);
+    retry_phase(node, job);
+    return;
+  }
+  if (job->leader) {
+    reap(job->leader.get());
+  }
+  clear_away(node, job);
 }
 
 }  // namespace
@@ -144,7 +180,12 @@ void finalise_record(Node& node, Job& job) {
 }
 
 void conclude(Node& node, const JobPtr& job) {
-  finalise_record(node, *job);
+  job->record.comes_back = false;
+  if (job->life.vacated) {
+    job->record.pid.reset();
+  } else {
+    finalise_record(node, *job);
+  }
   transition(node, job, Trigger::kConcluded);
 }
 
@@ -153,21 +194,14 @@ void conclude(Node& node, const JobPtr& job) {
 void enter_ended(Node& node, const JobPtr& job) {
   job->watches = {};
   review_room_soon(node);
-  deliver_ending(node, job, [&node, job] {
-    if (job->unsaved && !save(node, *job)) {
-      settle(*job);
-      retry_phase(node, job);
-      return;
-    }
-    if (job->leader) {
-      reap(job->leader.get());
-    }
-    clear_away(node, job);
+  retire_images(node, job, [&node, job] {
+    deliver_ending(node, job, [&node, job] { store_and_clear_away(node, job); });
   });
 }
 
 Status dismantle(const Node& node, const cgroup::Position& position,
                  const std::shared_ptr<const cgroup::Group>& group) {
+  rmdir(errand_cgroup(node, position).c_str());
   TRY(cgroup::remove(node.layout, position));
   if (group) {
     node.sampler->forget(group->id());

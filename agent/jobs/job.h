@@ -26,6 +26,9 @@ struct JobWatches {
   Watch warning;
   Watch memory_recheck;
   Watch retry;
+  Watch save;  // the next periodic one, or the end of the time for a job to save itself
+  Watch asked_save;
+  Watch host;  // the `bridle run` of a guest
   std::unique_ptr<WatchedAlarm> out_of_memory;
   std::unique_ptr<WatchedAlarm> refused_fork;
   std::unique_ptr<WatchedAlarm> emptied;
@@ -48,17 +51,22 @@ struct Job {
   std::shared_ptr<const cgroup::Group> group;
   Namespaces namespaces;
   Fd leader;
+  Fd init;
+  Fd tether;      // that `bridle run`
+  Fd image_lock;  // keeps other nodes from restoring it
   std::set<JobId> nested;
   std::unique_ptr<Launch> launch;  // for a spawn that is about to start; a queued job's is in the store
 
   std::vector<std::string> notices;  // for the caller that started it
   std::optional<Refusal> start_failure;
-  std::string waiting_for;         // as last recorded
-  std::optional<bool> freezer_on;  // as last written
-  Instant next_point;              // of its history
+  std::vector<std::function<void(const Status&)>> awaiting_save;  // called once it has none under way
+  std::string waiting_for;                                        // as last recorded
+  std::optional<bool> freezer_on;                                 // as last written
+  Instant next_point;                                             // of its history
   bool unsaved = false;
   bool memory_judged = false;
-  bool settled = false;  // its end, or that it never began, may be told
+  bool confirming = false;  // that it has saved itself is being recorded
+  bool settled = false;     // its end, or that it never began, may be told
   std::vector<Observer> observers;
   JobWatches watches;  // last, so that it goes before the descriptors that it watches
 
@@ -68,6 +76,16 @@ struct Job {
     return phase() == Phase::kRunning || phase() == Phase::kEnding || phase() == Phase::kKilling;
   }
 };
+
+inline bool is_vacating(const Job& job) {
+  const auto& saves = job.life.attempt.saves;
+  return !saves.empty() && saves.back().action == Action::kVacate;
+}
+
+// CRIU may have hold of its processes, and of its freezer.
+inline bool is_being_dumped(const Job& job) {
+  return job.record.sharing.saving.by == SavedBy::kCriu && !job.life.attempt.saves.empty();
+}
 
 using JobPtr = std::shared_ptr<Job>;
 

@@ -8,6 +8,9 @@ namespace bridle {
 namespace {
 
 JobState state_of(const Job& job) {
+  if (job.life.vacated && !job.is_active() && job.phase() != Phase::kFinishing) {
+    return JobState::kCheckpointed;
+  }
   switch (job.phase()) {
     case Phase::kQueued:
     case Phase::kStarting:

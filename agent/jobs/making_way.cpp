@@ -35,13 +35,16 @@ Verdict verdict_for(const Node& node, const Job& job, StopCause cause) {
   const bool drain = cause == StopCause::kDrain;
   const OnPreempt fate = job.record.sharing.fate(cause);
   Verdict verdict{.job = job.record.id,
-                  .action = fate == OnPreempt::kKill      ? Action::kEnd
-                            : fate == OnPreempt::kRequeue ? Action::kRequeue
-                                                          : Action::kSuspend,
+                  .action = fate == OnPreempt::kKill         ? Action::kEnd
+                            : fate == OnPreempt::kRequeue    ? Action::kRequeue
+                            : fate == OnPreempt::kCheckpoint ? Action::kVacate
+                                                             : Action::kSuspend,
                   .rule = std::string(word_for(cause)),
                   .reason = drain ? EndReason::kDrained : EndReason::kPreempted,
                   .grace = node.settings.preemption.grace,
-                  .hold = drain ? Hold::kDrain : Hold::kPreemption};
+                  .hold = drain ? Hold::kDrain : Hold::kPreemption,
+                  .comes_back = true,
+                  .fallback = Action::kSuspend};
   if (drain) {
     verdict.message = fmt::format("{} drained the node", node.drain->by);
     verdict.evidence = {fact("by_user", node.drain->by),
@@ -55,6 +58,8 @@ Verdict verdict_for(const Node& node, const Job& job, StopCause cause) {
         "to keep its work, run it with --on-preempt suspend; to have it run again, with --on-preempt requeue";
   } else {
     verdict.advice = drain ? "it goes on after `bridle undrain`" : "it goes on when there is room";
+    verdict.lifts =
+        fate == OnPreempt::kCheckpoint ? std::exchange(verdict.advice, std::nullopt) : std::nullopt;
   }
   return verdict;
 }

@@ -11,6 +11,7 @@
 #include "agent/jobs/rota.h"
 #include "agent/jobs/suspension.h"
 #include "agent/jobs/tenants.h"
+#include "agent/launch/guests.h"
 #include "enforce/cgroup/inherited.h"
 #include "enforce/cgroup/readings.h"
 
@@ -210,6 +211,7 @@ void enter_queued(Node& node, const JobPtr& job) {
     cancel();
     return;
   }
+  tether(node, job);
   review_room_soon(node);
   review_deadlines(node, job);
 }

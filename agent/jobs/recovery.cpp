@@ -1,5 +1,7 @@
 #include "agent/jobs/recovery.h"
 
+#include "agent/checkpoints/errands.h"
+#include "agent/checkpoints/saving.h"
 #include "agent/jobs/change_limits.h"
 #include "agent/jobs/finishing.h"
 #include "agent/jobs/ledger.h"
@@ -32,13 +34,24 @@ void lose_to_reboot(Node& node, Job& job) {
   job.unsaved = true;
 }
 
+// Its image outlasts the reboot, but the place that it was to come back to does not.
+void shelve_after_reboot(Job& job) {
+  job.life.attempt = {};
+  job.life.phase = Phase::kEnded;
+  job.record.state = JobState::kCheckpointed;
+  job.record.comes_back = false;
+  job.unsaved = true;
+}
+
 void resume_sampling(Node& node, Job& job) {
   const JobPtr parent = node.jobs.parent_of(job);
   const auto* parent_group = parent ? parent->group.get() : nullptr;
   const Status watched = start_sampling(node, *job.group, parent_group, -1);
   node.log.warn_if(watched);
   // It may have been reaped since it was opened, and then its status is recorded already or lost.
-  std::ignore = job.leader ? node.sampler->mark_leader(job.group->id(), job.leader.get()) : Status();
+  const bool is_init = job.record.sharing.saving.by == SavedBy::kCriu && !job.life.attempt.init;
+  std::ignore =
+      job.leader && !is_init ? node.sampler->mark_leader(job.group->id(), job.leader.get()) : Status();
   if (job.record.sampler && (!watched || job.record.sampler != node.sampler->name())) {
     job.record.sampler = node.sampler->name();
     job.life.sampling_has_gap = true;
@@ -56,8 +69,12 @@ void take_up(Node& node, Job& job) {
   if (job.life.attempt.leader) {
     job.leader = reopen(*job.life.attempt.leader);
   }
+  if (job.life.attempt.init) {
+    job.init = reopen(*job.life.attempt.init);
+  }
   if (job.life.origin.way == WayIn::kSpawn) {
-    const auto member = job.leader ? std::optional(job.life.attempt.leader->pid) : std::nullopt;
+    const auto process = job.life.origin.relay ? job.life.origin.relay : job.life.attempt.leader;
+    const auto member = process ? std::optional(process->pid) : std::nullopt;
     job.namespaces = find_namespaces(job.life.origin.namespaces, member).value_or(nullptr);
   }
   if (job.group && job.phase() != Phase::kEnded) {
@@ -74,14 +91,20 @@ bool has_begun(const Job& job) {
 }
 
 void carry_on(Node& node, const JobPtr& job) {
+  const bool was_running = job->phase() == Phase::kRunning;
   if (job->phase() == Phase::kStarting) {
-    if (has_begun(*job)) {
+    if (job->life.attempt.errand && job->group) {
+      look_for_image(node, job);
+    } else if (has_begun(*job)) {
       begin(node, job);
     } else {
       abandon_start(node, job, std::nullopt);
     }
   } else {
     enter_phase(node, job);
+    if (!was_running && is_being_dumped(*job)) {
+      take_up_saves(node, job);
+    }
   }
   // No alarm tells of what happened before it was set.
   judge_shortages(node, job);
@@ -107,13 +130,14 @@ Status recover(Node& node) {
       // The last agent may have died between a write to the freezer and the store.
       apply_holds(node, job);
     } else if (job->phase() != Phase::kEnded) {
-      lose_to_reboot(node, *job);
+      job->life.vacated ? shelve_after_reboot(*job) : lose_to_reboot(node, *job);
     }
     if (job->group) {
       groups.insert(job->group->id());
     }
   }
   node.sampler->forget_all_but(groups);
+  clear_abandoned_desks(node);
 
   // Innermost first, so that no job is told to end by its parent before it has been taken up.
   const auto jobs = node.jobs.all();

@@ -2,6 +2,7 @@
 
 #include <sys/epoll.h>
 
+#include "agent/checkpoints/saving.h"
 #include "agent/jobs/deadlines.h"
 #include "agent/jobs/ending.h"
 #include "agent/jobs/history.h"
@@ -9,6 +10,7 @@
 #include "agent/jobs/measure.h"
 #include "agent/jobs/rota.h"
 #include "agent/jobs/shortages.h"
+#include "agent/launch/guests.h"
 
 namespace bridle {
 
@@ -36,12 +38,14 @@ void watch_processes(Node& node, const JobPtr& job) {
                            while_alive(job, [&node](const JobPtr& ended) { on_leader_exit(node, ended); }));
   }
   watch_for_shortages(node, job);
+  tether(node, job);
   keep_sampling(node);
   keep_history(node, *job);
 }
 
 void enter_running(Node& node, const JobPtr& job) {
   watch_processes(node, job);
+  take_up_saves(node, job);
   if (job->life.attempt.kill_at) {
     stop_job(node, job);
   } else if (!job->leader) {

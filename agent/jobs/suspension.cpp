@@ -48,7 +48,15 @@ void look(Node& node, std::vector<JobPtr> jobs, Instant deadline, Duration delay
 
 }  // namespace
 
+bool awaits_relief(const Job& job) {
+  const auto& vacated = job.life.vacated;
+  return vacated && (vacated->hold == Hold::kCpuOffender || vacated->hold == Hold::kMemoryPressure);
+}
+
 bool has_hold(const Job& job, Hold hold) {
+  if (awaits_relief(job)) {
+    return job.life.vacated->hold == hold;
+  }
   const auto& holds = job.record.suspended_by;
   return std::find(holds.begin(), holds.end(), hold) != holds.end();
 }
@@ -68,8 +76,10 @@ void apply_holds(Node& node, const JobPtr& job) {
   mark(*job, Hold::kParent, running && parent && parent->record.state == JobState::kSuspended);
   const bool suspended = running && !job->record.suspended_by.empty();
   // A parent's freeze reaches down by itself.
-  const bool frozen = suspended && (is_set_aside(*job) || has_hold(*job, Hold::kGang));
-  if (job->group && job->freezer_on != frozen) {
+  // A job must run in order to save itself.
+  const bool frozen = suspended && (is_set_aside(*job) || has_hold(*job, Hold::kGang)) && !is_vacating(*job);
+  const bool criu_has_freezer = job->life.attempt.errand || (is_being_dumped(*job) && job->freezer_on);
+  if (job->group && job->freezer_on != frozen && !criu_has_freezer) {
     const Status written = cgroup::set_frozen(*job->group, frozen);
     node.log.warn_if(written);
     job->freezer_on = written ? std::optional(frozen) : std::nullopt;

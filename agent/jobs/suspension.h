@@ -6,6 +6,8 @@
 namespace bridle {
 
 bool has_hold(const Job& job, Hold hold);
+// A rule vacated it, and holds it until the host has recovered.
+bool awaits_relief(const Job& job);
 // Whether it has a hold other than its gang's turns and its parent's, which come and go too often to
 // announce.
 bool is_set_aside(const Job& job);

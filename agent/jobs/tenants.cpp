@@ -33,10 +33,10 @@ void Tenants::add(const Node& node, const JobPtr& job) {
                 .rank = sharing.rank(),
                 .demand = demand_of(node, *job, job->record.limits),
                 .gang = sharing.is_gang(),
-                .must_fit = node.settings.node.when_full != WhenFull::kStart || job->record.restarts > 0};
+                .must_fit = node.settings.node.when_full != WhenFull::kStart || job->life.displaced};
   // One that is ending by itself is left to it.
-  const bool preemptible =
-      (job->phase() == Phase::kRunning || job->phase() == Phase::kStarting) && !job->life.attempt.kill_at;
+  const bool preemptible = (job->phase() == Phase::kRunning || job->phase() == Phase::kStarting) &&
+                           !job->life.attempt.kill_at && !is_vacating(*job);
   if (preemptible || tenant.standing == Standing::kLeaving) {
     tenant.fate = sharing.fate(StopCause::kPreemption);
     tenant.yields_at_once =
@@ -50,7 +50,8 @@ Tenants tenants_of(const Node& node) {
   Tenants tenants;
   for (const auto& job : node.jobs.all()) {
     const bool gone = job->phase() == Phase::kEnded || job->phase() == Phase::kClearing;
-    if (!job->record.parent && !gone && !(node.drain && job->phase() == Phase::kQueued)) {
+    if (!job->record.parent && !gone &&
+        !((node.drain || awaits_relief(*job)) && job->phase() == Phase::kQueued)) {
       tenants.add(node, job);
     }
   }

@@ -2,11 +2,14 @@
 
 #include <sys/resource.h>
 
+#include "agent/checkpoints/restoring.h"
 #include "agent/jobs/change_limits.h"
 #include "agent/jobs/devices.h"
 #include "agent/jobs/ledger.h"
 #include "agent/jobs/lifecycle.h"
 #include "agent/jobs/queue.h"
+#include "agent/launch/guests.h"
+#include "common/base/text.h"
 #include "common/base/unit_text.h"
 #include "enforce/cgroup/inherited.h"
 #include "enforce/cgroup/write_limits.h"
@@ -76,8 +79,8 @@ Result<std::vector<Event>> set_limits(Node& node, const Application& application
                                       const JobPtr& parent) {
   Job& job = *application.job;
   job.life.inherited = TRY(cgroup::limits_left_behind(job.life.origin.cgroups, place));
-  const Limits bounds =
-      tightest(job.life.inherited, bounds_on_asked(limits_around(node, parent), application.options.limits));
+  const Limits bounds = tightest(tightest(job.life.inherited, job.life.imposed),
+                                 bounds_on_asked(limits_around(node, parent), application.options.limits));
   Admitted admitted = TRY(admit(application.options, node.settings, application.owner, bounds, time_now()));
   Limits& limits = admitted.options.limits;
 
@@ -116,20 +119,39 @@ Result<std::vector<Event>> set_limits(Node& node, const Application& application
 
 Status store_new(Node& node, const Application& application, const cgroup::Group& place) {
   Job& job = *application.job;
-  const bool keep_launch =
-      job.launch && (job.phase() == Phase::kQueued || job.record.sharing.on_preempt == OnPreempt::kRequeue);
+  const Sharing& sharing = job.record.sharing;
+  const bool keep_launch = job.launch && (job.phase() == Phase::kQueued ||
+                                          sharing.on_preempt == OnPreempt::kRequeue || sharing.saving.by);
   const auto launch = keep_launch ? std::optional(encode(*std::exchange(job.launch, nullptr))) : std::nullopt;
-  const Status added = node.store.add(job.record, application.token, launch, [&] {
+  const auto named_life = [&] {
     JobPaths& paths = job.life.origin.paths;
     if (!paths.output && application.default_output_directory) {
       const std::string& directory = *application.default_output_directory;
       paths.output = fmt::format("{}/bridle-{}.out", directory == "/" ? "" : directory, job.record.id.text);
     }
     job.record.output = paths.output;
-    job.life.position = place.position().child("job-" + job.record.id.text);
+    const std::string prefix = job.life.origin.guest ? fmt::format("bridle-{}-", node.instance.id) : "";
+    job.life.position = place.position().child(fmt::format("{}job-{}", prefix, job.record.id.text));
     return encode(job.life);
-  });
+  };
+  const Status added =
+      job.record.image ? node.store.revive(job.record, named_life(), application.token, launch.value_or(""))
+                       : node.store.add(job.record, application.token, launch, named_life);
   return added ? added : fail("the job cannot be recorded: {}", added.error().message);
+}
+
+Status check_not_running(const Node& node, const JobRecord& record) {
+  if (node.jobs.find(record.id) || node.discarding.contains(record.id)) {
+    return fail("job {} has been taken up by another request", record.id.text);
+  }
+  const auto& key = record.sharing.saving.key;
+  for (const auto& other : key ? node.jobs.all() : std::vector<JobPtr>()) {
+    if (other->record.uid == record.uid && other->record.sharing.saving.key == key) {
+      return fail("the key {} is in use by job {}; wait for that to stop, or choose another", quote(*key),
+                  other->record.id.text);
+    }
+  }
+  return {};
 }
 
 Result<JobId> enrol(Node& node, const Application& application, const std::shared_ptr<const Home>& home,
@@ -147,12 +169,15 @@ Result<JobId> enrol(Node& node, const Application& application, const std::share
   job->record.user = application.owner.user;
   job->record.uid = application.owner.uid;
   job->record.nodes = {node.instance.hostname};
-  job->record.submitted_at = time_now();
+  job->life.origin.identity = application.owner;
+  job->record.submitted_at = job->record.image ? job->record.submitted_at : time_now();
 
   auto events = TRY(set_limits(node, application, place, parent));
+  TRY(check_not_running(node, job->record));
+  TRY(grant_afresh(node, *job));
   const Arrival arrival = TRY(plan_arrival(node, job));
   const auto& wait = arrival.reason_to_wait;
-  job->life.was_queued = wait.has_value();
+  job->life.was_queued = wait || job->record.image;
   job->life.phase = wait ? Phase::kQueued : Phase::kStarting;
   TRY(store_new(node, application, place));
   node.jobs.add(job);
@@ -162,7 +187,7 @@ Result<JobId> enrol(Node& node, const Application& application, const std::share
       node.log.warn(event.message);
     }
     job->record.events.push_back(std::move(event));
-    job->record.events.back().time = job->record.submitted_at;
+    job->record.events.back().time = time_now();
   }
   if (wait) {
     job->waiting_for = *wait;
@@ -180,6 +205,17 @@ void accept(Node& node, Application application, std::function<void(Result<JobId
   const cgroup::Position origin = application.job->life.origin.cgroups;
   if (const JobPtr parent = node.jobs.holding(origin.unified)) {
     done(check_parent(node, parent).and_then([&] { return enrol(node, application, nullptr, parent); }));
+    return;
+  }
+  if (Origin& from = application.job->life.origin; from.way != WayIn::kAdopt && is_in_slurm_job(origin)) {
+    from.guest = true;
+    const auto place = from.foreground || from.relay ? cgroup::Group::visit(node.layout, origin)
+                                                     : fail(
+                                                           "a job inside one of Slurm's must end with it; "
+                                                           "run it in the foreground, with `&` if need be");
+    done(place.and_then([&](const auto& group) {
+      return enrol(node, application, std::make_shared<const Home>(Home{.group = group}), nullptr);
+    }));
     return;
   }
   // A home that is new has to be stored too, and that error would not say as much.

@@ -8,13 +8,14 @@ namespace bridle {
 namespace {
 
 // Only a spawned process is ours to kill. Any other goes back to where it came from.
-Status undo(const Node& node, const Life& life, const std::shared_ptr<const cgroup::Group>& group,
-            int leader) {
+Status undo(const Node& node, const Life& life, const std::shared_ptr<const cgroup::Group>& group, int leader,
+            int init) {
   if (life.origin.way == WayIn::kSpawn) {
     if (group && cgroup::is_populated(*group)) {
       TRY(cgroup::kill_all(*group));
     }
     kill_and_reap(leader);
+    kill_and_reap(init);
   } else if (group) {
     for (const pid_t pid : cgroup::processes(*group, cgroup::Reach::kNestedJobsToo)) {
       node.log.warn_if(cgroup::move_process(node.layout, pid, life.origin.cgroups));
@@ -28,7 +29,9 @@ void forget_attempt(Job& job) {
   job.freezer_on.reset();
   job.memory_judged = false;
   job.record.pid.reset();
-  if (job.record.restarts == 0) {
+  job.init = {};
+  job.image_lock = {};
+  if (!job.life.earlier_runs) {
     job.record.started_at.reset();
     job.record.sampler.reset();
   }
@@ -45,7 +48,8 @@ Status move_on(Node& node, const JobPtr& job) {
   if (!job->life.was_queued) {
     TRY(node.store.erase(job->record.id));
     release(node, job);
-  } else if (job->life.attempt.end_reason && !job->life.attempt.requeue) {
+  } else if ((job->life.attempt.end_reason && !job->life.attempt.requeue) ||
+             (job->life.vacated && !job->record.comes_back)) {
     conclude(node, job);
   } else {
     job->life.attempt = {.leader = job->life.attempt.leader};
@@ -61,6 +65,9 @@ void abandon_start(Node& node, const JobPtr& job, std::optional<Refusal> failure
   if (!job->life.was_queued) {
     // So that its caller's next try makes a job of its own.
     node.log.warn_if(node.store.forget_token(job->record.id));
+  } else if (job->start_failure && job->life.vacated) {
+    job->record.comes_back = false;
+    note(node, *job, {.action = "notice", .rule = "checkpoint", .message = job->start_failure->message});
   } else if (job->start_failure && !job->life.attempt.end_reason) {
     job->life.attempt.end_reason = EndReason::kLaunchFailed;
     job->record.exit_code = job->start_failure->exit_status;
@@ -70,8 +77,8 @@ void abandon_start(Node& node, const JobPtr& job, std::optional<Refusal> failure
 }
 
 void enter_clearing(Node& node, const JobPtr& job) {
-  node.workers.run([&node, life = job->life, group = job->group,
-                    leader = job->leader.get()] { return undo(node, life, group, leader); },
+  node.workers.run([&node, life = job->life, group = job->group, leader = job->leader.get(),
+                    init = job->init.get()] { return undo(node, life, group, leader, init); },
                    [&node, job](const Status& undone) {
                      if (const Status cleared = undone.and_then([&] { return move_on(node, job); });
                          !cleared) {

@@ -21,7 +21,7 @@ namespace {
 constexpr int kDyingMsec = 5'000;
 
 // The child of a process with threads: nothing here may allocate or lock.
-[[noreturn]] void exec_helper(int program, int socket, int null) {
+[[noreturn]] void exec_helper(const char* name, int program, int socket, int null) {
   const int kept_program = fcntl(program, F_DUPFD_CLOEXEC, kHelperSocket + 1);
   const int kept_socket = fcntl(socket, F_DUPFD_CLOEXEC, kHelperSocket + 1);
   for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
@@ -35,28 +35,33 @@ constexpr int kDyingMsec = 5'000;
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
-  std::array<const char*, 2> words = {"bridle-helper", nullptr};
+  std::array<const char*, 2> words = {name, nullptr};
   syscall(SYS_execveat, kept_program, "", words.data(), &words[1], AT_EMPTY_PATH);
   _exit(kExitRefused);
 }
 
 }  // namespace
 
-Result<HelperProgram> HelperProgram::find() {
+std::string program_directory() {
   std::error_code error;
-  const auto directory = std::filesystem::read_symlink("/proc/self/exe", error).parent_path();
+  return std::filesystem::read_symlink("/proc/self/exe", error).parent_path();
+}
+
+Result<HelperProgram> HelperProgram::find(const char* name) {
+  const std::filesystem::path directory = program_directory();
   for (const char* place : {".", "../libexec/bridle"}) {
-    if (auto file = open_file(directory / place / "bridle-helper", O_PATH)) {
+    if (auto file = open_file(directory / place / name, O_PATH)) {
       HelperProgram program;
       program.file_ = std::move(*file);
+      program.name_ = name;
       return program;
     }
   }
-  return fail("bridle-helper is neither in {} nor in ../libexec/bridle from there; install Bridle again",
+  return fail("{} is neither in {} nor in ../libexec/bridle from there; install Bridle again", name,
               directory.string());
 }
 
-Result<HelperProcess> HelperProgram::start(int cgroup_fd) const {
+Result<HelperProcess> HelperProgram::start(int cgroup_fd, bool own_pids) const {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     return fail_errno("cannot make a socket for bridle-helper");
@@ -65,27 +70,28 @@ Result<HelperProcess> HelperProgram::start(int cgroup_fd) const {
   const Fd theirs(ends[1]);
   const Fd null = TRY(open_file("/dev/null", O_RDWR));
   int pidfd = -1;
-  clone_args arguments{.flags = CLONE_PIDFD | (cgroup_fd >= 0 ? CLONE_INTO_CGROUP : 0),
-                       .pidfd = reinterpret_cast<uintptr_t>(&pidfd),
-                       .exit_signal = SIGCHLD,
-                       .cgroup = static_cast<uint64_t>(std::max(cgroup_fd, 0))};
+  clone_args arguments{
+      .flags = CLONE_PIDFD | (own_pids ? CLONE_NEWPID : 0) | (cgroup_fd >= 0 ? CLONE_INTO_CGROUP : 0),
+      .pidfd = reinterpret_cast<uintptr_t>(&pidfd),
+      .exit_signal = SIGCHLD,
+      .cgroup = static_cast<uint64_t>(std::max(cgroup_fd, 0))};
   const auto pid = static_cast<pid_t>(syscall(SYS_clone3, &arguments, sizeof(arguments)));
   if (pid < 0) {
     return fail_errno("cannot start a process");
   }
   if (pid == 0) {
-    exec_helper(file_.get(), theirs.get(), null.get());
+    exec_helper(name_, file_.get(), theirs.get(), null.get());
   }
   return HelperProcess{.pid = pid, .pidfd = Fd(pidfd), .socket = std::move(ours)};
 }
 
 // In a file, so that sending a plan of any size never waits for the helper.
-Status HelperProcess::send(const Plan& plan) const {
+Status HelperProcess::send_bytes(std::string_view plan) const {
   const Fd file(memfd_create("plan", MFD_CLOEXEC));
   if (!file) {
     return fail_errno("cannot make a file for bridle-helper");
   }
-  TRY(write_all(file.get(), encode(plan)));
+  TRY(write_all(file.get(), plan));
   lseek(file.get(), 0, SEEK_SET);
   return send_frame(socket.get(), "", file.get());
 }

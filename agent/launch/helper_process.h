@@ -12,7 +12,8 @@ struct HelperProcess {
   Fd pidfd;
   Fd socket;
 
-  [[nodiscard]] Status send(const Plan& plan) const;
+  [[nodiscard]] Status send(const Plan& plan) const { return send_bytes(encode(plan)); }
+  [[nodiscard]] Status send_bytes(std::string_view plan) const;
   // Once the socket is readable: why the helper failed, if it did.
   [[nodiscard]] std::optional<Refusal> outcome() const;
 };
@@ -20,14 +21,18 @@ struct HelperProcess {
 class HelperProgram {
  public:
   // Holds the file open, so that a rebuild or an upgrade does not change it under a running agent.
-  static Result<HelperProgram> find();
+  static Result<HelperProgram> find(const char* name);
 
   // In the given cgroup2 directory, or else in the agent's own. It can wait for the kernel's cgroup lock.
-  [[nodiscard]] Result<HelperProcess> start(int cgroup_fd = -1) const;
+  [[nodiscard]] Result<HelperProcess> start(int cgroup_fd = -1, bool own_pids = false) const;
 
  private:
   Fd file_;
+  const char* name_ = nullptr;
 };
+
+// Where the running agent is.
+std::string program_directory();
 
 ActAs act_as(const Credentials& credentials, const Namespaces& namespaces);
 

@@ -46,6 +46,10 @@ using Namespaces = std::shared_ptr<const std::vector<OpenNamespace>>;
 
 // Those that a helper can enter: all but the PID and user namespaces, which count as confinement.
 Result<Namespaces> namespaces_of(pid_t pid);
+// The host's own. As a service, the agent has others.
+inline Result<Namespaces> host_namespaces(bool under_systemd) {
+  return namespaces_of(under_systemd ? 1 : getpid());
+}
 // Finds them again after a restart: in the agent itself, the host's init or `member`.
 Result<Namespaces> find_namespaces(const std::vector<NamespaceRef>& wanted, std::optional<pid_t> member);
 

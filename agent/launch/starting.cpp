@@ -9,12 +9,14 @@
 
 #include <sys/epoll.h>
 
+#include "agent/checkpoints/restoring.h"
 #include "agent/jobs/devices.h"
 #include "agent/jobs/ledger.h"
 #include "agent/jobs/lifecycle.h"
 #include "agent/jobs/measure.h"
 #include "agent/jobs/suspension.h"
 #include "agent/launch/accept.h"
+#include "agent/launch/guests.h"
 #include "agent/launch/process_tree.h"
 #include "bpf/device_filter.h"
 #include "common/base/files.h"
@@ -36,6 +38,8 @@ struct Order {
   std::vector<std::string> denied_devices;
   std::optional<ProcessRef> leader;
   int leader_pidfd = -1;
+  bool isolated = false;
+  bool launches_later = false;
 };
 
 // As far as it got.
@@ -65,6 +69,14 @@ Status take_in_leader(const Order& order, const cgroup::Group& group) {
                                         : Status();
 }
 
+Status start_helper(const Node& node, bool isolated, Prepared& prepared) {
+  const cgroup::Group& group = *prepared.group;
+  const Fd leaf = TRY(open_file(std::string(cgroup::kLeaf), O_RDONLY | O_DIRECTORY, 0, group.fd()));
+  prepared.helper = TRY(node.helper.start(leaf.get(), isolated));
+  prepared.leader = TRY(facts_of(prepared.helper->pid)).ref;
+  return isolated ? Status() : node.sampler->mark_leader(group.id(), prepared.helper->pidfd.get());
+}
+
 Status prepare(const Node& node, const Order& order, Prepared& prepared) {
   prepared.group = TRY(cgroup::Group::make_job(node.layout, order.position, order.parent != nullptr));
   const cgroup::Group& group = *prepared.group;
@@ -74,11 +86,10 @@ Status prepare(const Node& node, const Order& order, Prepared& prepared) {
     prepared.leader = *order.leader;
     return take_in_leader(order, group);
   }
-  const Fd leaf = TRY(open_file(std::string(cgroup::kLeaf), O_RDONLY | O_DIRECTORY, 0, group.fd()));
-  prepared.helper = TRY(node.helper.start(leaf.get()));
-  prepared.leader = TRY(facts_of(prepared.helper->pid)).ref;
-  return node.sampler->mark_leader(group.id(), prepared.helper->pidfd.get());
+  return order.launches_later ? Status() : start_helper(node, order.isolated, prepared);
 }
+
+bool is_isolated(const Job& job) { return job.record.sharing.saving.by == SavedBy::kCriu; }
 
 Result<LaunchPlan> plan_launch(Node& node, Job& job) {
   if (!job.namespaces) {
@@ -96,7 +107,7 @@ Result<LaunchPlan> plan_launch(Node& node, Job& job) {
   return LaunchPlan{
       .owner = act_as(job.life.origin.owner, job.namespaces),
       .cgroup = node.layout.directory(job.life.position),
-      .v1_cgroups = node.layout.v1_directories(job.life.position),
+      .v1_cgroups = v1_cgroups_of(node, job),
       .surroundings = std::move(launch.surroundings),
       .rlimits = job.record.limits.rlimits,
       .command = job.record.command,
@@ -104,7 +115,9 @@ Result<LaunchPlan> plan_launch(Node& node, Job& job) {
       .environment = merge_environment(std::move(launch.environment), job_environment(node, job)),
       .paths = job.life.origin.paths,
       .has_run_before = job.record.restarts > 0,
-      .pause_before_exec = job.record.sharing.is_gang()};
+      .pause_before_exec = job.record.sharing.is_gang(),
+      .streams = relayed_streams(job.life.origin),
+      .isolated = is_isolated(job)};
 }
 
 void hear_from_helper(Node& node, const JobPtr& job, std::optional<Refusal> refusal) {
@@ -145,11 +158,8 @@ Status go_ahead(Node& node, const JobPtr& job, Prepared prepared) {
   }
   TRY(prepared.status);
   job->life.attempt.leader = prepared.leader;
-  job->life.attempt.started = instant_now();
-  job->record.started_at = job->record.started_at.value_or(time_now());
-  job->freezer_on = false;
   job->record.pid = prepared.leader.pid;
-  job->record.sampler = node.sampler->name();
+  start_clock(node, *job);
   if (prepared.helper) {
     return release_helper(node, job, std::move(*prepared.helper));
   }
@@ -157,7 +167,33 @@ Status go_ahead(Node& node, const JobPtr& job, Prepared prepared) {
   return {};
 }
 
+void proceed(Node& node, const JobPtr& job, Prepared prepared) {
+  if (const Status started = go_ahead(node, job, std::move(prepared)); !started) {
+    const bool child_gone = started.error().code == ESRCH && job->life.origin.way == WayIn::kAttach;
+    abandon_start(node, job, Refusal{.message = started.error().message, .retry = child_gone});
+  }
+}
+
 }  // namespace
+
+void start_clock(const Node& node, Job& job) {
+  job.life.attempt.started = instant_now();
+  job.record.started_at = job.record.started_at.value_or(time_now());
+  job.record.sampler = node.sampler->name();
+  job.freezer_on = false;
+}
+
+void look_for_image(Node& node, const JobPtr& job) {
+  restore_or_launch(node, job, [&node, job] {
+    node.workers.run(
+        [&node, group = job->group, isolated = is_isolated(*job)] {
+          Prepared prepared{.group = group};
+          prepared.status = start_helper(node, isolated, prepared);
+          return prepared;
+        },
+        [&node, job](Prepared prepared) { proceed(node, job, std::move(prepared)); });
+  });
+}
 
 void enter_starting(Node& node, const JobPtr& job) {
   job->watches = {};
@@ -169,7 +205,9 @@ void enter_starting(Node& node, const JobPtr& job) {
                     .limits = job->record.limits,
                     .denied_devices = denied_devices(node.settings.devices, job->record.limits),
                     .leader = job->life.attempt.leader,
-                    .leader_pidfd = job->leader.get()};
+                    .leader_pidfd = job->leader.get(),
+                    .isolated = is_isolated(*job),
+                    .launches_later = may_have_image(*job)};
   node.workers.run(
       [&node, order] {
         Prepared prepared;
@@ -177,14 +215,25 @@ void enter_starting(Node& node, const JobPtr& job) {
         return prepared;
       },
       [&node, job](Prepared prepared) {
-        if (const Status started = go_ahead(node, job, std::move(prepared)); !started) {
-          const bool child_gone = started.error().code == ESRCH && job->life.origin.way == WayIn::kAttach;
-          abandon_start(node, job, Refusal{.message = started.error().message, .retry = child_gone});
+        if (prepared.status && may_have_image(*job)) {
+          job->group = prepared.group;
+          look_for_image(node, job);
+        } else {
+          proceed(node, job, std::move(prepared));
         }
       });
 }
 
 void begin(Node& node, const JobPtr& job) {
+  if (const Status found =
+          is_isolated(*job) && !job->life.attempt.init ? find_leader_under_init(node, *job) : Status();
+      !found) {
+    job->watches = {};
+    abandon_start(node, job, Refusal{.message = found.error().message});
+    return;
+  }
+  job->life.vacated.reset();
+  job->record.comes_back = false;
   const bool adopted = job->life.origin.way == WayIn::kAdopt;
   note(node, *job,
        {.action = "start",

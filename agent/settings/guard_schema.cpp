@@ -159,7 +159,8 @@ SettingsTable cpu_offender_table() {
                    of("load_window", &Rule::load_window, window),
                    of("utilization_window", &Rule::utilization_window, window),
                    of("min_cpu_per_slot", &Rule::min_cpu_per_slot, number_from(0, 1e6)),
-                   of("action", &Rule::action, remedy_among({"warn", "throttle", "suspend", "kill"})),
+                   of("action", &Rule::action,
+                      remedy_among({"warn", "throttle", "suspend", "checkpoint", "kill"})),
                    of("dry_run", &Rule::dry_run, read_boolean)},
           .turn_on = [](Settings& settings) { settings.cpu_offender.on = true; },
           .check = check_control};
@@ -173,7 +174,7 @@ SettingsTable memory_pressure_table() {
                    of("window", &Rule::window, quantity(parse_duration, 500ms, 10s)),
                    of("available", &Rule::available, number_from(0.001, 1)),
                    of("recovery", &Rule::recovery, quantity(parse_duration, 1s, 24h)),
-                   of("action", &Rule::action, remedy_among({"warn", "suspend", "kill"})),
+                   of("action", &Rule::action, remedy_among({"warn", "suspend", "checkpoint", "kill"})),
                    of("dry_run", &Rule::dry_run, read_boolean)},
           .turn_on = [](Settings& settings) { settings.memory_pressure.on = true; }};
 }

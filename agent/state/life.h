@@ -4,6 +4,8 @@
 #include "agent/state/process.h"
 #include "common/proto/messages.h"
 #include "enforce/cgroup/layout.h"
+#include "enforce/policy/access.h"
+#include "enforce/policy/verdict.h"
 
 // What the agent stores beside a job's record, so that another agent can carry on with the job.
 namespace bridle {
@@ -24,7 +26,12 @@ struct Origin {
   bool confined = false;
   std::optional<ProcessRef> foreground;  // the `bridle run` that waits for the job
   JobPaths paths;
-  std::vector<std::string> environment;  // what the options add
+  std::vector<std::string> environment;      // what the options add
+  std::optional<ProcessRef> relay;           // the `bridle run` that passes on the streams of a spawn
+  std::vector<int> relayed;                  // its pipes
+  bool guest = false;                        // in another manager's job, and so it ends with its `bridle run`
+  std::optional<std::string> device_cgroup;  // that manager's, on cgroup v1
+  Identity identity;                         // of the owner
 
   static void fields(auto& self, auto&& field) {
     field("way", self.way);
@@ -36,6 +43,11 @@ struct Origin {
     field("foreground", self.foreground);
     field("paths", self.paths);
     field("environment", self.environment);
+    field("relay", self.relay);
+    field("relayed", self.relayed);
+    field("guest", self.guest);
+    field("device_cgroup", self.device_cgroup);
+    field("identity", self.identity);
   }
 };
 
@@ -88,6 +100,17 @@ struct Preemption {
   }
 };
 
+// A run of bridle-checkpoint.
+struct ErrandRef {
+  std::string desk;
+  ProcessRef process;
+
+  static void fields(auto& self, auto&& field) {
+    field("desk", self.desk);
+    field("process", self.process);
+  }
+};
+
 // One run of the job's command.
 struct Attempt {
   std::optional<ProcessRef> leader;
@@ -103,6 +126,10 @@ struct Attempt {
   std::optional<Preemption> preemption;
   bool requeue = false;  // once it has ended
   std::vector<Registration> registrations;
+  std::optional<ProcessRef> init;  // of its own PID namespace
+  std::optional<int> wait_status;  // of a leader that the init reaps
+  std::vector<Verdict> saves;      // the first is under way
+  std::optional<ErrandRef> errand;
 
   static void fields(auto& self, auto&& field) {
     field("leader", self.leader);
@@ -118,6 +145,10 @@ struct Attempt {
     field("preemption", self.preemption);
     field("requeue", self.requeue);
     field("registrations", self.registrations);
+    field("init", self.init);
+    field("wait_status", self.wait_status);
+    field("saves", self.saves);
+    field("errand", self.errand);
   }
 };
 
@@ -134,6 +165,9 @@ struct Life {
   bool sampling_has_gap = false;
   Attempt attempt;
   std::optional<Usage> earlier_runs;
+  std::optional<Verdict> vacated;                 // from when its processes may go until it runs again
+  std::vector<Registration> saved_registrations;  // in its image, by the job's own pids
+  bool displaced = false;                         // it waits for room even on a node that may be overfilled
 
   static void fields(auto& self, auto&& field) {
     field("phase", self.phase);
@@ -147,6 +181,9 @@ struct Life {
     field("sampling_has_gap", self.sampling_has_gap);
     field("attempt", self.attempt);
     field("earlier_runs", self.earlier_runs);
+    field("vacated", self.vacated);
+    field("saved_registrations", self.saved_registrations);
+    field("displaced", self.displaced);
   }
 };
 

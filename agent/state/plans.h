@@ -36,6 +36,8 @@ struct LaunchPlan {
   bool has_run_before = false;  // so its output is kept
   // It answers Done, and waits for the socket to close. A gang is frozen meanwhile, unless it is its turn.
   bool pause_before_exec = false;
+  std::vector<std::string> streams;  // the pipes of a `bridle run` that relays them
+  bool isolated = false;             // the helper is process 1 of a PID namespace, and becomes its init
 
   static void fields(auto& self, auto&& field) {
     field("owner", self.owner);
@@ -49,6 +51,8 @@ struct LaunchPlan {
     field("paths", self.paths);
     field("has_run_before", self.has_run_before);
     field("pause_before_exec", self.pause_before_exec);
+    field("streams", self.streams);
+    field("isolated", self.isolated);
   }
 };
 

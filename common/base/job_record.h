@@ -21,9 +21,9 @@ struct JobId {
   auto operator<=>(const JobId&) const = default;
 };
 
-enum class JobState { kQueued, kRunning, kSuspended, kEnded };
+enum class JobState { kQueued, kRunning, kSuspended, kEnded, kCheckpointed };
 constexpr auto words_of(JobState /*tag*/) {
-  return std::to_array<std::string_view>({"queued", "running", "suspended", "ended"});
+  return std::to_array<std::string_view>({"queued", "running", "suspended", "ended", "checkpointed"});
 }
 
 enum class EndReason {
@@ -153,6 +153,10 @@ struct JobRecord {
   std::vector<ProcessUsage> live_processes;  // only from `show`
   std::vector<UsagePoint> history;           // not in lists
   std::vector<Event> events;
+  std::optional<Image> image;
+  std::optional<Transfer> transfer;  // only from `show`
+  bool comes_back = false;           // it is checkpointed, and Bridle itself will restore it
+  Uncharged uncharged;
 
   static void fields(auto& self, auto&& field) {
     field("id", self.id);
@@ -186,6 +190,14 @@ struct JobRecord {
     field("restarts", self.restarts);
     field("throttled_millicpus", self.throttled_cpus);
     field("history", self.history);
+    field("image", self.image);
+    field("transfer", self.transfer);
+    field("comes_back", self.comes_back);
+    field("uncharged", self.uncharged);
+  }
+  // Whether nothing more happens to it unless someone asks.
+  [[nodiscard]] bool is_at_rest() const {
+    return state == JobState::kEnded || (state == JobState::kCheckpointed && !comes_back);
   }
 };
 

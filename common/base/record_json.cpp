@@ -87,6 +87,23 @@ Json stop_json(const std::optional<Stop>& stop) {
   return json;
 }
 
+Json saving_json(const JobRecord& record) {
+  const Saving& saving = record.sharing.saving;
+  Json json;
+  if (saving.by) {
+    json["by"] = word_for(*saving.by);
+    json["directory"] = json_of(saving.directory);
+    json["key"] = json_of(saving.key);
+    json["every_seconds"] = json_of(saving.every);
+    json["on_limit"] = word_for(saving.on_limit.value_or(OnLimit::kKill));
+    json["generation"] = record.image ? Json(record.image->generation) : Json();
+    json["saved_at"] = record.image ? json_of(record.image->time) : Json();
+    json["size_bytes"] = record.image ? json_of(record.image->size) : Json();
+    json["comes_back"] = record.comes_back;
+  }
+  return json;
+}
+
 void add_request(Json& json, const JobRecord& record) {
   json["id"] = record.id.text;
   json["parent"] = record.parent ? Json(record.parent->text) : Json();
@@ -112,6 +129,7 @@ void add_progress(Json& json, const JobRecord& record) {
   json["parties"] = record.parties;
   json["announced_stop"] = stop_json(record.announced_stop);
   json["restarts"] = record.restarts;
+  json["checkpoint"] = saving_json(record);
   json["throttled_cpus"] = cpus_json(record.throttled_cpus);
   json["reason"] = record.reason ? Json(word_for(*record.reason)) : Json();
   json["pid"] = json_of(record.pid);

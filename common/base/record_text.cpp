@@ -107,18 +107,49 @@ std::string usage_sentence(const Usage& usage) {
 }
 
 std::string stop_text(const Stop& stop, OnPreempt fate) {
-  constexpr std::array<std::string_view, 3> kFates = {"suspended", "ended and requeued", "ended"};
+  constexpr std::array<std::string_view, 4> kFates = {"suspended", "ended and requeued", "ended",
+                                                      "checkpointed and stopped"};
   return fmt::format("it will be {} at {}, for a {}", kFates.at(static_cast<size_t>(fate)),
                      format_local_time(stop.time), word_for(stop.cause));
 }
 
 const Event* end_event(const JobRecord& record) {
-  const auto found = std::find_if(record.events.begin(), record.events.end(),
-                                  [](const Event& event) { return event.action == "end" && !event.dry_run; });
-  return found == record.events.end() ? nullptr : &*found;
+  const Event* found = nullptr;
+  for (const Event& event : record.events) {
+    if (event.action == "restore") {
+      found = nullptr;
+    } else if (event.action == "end" && !event.dry_run && found == nullptr) {
+      found = &event;
+    }
+  }
+  return found;
+}
+
+std::string how_to_continue(const JobRecord& record) {
+  const auto& key = record.sharing.saving.key;
+  return key ? fmt::format("running it again with --resume {} continues it", shell_words({&*key, 1}))
+             : fmt::format("`bridle restore {}` continues it", record.id.text);
+}
+
+std::vector<std::string> vacate_explanation(const JobRecord& record) {
+  const auto event = std::find_if(record.events.rbegin(), record.events.rend(),
+                                  [](const Event& each) { return each.action == "vacate" && !each.dry_run; });
+  const bool has_cause = event != record.events.rend();
+  std::vector<std::string> lines{
+      fmt::format("{} was checkpointed and stopped{}", job_title(record),
+                  has_cause ? ": " + printable(event->message) : ""),
+      usage_sentence(record.usage),
+      record.comes_back
+          ? printable((has_cause ? event->lifts : std::nullopt).value_or("it is restored when there is room"))
+          : how_to_continue(record)};
+  std::erase(lines, "");
+  return lines;
 }
 
 std::vector<std::string> end_explanation(const JobRecord& record) {
+  if (record.state == JobState::kCheckpointed) {
+    return vacate_explanation(record);
+  }
   if (!record.reason || record.reason == EndReason::kExited || record.reason == EndReason::kSignaled) {
     return {};
   }
@@ -134,11 +165,18 @@ std::vector<std::string> end_explanation(const JobRecord& record) {
   if (event != nullptr && event->advice) {
     lines.push_back(printable(*event->advice));
   }
+  if (record.image) {
+    lines.push_back(fmt::format("it was checkpointed at {}, and {}", format_local_time(record.image->time),
+                                how_to_continue(record)));
+  }
   std::erase(lines, "");
   return lines;
 }
 
 int exit_status(const JobRecord& record, int if_unknown) {
+  if (record.state == JobState::kCheckpointed) {
+    return kExitVacated;
+  }
   switch (record.reason.value_or(EndReason::kNodeFailure)) {
     case EndReason::kExited:
     case EndReason::kSignaled:

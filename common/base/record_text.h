@@ -26,6 +26,11 @@ std::string usage_sentence(const Usage& usage);
 std::string process_title(const ProcessUsage& process);
 // "it will be suspended at 2031-05-04 17:00:00 CET, for a drain"
 std::string stop_text(const Stop& stop, OnPreempt fate);
+// "`bridle restore 12` continues it"
+std::string how_to_continue(const JobRecord& record);
+// Why a job is checkpointed, and what comes next.
+std::vector<std::string> vacate_explanation(const JobRecord& record);
+
 // The event that says why Bridle ended the job, or null.
 const Event* end_event(const JobRecord& record);
 

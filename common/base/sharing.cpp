@@ -33,6 +33,16 @@ Status check_warning(const Warning& warning) {
   return {};
 }
 
+Status check_key(std::string_view key) {
+  constexpr size_t kLongestKey = 128;
+  const auto is_plain = [](unsigned char letter) { return letter >= ' ' && letter != '/' && letter != 0x7f; };
+  if (key.empty() || key.size() > kLongestKey || !std::all_of(key.begin(), key.end(), is_plain)) {
+    return fail("{} is not a key: that has 1 to {} bytes, with no slash or control character", quote(key),
+                kLongestKey);
+  }
+  return {};
+}
+
 std::string format_warning(const Warning& warning) {
   return fmt::format("{}@{}", format_signal(warning.signal), format_duration(warning.lead));
 }

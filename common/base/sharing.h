@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "common/base/result.h"
+#include "common/base/saving.h"
 #include "common/base/units.h"
 #include "common/base/words.h"
 
@@ -18,9 +19,9 @@ constexpr auto words_of(JobClass /*tag*/) {
   return std::to_array<std::string_view>({"standby", "normal", "expedite"});
 }
 
-enum class OnPreempt { kSuspend, kRequeue, kKill };
+enum class OnPreempt { kSuspend, kRequeue, kKill, kCheckpoint };
 constexpr auto words_of(OnPreempt /*tag*/) {
-  return std::to_array<std::string_view>({"suspend", "requeue", "kill"});
+  return std::to_array<std::string_view>({"suspend", "requeue", "kill", "checkpoint"});
 }
 
 // A reason for which a job is suspended. It runs when it has none.
@@ -74,13 +75,16 @@ struct Sharing {
   std::optional<OnPreempt> on_preempt;
   std::optional<bool> gang;
   std::vector<Warning> warnings;
+  Saving saving;
 
   [[nodiscard]] JobClass rank() const { return job_class.value_or(JobClass::kNormal); }
   [[nodiscard]] bool is_gang() const { return gang.value_or(false); }
   // What is done to the job when it must make way.
   [[nodiscard]] OnPreempt fate(StopCause cause) const {
     const bool expendable = cause == StopCause::kDrain || rank() == JobClass::kStandby;
-    return on_preempt.value_or(expendable ? OnPreempt::kKill : OnPreempt::kSuspend);
+    return on_preempt.value_or(saving.by    ? OnPreempt::kCheckpoint
+                               : expendable ? OnPreempt::kKill
+                                            : OnPreempt::kSuspend);
   }
 
   bool operator==(const Sharing&) const = default;
@@ -89,8 +93,13 @@ struct Sharing {
     field("on_preempt", self.on_preempt);
     field("gang", self.gang);
     field("warnings", self.warnings);
+    field("saving", self.saving);
   }
 };
+
+inline bool asks_for_checkpoints(const Sharing& asked) {
+  return asked.saving != Saving() || asked.on_preempt == OnPreempt::kCheckpoint;
+}
 
 Result<Warning> parse_warning(std::string_view text);
 Status check_warning(const Warning& warning);

@@ -43,6 +43,37 @@ Status apply_warning(JobOptions& options, std::string_view text) {
   return {};
 }
 
+Status apply_saved_by(JobOptions& options, std::string_view text) {
+  return apply_word(options.sharing.saving.by, text);
+}
+
+Status apply_on_limit(JobOptions& options, std::string_view text) {
+  return apply_word(options.sharing.saving.on_limit, text);
+}
+
+Status apply_image_directory(JobOptions& options, std::string_view text) {
+  options.sharing.saving.directory = text;
+  return text.empty() ? fail("it is empty") : Status();
+}
+
+Status apply_save_interval(JobOptions& options, std::string_view text) {
+  options.sharing.saving.every = TRY(parse_duration(text));
+  return check_save_interval(options);
+}
+
+Status check_save_interval(const JobOptions& options) {
+  const auto every = options.sharing.saving.every.value_or(Duration::max());
+  if (every < std::chrono::milliseconds(100) || (every > kLongestDuration && every != Duration::max())) {
+    return fail("it must be from 100ms to {}", format_duration(kLongestDuration));
+  }
+  return {};
+}
+
+Status apply_key(JobOptions& options, std::string_view text) {
+  options.sharing.saving.key = text;
+  return check_key(text);
+}
+
 Status check_warnings(const JobOptions& options) {
   const auto& warnings = options.sharing.warnings;
   if (warnings.size() > kMostWarnings) {

@@ -9,6 +9,7 @@
 #include "common/base/job_options.h"
 #include "common/base/job_record.h"
 #include "common/base/result.h"
+#include "common/proto/checkpoint_messages.h"
 #include "common/proto/host_messages.h"
 
 // What clients and the agent say to each other. A connection carries any number of requests, one at a time.
@@ -29,6 +30,9 @@ struct RunRequest {
   // For a spawn: the caller's environment, and where bridle-ID.out goes if `paths` has no output.
   std::vector<std::string> environment;
   std::optional<std::string> default_output_directory;
+  // For a spawn whose caller stays: its pipe for each standard stream, or -1.
+  std::vector<int> relayed;
+  bool portable = false;  // other nodes must be able to restore it
 
   static void fields(auto& self, auto&& field) {
     field("token", self.token);
@@ -39,6 +43,8 @@ struct RunRequest {
     field("paths", self.paths);
     field("environment", self.environment);
     field("default_output_directory", self.default_output_directory);
+    field("relayed", self.relayed);
+    field("portable", self.portable);
   }
 };
 
@@ -120,10 +126,12 @@ struct SignalRequest {
   static constexpr const char* kName = "signal";
   JobId id;
   int signal = 0;
+  bool first_only = false;  // otherwise to all its processes
 
   static void fields(auto& self, auto&& field) {
     field("id", self.id);
     field("signal", self.signal);
+    field("first_only", self.first_only);
   }
 };
 
@@ -234,7 +242,8 @@ struct RegisterRequest {
 using Request = std::variant<RunRequest, AdoptRequest, ExecFailedRequest, ListRequest, ShowRequest,
                              WaitRequest, KillRequest, SignalRequest, SetRequest, UsageRequest, DoctorRequest,
                              StatusRequest, RegisterRequest, SuspendRequest, ResumeRequest, DrainRequest,
-                             EventsRequest, StandingRequest, PardonRequest, OverviewRequest>;
+                             EventsRequest, StandingRequest, PardonRequest, OverviewRequest,
+                             CheckpointRequest, RestoreRequest, ImagesRequest, DiscardRequest>;
 
 struct Refusal {
   static constexpr const char* kName = "refusal";

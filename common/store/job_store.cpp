@@ -75,6 +75,20 @@ Status JobStore::save(const JobRecord& record, std::string_view life) {
   return database_.transaction([&] { return write(record, life); });
 }
 
+Status JobStore::revive(const JobRecord& record, std::string_view life, std::string_view token,
+                        std::string_view launch) {
+  return database_.transaction([&]() -> Status {
+    TRY(database_.run("UPDATE jobs SET token = nullif(?, '') WHERE id = ?", {token, key_of(record.id)}));
+    TRY(database_.run("REPLACE INTO launches VALUES (?, ?)", {key_of(record.id), Blob{launch}}));
+    return write(record, life);
+  });
+}
+
+Status JobStore::amend(const JobRecord& record, std::string_view life) {
+  return database_.transaction(
+      [&] { return write(record, life).and_then([&] { return delete_live(key_of(record.id)); }); });
+}
+
 Status JobStore::write(const JobRecord& record, std::string_view life) {
   const int64_t key = key_of(record.id);
   for (const auto& event : record.events) {
@@ -90,6 +104,12 @@ Status JobStore::write(const JobRecord& record, std::string_view life) {
                     {sql(ended_by_bridle(record)), sql(record.ended_at), sql(record.usage.cpu),
                      sql(record.usage.wall), sql(sampled.peak_memory), sql(sampled.memory_byte_seconds),
                      sql(sampled.counters.read), sql(sampled.counters.written), Blob{encode(bare)}, key}));
+  if (record.image) {
+    TRY(database_.run("REPLACE INTO images VALUES (?, ?, ?)",
+                      {key, sql(record.state == JobState::kCheckpointed), Blob{life}}));
+  } else if (record.sharing.saving.by) {
+    TRY(database_.run("DELETE FROM images WHERE job = ?", {key}));
+  }
   return database_.run("REPLACE INTO live VALUES (?, ?)", {key, Blob{life}});
 }
 
@@ -104,7 +124,7 @@ Status JobStore::add_event(const LoggedEvent& logged) {
 }
 
 Status JobStore::delete_live(int64_t number) {
-  TRY(database_.run("DELETE FROM launches WHERE job = ?", {number}));
+  TRY(database_.run("DELETE FROM launches WHERE job = ? AND job NOT IN (SELECT job FROM images)", {number}));
   return database_.run("DELETE FROM live WHERE job = ?", {number});
 }
 
@@ -127,13 +147,27 @@ Status JobStore::forget_token(const JobId& id) {
 }
 
 Result<std::vector<JobStore::LiveJob>> JobStore::live_jobs() {
+  return jobs_with_lives("SELECT record, life FROM live CROSS JOIN jobs ON id = job ORDER BY job");
+}
+
+Result<std::vector<JobStore::LiveJob>> JobStore::jobs_with_images() {
+  return jobs_with_lives("SELECT record, life FROM images CROSS JOIN jobs ON id = job ORDER BY job");
+}
+
+Result<std::vector<JobId>> JobStore::checkpointed_after(int64_t number) {
+  std::vector<JobId> ids;
+  TRY(database_.run("SELECT job FROM images WHERE job > ? AND checkpointed", {number},
+                    decoding_into(ids, as_id)));
+  return ids;
+}
+
+Result<std::vector<JobStore::LiveJob>> JobStore::jobs_with_lives(const char* query) {
   std::vector<LiveJob> jobs;
-  TRY(database_.run("SELECT record, life FROM live CROSS JOIN jobs ON id = job ORDER BY job", {},
-                    [&](const Row& row) -> Status {
-                      JobRecord record = TRY(decode_record(row.bytes(0)));
-                      jobs.push_back({std::move(record), std::string(row.bytes(1))});
-                      return {};
-                    }));
+  TRY(database_.run(query, {}, [&](const Row& row) -> Status {
+    JobRecord record = TRY(decode_record(row.bytes(0)));
+    jobs.push_back({std::move(record), std::string(row.bytes(1))});
+    return {};
+  }));
   return jobs;
 }
 
@@ -179,12 +213,13 @@ Result<std::vector<JobId>> JobStore::ids_after(int64_t number, int64_t most) {
 
 Result<int64_t> JobStore::expire(Time time, int64_t most) {
   std::vector<int64_t> numbers;
-  TRY(database_.run(
-      "SELECT id FROM jobs WHERE ended_at_usec < ? AND id NOT IN (SELECT job FROM live) LIMIT ?",
-      {sql(time), most}, [&](const Row& row) {
-        numbers.push_back(row.integer(0).value_or(0));
-        return Status();
-      }));
+  TRY(
+      database_.run("SELECT id FROM jobs WHERE ended_at_usec < ? AND id NOT IN (SELECT job FROM live UNION "
+                    "SELECT job FROM images) LIMIT ?",
+                    {sql(time), most}, [&](const Row& row) {
+                      numbers.push_back(row.integer(0).value_or(0));
+                      return Status();
+                    }));
   TRY(database_.transaction([&]() -> Status {
     for (const int64_t number : numbers) {
       TRY(delete_job(number));

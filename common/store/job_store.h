@@ -28,6 +28,11 @@ class JobStore {
   Status add(JobRecord& record, std::string_view token, const std::optional<std::string>& launch,
              const std::function<std::string()>& name_job);
   Status save(const JobRecord& record, std::string_view life);
+  // Makes a job that was only a record live again.
+  Status revive(const JobRecord& record, std::string_view life, std::string_view token,
+                std::string_view launch);
+  // For one that stays only a record.
+  Status amend(const JobRecord& record, std::string_view life);
   // The job is only a record from now on.
   Status retire(const JobId& id);
   // As if the job had never been asked for.
@@ -37,6 +42,8 @@ class JobStore {
   Status add_event(const LoggedEvent& logged);
 
   Result<std::vector<LiveJob>> live_jobs();
+  Result<std::vector<LiveJob>> jobs_with_images();
+  Result<std::vector<JobId>> checkpointed_after(int64_t number);
   Result<std::optional<JobRecord>> record(const JobId& id);
   Result<std::optional<JobId>> job_with_token(uid_t uid, std::string_view token);
   Result<std::string> launch(const JobId& id);
@@ -54,6 +61,7 @@ class JobStore {
   explicit JobStore(Database database) : database_(std::move(database)) {}
 
   Status write(const JobRecord& record, std::string_view life);
+  Result<std::vector<LiveJob>> jobs_with_lives(const char* query);
   Status delete_live(int64_t number);
   Status delete_job(int64_t number);
 

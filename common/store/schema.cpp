@@ -44,6 +44,9 @@ CREATE INDEX notable_events ON events (id) WHERE notable;
 CREATE TABLE live (job INTEGER PRIMARY KEY, life BLOB NOT NULL);
 -- How to start a job that is not started at once. It holds the environment, so it goes as soon as it can.
 CREATE TABLE launches (job INTEGER PRIMARY KEY, launch BLOB NOT NULL);
+-- The jobs that have a checkpoint, live or not, with what a restore needs. Their launches stay too.
+CREATE TABLE images (job INTEGER PRIMARY KEY, checkpointed INTEGER NOT NULL, life BLOB NOT NULL);
+
 -- What the agent has made or promised apart from jobs, such as the cgroups that hold them.
 CREATE TABLE node (kind TEXT, name TEXT, value BLOB NOT NULL, PRIMARY KEY (kind, name)) WITHOUT ROWID
 )sql";

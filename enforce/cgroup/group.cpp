@@ -40,8 +40,9 @@ Status make_directories(const Layout& layout, const Position& position) {
   return {};
 }
 
-std::vector<Controller> v2_controllers(const std::string& directory) {
-  const std::string available = read_file(directory + "/cgroup.controllers").value_or("");
+std::vector<Controller> v2_controllers(const std::string& directory,
+                                       std::string_view file = "cgroup.controllers") {
+  const std::string available = read_file(fmt::format("{}/{}", directory, file)).value_or("");
   std::vector<Controller> controllers;
   for (const auto word : split(available)) {
     if (const auto controller = from_word<Controller>(word)) {
@@ -74,7 +75,7 @@ Status remove_tree(const std::string& directory) {
 
 }  // namespace
 
-Group::Group(const Layout& layout, Position position, Fd directory)
+Group::Group(const Layout& layout, Position position, Fd directory, std::string_view controllers)
     : layout_(layout), position_(std::move(position)), fd_(std::move(directory)) {
   struct stat status {};
   fstat(fd_.get(), &status);
@@ -82,7 +83,7 @@ Group::Group(const Layout& layout, Position position, Fd directory)
   for (const auto controller : kControllers) {
     controllers_.set(static_cast<size_t>(controller), layout.on_v1(controller));
   }
-  for (const auto controller : v2_controllers(layout.directory(position_))) {
+  for (const auto controller : v2_controllers(layout.directory(position_), controllers)) {
     controllers_.set(static_cast<size_t>(controller));
   }
 }
@@ -90,6 +91,11 @@ Group::Group(const Layout& layout, Position position, Fd directory)
 Result<std::shared_ptr<const Group>> Group::open(const Layout& layout, const Position& position) {
   Fd directory = TRY(open_file(layout.directory(position), O_RDONLY | O_DIRECTORY));
   return std::make_shared<const Group>(layout, position, std::move(directory));
+}
+
+Result<std::shared_ptr<const Group>> Group::visit(const Layout& layout, const Position& position) {
+  Fd directory = TRY(open_file(layout.directory(position), O_RDONLY | O_DIRECTORY));
+  return std::make_shared<const Group>(layout, position, std::move(directory), "cgroup.subtree_control");
 }
 
 Result<std::shared_ptr<const Group>> Group::make_home(const Layout& layout, const Position& position) {

@@ -24,7 +24,11 @@ class Group {
                                                        bool nested);
   static Result<std::shared_ptr<const Group>> open(const Layout& layout, const Position& position);
 
-  Group(const Layout& layout, Position position, Fd directory);
+  // Another manager's, as a place for a job. It has only the controllers that it hands down.
+  static Result<std::shared_ptr<const Group>> visit(const Layout& layout, const Position& position);
+
+  Group(const Layout& layout, Position position, Fd directory,
+        std::string_view controllers = "cgroup.controllers");
 
   [[nodiscard]] const Layout& layout() const { return layout_; }
   [[nodiscard]] const Position& position() const { return position_; }

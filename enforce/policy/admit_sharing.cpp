@@ -28,6 +28,28 @@ Result<std::vector<Warning>> admit_warnings(const Sharing& asked, const Sharing&
   return warnings;
 }
 
+// Any option that needs a checkpoint asks for one.
+Result<Saving> admit_saving(const Sharing& asked, const Settings& settings, const SharingContext& context) {
+  if (!asks_for_checkpoints(asked)) {
+    return Saving();
+  }
+  if (!context.can_run_again) {
+    return fail(
+        "a process that is running already cannot be made checkpointable; start it with `bridle run`");
+  }
+  Saving saving = asked.saving;
+  const Saving& defaults = settings.defaults.sharing.saving;
+  saving.by = saving.by.value_or(SavedBy::kCriu);
+  saving.directory = saving.directory ? saving.directory : settings.checkpoint.directory;
+  saving.on_limit = saving.on_limit ? saving.on_limit : defaults.on_limit;
+  saving.every = saving.every ? saving.every : defaults.every;
+  saving.every = saving.every == Duration::max() ? std::nullopt : saving.every;
+  if (saving.by == SavedBy::kCriu && context.limits.gpus > 0) {
+    return fail("CRIU cannot save what is in a GPU; let the job save itself, with --checkpoint signal");
+  }
+  return saving;
+}
+
 }  // namespace
 
 Result<Sharing> admit_sharing(const Sharing& asked, const Settings& settings, const Identity& caller,
@@ -35,6 +57,7 @@ Result<Sharing> admit_sharing(const Sharing& asked, const Settings& settings, co
   const Sharing& defaults = settings.defaults.sharing;
   Sharing sharing;
   sharing.warnings = TRY(admit_warnings(asked, defaults, context.limits));
+  sharing.saving = TRY(admit_saving(asked, settings, context));
   if (context.parent) {
     if (asked.is_gang() || asked.on_preempt ||
         asked.job_class.value_or(context.parent->rank()) != context.parent->rank()) {
@@ -51,7 +74,8 @@ Result<Sharing> admit_sharing(const Sharing& asked, const Settings& settings, co
   if (asked.on_preempt == OnPreempt::kRequeue && !context.can_run_again) {
     return fail("--on-preempt requeue needs a job that the agent can start again; add --detach");
   }
-  const bool default_suits = defaults.on_preempt != OnPreempt::kRequeue || context.can_run_again;
+  const bool default_suits = (defaults.on_preempt != OnPreempt::kRequeue || context.can_run_again) &&
+                             (defaults.on_preempt != OnPreempt::kCheckpoint || sharing.saving.by);
   sharing.job_class = asked.job_class ? asked.job_class : defaults.job_class;
   sharing.on_preempt = asked.on_preempt || !default_suits ? asked.on_preempt : defaults.on_preempt;
   sharing.gang = asked.gang ? asked.gang : defaults.gang;

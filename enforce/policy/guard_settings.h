@@ -12,9 +12,9 @@
 // The settings of the rules that protect the host. Each rule is off unless its table is present.
 namespace bridle {
 
-enum class Remedy { kWarn, kThrottle, kSuspend, kKill };
+enum class Remedy { kWarn, kThrottle, kSuspend, kCheckpoint, kKill };
 constexpr auto words_of(Remedy /*tag*/) {
-  return std::to_array<std::string_view>({"warn", "throttle", "suspend", "kill"});
+  return std::to_array<std::string_view>({"warn", "throttle", "suspend", "checkpoint", "kill"});
 }
 
 struct CpuOffenderSettings {

@@ -7,9 +7,12 @@
 namespace bridle {
 
 Verdict with_remedy(Verdict finding, Remedy remedy, bool dry_run, std::string_view lifts) {
-  constexpr std::array kActions = {Action::kWarn, Action::kThrottle, Action::kSuspend, Action::kEnd};
+  constexpr std::array kActions = {Action::kWarn, Action::kThrottle, Action::kSuspend, Action::kVacate,
+                                   Action::kEnd};
   finding.action = kActions.at(static_cast<size_t>(remedy));
-  if (remedy == Remedy::kThrottle || remedy == Remedy::kSuspend) {
+  finding.fallback = Action::kSuspend;
+  finding.comes_back = true;
+  if (remedy != Remedy::kWarn && remedy != Remedy::kKill) {
     finding.lifts = lifts;
   }
   finding.dry_run = dry_run;

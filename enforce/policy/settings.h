@@ -53,6 +53,15 @@ struct PreemptionSettings {
   Duration grace = std::chrono::minutes(1);    // by its --grace; also in a drain
 };
 
+struct CheckpointSettings {
+  std::optional<std::string> directory;  // absent: under the state directory
+  std::optional<std::string> key_file;
+  std::optional<std::string> criu;
+  int64_t generations = 1;
+  Duration keep = std::chrono::days(90);  // the image of a job that is not running
+  Duration timeout = std::chrono::minutes(30);
+};
+
 struct SamplerSettings {
   bool bpf = true;
   bool memory_peaks = true;
@@ -82,6 +91,7 @@ struct Settings {
   DeviceSettings devices;
   GangSettings gang;
   PreemptionSettings preemption;
+  CheckpointSettings checkpoint;
   CpuOffenderSettings cpu_offender;
   MemoryPressureSettings memory_pressure;
   IdleSettings idle;

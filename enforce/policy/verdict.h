@@ -6,10 +6,21 @@
 
 namespace bridle {
 
-enum class Action { kNotice, kEnd, kRequeue, kSuspend, kResume, kWarn, kThrottle, kUnthrottle };
+enum class Action {
+  kNotice,
+  kEnd,
+  kRequeue,
+  kSuspend,
+  kResume,
+  kWarn,
+  kThrottle,
+  kUnthrottle,
+  kCheckpoint,
+  kVacate
+};
 constexpr auto words_of(Action /*tag*/) {
-  return std::to_array<std::string_view>(
-      {"notice", "end", "requeue", "suspend", "resume", "warn", "throttle", "unthrottle"});
+  return std::to_array<std::string_view>({"notice", "end", "requeue", "suspend", "resume", "warn", "throttle",
+                                          "unthrottle", "checkpoint", "vacate"});
 }
 
 // What a policy wants done to a job, and why. The agent carries it out and records it as an event.
@@ -28,9 +39,30 @@ struct Verdict {
   // For kThrottle.
   Cpus cap;
 
+  // For kVacate.
+  bool comes_back = false;            // without being asked to, once `hold` is lifted and there is room
+  Action fallback = Action::kNotice;  // for a job that cannot be saved
+
   std::optional<std::string> lifts;
   bool dry_run = false;  // it is recorded, and nothing more
   bool notify = false;
+
+  // A checkpoint takes time, so its verdict is stored.
+  static void fields(auto& self, auto&& field) {
+    field("job", self.job);
+    field("action", self.action);
+    field("rule", self.rule);
+    field("message", self.message);
+    field("advice", self.advice);
+    field("evidence", self.evidence);
+    field("reason", self.reason);
+    field("grace_usec", self.grace);
+    field("hold", self.hold);
+    field("comes_back", self.comes_back);
+    field("fallback", self.fallback);
+    field("lifts", self.lifts);
+    field("notify", self.notify);
+  }
 };
 
 inline Fact fact(std::string name, Duration value) {

@@ -145,7 +145,7 @@ TEST_F(OutsideTheVm, TopShowsJobsOnATerminalAndShowChartsThem) {
   output_of(agent.run(join(tmux, {"send-keys", "q"})));
   EXPECT_TRUE(eventually([&] { return agent.run(join(tmux, {"has-session"})).status != 0; }));
   EXPECT_EQ(agent.json({"top"})["jobs"].at(0)["id"], id);
-  EXPECT_TRUE(eventually([&] { return agent.bridle({"show", id}).out.find("█") != std::string::npos; }));
+  EXPECT_TRUE(eventually([&] { return agent.bridle({"show", id}).out.find("|####") != std::string::npos; }));
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -206,7 +207,38 @@ struct Step {
   void (*run)(struct State* state, char** args);
 };
 
+static void* churn_one(void* seed) {
+  uint64_t* value = seed;
+  for (int round = 0; round < 20000; ++round) {
+    *value = *value * 6364136223846793005U + 1442695040888963407U;
+  }
+  return NULL;
+}
+
+// Each line depends on all before it, and on the latest mapping.
+static void count(struct State* state, char** args) {
+  uint64_t values[kMaxThreads] = {0};
+  pthread_t workers[kMaxThreads];
+  for (int line = 1; line <= (int)number(args[0]); ++line) {
+    uint64_t sum = 0;
+    for (int index = 0; index < state->threads; ++index) {
+      values[index] += (uint64_t)index;
+      pthread_create(&workers[index], NULL, churn_one, &values[index]);
+    }
+    for (int index = 0; index < state->threads; ++index) {
+      pthread_join(workers[index], NULL);
+      sum ^= values[index];
+    }
+    if (state->memory != NULL) {
+      sum += (unsigned char)++state->memory[sum % 64 * kPage];
+    }
+    dprintf(STDOUT_FILENO, "%d %016lx\n", line, sum);
+    usleep((useconds_t)(number(args[1]) * 1e6));
+  }
+}
+
 static const struct Step kSteps[] = {
+    {"count", 2, count},       // N SECONDS: prints that many numbered lines, that far apart
     {"spin", 1, spin},         // SECONDS: of CPU time, summed over the threads
     {"threads", 1, threads},   // N: how many later spins use
     {"touch", 1, touch},       // MIB: of private memory, kept

@@ -16,6 +16,8 @@ if(PROMTOOL)
   file(CREATE_LINK ${PROMTOOL} ${PROJECT_BINARY_DIR}/tests/bin/promtool SYMBOLIC)
 endif()
 
+configure_file(slurm_lab ${PROJECT_BINARY_DIR}/tests/bin/slurm_lab COPYONLY)
+
 # Jobs made without an agent, for the samplers' tests and benchmark.
 add_library(test_cgroup STATIC test_cgroup.cpp)
 target_link_libraries(test_cgroup PUBLIC sampler test_support)

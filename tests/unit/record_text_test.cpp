@@ -69,6 +69,7 @@ TEST(RecordJson, HasThePublicNamesUnitsAndNulls) {
                "cpu_time_seconds": 1.5, "wall_time_seconds": null, "stop_at": null, "grace_seconds": null,
                "gpus": null, "devices": []},
     "events": [{"time": "2031-05-04T12:00:00.000000Z", "action": "end", "rule": "cpu-time", "advice": null,
+                "dry_run": false, "lifts": null,
                 "message": "it ran out", "evidence": {"limit_bytes": 4096, "by": "ada"}}]})");
   for (const auto& field : expected.items()) {
     EXPECT_EQ(parsed.at(field.key()), field.value()) << field.key();

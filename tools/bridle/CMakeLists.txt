@@ -10,17 +10,22 @@ bridle_library(cli
   foreground/attendant.cpp
   foreground/child.cpp
   foreground/foreground.cpp
+  foreground/relayed.cpp
   foreground/signal_relay.cpp
+  foreground/stream_pump.cpp
   help.cpp
   host_views.cpp
+  job_request.cpp
   job_views.cpp
   json_views.cpp
   output.cpp
   paths.cpp
+  slurm.cpp
   table.cpp
   top_view.cpp
   user_views.cpp
   verbs/adopt.cpp
+  verbs/checkpoint.cpp
   verbs/complete.cpp
   verbs/doctor.cpp
   verbs/drain.cpp

@@ -60,6 +60,9 @@ std::vector<Option> options_of(const Command& command);
 
 // In verbs/.
 Command adopt_command();
+Command checkpoint_command();
+Command checkpoints_command();
+Command restore_command();
 Command complete_command();
 Command doctor_command();
 Command drain_command();

@@ -36,7 +36,8 @@ double count_of(Bytes size) { return static_cast<double>(size.count); }
 
 template <typename Quantity>
 void add_margin(Lines& lines, std::string_view what, std::string_view option, std::optional<Quantity> used,
-                std::optional<Quantity> limit) {
+                std::optional<Quantity> limit, Quantity uncharged = {}) {
+  used = used ? std::optional(*used - uncharged) : used;
   if (!limit || *limit == Quantity()) {
     return;
   }
@@ -61,8 +62,8 @@ std::optional<int64_t> live_tasks(const JobRecord& record) {
 void add_limits(Lines& lines, const JobRecord& record, Time now) {
   const Limits& limits = record.limits;
   const size_t before = lines.size();
-  add_margin(lines, "CPU time", "cpu-time", record.usage.cpu, limits.cpu_time);
-  add_margin(lines, "running time", "wall-time", record.usage.wall, limits.wall_time);
+  add_margin(lines, "CPU time", "cpu-time", record.usage.cpu, limits.cpu_time, record.uncharged.cpu);
+  add_margin(lines, "running time", "wall-time", record.usage.wall, limits.wall_time, record.uncharged.wall);
   add_margin(lines, "memory", "mem", record.usage.memory, limits.memory);
   if (limits.stop_at) {
     lines.push_back(fmt::format("it must stop in {}, at {} (--stop-at)",
@@ -186,6 +187,11 @@ std::vector<std::string> explain(const JobRecord& record, Time now) {
     if (record.restarts > 0) {
       lines.emplace_back("it was requeued");
       add_cause(lines, record, "requeue");
+    }
+  } else if (record.state == JobState::kCheckpointed) {
+    lines = vacate_explanation(record);
+    if (!record.events.empty() && record.events.back().action == "queue") {
+      lines.push_back("it waits: " + event_text(record.events.back()));
     }
   } else if (record.state == JobState::kEnded) {
     lines = summary(record);

@@ -44,6 +44,9 @@ std::string sharing_text(const Sharing& sharing) {
   if (sharing.on_preempt) {
     text += fmt::format(" --on-preempt {}", word_for(*sharing.on_preempt));
   }
+  if (sharing.saving.by) {
+    text += fmt::format(" --checkpoint {}", word_for(*sharing.saving.by));
+  }
   for (const Warning& warning : sharing.warnings) {
     text += " --warn " + format_warning(warning);
   }
@@ -87,6 +90,10 @@ void add_progress(Table& table, const JobRecord& record) {
   }
   if (record.restarts > 0) {
     table.add({"Restarts", std::to_string(record.restarts)});
+  }
+  if (const auto& image = record.image) {
+    table.add({"Checkpoint", fmt::format("number {} of {}, {}", image->generation,
+                                         format_local_time(image->time), format_size(image->size))});
   }
   if (record.reason) {
     table.add({"Reason", std::string(word_for(*record.reason))});

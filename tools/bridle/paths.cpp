@@ -24,8 +24,7 @@ Result<std::optional<std::string>> absolute_path(const Invocation& invocation, s
   }
   for (const std::string_view own : {"/dev/std", "/dev/fd/", "/proc/self/"}) {
     if (agent_opens && path->starts_with(own)) {
-      return fail("--{}: {} belongs to this command, which a background job outlives; name a file", option,
-                  *path);
+      return fail("--{}: {} belongs to this command, which the job may outlive; name a file", option, *path);
     }
   }
   return path;

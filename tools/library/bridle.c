@@ -121,6 +121,10 @@ int bridle_warning_due(double lead_seconds, int memory_percent) {
   return is_memory_due(&status, memory_percent) ? BRIDLE_CAUSE_MEMORY : BRIDLE_CAUSE_NONE;
 }
 
+int bridle_checkpoint(int vacate) { return request_checkpoint(vacate != 0, false); }
+
+int bridle_checkpoint_done(void) { return request_checkpoint(false, true); }
+
 const char* bridle_cause_name(int cause) {
   switch (cause) {
     case BRIDLE_CAUSE_NONE:

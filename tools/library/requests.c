@@ -102,19 +102,32 @@ int request_status(bool with_memory, struct bridle_status* status) {
   return result;
 }
 
-static int send_registration(Bridle__RegisterRequest* registration, int descriptor) {
-  Bridle__Request request = BRIDLE__REQUEST__INIT;
-  request.kind_case = BRIDLE__REQUEST__KIND_REGISTER_WARNING;
-  request.register_warning = registration;
-
+static int ask_for_done(const Bridle__Request* request, int descriptor) {
   struct Arena arena = {0};
   const Bridle__Reply* reply = NULL;
-  int result = exchange(&request, descriptor, &arena, &reply);
+  int result = exchange(request, descriptor, &arena, &reply);
   if (result == 0 && reply->kind_case != BRIDLE__REPLY__KIND_DONE) {
     result = -EPROTO;
   }
   arena_clear(&arena);
   return result;
+}
+
+static int send_registration(Bridle__RegisterRequest* registration, int descriptor) {
+  Bridle__Request request = BRIDLE__REQUEST__INIT;
+  request.kind_case = BRIDLE__REQUEST__KIND_REGISTER_WARNING;
+  request.register_warning = registration;
+  return ask_for_done(&request, descriptor);
+}
+
+int request_checkpoint(bool vacate, bool confirm) {
+  Bridle__CheckpointRequest checkpoint = BRIDLE__CHECKPOINT_REQUEST__INIT;
+  checkpoint.has_vacate = checkpoint.vacate = vacate;
+  checkpoint.has_confirm = checkpoint.confirm = confirm;
+  Bridle__Request request = BRIDLE__REQUEST__INIT;
+  request.kind_case = BRIDLE__REQUEST__KIND_CHECKPOINT;
+  request.checkpoint = &checkpoint;
+  return ask_for_done(&request, -1);
 }
 
 int request_warning(struct Registration registration) {

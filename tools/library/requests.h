@@ -3,7 +3,7 @@
 #include <bridle.h>
 #include <stdbool.h>
 
-// The agent's two requests in plain C types. Results are 0 or a negated errno value, and errno is kept.
+// The agent's requests in plain C types. Results are 0 or a negated errno value, and errno is kept.
 
 struct Registration {
   const char* channel;  // "signal", "pipe" or "lrm"
@@ -17,5 +17,6 @@ struct Registration {
 int request_status(bool with_memory, struct bridle_status* status);
 int request_warning(struct Registration registration);
 int request_cancellation(const char* channel);
+int request_checkpoint(bool vacate, bool confirm);
 
 bool can_be_caught(int signal);

@@ -3,7 +3,7 @@ find_program(SCDOC scdoc REQUIRED)
 # The programs find one another by these relative paths, so the tree works under any prefix.
 install(TARGETS bridle DESTINATION bin)
 install(TARGETS bridled DESTINATION sbin)
-install(TARGETS bridle-helper DESTINATION libexec/bridle)
+install(TARGETS bridle-helper bridle-checkpoint DESTINATION libexec/bridle)
 
 foreach(page bridle.1 libbridle.3 bridled.toml.5 bridled.8)
   string(REGEX MATCH "[0-9]$" section ${page})
@@ -34,6 +34,7 @@ its agent.")
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION admin)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "default-dbus-system-bus | dbus-system-bus") # to reach systemd
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "criu, nftables")
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY >=)

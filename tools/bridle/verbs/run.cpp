@@ -1,44 +1,21 @@
 #include <sys/random.h>
 
 #include <array>
+#include <csignal>
 
+#include "common/base/record_text.h"
+#include "common/base/unit_text.h"
 #include "tools/bridle/client.h"
 #include "tools/bridle/command.h"
 #include "tools/bridle/foreground/foreground.h"
+#include "tools/bridle/foreground/relayed.h"
+#include "tools/bridle/job_request.h"
 #include "tools/bridle/output.h"
 #include "tools/bridle/paths.h"
+#include "tools/bridle/slurm.h"
 
 namespace bridle::cli {
 namespace {
-
-Result<std::string> random_token() {
-  std::array<uint64_t, 2> bits{};
-  if (getentropy(bits.data(), sizeof(bits)) != 0) {
-    return fail_errno("cannot get random bytes");
-  }
-  return fmt::format("{:016x}{:016x}", bits[0], bits[1]);
-}
-
-std::vector<std::string> own_environment() {
-  std::vector<std::string> variables;
-  for (char** variable = environ; *variable != nullptr; ++variable) {
-    variables.emplace_back(*variable);
-  }
-  return variables;
-}
-
-Result<RunRequest> make_request(const Invocation& invocation) {
-  const bool spawn = invocation.has("detach");
-  RunRequest request{.spawn = spawn, .options = invocation.job, .command = invocation.operands};
-  request.token = TRY(random_token());
-  const auto directory = TRY(absolute_path(invocation, "chdir", spawn));
-  request.directory = directory ? *directory : TRY(current_directory());
-  request.paths.input = TRY(absolute_path(invocation, "input", spawn));
-  request.paths.output = TRY(absolute_path(invocation, "output", spawn));
-  request.paths.error = TRY(absolute_path(invocation, "error", spawn));
-  request.paths.report = TRY(absolute_path(invocation, "report", spawn));
-  return request;
-}
 
 Result<int> run_detached(RunRequest request) {
   request.environment = own_environment();
@@ -53,11 +30,45 @@ Result<int> run_detached(RunRequest request) {
   return print_accepted(TRY(Client::answer_in<Accepted>(std::move(reply))));
 }
 
+Result<int> run_checkpointable(const Invocation& invocation, RunRequest request) {
+  RelayOptions options{.summary = invocation.has("summary")};
+  if (const auto name = invocation.value("vacate-on")) {
+    const auto signal = parse_signal(*name);
+    if (!signal || signal == SIGKILL || signal == SIGSTOP) {
+      return fail("--vacate-on: {}", signal ? *name + " cannot be caught; choose another, such as USR1"
+                                            : signal.error().message);
+    }
+    options.vacate_on = *signal;
+  }
+  request.environment = own_environment();
+  const auto outcome = TRY(run_relayed(std::move(request), options));
+  if (const auto* refusal = std::get_if<Refusal>(&outcome)) {
+    say(refusal->message);
+    return refusal->exit_status;
+  }
+  const auto& record = std::get<JobRecord>(outcome);
+  if (record.state == JobState::kCheckpointed && invocation.has("requeue")) {
+    TRY(requeue_slurm_job());
+  }
+  return exit_status(record);
+}
+
 Result<int> run(const Invocation& invocation) {
   TRY(validate(invocation.job));
-  RunRequest request = TRY(make_request(invocation));
-  if (request.spawn) {
-    return run_detached(std::move(request));
+  const bool stays_for_checkpoints = invocation.has("vacate-on") || invocation.has("requeue");
+  const bool checkpointable = stays_for_checkpoints || asks_for_checkpoints(invocation.job.sharing);
+  RunRequest request = TRY(job_request(invocation, checkpointable || invocation.has("detach")));
+  if (auto& by = request.options.sharing.saving.by; checkpointable) {
+    by = by.value_or(SavedBy::kCriu);
+  }
+  TRY(fit_into_slurm_job(invocation, request));
+  if (invocation.has("detach")) {
+    return stays_for_checkpoints
+               ? fail("--vacate-on and --requeue need a `bridle run` that stays; leave out --detach")
+               : run_detached(std::move(request));
+  }
+  if (checkpointable) {
+    return run_checkpointable(invocation, std::move(request));
   }
   ForegroundOptions options;
   JobPaths::fields(options.paths, [&](const char* name, auto& path) { path = invocation.value(name); });
@@ -76,7 +87,7 @@ Command run_command() {
       .details =
           "The limits cover CMD and all its descendants. The exit status is the job's own, or 124 if a\n"
           "time limit ended it, 137 for its memory limit, 143 for 'bridle kill', 125 if Bridle refused\n"
-          "or failed, 126 if CMD cannot be run and 127 if it was not found.",
+          "or failed, 126 if CMD cannot be run, 127 if it was not found, and 159 if it was vacated.",
       .min_operands = 1,
       .max_operands = kAnyNumber,
       .operands_are_a_command = true,
@@ -90,6 +101,9 @@ Command run_command() {
       {"input", "FILE", "Where standard input comes from"},
       {"chdir", "DIR", "The job's working directory"},
       {"report", "FILE", "Where the final JSON record goes"},
+      {"vacate-on", "SIG", "Checkpoint and stop the job when this command gets SIG"},
+      {"vacate-ahead", "DUR", "Under Slurm, do so this long before the batch job's end"},
+      {"requeue", "", "Under Slurm, requeue the batch job afterwards"},
       {"summary", "", "Say what a foreground job used, even if it ends by itself"},
   };
   return command;

@@ -54,6 +54,15 @@ module bridle
       import
     end function
 
+    integer(c_int) function bridle_checkpoint(vacate) bind(c)
+      import
+      integer(c_int), value :: vacate
+    end function
+
+    integer(c_int) function bridle_checkpoint_done() bind(c)
+      import
+    end function
+
     integer(c_int) function bridle_read_cause(descriptor) bind(c)
       import
       integer(c_int), value :: descriptor

@@ -93,6 +93,14 @@ int bridle_read_cause(int descriptor);
 /* Returns the cause for which such a warning is due now, or BRIDLE_CAUSE_NONE. */
 int bridle_warning_due(double lead_seconds, int memory_percent);
 
+/* Asks for a checkpoint of the job, and with `vacate` for it to stop then. Returns 0 before the checkpoint is
+ * made, or -ENOTSUP for a job without --checkpoint. */
+int bridle_checkpoint(int vacate);
+
+/* Says that a job with --checkpoint signal has saved itself, so that it can be restored after a crash.
+ * Returns 0, or -ENOTSUP. */
+int bridle_checkpoint_done(void);
+
 /* "none", "time", "memory", "preemption" or "drain"; "unknown" for anything else. */
 const char* bridle_cause_name(int cause);
 

@@ -1,0 +1,267 @@
+#include "agent/checkpoints/errands.h"
+
+#include <poll.h>
+#include <sys/epoll.h>
+#include <sys/stat.h>
+
+#include <csignal>
+#include <filesystem>
+#include <thread>
+
+#include "agent/jobs/ledger.h"
+#include "agent/launch/guests.h"
+#include "common/base/files.h"
+#include "common/base/pidfd.h"
+#include "common/proto/framing.h"
+
+namespace bridle {
+namespace {
+
+constexpr auto kCriuWindUp = std::chrono::seconds(30);
+
+std::string checkpoint_root(const Node& node) { return node.instance.state_directory + "/checkpoints"; }
+
+// A build tree has a script that finds a CRIU which works.
+std::string criu_program(const CheckpointSettings& settings) {
+  const std::string beside = program_directory() + "/bridle-criu";
+  return settings.criu.value_or(access(beside.c_str(), X_OK) == 0 ? beside : "/usr/sbin/criu");
+}
+
+struct Errand {
+  HelperProcess process;
+  std::string desk;
+  std::optional<std::string> cgroup;
+  Namespaces namespaces;  // which it opens through us
+  bool timed_out = false;
+  Watch exited;
+  Watch patience;
+};
+
+struct Harvest {
+  checkpoint::Outcome outcome;
+  Fd lock;
+};
+
+// If bridle-checkpoint was killed, CRIU is still letting go of the job.
+void remove_errand_cgroup(const std::string& directory) {
+  const Instant deadline = instant_now() + kCriuWindUp;
+  while (rmdir(directory.c_str()) != 0 && errno == EBUSY && instant_now() < deadline + kCriuWindUp) {
+    if (instant_now() > deadline) {
+      std::ignore = write_control(directory + "/cgroup.kill", "1");
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+}
+
+Harvest harvest(const HelperProcess& process, const std::string& desk) {
+  reap(process.pidfd.get());
+  Harvest found{.outcome = {.error = "it was interrupted"}};
+  auto bytes = read_file(desk + std::string(checkpoint::kOutcomeFile));
+  fcntl(process.socket.get(), F_SETFL, O_NONBLOCK);
+  while (auto frame = receive_frame(process.socket.get(), kMaxRequestSize)) {
+    if (frame->descriptor) {
+      found.lock = std::move(frame->descriptor);
+    } else {
+      bytes = frame->bytes;
+    }
+  }
+  found.outcome = bytes.and_then(checkpoint::decode_outcome).value_or(found.outcome);
+  return found;
+}
+
+void remove_desk(const std::string& desk) {
+  std::error_code ignored;
+  std::filesystem::remove_all(desk, ignored);
+}
+
+// The desk goes only once its outcome has been acted on, and so is stored.
+void collect_errand(Node& node, const JobPtr& job, const std::shared_ptr<Errand>& errand,
+                    const ErrandDone& done) {
+  errand->exited = {};
+  errand->patience = {};
+  node.workers.run(
+      [errand] {
+        if (errand->cgroup) {
+          remove_errand_cgroup(*errand->cgroup);
+        }
+        return harvest(errand->process, errand->desk);
+      },
+      [&node, job, errand, done](Harvest found) {
+        if (errand->timed_out && found.outcome.error) {
+          found.outcome.error = "it took longer than the site allows (timeout in [checkpoint])";
+        }
+        if (job) {
+          job->life.attempt.errand.reset();
+          job->image_lock = found.lock ? std::move(found.lock) : std::move(job->image_lock);
+        }
+        done(found.outcome);
+        node.workers.run(
+            [errand] {
+              remove_desk(errand->desk);
+              return Status();
+            },
+            [](const Status& /*removed*/) {});
+      });
+}
+
+// Its watches hold the errand, until it has exited.
+void await_errand(Node& node, const JobPtr& job, const std::shared_ptr<Errand>& errand,
+                  const ErrandDone& done) {
+  if (!errand->process.pidfd) {
+    collect_errand(node, job, errand, done);
+    return;
+  }
+  errand->patience = node.loop.after(node.settings.checkpoint.timeout, [errand] {
+    errand->timed_out = true;
+    std::ignore = signal_process(errand->process.pidfd.get(), SIGKILL);
+  });
+  errand->exited = node.loop.on_ready(errand->process.pidfd.get(), EPOLLIN, [&node, job, errand, done] {
+    collect_errand(node, job, errand, done);
+  });
+}
+
+Result<ProcessRef> start_errand(const Node& node, Errand& errand) {
+  if (!node.checkpointer) {
+    return Failure(node.checkpointer.error());
+  }
+  mkdir(checkpoint_root(node).c_str(), 0700);
+  Fd cgroup;
+  if (errand.cgroup) {
+    mkdir(errand.cgroup->c_str(), 0755);
+    cgroup = TRY(open_file(*errand.cgroup, O_RDONLY | O_DIRECTORY));
+  }
+  errand.process = TRY(node.checkpointer->start(cgroup.get()));
+  return TRY(facts_of(errand.process.pid)).ref;
+}
+
+}  // namespace
+
+checkpoint::Order base_order(const Node& node, checkpoint::Task task, const Credentials& owner,
+                             const Namespaces& namespaces) {
+  const CheckpointSettings& settings = node.settings.checkpoint;
+  return {
+      .task = task,
+      .criu = criu_program(settings),
+      .root = checkpoint_root(node),
+      .key_file = settings.key_file,
+      .keep = settings.generations,
+      .desk = fmt::format("{}/desk-{}", checkpoint_root(node), random_name()),
+      .owner = {owner.uid, owner.gid, owner.groups},
+      .namespace_files = namespaces ? act_as(owner, namespaces).namespace_files : std::vector<std::string>()};
+}
+
+std::string series_of_key(std::string_view key) { return fmt::format("key-{}", key); }
+
+checkpoint::Order order_for(const Node& node, checkpoint::Task task, const Job& job) {
+  const JobRecord& record = job.record;
+  const Saving& saving = record.sharing.saving;
+  checkpoint::Order order = base_order(node, task, job.life.origin.owner, job.namespaces);
+  order.directory = saving.directory;
+  order.series =
+      saving.key ? series_of_key(*saving.key) : fmt::format("job-{}-{}", node.instance.id, record.id.text);
+  order.generation = record.image ? record.image->generation : 0;
+  order.job = {record.id, record.command, record.limits, record.usage, record.restarts};
+  order.transparent = saving.by == SavedBy::kCriu;
+  order.cgroup = fmt::format("{}/{}", node.layout.directory(job.life.position), cgroup::kLeaf);
+  order.v1_cgroups = v1_cgroups_of(node, job);
+  order.init = job.life.attempt.init.value_or(ProcessRef()).pid;
+  return order;
+}
+
+void run_errand(Node& node, const JobPtr& job, checkpoint::Order order, ErrandDone done) {
+  const auto errand = std::make_shared<Errand>();
+  errand->desk = order.desk;
+  if (job) {
+    errand->cgroup = errand_cgroup(node, job->life.position);
+    errand->namespaces = job->namespaces;
+  }
+  node.workers.run([&node, errand] { return start_errand(node, *errand); },
+                   [&node, job, errand, order = std::move(order),
+                    done = std::move(done)](const Result<ProcessRef>& process) {
+                     const Status ordered = process.and_then([&](const ProcessRef& started) -> Status {
+                       if (job) {
+                         job->life.attempt.errand = {errand->desk, started};
+                         TRY(save(node, *job));
+                       }
+                       return errand->process.send_bytes(encode(order));
+                     });
+                     if (ordered) {
+                       await_errand(node, job, errand, done);
+                       return;
+                     }
+                     errand->process.socket = {};
+                     await_errand(node, job, errand, [done, ordered](const checkpoint::Outcome& /*none*/) {
+                       done({.error = ordered.error().message});
+                     });
+                   });
+}
+
+bool rejoin_errand(Node& node, const JobPtr& job, ErrandDone done) {
+  auto& known = job->life.attempt.errand;
+  const auto errand = std::make_shared<Errand>();
+  if (known) {
+    errand->process.pidfd = reopen(known->process);
+  }
+  const bool is_running = errand->process.pidfd && !has_exited(errand->process.pidfd.get());
+  if (!known || (!is_running && access(known->desk.c_str(), F_OK) != 0)) {
+    known.reset();
+    return false;
+  }
+  errand->desk = known->desk;
+  errand->cgroup = errand_cgroup(node, job->life.position);
+  await_errand(node, job, errand, std::move(done));
+  return true;
+}
+
+checkpoint::Outcome run_errand_and_wait(const Node& node, const checkpoint::Order& order) {
+  constexpr int kErrandPatienceMsec = 50'000;
+  Errand errand;
+  const Status ordered = start_errand(node, errand).and_then([&](const ProcessRef& /*started*/) {
+    return errand.process.send_bytes(encode(order));
+  });
+  pollfd gone{.fd = errand.process.pidfd.get(), .events = POLLIN};
+  poll(&gone, 1, ordered ? kErrandPatienceMsec : 0);
+  kill_and_reap(gone.fd);
+  const checkpoint::Outcome outcome = harvest(errand.process, order.desk).outcome;
+  remove_desk(order.desk);
+  return ordered ? outcome : checkpoint::Outcome{.error = ordered.error().message};
+}
+
+std::string errand_cgroup(const Node& node, const cgroup::Position& job) {
+  return node.layout.directory(job) + "-criu";
+}
+
+std::optional<Transfer> progress_of_errand(const Job& job) {
+  const auto& errand = job.life.attempt.errand;
+  const std::string line =
+      errand ? read_file(errand->desk + std::string(checkpoint::kProgressFile)).value_or("") : "";
+  const auto words = split(line);
+  if (words.size() != 3) {
+    return std::nullopt;
+  }
+  return Transfer{std::string(words[2]),
+                  {to_number<int64_t>(words[0]).value_or(0)},
+                  {to_number<int64_t>(words[1]).value_or(0)}};
+}
+
+void clear_abandoned_desks(Node& node) {
+  std::set<std::string> desks;
+  for (const auto& name : list_directories(checkpoint_root(node)).value_or(std::vector<std::string>())) {
+    if (name.starts_with("desk-")) {
+      desks.insert(fmt::format("{}/{}", checkpoint_root(node), name));
+    }
+  }
+  for (const auto& job : node.jobs.all()) {
+    desks.erase(job->life.attempt.errand.value_or(ErrandRef()).desk);
+  }
+  for (const std::string& desk : desks) {
+    node.workers.run(
+        [desk] {
+          remove_desk(desk);
+          return Status();
+        },
+        [](const Status& /*removed*/) {});
+  }
+}
+
+}  // namespace bridle

@@ -1,0 +1,192 @@
+#include "agent/checkpoints/restoring.h"
+
+#include <sys/stat.h>
+
+#include <csignal>
+
+#include "agent/checkpoints/errands.h"
+#include "agent/jobs/ledger.h"
+#include "agent/launch/guests.h"
+#include "agent/launch/starting.h"
+#include "checkpoint/isolation.h"
+#include "common/base/files.h"
+#include "common/base/pidfd.h"
+#include "common/base/text.h"
+#include "common/base/unit_text.h"
+#include "enforce/cgroup/members.h"
+#include "enforce/policy/admission.h"
+
+namespace bridle {
+namespace {
+
+std::optional<ProcessRef> process_in(const checkpoint::Outcome& outcome, pid_t inner) {
+  const auto pids = std::ranges::find(outcome.processes, inner, &checkpoint::PidPair::inner);
+  const auto facts = pids == outcome.processes.end() ? fail("none") : facts_of(pids->outer);
+  return facts ? std::optional(facts->ref) : std::nullopt;
+}
+
+void renew_registrations(Job& job, const checkpoint::Outcome& outcome) {
+  for (Registration registration : job.life.saved_registrations) {
+    registration.process = process_in(outcome, registration.process.pid).value_or(ProcessRef());
+    if (struct stat status{};
+        registration.pipe &&
+        stat(fmt::format("/proc/{}/fd/{}", registration.process.pid, registration.pipe->number).c_str(),
+             &status) == 0) {
+      registration.pipe = {registration.pipe->number, status.st_dev, status.st_ino};
+    }
+    job.life.attempt.registrations.push_back(registration);
+  }
+}
+
+Status take_leader(Node& node, Job& job, const std::optional<ProcessRef>& init,
+                   const std::optional<ProcessRef>& leader) {
+  Fd process = leader ? reopen(*leader) : Fd();
+  if (!init || !process) {
+    return fail("its first process is not there");
+  }
+  TRY(node.sampler->mark_leader(job.group->id(), process.get()));
+  job.init = reopen(*init);
+  job.leader = std::move(process);
+  job.life.attempt.init = init;
+  job.life.attempt.leader = leader;
+  job.record.pid = leader->pid;
+  return {};
+}
+
+// An image that is newer than any we know of was made on another node, and so has the better totals.
+void take_over_record(const Node& node, Job& job, const checkpoint::Outcome& outcome) {
+  JobRecord& record = job.record;
+  if (outcome.job && (!record.image || outcome.generation > record.image->generation) &&
+      record.sharing.saving.key) {
+    job.life.earlier_runs = record.usage = outcome.job->usage;
+    job.life.saved_registrations.clear();
+    record.restarts = outcome.job->restarts;
+    std::ignore = grant_afresh(node, job);
+  }
+  if (outcome.job && record.sharing.saving.by == SavedBy::kCriu && record.command != outcome.job->command) {
+    job.notices.push_back("the checkpoint is of another command, and that is what goes on: " +
+                          shell_words(outcome.job->command));
+    record.command = outcome.job->command;
+  }
+  ++record.restarts;
+  record.image = {outcome.generation, outcome.time, outcome.size};
+}
+
+void note_restore(Node& node, Job& job, const checkpoint::Outcome& outcome) {
+  const std::string message =
+      fmt::format("it goes on from its checkpoint of {}", format_local_time(outcome.time));
+  note(node, job,
+       {.action = "restore",
+        .rule = "checkpoint",
+        .message = message,
+        .evidence = {fact("generation", outcome.generation)}});
+  job.notices.push_back(fmt::format("job {}: {}", job.record.id.text, message));
+  for (const std::string& notice : outcome.notices) {
+    note(node, job, {.action = "notice", .rule = "checkpoint", .message = notice});
+    job.notices.push_back(notice);
+  }
+}
+
+void after_restore(Node& node, const JobPtr& job, const checkpoint::Outcome& outcome,
+                   const std::function<void()>& launch) {
+  const bool revived = outcome.generation > 0 && job->record.sharing.saving.by == SavedBy::kCriu;
+  Status taken = outcome.error ? fail("{}", *outcome.error) : Status();
+  if (taken && revived) {
+    taken = take_leader(node, *job, process_in(outcome, checkpoint::kInitPid),
+                        process_in(outcome, checkpoint::kLeaderPid));
+  }
+  if (!taken) {
+    const std::string_view what = job->record.image || job->record.sharing.saving.key
+                                      ? "the job cannot be restored"
+                                      : "its images have no place";
+    abandon_start(node, job, Refusal{.message = fmt::format("{}: {}", what, taken.error().message)});
+    return;
+  }
+  if (outcome.generation > 0) {
+    take_over_record(node, *job, outcome);
+    note_restore(node, *job, outcome);
+  }
+  if (revived) {
+    renew_registrations(*job, outcome);
+    start_clock(node, *job);
+    begin(node, job);
+  } else {
+    launch();
+  }
+}
+
+}  // namespace
+
+bool may_have_image(const Job& job) {
+  const Saving& saving = job.record.sharing.saving;
+  return job.record.image || saving.key || saving.directory;
+}
+
+void restore_or_launch(Node& node, const JobPtr& job, const std::function<void()>& launch) {
+  const auto done = [&node, job, launch](const checkpoint::Outcome& outcome) {
+    after_restore(node, job, outcome, launch);
+  };
+  if (rejoin_errand(node, job, done)) {
+    return;
+  }
+  if (!job->namespaces) {
+    done({.error = "the namespaces of its caller went away while the agent was down"});
+    return;
+  }
+  checkpoint::Order order = order_for(node, checkpoint::Task::kRestore, *job);
+  const JobPaths& paths = job->life.origin.paths;
+  const std::array files{paths.input, paths.output, paths.error ? paths.error : paths.output};
+  order.streams = relayed_streams(job->life.origin);
+  order.streams.resize(files.size());
+  for (size_t stream = 0; stream < files.size(); ++stream) {
+    order.streams[stream] = files.at(stream).value_or(order.streams[stream]);
+  }
+  run_errand(node, job, order, done);
+}
+
+Status grant_afresh(const Node& node, Job& job) {
+  const Limits ceiling =
+      tightest(ceiling_for(node.settings.ceilings, job.life.origin.identity), job.life.imposed);
+  const Usage used = job.life.earlier_runs.value_or(Usage());
+  Status granted;
+  const auto uncharged = [&](std::string_view option, std::optional<Duration> total, auto limit) {
+    const Duration most = (ceiling.*limit).value_or(Duration::max());
+    if (total >= most) {
+      granted = fail("job {} has used all of the site's ceiling of {} on --{}, so it cannot go on",
+                     job.record.id.text, format_duration(most), option);
+    }
+    return std::clamp(most - (job.record.limits.*limit).value_or(Duration(0)), Duration(0),
+                      total.value_or(Duration(0)));
+  };
+  job.record.uncharged = {uncharged("cpu-time", used.cpu, &Limits::cpu_time),
+                          uncharged("wall-time", used.wall, &Limits::wall_time)};
+  return granted;
+}
+
+Status find_leader_under_init(Node& node, Job& job) {
+  const pid_t init = job.life.attempt.leader.value_or(ProcessRef()).pid;
+  const std::string children = read_file(fmt::format("/proc/{0}/task/{0}/children", init)).value_or("");
+  for (const auto word : split(children)) {
+    const pid_t pid = to_number<pid_t>(word).value_or(0);
+    const std::string status = read_file(fmt::format("/proc/{}/status", pid)).value_or("");
+    const auto pids = split(keyed_text(status, "NSpid:").value_or(""));
+    if (!pids.empty() && to_number<pid_t>(pids.back()) == checkpoint::kLeaderPid) {
+      return take_leader(node, job, std::optional(job.life.attempt.leader), TRY(facts_of(pid)).ref);
+    }
+  }
+  return fail("its command did not start");
+}
+
+void release_leader(Job& job) {
+  Attempt& attempt = job.life.attempt;
+  if (!attempt.wait_status && job.leader && pid_of(job.leader.get())) {
+    constexpr size_t kExitCodeAfterName = 49;
+    const std::string stat = read_file(fmt::format("/proc/{}/stat", job.record.pid.value_or(0))).value_or("");
+    const auto words = split(std::string_view(stat).substr(stat.rfind(')') + 1));
+    attempt.wait_status =
+        words.size() > kExitCodeAfterName ? to_number<int>(words[kExitCodeAfterName]) : std::nullopt;
+  }
+  std::ignore = signal_process(job.init.get(), SIGTERM);
+}
+
+}  // namespace bridle

@@ -1,0 +1,219 @@
+#include "agent/checkpoints/saving.h"
+
+#include "agent/checkpoints/errands.h"
+#include "agent/checkpoints/self_saving.h"
+#include "agent/guards/notifier.h"
+#include "agent/jobs/deadlines.h"
+#include "agent/jobs/ending.h"
+#include "agent/jobs/ledger.h"
+#include "agent/jobs/lifecycle.h"
+#include "agent/jobs/measure.h"
+#include "agent/jobs/queue.h"
+#include "agent/jobs/suspension.h"
+#include "common/base/files.h"
+#include "common/base/unit_text.h"
+#include "enforce/cgroup/members.h"
+
+namespace bridle {
+namespace {
+
+// CRIU thaws only the cgroup that it is given. So for a dump a suspended job's freeze moves down to its leaf,
+// where CRIU puts it back afterwards.
+void freeze_leaf(const Node& node, const Job& job, bool frozen) {
+  node.log.warn_if(
+      write_control(fmt::format("{}/cgroup.freeze", cgroup::kLeaf), frozen ? "1" : "0", job.group->fd()));
+}
+
+void keep_registrations(Job& job, const checkpoint::Outcome& outcome) {
+  job.life.saved_registrations.clear();
+  for (Registration registration : job.life.attempt.registrations) {
+    const auto pids =
+        std::ranges::find(outcome.processes, registration.process.pid, &checkpoint::PidPair::outer);
+    if (registration.channel != Channel::kOption && pids != outcome.processes.end()) {
+      registration.process = {.pid = pids->inner};
+      job.life.saved_registrations.push_back(registration);
+    }
+  }
+}
+
+void after_dump(Node& node, const JobPtr& job, const checkpoint::Outcome& outcome) {
+  Attempt& attempt = job->life.attempt;
+  const Verdict verdict = attempt.saves.front();
+  if (outcome.generation == 0) {
+    close_save(node, job,
+               fail("{}{}", outcome.error.value_or(""),
+                    outcome.harmed ? "; CRIU had hold of the job then, and may have harmed it" : ""));
+    return;
+  }
+  keep_registrations(*job, outcome);
+  note_image(node, *job, verdict, outcome);
+  // It may have been cancelled meanwhile.
+  if (verdict.action == Action::kVacate) {
+    job->life.vacated = attempt.end_reason ? std::nullopt : std::optional(verdict);
+    attempt.kill_at = instant_now();
+    attempt.saves.resize(1);
+  }
+  close_save(node, job, {});
+}
+
+void dump_job(Node& node, const JobPtr& job) {
+  if (job->freezer_on == true) {
+    freeze_leaf(node, *job, true);
+    node.log.warn_if(cgroup::set_frozen(*job->group, false));
+    job->freezer_on = false;
+  }
+  measure(node, {job->record}, false, [&node, job](const std::vector<JobRecord>& measured) {
+    checkpoint::Order order = order_for(node, checkpoint::Task::kSave, *job);
+    order.job.usage = measured.front().usage;
+    order.vacate = job->life.attempt.saves.front().action == Action::kVacate;
+    run_errand(node, job, order,
+               [&node, job](const checkpoint::Outcome& outcome) { after_dump(node, job, outcome); });
+  });
+}
+
+Status check_can_be_saved(const Job& job) {
+  if (!job.record.sharing.saving.by) {
+    return fail("it was not started with --checkpoint");
+  }
+  if (job.phase() != Phase::kRunning || !job.group || job.life.attempt.leader_gone) {
+    return fail("it is not running");
+  }
+  if (has_hold(job, Hold::kParent)) {
+    return fail("the job that it runs inside is suspended");
+  }
+  if (job.record.sharing.saving.by == SavedBy::kCriu && !job.nested.empty()) {
+    return fail("job {} runs inside it; try again when that has ended", job.nested.begin()->text);
+  }
+  return job.namespaces ? Status() : fail("the namespaces of its caller went away while the agent was down");
+}
+
+void begin_save(Node& node, const JobPtr& job) {
+  job->watches.save = {};
+  if (const Status possible = check_can_be_saved(*job); !possible) {
+    close_save(node, job, possible);
+    return;
+  }
+  save_eventually(node, *job);
+  if (job->record.sharing.saving.by == SavedBy::kCriu) {
+    dump_job(node, job);
+  } else {
+    ask_to_save_itself(node, job);
+  }
+}
+
+void fall_back(Node& node, const JobPtr& job, Verdict verdict, const Error& cause) {
+  note(node, *job,
+       {.action = "notice",
+        .rule = "checkpoint",
+        .message = "it could not be checkpointed: " + cause.message});
+  if (verdict.action == Action::kVacate && verdict.fallback != Action::kNotice) {
+    if (verdict.hold == Hold::kPreemption) {
+      job->life.attempt.preemption.reset();
+    }
+    verdict.action = verdict.fallback;
+    verdict.message += ", and it could not be checkpointed: " + cause.message;
+    carry_out(node, verdict);
+  }
+}
+
+}  // namespace
+
+void save_job(Node& node, const JobPtr& job, const Verdict& verdict) {
+  auto& saves = job->life.attempt.saves;
+  if (is_vacating(*job) || job->life.vacated) {
+    return;
+  }
+  // At most one waits its turn. For a job that is still starting, that comes when it runs.
+  saves.resize(std::min<size_t>(saves.size(), 1));
+  saves.push_back(verdict);
+  if (saves.size() == 1 && job->phase() != Phase::kStarting) {
+    begin_save(node, job);
+  }
+}
+
+void keep_saving(Node& node, const JobPtr& job) {
+  const auto every = job->record.sharing.saving.every;
+  if (!every || job->phase() != Phase::kRunning || !job->life.attempt.saves.empty()) {
+    return;
+  }
+  // From the image's time, so that restarts of the agent do not put it off for ever.
+  const Duration running = wall_time(*job, instant_now());
+  const Duration since =
+      job->record.image ? std::min(time_now() - job->record.image->time, running) : running;
+  job->watches.save = node.loop.after(
+      *every - std::max(since, Duration(0)) % *every, while_alive(job, [&node, every](const JobPtr& due) {
+        if (is_set_aside(*due)) {
+          keep_saving(node, due);
+        } else {
+          carry_out(node, {.job = due->record.id,
+                           .action = Action::kCheckpoint,
+                           .rule = "checkpoint-every",
+                           .message = fmt::format("it is saved every {}", format_duration(*every))});
+        }
+      }));
+}
+
+void take_up_saves(Node& node, const JobPtr& job) {
+  if (job->life.attempt.saves.empty()) {
+    keep_saving(node, job);
+  } else if (!is_being_dumped(*job) ||
+             !rejoin_errand(node, job, [&node, job](const checkpoint::Outcome& outcome) {
+               after_dump(node, job, outcome);
+             })) {
+    begin_save(node, job);
+  }
+}
+
+void note_image(Node& node, Job& job, const Verdict& verdict, const checkpoint::Outcome& outcome) {
+  job.record.image = {outcome.generation, outcome.time, outcome.size};
+  Event event{.action = std::string(word_for(verdict.action)),
+              .rule = verdict.rule,
+              .message = verdict.message,
+              .evidence = verdict.evidence,
+              .lifts = verdict.lifts};
+  event.evidence.push_back(fact("generation", outcome.generation));
+  if (job.record.sharing.saving.by == SavedBy::kCriu) {
+    event.evidence.push_back(fact("image_bytes", outcome.size));
+    event.evidence.push_back(fact("pause_seconds", outcome.pause));
+    event.evidence.push_back(fact("pre_dumps", int64_t{outcome.pre_dumped ? 1 : 0}));
+  }
+  note(node, job, std::move(event));
+  if (verdict.notify) {
+    node.notifier->send({job.record.id, job.record.uid, job.record.user, job.record.events.back()});
+  }
+}
+
+void close_save(Node& node, const JobPtr& job, const Status& saved) {
+  Attempt& attempt = job->life.attempt;
+  const bool was_dumped = is_being_dumped(*job) && job->group;
+  std::vector<Verdict> saves = std::exchange(attempt.saves, {});
+  job->watches.save = {};
+  apply_holds(node, job);
+  if (was_dumped) {
+    freeze_leaf(node, *job, false);
+  }
+  if (!saved) {
+    fall_back(node, job, saves.front(), saved.error());
+  }
+  save_eventually(node, *job);
+  if (attempt.kill_at && job->phase() == Phase::kRunning) {
+    stop_job(node, job);
+  } else if (job->is_active() && (attempt.leader_gone || !job->leader)) {
+    on_leader_exit(node, job);
+  }
+  if (saves.size() > 1) {
+    save_job(node, job, saves.back());
+    return;
+  }
+  tell_awaiting_save(*job, saved);
+  keep_saving(node, job);
+  review_deadlines(node, job);
+}
+
+void tell_awaiting_save(Job& job, const Status& saved) {
+  for (const auto& tell : std::exchange(job.awaiting_save, {})) {
+    tell(saved);
+  }
+}
+
+}  // namespace bridle

@@ -1,0 +1,150 @@
+#include "agent/checkpoints/self_saving.h"
+
+#include <csignal>
+
+#include "agent/checkpoints/errands.h"
+#include "agent/checkpoints/saving.h"
+#include "agent/jobs/ending.h"
+#include "agent/jobs/ledger.h"
+#include "agent/jobs/measure.h"
+#include "agent/jobs/suspension.h"
+#include "common/base/files.h"
+#include "common/base/pidfd.h"
+#include "common/base/unit_text.h"
+#include "enforce/cgroup/members.h"
+
+namespace bridle {
+namespace {
+
+// One that has blocked it may be waiting for it.
+bool takes_signal(pid_t pid, int signal) {
+  const std::string status = read_file(fmt::format("/proc/{}/status", pid)).value_or("");
+  const auto has_bit = [&](std::string_view mask) {
+    return (to_number(trim(keyed_text(status, mask).value_or("")), 16).value_or(0) >> (signal - 1) & 1) != 0;
+  };
+  return has_bit("SigCgt:") || has_bit("SigBlk:");
+}
+
+// To the first process if it takes the signal, and otherwise to all that do: a script would die of it.
+Status signal_savers(const cgroup::Group& group, pid_t leader, int signal) {
+  const auto members = [&] { return cgroup::processes(group, cgroup::Reach::kOwnProcesses); };
+  bool sent = false;
+  for (const pid_t pid : takes_signal(leader, signal) ? std::vector{leader} : members()) {
+    const auto process = open_pidfd(pid);
+    if (process && takes_signal(pid, signal) && std::ranges::count(members(), pid) > 0) {
+      sent |= signal_process(process->get(), signal).has_value();
+    }
+  }
+  return sent ? Status()
+              : fail(
+                    "none of its processes handles {}; use --checkpoint criu for a program that cannot save "
+                    "itself",
+                    format_signal(signal));
+}
+
+void await_own_exit(Node& node, const JobPtr& job) {
+  const Verdict& verdict = job->life.attempt.saves.front();
+  const Duration grace =
+      std::min(job->record.limits.grace.value_or(Duration(0)), verdict.grace.value_or(Duration::max()));
+  job->watches.save = node.loop.after(
+      grace, while_alive(job, [&node, grace](const JobPtr& slow) {
+        if (!slow->life.attempt.leader_gone) {
+          close_save(node, slow,
+                     fail("it did not exit within {} of SIGTSTP; to give it longer, raise --grace",
+                          format_duration(grace)));
+        }
+      }));
+}
+
+}  // namespace
+
+void ask_to_save_itself(Node& node, const JobPtr& job) {
+  const bool vacate = job->life.attempt.saves.front().action == Action::kVacate;
+  if (!vacate && is_set_aside(*job)) {
+    close_save(node, job, fail("it is suspended, so it cannot save itself"));
+    return;
+  }
+  apply_holds(node, job);
+  node.workers.run([group = job->group, leader = job->record.pid.value_or(0),
+                    vacate] { return signal_savers(*group, leader, vacate ? SIGTSTP : SIGUSR2); },
+                   [&node, job, vacate](const Status& sent) {
+                     if (!job->is_active() || job->life.attempt.saves.empty()) {
+                       return;
+                     }
+                     if (sent && vacate) {
+                       await_own_exit(node, job);
+                       return;
+                     }
+                     if (const Verdict& verdict = job->life.attempt.saves.front(); sent) {
+                       note(node, *job,
+                            {.action = "signal",
+                             .rule = verdict.rule,
+                             .message = verdict.message + ", so it was sent SIGUSR2",
+                             .evidence = verdict.evidence});
+                     }
+                     close_save(node, job, sent);
+                   });
+}
+
+void confirm_own_save(Node& node, const JobPtr& job) {
+  if (std::exchange(job->confirming, true)) {
+    return;
+  }
+  measure(node, {job->record}, false, [&node, job](const std::vector<JobRecord>& measured) {
+    checkpoint::Order order = order_for(node, checkpoint::Task::kSave, *job);
+    order.job.usage = measured.front().usage;
+    run_errand(node, nullptr, order, [&node, job](const checkpoint::Outcome& outcome) {
+      if (outcome.generation > 0) {
+        note_image(node, *job,
+                   {.action = Action::kCheckpoint, .rule = "request", .message = "it has saved itself"},
+                   outcome);
+      } else {
+        note(node, *job,
+             {.action = "notice",
+              .rule = "checkpoint",
+              .message = "its own checkpoint could not be recorded: " + outcome.error.value_or("")});
+      }
+      job->confirming = false;
+      save_eventually(node, *job);
+      look_at_ending(node, job);
+    });
+  });
+}
+
+void judge_own_exit(Node& node, const JobPtr& job, const std::function<void()>& done) {
+  Attempt& attempt = job->life.attempt;
+  const std::vector<Verdict> saves = std::exchange(attempt.saves, {});
+  // One that was too slow for its time limit has saved itself all the same.
+  const bool may_go_on = !attempt.end_reason || attempt.end_reason == EndReason::kCpuTime ||
+                         attempt.end_reason == EndReason::kWallTime;
+  if (job->record.sharing.saving.by != SavedBy::kSignal || job->record.exit_code != kExitVacated ||
+      !may_go_on) {
+    tell_awaiting_save(
+        *job, fail("it ended without saving itself, which it must show by exit status {}", kExitVacated));
+    done();
+    return;
+  }
+  const Verdict verdict = !saves.empty() && saves.back().action == Action::kVacate
+                              ? saves.back()
+                              : Verdict{.action = Action::kVacate,
+                                        .rule = "request",
+                                        .message = fmt::format("it exited with status {}", kExitVacated)};
+  run_errand(node, job, order_for(node, checkpoint::Task::kSave, *job),
+             [&node, job, verdict, done](const checkpoint::Outcome& outcome) {
+               if (outcome.generation > 0) {
+                 note_image(node, *job, verdict, outcome);
+                 job->life.vacated = verdict;
+                 job->life.attempt.end_reason.reset();
+               } else {
+                 note(node, *job,
+                      {.action = "notice",
+                       .rule = "checkpoint",
+                       .message = "its own checkpoint could not be recorded: " + outcome.error.value_or("")});
+               }
+               tell_awaiting_save(*job,
+                                  outcome.generation > 0 ? Status() : fail("{}", outcome.error.value_or("")));
+               done();
+             });
+}
+
+}  // namespace bridle

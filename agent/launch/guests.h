@@ -1,0 +1,22 @@
+#pragma once
+
+#include "agent/node.h"
+
+namespace bridle {
+
+// What ties a job to its caller: the job of Slurm's that it is a guest in, and the pipes that relay its
+// streams.
+
+bool is_in_slurm_job(const cgroup::Position& position);
+// Slow. Where a process is in the v1 hierarchy of devices, which Bridle has no part in.
+std::optional<std::string> device_cgroup_of(pid_t pid);
+// Those that a spawned process joins.
+std::vector<std::string> v1_cgroups_of(const Node& node, const Job& job);
+
+// Slurm does not see a guest's processes, so the guest ends when its `bridle run` does.
+void tether(Node& node, const JobPtr& job);
+
+// A path for each standard stream, or "". None if no `bridle run` is there to relay them.
+std::vector<std::string> relayed_streams(const Origin& origin);
+
+}  // namespace bridle

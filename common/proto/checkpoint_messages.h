@@ -1,0 +1,58 @@
+#pragma once
+
+#include "common/base/job_record.h"
+
+namespace bridle {
+
+// Answered by JobReply once the image is on disk. A caller inside the job is answered at once, by Done, since
+// its connection would stand in the way.
+struct CheckpointRequest {
+  static constexpr const char* kName = "checkpoint";
+  std::optional<JobId> id;  // absent: the caller's own job
+  bool vacate = false;
+  bool confirm = false;  // the job has saved itself, and asks for nothing
+
+  static void fields(auto& self, auto&& field) {
+    field("id", self.id);
+    field("vacate", self.vacate);
+    field("confirm", self.confirm);
+  }
+};
+
+// Answered by Accepted.
+struct RestoreRequest {
+  static constexpr const char* kName = "restore";
+  JobId id;
+  std::string token;
+  // For streams that were relayed by a `bridle run`, which has gone.
+  std::optional<std::string> output;
+  std::optional<std::string> default_output_directory;
+
+  static void fields(auto& self, auto&& field) {
+    field("id", self.id);
+    field("token", self.token);
+    field("output", self.output);
+    field("default_output_directory", self.default_output_directory);
+  }
+};
+
+// Answered by JobList, of the jobs that have an image.
+struct ImagesRequest {
+  static constexpr const char* kName = "images";
+
+  static void fields(auto& /*self*/, auto&& /*field*/) {}
+};
+
+// Answered by Done.
+struct DiscardRequest {
+  static constexpr const char* kName = "discard";
+  std::string name;                      // a key of the caller's, or else a job's id
+  std::optional<std::string> directory;  // for a key that this node has not met
+
+  static void fields(auto& self, auto&& field) {
+    field("name", self.name);
+    field("directory", self.directory);
+  }
+};
+
+}  // namespace bridle

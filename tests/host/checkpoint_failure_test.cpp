@@ -1,0 +1,151 @@
+// What goes wrong with checkpoints, by accident and on purpose.
+#include <random>
+#include <thread>
+
+#include "common/base/files.h"
+#include "common/base/units.h"
+#include "tests/host/checkpoint_fixture.h"
+#include "tests/support/leftovers.h"
+
+namespace bridle::test {
+namespace {
+
+using testing::HasSubstr;
+
+Json checkpoint_check(const Agent& agent) {
+  const Json checks = agent.json({"doctor"}, saver())["checks"];
+  return *std::find_if(checks.begin(), checks.end(),
+                       [](const Json& check) { return check["name"] == "checkpoint"; });
+}
+
+TEST(CheckpointFailure, ABrokenCriuIsNamedAndTheJobAndItsImageStand) {
+  Agent agent;
+  EXPECT_EQ(checkpoint_check(agent)["ok"], true) << checkpoint_check(agent);
+  const std::string id = counting_job(agent);
+  must_do(agent, {"checkpoint", id});
+  agent.reload("[checkpoint]\ncriu = '/bin/false'");
+  EXPECT_EQ(checkpoint_check(agent)["ok"], false);
+  EXPECT_THAT(agent.bridle({"checkpoint", "--vacate", id}), IsRefusedFor("does not work on this host"));
+  await_growth(agent, "out");
+  EXPECT_EQ(
+      agent.bridle({"run", "--wall-time", "200ms", "--on-limit", "checkpoint", "payload", "hold"}).status,
+      124);
+  agent.reload("");
+  must_do(agent, {"kill", id});
+  restore(agent, id);
+}
+
+TEST(CheckpointFailure, TheProcessAndTheSocketInTheWayAreNamed) {
+  const Agent agent;
+  const std::string other = idle_job(agent, {}, saver());
+  const std::string id = agent.detach(
+      {"--checkpoint", "criu", "python3", "-c",
+       "import os, socket, time; s = socket.socket(socket.AF_UNIX); s.connect(os.environ['BRIDLE_SOCKET']); "
+       "print(2, file=open('pid', 'w')); time.sleep(600)"},
+      saver());
+  agent.await_pid("pid");
+  const Outcome refused = agent.bridle({"checkpoint", id});
+  EXPECT_THAT(refused, IsRefusedFor("python3 (pid"));
+  EXPECT_THAT(refused, IsRefusedFor("agent.sock"));
+  EXPECT_EQ(state_of(agent, id), "running");
+  EXPECT_THAT(agent.bridle({"checkpoint", other}), IsRefusedFor("not started with --checkpoint"));
+  EXPECT_THAT(agent.bridle({"checkpoint", id}, by_user(kStranger)), IsRefusedFor("only the job's owner"));
+}
+
+TEST(CheckpointFailure, AFullDiskLeavesThePreviousImage) {
+  const Agent agent;
+  output_of(agent.shell("mkdir images; mount -t tmpfs -o size=24M,mode=777 tmpfs images"));
+  const std::string id = counting_job(agent, {"--checkpoint-dir", "images"});
+  must_do(agent, {"checkpoint", id});
+  agent.shell("cat /dev/zero >images/filler");
+  EXPECT_THAT(agent.bridle({"checkpoint", "--vacate", id}), IsRefusedFor("no space"));
+  await_growth(agent, "out");
+  must_do(agent, {"kill", id});
+  restore(agent, id);
+}
+
+TEST(CheckpointFailure, AnAlteredTruncatedOrForeignImageIsRefused) {
+  const Agent agent;
+  const Args options{"--checkpoint-dir", agent.path("images"), "--resume", "key"};
+  const std::string id = counting_job(agent, options);
+  vacate(agent, id);
+  output_of(agent.shell("cp -a images whole"));
+  const auto after = [&](const std::string& change) {
+    output_of(agent.shell("cd images/*/*/1; pages=$(ls -S pages-* | head -n 1); " + change));
+    Outcome outcome = agent.bridle({"restore", id}, saver());
+    output_of(agent.shell("cp -a whole/* images"));
+    return outcome;
+  };
+  EXPECT_THAT(after("echo altered | dd of=$pages conv=notrunc status=none"),
+              IsRefusedFor("has been altered"));
+  EXPECT_THAT(after("truncate -s -1 $pages"), IsRefusedFor("cut short"));
+  EXPECT_THAT(after("echo >>manifest"), IsRefusedFor("manifest has been altered"));
+
+  const Agent foreign;
+  EXPECT_THAT(foreign.bridle(join(join({"run"}, options), {"true"}), saver()), IsRefusedFor("another key"));
+  output_of(agent.shell("cd images/*; cp -a key-key key-other"));
+  EXPECT_THAT(agent.bridle({"run", "--checkpoint-dir", "images", "--resume", "other", "true"}, saver()),
+              IsRefusedFor("made for another job"));
+  restore(agent, id);
+}
+
+TEST(CheckpointFailure, ALinkToRootsFileGainsItsOwnerNothing) {
+  if (!in_vm()) {
+    GTEST_SKIP() << "it needs an ordinary user's checkpoint";
+  }
+  const Agent agent;
+  output_of(agent.shell("echo public >data", saver()));
+  const std::string id = agent.detach(
+      {"--checkpoint", "criu", "sh", "-c", "exec 3<data; payload mark pid await go; cat <&3"}, saver());
+  agent.await_pid("pid");
+  vacate(agent, id);
+  agent.write("secret", "secret\n", 0600);
+  output_of(agent.shell("touch -r data secret"));
+  agent.write("go", "");
+  output_of(agent.shell("rm data; ln -s secret data", saver()));
+  EXPECT_THAT(agent.bridle({"restore", id}, saver()), IsRefusedFor(agent.path("data")));
+  EXPECT_EQ(agent.read("bridle-1.out"), "");
+}
+
+// Those of the agent's errands, and of its job while it is being restored, that have that name.
+void kill_named(const Agent& agent, std::string_view name) {
+  for (const std::string& cgroup : agent.cgroups()) {
+    const std::string members = read_file(cgroup + "/cgroup.procs").value_or("");
+    for (const auto pid : split(members)) {
+      if (trim(read_file(fmt::format("/proc/{}/comm", pid)).value_or("")) == name) {
+        kill(to_number<pid_t>(pid).value(), SIGKILL);
+      }
+    }
+  }
+}
+
+TEST_F(OutsideTheVm, KillingTheAgentOrCriuAtAnyMomentNeitherLosesNorDoublesAJob) {
+  Agent agent;
+  const std::string id = counting_job(agent);
+  const Instant began = instant_now();
+  must_do(agent, {"checkpoint", id});
+  std::uniform_int_distribution<int64_t> moments(0, (instant_now() - began).count());
+  std::mt19937 random(20);
+  for (int round = 0; round < 30; ++round) {
+    const bool is_running = state_of(agent, id) == "running";
+    Process request = agent.background(is_running ? Args{"bridle", "checkpoint", "--vacate", id}
+                                                  : Args{"bridle", "restore", id});
+    std::this_thread::sleep_for(Duration(moments(random)));
+    if (round % 3 == 0) {
+      agent.crash();
+      agent.start();
+    } else {
+      kill_named(agent, round % 3 == 1 ? "criu" : "bridle-ckpt");
+    }
+    request.wait();
+  }
+  // A job that CRIU has harmed may yet die of it, and so goes back to its image in any case.
+  must_do(agent, {"kill", id});
+  restore(agent, id);
+  await_growth(agent, "out");
+  vacate(agent, id);
+  EXPECT_TRUE(is_unbroken_count(agent, agent.read("out")));
+}
+
+}  // namespace
+}  // namespace bridle::test

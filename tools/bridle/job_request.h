@@ -1,0 +1,14 @@
+#pragma once
+
+#include "common/proto/messages.h"
+#include "tools/bridle/command.h"
+
+namespace bridle::cli {
+
+Result<std::string> random_token();
+std::vector<std::string> own_environment();
+
+// The command, options and paths of an invocation. With `spawn`, the agent starts the job.
+Result<RunRequest> job_request(const Invocation& invocation, bool spawn);
+
+}  // namespace bridle::cli
