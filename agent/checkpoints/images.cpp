@@ -26,6 +26,7 @@ void unshelve(Job& job) {
   JobRecord& record = job.record;
   job.life.earlier_runs = record.usage;
   job.life.attempt = {};
+  job.life.phase = Phase::kQueued;
   job.life.displaced = job.life.sampling_has_gap = false;
   // So that a restore that fails leaves it checkpointed.
   job.life.vacated = {.action = Action::kVacate};

@@ -257,7 +257,7 @@ exec bridle run --requeue --checkpoint-dir images --vacate-ahead 56s --output ou
                 0755);
   const Outcome lab = sandbox.run({build_directory() / "tests/bin/slurm_lab", "slurm", "--", "sh", "-ec", R"(
     export BRIDLE_SOCKET=$PWD/agent.sock
-    bridled --config /dev/null --state-dir state --socket agent.sock & agent=$!
+    touch settings; bridled --config settings --state-dir state --socket agent.sock & agent=$!
     until bridle ls >/dev/null 2>&1; do sleep 0.1; done
     sbatch batch
     until grep -qs 'JobState=COMPLETED\|JobState=FAILED\|JobState=TIMEOUT' slurm/completed; do sleep 0.2; done
