@@ -27,13 +27,19 @@ A foreground job inherits the terminal, descriptors and credentials as it would 
 	Make a running process and its descendants a job, or part of one, and print the job's id.
 
 *ls* [*-a*|*--all*] [*-u*|*--user* _NAME_] [*-q*|*--quiet*]
-	List live jobs, or all, oldest first. *--quiet* prints only ids.
+	List live and checkpointed jobs, or all, oldest first. *--quiet* prints only ids.
+
+*top* [*--interval* _DUR_] [*--once*]
+	Watch the host, its jobs and its users against their limits, until q. Without a terminal, print one picture.
 
 *show* _ID_
-	Print a job's record, with its live processes and events.
+	Print a job's record, with charts of its usage, its live processes and events.
 
-*why* _ID_
-	Say why a job waits or ended, or how near it is to each limit.
+*why* _ID_, *why* *-u*|*--user* _NAME_
+	Say why a job waits or ended, or how near it is to each limit; or where a user stands with the login rule.
+
+*events* [*--since* _TIME_] [*--rule* _RULE_] [*-u*|*--user* _NAME_]
+	List verdicts and people's acts, oldest first. Operators see all; others see their own and the whole host's.
 
 *wait* _ID_
 	Wait for a job to end, and exit as *run* would.
@@ -50,8 +56,21 @@ A foreground job inherits the terminal, descriptors and credentials as it would 
 *suspend* [*--reclaim*] _ID_..., *resume* _ID_...
 	Freeze jobs, and let them go on. *--reclaim* also pushes their memory out. Suspended time is not charged.
 
+*checkpoint* [*--vacate*] _ID_
+	Save a checkpointable job, and with *--vacate* stop it. If it cannot be saved, it runs on.
+
+*restore* [*-o*|*--output* _FILE_] _ID_
+	Continue a job from its image, in the background, with its time limits afresh. *--output* is for a job that wrote to a
+	terminal or a pipe.
+
+*checkpoints ls*, *checkpoints rm* [*--checkpoint-dir* _DIR_] _ID_|_KEY_...
+	List or remove images. A checkpointed job whose image is removed ends as cancelled.
+
 *drain* [*--in* _DUR_|*--at* _TIME_], *undrain*
 	Stop new starts on this node. At the stop time, if one is given, each job meets its *--on-preempt*.
+
+*pardon* _USER_
+	Lift a user's login penalty, and forget their earlier ones. For operators.
 
 *left* [_ID_]
 	Print the whole seconds left to the caller's job, or another; 2147483647 if it has no limit.
@@ -99,8 +118,9 @@ Every command that reports takes *--json*. All take *--help*. *bridle --version*
 *--class* standby|normal|expedite
 	A job that does not fit preempts lower classes. expedite needs a grant.
 
-*--on-preempt* suspend|requeue|kill
-	What a preemption or a drain does to the job. The default is kill for standby jobs and drains, else suspend.
+*--on-preempt* suspend|checkpoint|requeue|kill
+	What a preemption or a drain does to the job. The default is checkpoint for a checkpointable job, else kill for standby
+	jobs and drains, else suspend.
 
 *--gang*
 	Share CPUs with other gangs by taking turns.
@@ -131,6 +151,38 @@ Every command that reports takes *--json*. All take *--help*. *bridle --version*
 *--summary*
 	Say on standard error what a foreground job used, even if it ends by itself.
 
+# CHECKPOINT OPTIONS
+
+These belong to *run*. Each but *--vacate-ahead* makes the job checkpointable, as *--on-preempt checkpoint* does. In the
+foreground such a job has pipes, and not a terminal. To vacate a job is to save it and stop it.
+
+*--checkpoint* criu|signal
+	With criu, the default, the job's processes are saved as they are. With signal the program saves itself: on SIGUSR2 it
+	then goes on, and on SIGTSTP it exits 159. A restore runs its command again.
+
+*--checkpoint-dir* _DIR_
+	Where its images go.
+
+*--checkpoint-every* _DUR_
+	Save it at this interval.
+
+*--on-limit* kill|checkpoint
+	What a time limit or stop time does to it. The default is kill, but checkpoint where Slurm has set a time limit.
+
+*--resume* _KEY_
+	Continue your checkpoint of that name, or else start under it.
+
+*--vacate-on* _SIG_
+	Vacate the job when *bridle run* gets this signal.
+
+*--vacate-ahead* _DUR_
+	Under Slurm, vacate it this long before the batch job's end. The default is a tenth of the time left, from 20s to 10m,
+	and at most half.
+
+*--requeue*
+	Under Slurm, requeue the batch job after a vacate, so that its next run continues. The images must be in a directory
+	that the nodes share.
+
 # VALUES
 
 _SIZE_
@@ -157,6 +209,9 @@ _TIME_
 *143*
 	It was cancelled.
 
+*159*
+	It was vacated, and goes on only with *restore* or *--resume*.
+
 *125*, *126*, *127*
 	Bridle refused or failed; the command cannot be run; it was not found.
 
@@ -167,6 +222,9 @@ The other commands exit 0, or 125 for a mistake in the command line, or 1 for an
 *BRIDLE_SOCKET*
 	The agent's socket, by default /run/bridle/agent.sock. If it is unset and no agent listens, root's *bridle* starts one,
 	which leaves a while after its last job.
+
+*SLURM_JOB_ID*
+	The batch job whose end *run* heeds, and which *--requeue* requeues.
 
 A job gets *BRIDLE_JOB_ID*, *BRIDLE_SOCKET* and *BRIDLE_RESTARTS*.
 
@@ -179,8 +237,12 @@ id=$(bridle run --detach --wall-time 8h -- ./simulate)
 bridle why "$id"
 bridle set "$id" --wall-time 12h
 bridle wait "$id"
+
+bridle run --resume ocean --wall-time 8h --on-limit checkpoint \\
+    --output ocean.out -- ./ocean
 ```
 
 # SEE ALSO
 
-*bridled*(8), *bridled.toml*(5), *libbridle*(3). The manual's record.md defines every figure and end reason.
+*bridled*(8), *bridled.toml*(5), *libbridle*(3). The manual's record.md defines every figure and end reason, and
+checkpoints.md says what can be saved.

@@ -11,13 +11,15 @@ bridled - the agent that holds a host's jobs to their limits
 # DESCRIPTION
 
 *bridled* runs as root, in the foreground, and serves *bridle*(1) for every user. It puts each job in cgroups of its
-own, measures it with BPF or else from /proc, ends it at its limits and keeps its record. It needs no settings.
+own, measures it with BPF or else from /proc, ends it at its limits and keeps its record. It needs no settings. Rules
+that a site turns on also guard the host against CPU offenders, memory pressure, idle jobs and heavy work on login nodes.
+It saves and restores checkpointable jobs with *criu*(8).
 
 Jobs outlive it. While it is down the kernel's limits hold; on its return it takes up live jobs, acts on deadlines that
 have passed, and finishes the records of jobs that ended meanwhile.
 
-It changes only cgroups that it made, and opens every file that a user names as that user. *bridle doctor* says what it
-can enforce on this host.
+It changes only cgroups that it made, changes users' slices only through systemd, and opens every file that a user names
+as that user. *bridle doctor* says what it can enforce on this host.
 
 # OPTIONS
 
@@ -25,7 +27,7 @@ can enforce on this host.
 	The settings; see *bridled.toml*(5).
 
 *--state-dir* _DIR_
-	Where records are kept. Agents with different state directories and sockets can run side by side.
+	Where records and images are kept. Agents with different state directories and sockets can run side by side.
 
 *--socket* _PATH_
 	Where it listens. Clients find it through *BRIDLE_SOCKET*.
@@ -34,7 +36,7 @@ can enforce on this host.
 	Report mistakes in the settings, and exit.
 
 *--embedded*
-	Leave a while after the last job. This is how root's *bridle* starts an agent when none runs.
+	Leave a while after the last job, unless *[login]* is on. This is how root's *bridle* starts an agent when none runs.
 
 # SIGNALS
 
@@ -42,7 +44,8 @@ can enforce on this host.
 	Reload the settings. Bad ones leave the old ones in force.
 
 *SIGTERM*
-	Exit, and leave jobs running. With none left, also remove the agent's cgroups, BPF pins and mounts.
+	Lift what the rules have imposed, except on idle jobs; exit, and leave jobs running. With none left, also remove the
+	agent's cgroups, BPF pins and mounts.
 
 # FILES
 
@@ -51,6 +54,9 @@ can enforce on this host.
 
 /var/lib/bridle
 	The default state directory.
+
+/var/lib/bridle/checkpoints
+	The images of jobs that name no directory, and the node's own key.
 
 /run/bridle/agent.sock
 	The default socket.

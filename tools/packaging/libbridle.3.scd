@@ -17,6 +17,8 @@ int bridle_read_cause(int descriptor);
 int bridle_warning_due(double lead, int percent);
 int bridle_cancel_signal(void);
 int bridle_cancel_descriptor(void);
+int bridle_checkpoint(int vacate);
+int bridle_checkpoint_done(void);
 const char *bridle_cause_name(int cause);
 const char *bridle_strerror(int result);
 
@@ -52,6 +54,10 @@ request of each kind, which a later one replaces. It fires once, at once if it i
 *bridle_read_cause* takes the warning from the descriptor without blocking, and *bridle_warning_due* asks the agent what
 is due now. Both return *BRIDLE_CAUSE_TIME*, *BRIDLE_CAUSE_MEMORY*, *BRIDLE_CAUSE_PREEMPTION*, *BRIDLE_CAUSE_DRAIN* or
 *BRIDLE_CAUSE_NONE*.
+
+*bridle_checkpoint* asks for a checkpoint of the job, and with a nonzero _vacate_ for it to stop then. It returns before
+the checkpoint is made. *bridle_checkpoint_done* says that a job with *--checkpoint signal* has saved itself, so that it
+can be restored after a crash. Each returns 0, or *-ENOTSUP* for a job that was not started that way.
 
 Fortran programs compile bridle.f90, which lies beside bridle.h, and *use bridle*.
 
