@@ -1,10 +1,10 @@
 #include "checkpoint/isolation.h"
 
+#include <dlfcn.h>
 #include <sched.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
-#include <dlfcn.h>
-#include <sys/auxv.h>
 
 #include "checkpoint/owner.h"
 #include "common/base/files.h"

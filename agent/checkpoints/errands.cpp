@@ -196,7 +196,7 @@ void run_errand(Node& node, const JobPtr& job, checkpoint::Order order, ErrandDo
                    });
 }
 
-bool rejoin_errand(Node& node, const JobPtr& job, ErrandDone done) {
+bool rejoin_errand(Node& node, const JobPtr& job, const ErrandDone& done) {
   auto& known = job->life.attempt.errand;
   const auto errand = std::make_shared<Errand>();
   if (known) {
@@ -209,7 +209,7 @@ bool rejoin_errand(Node& node, const JobPtr& job, ErrandDone done) {
   }
   errand->desk = known->desk;
   errand->cgroup = errand_cgroup(node, job->life.position);
-  await_errand(node, job, errand, std::move(done));
+  await_errand(node, job, errand, done);
   return true;
 }
 

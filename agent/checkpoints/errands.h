@@ -17,7 +17,7 @@ std::string series_of_key(std::string_view key);
 // A job's errand is stored with it. Without a job, nothing waits for it after a restart.
 void run_errand(Node& node, const JobPtr& job, checkpoint::Order order, ErrandDone done);
 // Takes up an earlier agent's. False if there is none, or it never got its order.
-bool rejoin_errand(Node& node, const JobPtr& job, ErrandDone done);
+bool rejoin_errand(Node& node, const JobPtr& job, const ErrandDone& done);
 // Slow.
 checkpoint::Outcome run_errand_and_wait(const Node& node, const checkpoint::Order& order);
 

@@ -37,13 +37,14 @@ Result<Fd> open_trigger(const MemoryPressureSettings& settings) {
 }
 
 Result<std::vector<MemoryPool>> measure_pools(const cgroup::Layout& layout,
-                                              std::vector<MemorySubject> subjects) {
+                                              const std::vector<MemorySubject>& subjects) {
   const HostMemory host = TRY(read_host_memory());
   std::map<std::string, MemoryPool> pools{{"", {"the host", host.total, host.available}}};
   std::map<std::string, std::vector<cgroup::Enclosure>> enclosures_by_home;
-  for (auto& [job, group] : subjects) {
+  for (const auto& [facts, group] : subjects) {
     Usage usage;
     cgroup::read_usage(*group, usage);
+    MemoryUser job = facts;
     job.memory = usage.memory.value_or(Bytes{0});
     pools[""].jobs.push_back(job);
     const std::string home = group->position().parent().of(cgroup::Controller::kMemory);

@@ -38,11 +38,10 @@ TEST(CheckpointFailure, ABrokenCriuIsNamedAndTheJobAndItsImageStand) {
 TEST(CheckpointFailure, TheProcessAndTheSocketInTheWayAreNamed) {
   const Agent agent;
   const std::string other = idle_job(agent, {}, saver());
-  const std::string id = agent.detach(
-      {"--checkpoint", "criu", "python3", "-c",
-       "import os, socket, time; s = socket.socket(socket.AF_UNIX); s.connect(os.environ['BRIDLE_SOCKET']); "
-       "print(2, file=open('pid', 'w')); time.sleep(600)"},
-      saver());
+  const std::string script =
+      "import os, socket, time; s = socket.socket(socket.AF_UNIX); s.connect(os.environ['BRIDLE_SOCKET']); "
+      "print(2, file=open('pid', 'w')); time.sleep(600)";
+  const std::string id = agent.detach({"--checkpoint", "criu", "python3", "-c", script}, saver());
   agent.await_pid("pid");
   const Outcome refused = agent.bridle({"checkpoint", id});
   EXPECT_THAT(refused, IsRefusedFor("python3 (pid"));

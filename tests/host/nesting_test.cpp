@@ -55,9 +55,10 @@ TEST(Nesting, TheOuterMemoryLimitEndsBoth) {
 
 TEST(Nesting, TheInnerLimitsEndOnlyTheInnerJobs) {
   Agent agent;
-  const Outcome outcome = agent.bridle({"run", "--mem", "512M", "sh", "-c",
-                                        "bridle run --mem 32M payload touch 128; echo $?; "
-                                        "bridle run --cpu-time 100ms payload spin 600; echo $?"});
+  const std::string script =
+      "bridle run --mem 32M payload touch 128; echo $?; "
+      "bridle run --cpu-time 100ms payload spin 600; echo $?";
+  const Outcome outcome = agent.bridle({"run", "--mem", "512M", "sh", "-c", script});
   EXPECT_EQ(outcome.status, 0) << outcome;
   EXPECT_EQ(outcome.out, "137\n124\n");
 }
@@ -111,10 +112,11 @@ TEST(Nesting, NarrowingTheOuterJobNarrowsTheInner) {
 
 TEST(Nesting, AJobCannotLoosenItself) {
   Agent agent;
-  const Outcome outcome = agent.bridle({"run", "--wall-time", "1h", "sh", "-c",
-                                        "bridle set $BRIDLE_JOB_ID --wall-time 2h; echo $?; bridle set "
-                                        "$BRIDLE_JOB_ID --wall-time 30m; echo $?"},
-                                       {.user = User{kOwner}});
+  const std::string script =
+      "bridle set $BRIDLE_JOB_ID --wall-time 2h; echo $?; bridle set "
+      "$BRIDLE_JOB_ID --wall-time 30m; echo $?";
+  const Outcome outcome =
+      agent.bridle({"run", "--wall-time", "1h", "sh", "-c", script}, {.user = User{kOwner}});
   EXPECT_EQ(outcome.out, "1\n0\n");
   EXPECT_THAT(outcome.err, AllOf(HasSubstr("--wall-time 2h"), HasSubstr("from outside")));
 }

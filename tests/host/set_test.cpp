@@ -123,9 +123,10 @@ TEST(Set, AWriteThatFailsHalfwayIsRolledBackInNestedJobsToo) {
 
 TEST(Signal, ReachesEveryProcessOfTheJobAndIsRecorded) {
   Agent agent;
-  const std::string id = agent.detach({"--output", "out", "sh", "-c",
-                                       "trap '' USR1; payload daemon trap USR1 mark far hold; payload trap "
-                                       "USR1 mark near hold; payload hold"});
+  const std::string script =
+      "trap '' USR1; payload daemon trap USR1 mark far hold; payload trap "
+      "USR1 mark near hold; payload hold";
+  const std::string id = agent.detach({"--output", "out", "sh", "-c", script});
   const std::string bystander = agent.detach({"payload", "hold"});
   agent.await_pid("far");
   agent.await_pid("near");

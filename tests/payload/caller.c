@@ -131,6 +131,7 @@ static bool call_lrm(const char* verb, const double* args) {
   return true;
 }
 
+// NOLINTBEGIN(bugprone-signal-handler): that the library is safe in a handler is what this tests
 static void ask_for_resources(void) {
   long n[7];
   double integrals[2];
@@ -147,6 +148,7 @@ static void on_signal(int signal) {
   ++caught[signal];
   errno = saved;
 }
+// NOLINTEND(bugprone-signal-handler)
 
 static void count_signal(int signal) { ++caught[signal]; }
 

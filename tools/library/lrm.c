@@ -221,6 +221,7 @@ ALIAS(pcswarn, lrmwarn);
 // Fortran passes everything by reference, and its compilers add the underscore. LCRM's manual declares no
 // type for the last four arguments, so programs give them four bytes; ARUS is then a REAL, whose zero is the
 // same as an INTEGER's.
+// NOLINTBEGIN(readability-identifier-naming): Fortran's names
 int ipcsgetresource_(int* total, int* used, int* maxtime, int* avail, int* stoptime, int* arus, int* maxarus,
                      int* memint, int* maxmemint) {
   struct Resources resources;
@@ -255,6 +256,7 @@ int ipcssig_register_(const int* signal, const int* mintime) {
 int ipcswarn_(const int* signal, const int* mintime, int* warn, int* stoptime) {
   return start_watch(*signal, (struct Watch){*mintime, warn, NULL, stoptime});
 }
+// NOLINTEND(readability-identifier-naming)
 
 // The manual spells these two both ways.
 ALIAS(ipcgetresource_, ipcsgetresource_);
