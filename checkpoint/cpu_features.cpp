@@ -1,5 +1,8 @@
 #include "checkpoint/cpu_features.h"
 
+#include <fmt/format.h>
+
+#include <algorithm>
 #include <array>
 
 #include "common/base/files.h"

@@ -1,6 +1,7 @@
 #include "checkpoint/criu.h"
 
 #include <checkpoint.pb-c.h>
+#include <fmt/format.h>
 #include <linux/sched.h>
 #include <poll.h>
 #include <sys/resource.h>

@@ -5,6 +5,8 @@
 //   4. While they are still root's and have run nothing, the owner's access to all that they hold is checked.
 //   5. CRIU gives them their credentials, and lets them go.
 
+#include <algorithm>
+
 #include "checkpoint/access_check.h"
 #include "checkpoint/cpu_features.h"
 #include "checkpoint/criu.h"

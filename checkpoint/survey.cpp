@@ -1,5 +1,6 @@
 #include "checkpoint/survey.h"
 
+#include <algorithm>
 #include <filesystem>
 
 #include "common/base/files.h"

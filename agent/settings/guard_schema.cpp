@@ -1,5 +1,7 @@
 // The tables of the rules that protect the host.
 
+#include <fmt/format.h>
+
 #include <charconv>
 #include <climits>
 
