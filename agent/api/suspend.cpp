@@ -88,9 +88,14 @@ std::string what_holds(const Job& job) {
 
 Status handle(Node& node, const Call& call, const SuspendRequest& request) {
   const JobPtr job = TRY(find_running_job(node, call, request.id));
-  if (is_being_dumped(*job) || is_vacating(*job)) {
-    call.reply(
-        Refusal{.message = fmt::format("job {} is being checkpointed", request.id.text), .retry = true});
+  // A client that asked again could find the next periodic dump under way each time.
+  if (is_being_dumped(*job)) {
+    job->awaiting_save.emplace_back(
+        [&node, call, request](const Status& /*saved*/) { call.refuse_if(handle(node, call, request)); });
+    return {};
+  }
+  if (is_vacating(*job)) {
+    call.reply(Refusal{.message = fmt::format("job {} is being vacated", request.id.text), .retry = true});
     return {};
   }
   order(node, call, *job, Action::kSuspend,
