@@ -29,6 +29,7 @@ bridle_library(checkpoint
   digest.cpp
   errand.cpp
   held_files.cpp
+  network_lock.cpp
   obstacles.cpp
   rehearsal.cpp
   restore.cpp

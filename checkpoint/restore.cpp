@@ -12,6 +12,7 @@
 #include "checkpoint/criu.h"
 #include "checkpoint/held_files.h"
 #include "checkpoint/isolation.h"
+#include "checkpoint/network_lock.h"
 #include "checkpoint/restore_mounts.h"
 #include "checkpoint/shelf.h"
 #include "common/base/files.h"
@@ -70,8 +71,10 @@ Result<Streams> open_replacements(const Order& order, const Manifest& manifest,
 
 Status revive(const Errand& errand, const Shelf::Image& image, Outcome& outcome) {
   const Order& order = errand.order;
+  // On a mount that stays unguarded, since a link leads to the image's pre-dump.
+  const Fd images = TRY(open_file(image.directory, O_RDONLY | O_DIRECTORY));
   RestoreMounts mounts = TRY(RestoreMounts::enter());
-  CriuCall call{.kind = CriuCall::Kind::kRestore, .images = image.directory};
+  CriuCall call{.kind = CriuCall::Kind::kRestore, .images = fmt::format("/proc/self/fd/{}", images.get())};
   const Streams streams = TRY(open_replacements(order, image.manifest, call.inherited));
   Criu criu = TRY(Criu::start(order, {order.cgroup, order.v1_cgroups, call.inherited}));
   pid_t init = 0;
@@ -86,6 +89,7 @@ Status revive(const Errand& errand, const Shelf::Image& image, Outcome& outcome)
       TRY(check_access(members, order.owner, std::array{criu.log_path()}));
       outcome.processes = pids_of(members);
     } else if (stage == "pre-resume") {
+      drop_noted_network_lock(image.directory);
       return outcome.processes.empty() ? fail("CRIU left out the stage at which the job is checked")
                                        : RestoreMounts::hand_over();
     }

@@ -11,6 +11,7 @@
 #include "checkpoint/cpu_features.h"
 #include "checkpoint/criu.h"
 #include "checkpoint/held_files.h"
+#include "checkpoint/network_lock.h"
 #include "checkpoint/obstacles.h"
 #include "checkpoint/restore_mounts.h"
 #include "checkpoint/shelf.h"
@@ -126,6 +127,9 @@ class Saver {
     TRY(check_restorable(members, order_.owner));
     estimate_ = memory_of(members);
     TRY(shelf_.check_room(estimate_));
+    // One that a killed dump left would fail this one.
+    lock_ = network_lock_name(images_, order_.init);
+    drop_network_lock(lock_);
     Criu criu = TRY(Criu::start(order_));
     manifest_.criu = criu.version();
     outcome_.pre_dumped = may_pre_dump && !order_.vacate && estimate_ >= kLeastForPreDump &&
@@ -133,6 +137,9 @@ class Saver {
     Status dumped =
         (outcome_.pre_dumped ? pre_dump(criu) : Status()).and_then([&] { return final_dump(criu); });
     outcome_.harmed = !dumped && outcome_.generation == 0 && criu.was_cut_short();
+    if (!keeps_lock_ || outcome_.generation == 0) {
+      drop_network_lock(lock_);
+    }
     return dumped;
   }
 
@@ -172,6 +179,8 @@ class Saver {
     const auto members = survey(order_.init);
     TRY(check_restorable(members, order_.owner));
     TRY(leave_mounts_out(images_));
+    lock_ = network_lock_name(images_, order_.init);
+    keeps_lock_ = order_.vacate && TRY(note_network_lock(images_, lock_));
     manifest_.cpu_features = cpu_features();
     manifest_.streams = pipes_leading_out(order_.init);
     manifest_.held = record_files(members, order_.owner);
@@ -197,6 +206,8 @@ class Saver {
   Manifest manifest_;
   std::string images_;
   Bytes estimate_;
+  std::string lock_;
+  bool keeps_lock_ = false;
 };
 
 }  // namespace
