@@ -22,6 +22,14 @@ Verdict over_its_limit(const Job& job, Bytes limit, int64_t kills) {
           .grace = Duration(0)};
 }
 
+Verdict over_outer_limit(const Job& job, const Job& outer, Bytes limit, int64_t kills) {
+  Verdict verdict = over_its_limit(job, limit, kills);
+  verdict.message = fmt::format("job {}, which it ran inside, reached its memory limit of {}",
+                                outer.record.id.text, format_size(limit));
+  verdict.advice = "to allow more, raise that job's --mem";
+  return verdict;
+}
+
 Verdict shortage_above(const Job& job, int64_t kills) {
   return {
       .job = job.record.id,
@@ -46,6 +54,10 @@ void judge_memory(Node& node, const JobPtr& job) {
   for (JobPtr suspect = job; suspect; suspect = node.jobs.parent_of(*suspect)) {
     const auto limit = suspect->record.limits.memory;
     if (limit && suspect->group && cgroup::reached_memory_limit(*suspect->group)) {
+      // The outer job's end would come too late for one whose first process was the victim.
+      if (suspect != job) {
+        carry_out(node, over_outer_limit(*job, *suspect, *limit, kills));
+      }
       carry_out(node, over_its_limit(*suspect, *limit, kills));
       return;
     }
