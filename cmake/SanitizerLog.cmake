@@ -8,7 +8,7 @@ const char* __ubsan_default_options(void) { return OPTIONS; }
 ]])
   add_library(sanitizer_log OBJECT ${PROJECT_BINARY_DIR}/generated/sanitizer_log.c)
   target_compile_options(sanitizer_log PRIVATE -fno-sanitize=all)
-  link_libraries(sanitizer_log)
+  link_libraries($<BUILD_INTERFACE:sanitizer_log>)
   # As a shared library beside libasan, GCC's libubsan ignores log_path.
   add_link_options(-static-libasan -static-libubsan)
 endif()
