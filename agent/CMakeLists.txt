@@ -72,12 +72,9 @@ bridle_library(agent
   launch/scope.cpp
   launch/starting.cpp
   metrics.cpp
-  runtime/event_loop.cpp
   runtime/instance.cpp
-  runtime/log.cpp
-  runtime/workers.cpp
   service.cpp
-  USES agent_state cgroups checkpoint_formats policy sampler settings store PkgConfig::libsystemd PkgConfig::prometheus
+  USES agent_state cgroups checkpoint_formats runtime policy sampler settings store PkgConfig::libsystemd PkgConfig::prometheus
        Threads::Threads)
 if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT BRIDLE_SANITIZE)
   # The agent waits on the kernel and not on its own code, and this way it is smaller and builds sooner.

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "agent/launch/homes.h"
-#include "agent/runtime/event_loop.h"
 #include "agent/state/life.h"
+#include "common/runtime/event_loop.h"
 #include "enforce/cgroup/alarms.h"
 
 namespace bridle {

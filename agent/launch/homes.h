@@ -6,8 +6,8 @@
 #include <set>
 
 #include "agent/launch/helper_process.h"
-#include "agent/runtime/event_loop.h"
 #include "agent/state/life.h"
+#include "common/runtime/event_loop.h"
 #include "enforce/cgroup/group.h"
 
 namespace bridle {

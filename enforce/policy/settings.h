@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "common/base/broker_settings.h"
 #include "common/base/job_options.h"
 #include "enforce/policy/guard_settings.h"
 
@@ -62,6 +63,17 @@ struct CheckpointSettings {
   Duration timeout = std::chrono::minutes(30);
 };
 
+// Absent on a node that stands alone.
+struct ClusterSettings {
+  bool on = false;
+  std::string name;  // as in its certificate
+  BrokerSettings broker;
+  UidRange uids{1000, 59999};  // whose jobs it runs
+  bool runs_jobs = true;
+  std::vector<std::string> features;
+  std::string scratch = "/var/lib/bridle-scratch";
+};
+
 struct SamplerSettings {
   bool bpf = true;
   bool memory_peaks = true;
@@ -92,6 +104,7 @@ struct Settings {
   GangSettings gang;
   PreemptionSettings preemption;
   CheckpointSettings checkpoint;
+  ClusterSettings cluster;
   CpuOffenderSettings cpu_offender;
   MemoryPressureSettings memory_pressure;
   IdleSettings idle;

@@ -1,4 +1,4 @@
-#include "agent/runtime/event_loop.h"
+#include "common/runtime/event_loop.h"
 
 #include <systemd/sd-event.h>
 

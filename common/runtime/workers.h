@@ -5,7 +5,7 @@
 #include <optional>
 #include <utility>
 
-#include "agent/runtime/event_loop.h"
+#include "common/runtime/event_loop.h"
 
 namespace bridle {
 

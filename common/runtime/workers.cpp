@@ -1,4 +1,4 @@
-#include "agent/runtime/workers.h"
+#include "common/runtime/workers.h"
 
 #include <sys/epoll.h>
 #include <sys/eventfd.h>

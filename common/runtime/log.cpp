@@ -1,4 +1,4 @@
-#include "agent/runtime/log.h"
+#include "common/runtime/log.h"
 
 #define SD_JOURNAL_SUPPRESS_LOCATION
 #include <sys/stat.h>

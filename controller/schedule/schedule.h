@@ -1,0 +1,77 @@
+#pragma once
+
+#include <span>
+
+#include "common/base/job_record.h"
+#include "controller/schedule/placement_settings.h"
+#include "enforce/policy/access.h"
+#include "enforce/policy/room.h"
+
+namespace bridle {
+
+// Decides who runs where. It is a function of plain data, with no memory of its own.
+
+struct Host {
+  std::string name;
+  Resources offer;  // what the cluster's jobs may take of it together
+  Resources size;   // the same with no local jobs on it
+  std::vector<std::string> features;
+  std::vector<std::string> cpu_features;  // in order
+  bool up = false;
+  bool draining = false;
+};
+
+// A job that is held, or waits for a time or for another job, is not among the claims.
+struct Claim {
+  JobId id;
+  Identity owner;
+  int64_t nodes = 1;
+  Resources demand;  // on each node
+  std::vector<std::string> features;
+  bool interactive = false;
+  JobClass rank = JobClass::kNormal;
+  OnPreempt fate = OnPreempt::kSuspend;
+  bool gang = false;
+
+  // A job that is ending, or being vacated, is leaving. One that is preempted keeps its memory and GPUs.
+  Standing standing = Standing::kQueued;
+  std::vector<std::string> placed;  // unless it is queued
+  Time placed_at;
+  bool movable = false;  // it runs on one node, and its images are in a shared directory
+  // For a queued job, the only node that will do. For one that is leaving, where room is kept for it.
+  std::optional<std::string> bound_for;
+  std::vector<std::string> cpu_features;  // that its image needs, in order
+};
+
+struct Decision {
+  enum class Kind { kStart, kResume, kPreempt, kMove, kWait };
+
+  Kind kind = Kind::kWait;
+  size_t claim = 0;
+  std::vector<std::string> nodes;  // for kStart; for kMove, the one to go to
+  std::string reason;              // a clause: "it needs 4 nodes with 2 free slots, and finds 3"
+  std::vector<Fact> evidence;
+};
+
+// `claims` are in order of arrival. Each queued or preempted one gets a kStart, a kResume or a kWait.
+std::vector<Decision> schedule(const PlacementSettings& settings, std::span<const Host> hosts,
+                               std::span<const Claim> claims, Time now);
+
+// Refuses a job that would not start on an empty cluster with every node up, by the gate or size in its way.
+Status check_could_ever_run(const PlacementSettings& settings, std::span<const Host> hosts,
+                            const Claim& claim);
+
+// Where a running job can go now: to `wanted`, or else to the best other node. The error says what rules it
+// out.
+Result<std::string> choose_destination(const PlacementSettings& settings, std::span<const Host> hosts,
+                                       std::span<const Claim> claims, size_t claim,
+                                       const std::optional<std::string>& wanted);
+
+// Gangs that share no CPUs on any node run together, and such parties take turns.
+struct Timetable {
+  int parties = 0;
+  std::map<JobId, std::vector<int>> turns;  // for each running gang, its parties, counted from 1
+};
+Timetable draw_timetable(std::span<const Host> hosts, std::span<const Claim> claims);
+
+}  // namespace bridle

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "common/base/broker_settings.h"
+#include "controller/schedule/placement_settings.h"
+#include "enforce/policy/settings.h"
+
+namespace bridle {
+
+struct ControllerAccess {
+  UidRange uids{1000, 59999};  // whom any node may speak for
+  Principals operators;        // beside root
+  Principals expedite;
+  std::vector<std::string> operator_nodes;  // the only ones whose word makes a caller an operator
+};
+
+struct NodeWatchSettings {
+  Duration silence = std::chrono::seconds(10);  // after which a node gets no new jobs
+  Duration clock_offset = std::chrono::milliseconds(50);
+};
+
+struct ControllerSettings {
+  BrokerSettings broker;
+  ControllerAccess access;
+  NodeWatchSettings nodes;
+  PlacementSettings placement;
+  RecordSettings records;
+  QuotaSettings quota;  // only live_jobs
+};
+
+// The file and its drop-ins, as for the agent.
+Result<ControllerSettings> load_controller_settings(const std::string& file);
+
+}  // namespace bridle
