@@ -1,9 +1,8 @@
 // The tables of the rules that protect the host.
 
 #include <charconv>
-#include <climits>
 
-#include "agent/settings/keys.h"
+#include "agent/settings/schema.h"
 #include "common/base/files.h"
 #include "common/base/text.h"
 
@@ -55,18 +54,11 @@ Status read_control(const TomlValue& value, Settings& settings) {
 }
 
 Result<UidRange> read_uids(const TomlValue& value) {
-  const std::string text = TRY(read_text(value));
-  const size_t dash = text.find('-');
-  const auto first = to_number<uid_t>(trim(std::string_view(text).substr(0, dash)));
-  const auto last =
-      dash == std::string::npos ? first : to_number<uid_t>(trim(std::string_view(text).substr(dash + 1)));
-  if (!first || !last || *first > *last || *last == UINT_MAX) {
-    return fail("{} is not a range of uids such as \"1000-59999\"", quote(text));
+  const UidRange range = TRY(read_uid_range<UidRange>(value));
+  if (range.first == 0) {
+    return fail("{} takes in root; start it at the first ordinary user, such as 1000", quote(value.text));
   }
-  if (*first == 0) {
-    return fail("{} takes in root; start it at the first ordinary user, such as 1000", quote(text));
-  }
-  return UidRange{*first, *last};
+  return range;
 }
 
 Result<std::vector<Remedy>> read_steps(const TomlValue& value) {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "agent/settings/keys.h"
 #include "common/base/text.h"
+#include "common/settings/cluster_values.h"
 
 namespace bridle {
 namespace {
@@ -14,16 +14,6 @@ using namespace std::chrono_literals;
 Result<WhenFull> read_when_full(const TomlValue& node) {
   constexpr auto kWords = std::to_array<std::string_view>({"start", "wait", "refuse"});
   return static_cast<WhenFull>(TRY(read_choice(node, kWords)));
-}
-
-// It is written as a number of CPUs is.
-Result<double> read_factor(const TomlValue& node) {
-  const std::string text = TRY(read_text(node));
-  const Cpus factor = parse_cpus(text).value_or(Cpus{0});
-  if (factor < Cpus::whole(1) || factor > Cpus::whole(64)) {
-    return fail("{} is not a number from 1 to 64", quote(text));
-  }
-  return static_cast<double>(factor.milli) / 1000;
 }
 
 std::string key_name(const JobOption& option) {
@@ -81,6 +71,26 @@ std::vector<SettingsKey> ceiling_keys() {
   return keys;
 }
 
+Status check_cluster_table(const Settings& settings, const std::set<std::string>& given) {
+  return given.contains("name") ? check_broker_is_given(settings.cluster.broker)
+                                : fail("it needs name, the node's name as its certificate has it");
+}
+
+SettingsTable cluster_table() {
+  const auto of = [](auto... arguments) { return key<&Settings::cluster>(arguments...); };
+  SettingsTable table{.name = "cluster",
+                      .keys = {of("name", &ClusterSettings::name, read_node_name),
+                               of("uids", &ClusterSettings::uids, read_uid_range<UidRange>),
+                               of("runs_jobs", &ClusterSettings::runs_jobs, read_boolean),
+                               of("features", &ClusterSettings::features, read_features),
+                               of("scratch", &ClusterSettings::scratch, read_path)},
+                      .turn_on = [](Settings& settings) { settings.cluster.on = true; },
+                      .check = check_cluster_table};
+  std::ranges::move(broker_keys<&Settings::cluster, &ClusterSettings::broker>(),
+                    std::back_inserter(table.keys));
+  return table;
+}
+
 }  // namespace
 
 std::vector<SettingsTable> settings_schema() {
@@ -119,6 +129,7 @@ std::vector<SettingsTable> settings_schema() {
                                    quantity(parse_duration, 1s, Duration::max())),
         key<&Settings::checkpoint>("timeout", &CheckpointSettings::timeout,
                                    quantity(parse_duration, 1s, 24h))}},
+      cluster_table(),
       {"sampler",
        {key<&Settings::sampler>("bpf", &SamplerSettings::bpf, read_boolean),
         key<&Settings::sampler>("memory_peaks", &SamplerSettings::memory_peaks, read_boolean)}},

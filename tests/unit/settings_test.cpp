@@ -5,8 +5,8 @@
 
 #include "agent/settings/load_settings.h"
 #include "agent/settings/schema.h"
-#include "agent/settings/settings_files.h"
 #include "common/base/files.h"
+#include "common/settings/settings_files.h"
 #include "tests/unit/refusals.h"
 
 namespace bridle {

@@ -1,12 +1,14 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <span>
 #include <string>
 #include <vector>
 
-#include "agent/settings/document.h"
 #include "common/base/job_options.h"
 #include "common/base/unit_text.h"
+#include "common/settings/document.h"
 
 // Reads the value of one key. An error does not name the key.
 namespace bridle {
@@ -24,6 +26,15 @@ Result<std::vector<std::string>> read_devices(const TomlValue& node);
 Result<std::vector<std::string>> read_principals(const TomlValue& node);
 Result<std::vector<std::string>> read_users(const TomlValue& node);
 Result<std::vector<std::string>> read_groups(const TomlValue& node);
+
+// Of oversubscription, from 1 to 64.
+Result<double> read_factor(const TomlValue& node);
+// "1000-59999"
+Result<std::pair<uid_t, uid_t>> read_uid_bounds(const TomlValue& node);
+template <typename Range>
+Result<Range> read_uid_range(const TomlValue& node) {
+  return read_uid_bounds(node).map([](auto bounds) { return Range{bounds.first, bounds.second}; });
+}
 
 Status read_option(const TomlValue& node, const JobOption& option, JobOptions& options);
 

@@ -1,4 +1,4 @@
-#include "agent/settings/settings_files.h"
+#include "common/settings/settings_files.h"
 
 #include <algorithm>
 #include <filesystem>

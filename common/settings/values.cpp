@@ -1,4 +1,4 @@
-#include "agent/settings/values.h"
+#include "common/settings/values.h"
 
 #include <fmt/format.h>
 
@@ -156,6 +156,28 @@ Result<Texts> read_principals(const TomlValue& node) { return read_list(node, re
 Result<Texts> read_users(const TomlValue& node) { return read_list(node, read_user).and_then(not_empty); }
 
 Result<Texts> read_groups(const TomlValue& node) { return read_list(node, read_group).and_then(not_empty); }
+
+// It is written as a number of CPUs is.
+Result<double> read_factor(const TomlValue& node) {
+  const std::string text = TRY(read_text(node));
+  const Cpus factor = parse_cpus(text).value_or(Cpus{0});
+  if (factor < Cpus::whole(1) || factor > Cpus::whole(64)) {
+    return fail("{} is not a number from 1 to 64", quote(text));
+  }
+  return static_cast<double>(factor.milli) / 1000;
+}
+
+Result<std::pair<uid_t, uid_t>> read_uid_bounds(const TomlValue& node) {
+  const std::string text = TRY(read_text(node));
+  const size_t dash = text.find('-');
+  const auto first = to_number<uid_t>(trim(std::string_view(text).substr(0, dash)));
+  const auto last =
+      dash == std::string::npos ? first : to_number<uid_t>(trim(std::string_view(text).substr(dash + 1)));
+  if (!first || !last || *first > *last || *last == UINT_MAX) {
+    return fail("{} is not a range of uids such as \"1000-59999\"", quote(text));
+  }
+  return std::pair(*first, *last);
+}
 
 Status read_option(const TomlValue& node, const JobOption& option, JobOptions& options) {
   constexpr size_t kMostUses = 4096;

@@ -16,7 +16,7 @@ struct TomlValue {
   std::string key;  // empty in a list
   size_t line = 0;
   Kind kind = Kind::kOther;
-  std::string text;            // of a text, a number or a boolean
+  std::string text;                 // of a text, a number or a boolean
   std::vector<TomlValue> children;  // in the order of the file
 };
 

@@ -1,4 +1,4 @@
-#include "agent/settings/document.h"
+#include "common/settings/document.h"
 
 #include <toml++/toml.h>
 
@@ -84,7 +84,8 @@ std::string remedy_for(std::string_view line, std::string_view description) {
     return "the line has a no-break space; type a plain one in its place";
   }
   if (mentions("redefine")) {
-    return "give each key and [table] once in a file, and begin each set of ceilings with [[limits]]";
+    return "give each key and [table] once in a file, and begin a table that repeats with two brackets, like "
+           "[[limits]]";
   }
   if (line.starts_with(';') || line.starts_with("//")) {
     return "begin a comment with #";

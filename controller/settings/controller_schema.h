@@ -1,0 +1,14 @@
+#pragma once
+
+#include "common/settings/keys.h"
+#include "controller/settings/controller_settings.h"
+
+// The tables and keys of the controller's settings.
+namespace bridle {
+
+using ControllerTable = SchemaTable<ControllerSettings>;
+
+std::vector<ControllerTable> controller_schema();
+std::vector<ControllerTable> placement_tables();
+
+}  // namespace bridle

@@ -1,0 +1,42 @@
+#include "controller/settings/controller_settings.h"
+
+#include "common/settings/cluster_values.h"
+#include "common/settings/loader.h"
+#include "controller/settings/controller_schema.h"
+
+namespace bridle {
+
+std::vector<ControllerTable> controller_schema() {
+  using namespace std::chrono_literals;
+  using All = ControllerSettings;
+  std::vector<ControllerTable> tables{
+      {"broker", broker_keys<&All::broker>()},
+      {"access",
+       {key<&All::access>("uids", &ControllerAccess::uids, read_uid_range<UidRange>),
+        key<&All::access>("operators", &ControllerAccess::operators, read_principals),
+        key<&All::access>("expedite", &ControllerAccess::expedite, read_principals),
+        key<&All::access>("operator_nodes", &ControllerAccess::operator_nodes, read_node_list)}},
+      {"nodes",
+       {key<&All::nodes>("silence", &NodeWatchSettings::silence, quantity(parse_duration, 100ms, 24h)),
+        key<&All::nodes>("clock_offset", &NodeWatchSettings::clock_offset,
+                         quantity(parse_duration, 1us, 24h))}},
+      {"records",
+       {key<&All::records>("keep", &RecordSettings::keep, quantity(parse_duration, 1s, Duration::max()))}},
+      {"quota",
+       {key<&All::quota>("live_jobs", &QuotaSettings::live_jobs, quantity(parse_count, 1, 10'000'000))}},
+  };
+  std::ranges::move(placement_tables(), std::back_inserter(tables));
+  return tables;
+}
+
+Result<ControllerSettings> load_controller_settings(const std::string& file) {
+  ControllerSettings defaults;
+  defaults.quota.live_jobs = 100'000;
+  ControllerSettings settings = TRY(load_by_schema(controller_schema(), std::move(defaults), file, true));
+  if (const Status given = check_broker_is_given(settings.broker); !given) {
+    return fail("{}: [broker]: {}", printable(file), given.error().message);
+  }
+  return settings;
+}
+
+}  // namespace bridle
