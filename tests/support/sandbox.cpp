@@ -29,7 +29,7 @@ void make_directory(const fs::path& path, fs::perms mode) {
 
 void copy_programs(const fs::path& bin) {
   for (const char* name : {"bin/bridle", "bin/bridled", "bin/bridle-helper", "bin/bridle-checkpoint",
-                           "bin/bridle-criu", "tests/bin/payload"}) {
+                           "bin/bridle-criu", "bin/bridle-controller", "tests/bin/payload"}) {
     const fs::path program = build_directory() / name;
     if (fs::exists(program)) {
       fs::copy_file(program, bin / program.filename());

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <map>
+#include <span>
+#include <string>
+
+#include "controller/setup/servers.h"
+
+// `home` is always the folder in which the certificates will be when the settings are read.
+namespace bridle::setup {
+
+// What the broker knows a certificate by: the mail address in it.
+constexpr std::string_view kControllerIdentity = "controller@bridle.invalid";
+using NodeIdentities = std::map<std::string, std::string>;
+
+std::string broker_settings_text(std::span<const Server> servers, size_t index, const std::string& home);
+std::string users_text(const NodeIdentities& nodes);
+std::string controller_settings_text(std::span<const Server> servers, const std::string& home);
+std::string node_settings_text(const std::string& name, std::span<const Server> servers,
+                               const std::string& home);
+
+}  // namespace bridle::setup

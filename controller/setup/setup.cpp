@@ -1,0 +1,187 @@
+#include "controller/setup/setup.h"
+
+#include "common/base/text.h"
+#include "controller/setup/site_folder.h"
+
+namespace bridle {
+namespace setup {
+namespace {
+
+struct InitRequest {
+  std::string folder;
+  SitePlan plan;
+  std::vector<std::string> nodes;
+};
+
+// A name is one token of a subject, so a dot or a wildcard in it would reach other nodes' subjects.
+Status check_name(std::string_view name) {
+  constexpr size_t kLongestName = 63;
+  const auto allowed = [](unsigned char c) { return std::isalnum(c) || c == '-' || c == '_'; };
+  if (name.empty() || name.size() > kLongestName || !std::ranges::all_of(name, allowed)) {
+    return fail("{} cannot be a node's name; use 1 to 63 letters, digits, '-' and '_'", quote(name));
+  }
+  return {};
+}
+
+Status take_node(std::vector<std::string>& nodes, const std::string& name) {
+  TRY(check_name(name));
+  if (std::ranges::count(nodes, name) > 0) {
+    return fail("the node {} is named twice; give each node a name of its own", name);
+  }
+  nodes.push_back(name);
+  return {};
+}
+
+Status take_server(std::vector<Server>& servers, const std::string& text) {
+  const Server server = TRY(parse_server(text));
+  for (const Server& other : servers) {
+    if (other.host == server.host &&
+        std::set{other.port, other.route_port, server.port, server.route_port}.size() < 4) {
+      return fail("two servers on {} would share a port; give each HOST:PORT:ROUTE_PORT", server.host);
+    }
+  }
+  servers.push_back(server);
+  return {};
+}
+
+Result<InitRequest> parse_init(std::span<const std::string> words) {
+  InitRequest request;
+  for (size_t at = 0; at < words.size(); ++at) {
+    const std::string& word = words[at];
+    const std::string option = word.substr(0, word.find('='));
+    if (option == "--server" || option == "--node") {
+      if (option == word && ++at == words.size()) {
+        return fail("{} needs a value; see bridle-controller --help", option);
+      }
+      const std::string value = option == word ? words[at] : word.substr(option.size() + 1);
+      TRY(option == "--node" ? take_node(request.nodes, value) : take_server(request.plan.servers, value));
+    } else if (word == "--in-place") {
+      request.plan.in_place = true;
+    } else if (word.starts_with('-') || !request.folder.empty()) {
+      return fail("init does not take {}; see bridle-controller --help", quote(word));
+    } else {
+      request.folder = word;
+    }
+  }
+  if (request.folder.empty() || request.plan.servers.empty()) {
+    return fail("init needs a folder and the broker's host, as in: bridle-controller init DIR --server head");
+  }
+  return request;
+}
+
+void tell_of_nodes(const SiteFolder& site, std::span<const std::string> names) {
+  for (const std::string& name : names) {
+    if (site.plan().in_place) {
+      fmt::print("Give the agent of {} the settings {}/bridled.d/cluster.toml\n", name,
+                 site.node_folder(name));
+    } else {
+      fmt::print("On {}: copy what is in {} into {}, and run\n  systemctl restart bridled\n", name,
+                 site.node_folder(name), kBridleHome);
+    }
+  }
+}
+
+void tell_of_users(const SiteFolder& site) {
+  for (size_t index = 0; index < site.plan().servers.size(); ++index) {
+    if (site.plan().in_place) {
+      fmt::print("Send SIGHUP to the nats-server that reads {}/nats-server.conf\n",
+                 site.broker_folder(index));
+    } else {
+      fmt::print("On {}: copy {}/users.conf into {}, and run\n  systemctl reload nats-server\n",
+                 site.plan().servers[index].host, site.broker_folder(index), kBrokerHome);
+    }
+  }
+}
+
+void tell_of_servers(const SiteFolder& site) {
+  for (size_t index = 0; index < site.plan().servers.size(); ++index) {
+    if (site.plan().in_place) {
+      fmt::print("Run nats-server --config {}/nats-server.conf\n", site.broker_folder(index));
+    } else {
+      fmt::print(R"(On {0}: copy {1} as {2}, and run
+  chown -R nats: {2}
+  echo 'include "bridle-broker/nats-server.conf"' >/etc/nats-server.conf
+  systemctl restart nats-server
+)",
+                 site.plan().servers[index].host, site.broker_folder(index), kBrokerHome);
+    }
+  }
+  if (site.plan().in_place) {
+    fmt::print("Run bridle-controller --config {}/controller.toml\n", site.controller_folder());
+  } else {
+    fmt::print(R"(On the controller's host: copy what is in {0} into {1}, and run
+  chown -R bridle-controller: {1}/controller
+  systemctl restart bridle-controller
+)",
+               site.controller_folder(), kBridleHome);
+  }
+}
+
+Status run_init(std::span<const std::string> words) {
+  const InitRequest request = TRY(parse_init(words));
+  SiteFolder site = TRY(SiteFolder::create(request.folder, request.plan));
+  TRY(site.add_nodes(request.nodes));
+  tell_of_servers(site);
+  tell_of_nodes(site, request.nodes);
+  fmt::print("Keep {} for add-node and revoke-node, and keep it secret: it can admit any host.\n",
+             request.folder);
+  return {};
+}
+
+Status run_add_node(std::span<const std::string> words) {
+  if (words.size() < 2) {
+    return fail("add-node needs a folder and a name: bridle-controller add-node DIR NAME...");
+  }
+  std::vector<std::string> names;
+  for (const std::string& name : words.subspan(1)) {
+    TRY(take_node(names, name));
+  }
+  SiteFolder site = TRY(SiteFolder::open(words[0]));
+  TRY(site.add_nodes(names));
+  tell_of_users(site);
+  tell_of_nodes(site, names);
+  return {};
+}
+
+Status run_revoke_node(std::span<const std::string> words) {
+  if (words.size() != 2) {
+    return fail("revoke-node needs a folder and one name: bridle-controller revoke-node DIR NAME");
+  }
+  TRY(check_name(words[1]));
+  SiteFolder site = TRY(SiteFolder::open(words[0]));
+  TRY(site.revoke_node(words[1]));
+  tell_of_users(site);
+  fmt::print("Until then, {} can still connect. It also knows the checkpoint key.\n", words[1]);
+  return {};
+}
+
+}  // namespace
+}  // namespace setup
+
+bool is_setup_verb(std::string_view word) {
+  return word == "init" || word == "add-node" || word == "revoke-node";
+}
+
+Status set_up(std::span<const std::string> words) {
+  const auto rest = words.subspan(1);
+  if (std::ranges::count(rest, "--help") > 0) {
+    fmt::print("{}", setup_usage());
+    return {};
+  }
+  if (words.front() == "init") {
+    return setup::run_init(rest);
+  }
+  return words.front() == "add-node" ? setup::run_add_node(rest) : setup::run_revoke_node(rest);
+}
+
+std::string_view setup_usage() {
+  return R"(  bridle-controller init DIR --server HOST[:PORT[:ROUTE_PORT]]... [--node NAME]... [--in-place]
+      Make a cluster's certificates and settings in DIR; with --in-place, for use there and not in /etc
+  bridle-controller add-node DIR NAME...
+      Make those of more nodes
+  bridle-controller revoke-node DIR NAME
+      Have the brokers refuse a node's certificate
+)";
+}
+
+}  // namespace bridle
