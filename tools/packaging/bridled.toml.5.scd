@@ -26,7 +26,8 @@ quotes, and one value may stand for a list of one. A user is a name or a uid.
 # [access]
 
 *operators*
-	Users and "@groups" who may see, signal, kill and change every job, past the ceilings too. Root always may.
+	Users and "@groups" who may see, signal, kill and change every job, past the ceilings too, and pardon users. Root
+	always may.
 
 *devices*
 	Users and "@groups" who may use *--gpus* and *--device*. Operators always may.
@@ -38,8 +39,8 @@ quotes, and one value may stand for a list of one. A user is a name or a uid.
 
 What a job gets where it does not ask. The keys are the job options of *bridle*(1): *cpus*, *slots*, *cores*, *mem*,
 *swap*, *pids*, *io_rate*, *cpu_time*, *wall_time*, *grace*, *gpus*, *device*, *rlimit*, *env*, *name*, *warn*,
-*class*, *on_preempt* and *gang*. *env* and
-*rlimit* are lists, which are merged by name beneath the job's own.
+*class*, *on_preempt* and *gang*; and for jobs that are checkpointable already, *checkpoint_every* and *on_limit*. *env*
+and *rlimit* are lists, which are merged by name beneath the job's own.
 
 # [[limits]]
 
@@ -74,6 +75,141 @@ A job may open these device nodes only if it was given them. Paths are absolute,
 *notice*, *grace*
 	The longest that a job can put off making way, by asking for a warning and by its *--grace*. The defaults are "30s"
 	and "1m".
+
+# [checkpoint]
+
+*dir*
+	Where images go without *--checkpoint-dir*, written as each job's owner. The default is in the state directory.
+
+*key_file*
+	The key that seals images outside the state directory: at least 16 bytes, root's, with mode 600. Nodes with the same key
+	can restore each other's images. The default is a key of the node's own.
+
+*criu*
+	The program. The default is "/usr/sbin/criu".
+
+*generations*, *keep*
+	How many images of a job are kept, and for how long once it is not live. The defaults are 1 and "90d".
+
+*timeout*
+	The longest that a save or a restore may take. The default is "30m".
+
+# RULES THAT PROTECT THE HOST
+
+Each of these four is on if its table is present. With *dry_run* = true it only records what it would do, for *bridle
+events*. A share is from 0 to 1.
+
+## [cpu_offender]
+
+On an overloaded host, acts on the job that uses the most CPU for each of its slots.
+
+*load_per_cpu*, *utilization*, *interval*
+	The two thresholds, which must both be reached, and the time between checks. The defaults are 1.5, 0.9 and "30s".
+
+*control*
+	In place of those three: "LOAD:UTILIZATION:SECONDS".
+
+*load_window*, *utilization_window*
+	What each is averaged over. The defaults are "15m" and "1m".
+
+*min_cpu_per_slot*
+	A job that uses no more than this is never taken. The default is 0.
+
+*action*
+	"warn", "throttle", "suspend", "checkpoint" or "kill" (the default).
+
+## [memory_pressure]
+
+When memory is short, acts on a large job of the lowest class.
+
+*stall*, *window*, *available*
+	It acts when tasks have waited for memory for the share *stall* of *window*, and less than the share *available* is
+	left. The defaults are 0.1, "2s" and 0.1.
+
+*recovery*
+	The time without pressure after which one job goes on. The default is "1m".
+
+*action*
+	"warn", "suspend", "checkpoint" or "kill" (the default).
+
+## [idle]
+
+*after*, *cpu_per_slot*
+	A job is idle once it has run this long on no more than this share of its slots. The defaults are "1h" and 0.01.
+
+*action*
+	"warn", "suspend" (the default) or "kill".
+
+## [login]
+
+Acts on users' processes outside jobs. It needs BPF, *uids*, and a trigger or *memory_max*; throttles need systemd.
+
+*uids*
+	The users that it applies to, such as "1000-59999".
+
+*cpus*, *memory*, *io_rate*, *process_cpu_time*
+	The triggers: three for all of a user's processes together, and one for any busy process.
+
+*memory_max*
+	A hard cap on a user's memory, which acts with no warning.
+
+*steps*
+	The penalties, the mildest first. The default is ["warn", "throttle", "kill"].
+
+*window*, *recovery*
+	The time over a trigger for each step up, and within the limits for each step down. The defaults are "2m" and *window*.
+
+*remember*
+	How long earlier penalties make the next start higher. The default is "24h".
+
+*throttle_cpus*
+	The throttle on the user's whole slice. The default is *cpus*, else 1.
+
+*exempt_programs*, *exempt_users*, *exempt_groups*
+	What is not counted. Programs are given by absolute path.
+
+# [notify]
+
+How the rules' notices are sent.
+
+*terminals*, *mail*, *sendmail*
+	Whether to write to the user's terminals, and to mail them, and with what. The defaults are true, false and
+	"/usr/sbin/sendmail".
+
+*command*
+	A list of words, the first an absolute path. It runs as root, and reads each notice as a line of JSON.
+
+*advice*
+	The site's own words, added to each notice.
+
+*interval*, *timeout*
+	The least time between notices of one kind to one user, and when *sendmail* or *command* is killed. The defaults are
+	"10m" and "1m".
+
+# [cluster]
+
+Joins the node to a cluster. The first five keys are required.
+
+*name*
+	The node's name, as in its certificate: 1 to 63 letters, digits, hyphens and underscores.
+
+*servers*
+	The broker's servers, such as ["tls://head:4222"].
+
+*authority*, *certificate*, *key*
+	The absolute paths of three PEM files: the certificate that signed the cluster's others, the node's own, and its key.
+
+*uids*
+	The users whose jobs it runs. The default is "1000-59999". A range from 0 lets the controller run jobs here as root.
+
+*runs_jobs*
+	With false, users submit here but no job of the cluster is placed here. The default is true.
+
+*features*
+	Words that jobs can ask for, such as ["ssd", "ib"].
+
+*scratch*
+	Where each job of the cluster gets a directory, which is purged at its end. The default is "/var/lib/bridle-scratch".
 
 # [sampler]
 
