@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <span>
 
 #include "common/base/job_record.h"
@@ -39,6 +40,7 @@ struct Claim {
   Time placed_at;
   bool movable = false;  // it runs on one node, and its images are in a shared directory
   // For a queued job, the only node that will do. For one that is leaving, where room is kept for it.
+  // A queued job that is both movable and bound is in mid-move, and takes that room ahead of the queue.
   std::optional<std::string> bound_for;
   std::vector<std::string> cpu_features;  // that its image needs, in order
 };

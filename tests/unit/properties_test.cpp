@@ -1,12 +1,11 @@
-// RapidCheck is slow to compile, so all of its properties are in this one file.
+// RapidCheck is slow to compile, so all of its properties but the scheduler's are in this one file.
+#include "tests/unit/properties.h"
+
 #include <gmock/gmock.h>
-#include <rapidcheck.h>
-#include <rapidcheck/detail/TestListenerAdapter.h>
 
 #include <algorithm>
 #include <map>
 #include <nlohmann/json.hpp>
-#include <sstream>
 
 #include "common/base/text.h"
 #include "common/base/unit_text.h"
@@ -16,24 +15,6 @@
 
 namespace bridle {
 namespace {
-
-// With a fixed seed, so that a failure can be repeated.
-void expect_always(const std::function<void()>& property) {
-  rc::detail::TestParams parameters;
-  parameters.seed = 1;
-  parameters.maxSuccess = 1000;
-  rc::detail::TestListenerAdapter silent;
-  const rc::detail::TestResult result =
-      rc::detail::checkProperty(rc::detail::toProperty(property), {}, parameters, silent, {});
-  std::ostringstream message;
-  rc::detail::printResultMessage(result, message);
-  EXPECT_TRUE(result.is<rc::detail::SuccessResult>()) << message.str();
-}
-
-// Both ends included.
-int64_t pick(int64_t least, int64_t most) {
-  return *rc::gen::resize(rc::kNominalSize, rc::gen::inRange(least, most + 1));
-}
 
 // Each order of magnitude is as likely as another.
 int64_t pick_up_to(int64_t most) { return pick(0, most) >> pick(0, 50); }

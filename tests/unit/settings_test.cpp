@@ -7,6 +7,7 @@
 #include "agent/settings/schema.h"
 #include "common/base/files.h"
 #include "common/settings/settings_files.h"
+#include "controller/settings/controller_schema.h"
 #include "tests/unit/refusals.h"
 
 namespace bridle {
@@ -86,6 +87,91 @@ TEST(SettingsManual, NamesEveryTableAndKey) {
       EXPECT_TRUE(manual.find(fmt::format("`{}`", key.name)) != std::string::npos) << key.name;
     }
   }
+}
+
+TEST(SettingsManual, NamesEveryTableAndKeyOfTheController) {
+  const std::string manual = source_file("docs/placement.md");
+  for (const ControllerTable& table : controller_schema()) {
+    EXPECT_TRUE(manual.find(fmt::format("[{}]", table.name)) != std::string::npos) << table.name;
+    for (const auto& key : table.keys) {
+      EXPECT_TRUE(manual.find(fmt::format("`{}`", key.name)) != std::string::npos) << key.name;
+    }
+  }
+}
+
+const std::string kBrokerKeys =
+    "servers = ['tls://a:4222', 'b', '[::1]:1']\nauthority = '/a'\ncertificate = '/c'\nkey = '/k'\n";
+
+TEST_F(SettingsFiles, ANodeJoinsAClusterOnlyWithItsNameAndCertificate) {
+  EXPECT_FALSE(load("")->cluster.on);
+  const ClusterSettings cluster =
+      load("[cluster]\nname = 'n-1'\nuids = '0-9'\nfeatures = ['ssd', 'ib']\n" + kBrokerKeys).value().cluster;
+  EXPECT_TRUE(cluster.on && cluster.runs_jobs && cluster.uids.holds(0));
+  EXPECT_THAT(cluster.features, ElementsAre("ib", "ssd"));
+  EXPECT_EQ(cluster.broker, (BrokerSettings{{"tls://a:4222", "tls://b", "tls://[::1]:1"}, "/a", "/c", "/k"}));
+  expect_mistakes({{"[cluster]\n" + kBrokerKeys, "it needs name"},
+                   {"[cluster]\nname = 'a'", "it needs servers"},
+                   {"[cluster]\nname = 'a.example.org'", "leave out the DNS domain"},
+                   {"[cluster]\nname = '" + std::string(64, 'a') + "'", "1 to 63 letters"},
+                   {"[cluster]\nservers = 'nats://a:4222'", "begin it with tls://"},
+                   {"[cluster]\nservers = 'a:4222,b:4222'", "not one server's address"},
+                   {"[cluster]\nservers = 'a:70000'", "not one server's address"},
+                   {"[cluster]\nfeatures = 'ssd,ib'", "not one feature"}});
+}
+
+class ControllerFiles : public SettingsFiles {
+ protected:
+  Result<ControllerSettings> load_controller(std::string_view text) const {
+    write("controller.toml", fmt::format("[broker]\n{}{}", kBrokerKeys, text));
+    return load_controller_settings(path("controller.toml"));
+  }
+};
+
+TEST_F(ControllerFiles, OnlyTheBrokerIsRequired) {
+  const ControllerSettings settings = load_controller("").value();
+  EXPECT_EQ(settings.quota.live_jobs, 100'000);
+  EXPECT_FALSE(settings.placement.balancer.on || settings.access.uids.holds(0));
+  write("controller.toml", "[balancer]");
+  EXPECT_THAT(refusal(load_controller_settings(path("controller.toml"))),
+              HasSubstr("[broker]: it needs servers"));
+}
+
+TEST_F(ControllerFiles, ZonesTakeRangesGatesAndLimits) {
+  const PlacementSettings placement = load_controller(
+                                          "[balancer]\n[[domain]]\nname = 'all'\nnodes = 'n[08-10,12], "
+                                          "r[1-2]x[1-2]'\noverflow = ['login']\ntotal_slots = 100000\n"
+                                          "[[region]]\nname = 'gpu'\nnodes = 'g1'\ngpus = true\nkind = "
+                                          "'batch'\nuser_jobs = 2\nmax_slots = 0.5")
+                                          .value()
+                                          .placement;
+  EXPECT_TRUE(placement.balancer.on);
+  EXPECT_THAT(placement.domains.at(0).nodes,
+              ElementsAre("n08", "n09", "n10", "n12", "r1x1", "r1x2", "r2x1", "r2x2"));
+  EXPECT_EQ(placement.domains[0].in_all.slots, Cpus::whole(100'000));
+  const Zone& region = placement.regions.at(0);
+  EXPECT_TRUE(region.gate.gpus == true && region.gate.manner == JobManner::kBatch);
+  EXPECT_EQ(region.gate.max_slots, Cpus{500});
+  EXPECT_EQ(region.each_user.jobs, 2);
+}
+
+TEST_F(ControllerFiles, ZonesThatContradictThemselvesAreRefused) {
+  const std::string one = "[[domain]]\nname = 'a'\nnodes = 'n[1-4]'\n";
+  const std::string two =
+      one + "[[domain]]\nname = 'b'\nnodes = 'n5'\n[[region]]\nname = 'r'\nnodes = 'n1'\n";
+  expect_refusals([this](std::string_view text) { return load_controller(text); },
+                  {{"[[domain]]\nnodes = 'n1'", "has no name"},
+                   {"[[domain]]\nname = 'a'", "a has no nodes"},
+                   {"[[domain]]\nnodes = 'n[8-1]'", "not a rising range"},
+                   {"[[domain]]\nnodes = 'n[1-8'", "lacks its ']'"},
+                   {"[[domain]]\nnodes = 'n[0-4294967295]'", "over 65536 nodes"},
+                   {"[[domain]]\nnodes = 'n[1-999]x[1-999]'", "over 65536 nodes"},
+                   {one + one, "two are named a"},
+                   {one + "overflow = 'n4'", "both nodes and overflow"},
+                   {one + "min_nodes = 3\nmax_nodes = 2", "no job could enter"},
+                   {one + "[[domain]]\nname = 'b'\nnodes = 'n4'", "n4 is in both a and b"},
+                   {two, "say which r is in"},
+                   {two + "domain = 'c'", "no [[domain]] has that name"},
+                   {two + "domain = 'b'", "but it is in a"}});
 }
 
 TEST_F(SettingsFiles, RulesAreOffUnlessPresentAndTakeTheFormOfLsf) {

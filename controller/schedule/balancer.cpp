@@ -1,0 +1,211 @@
+#include "controller/schedule/balancer.h"
+
+#include <fmt/format.h>
+
+#include "controller/schedule/gates.h"
+
+namespace bridle::placing {
+namespace {
+
+struct Relocation {
+  size_t claim = 0;
+  HostIndex to = 0;
+};
+
+bool may_be_moved(const Board& board, size_t index, Time placed_by) {
+  const Claim& claim = board.claims[index];
+  return claim.movable && claim.placed_at <= placed_by && board.placed[index].size() == 1 &&
+         board.hosts[board.placed[index].front()].up;
+}
+
+// A sign of -1 undoes it.
+void relocate(Board& board, const Relocation& move, int sign) {
+  const Claim& claim = board.claims[move.claim];
+  board.later[board.placed[move.claim].front()].add(claim, Share::kAll, -sign);
+  board.tally.add(claim, board.placed[move.claim], -sign);
+  board.occupy(claim, {move.to}, sign);
+}
+
+Decision announce(Board& board, const Relocation& move, std::string reason) {
+  std::erase(board.settled, move.claim);
+  const std::string& to = board.hosts[move.to].name;
+  return {.kind = Decision::Kind::kMove,
+          .claim = move.claim,
+          .nodes = {to},
+          .reason = std::move(reason),
+          .evidence = {{.name = "from", .text = board.claims[move.claim].placed.front()},
+                       {.name = "to", .text = to}}};
+}
+
+Result<HostIndex> destination_in(const Board& board, const Claim& arriving, Reach reach, HostIndex from,
+                                 const std::vector<bool>& barred) {
+  std::erase_if(reach.hosts, [&](HostIndex host) { return host == from || barred[host]; });
+  if (reach.hosts.empty()) {
+    return fail("no other node of {} suits it", board.map.title(reach.domain));
+  }
+  const Pool pool = TRY(within_limits(board, arriving, TRY(in_service(board, arriving, std::move(reach)))));
+  const HostList chosen = pack(board, board.now, arriving, pool);
+  if (chosen.empty()) {
+    return fail("{}", shortage(board, board.now, arriving, pool));
+  }
+  return chosen.front();
+}
+
+// Clears nodes for one job, and can take it all back.
+class Clearing {
+ public:
+  Clearing(Board& board, const Claim& claim, Time placed_by)
+      : board_(board),
+        claim_(claim),
+        movers_(board.hosts.size()),
+        barred_(board.hosts.size()),
+        receiving_(board.hosts.size()) {
+    for (auto other = board.settled.rbegin(); other != board.settled.rend(); ++other) {
+      const Claim& mover = board.claims[*other];
+      if (may_be_moved(board, *other, placed_by) && mover.rank <= claim.rank &&
+          total_slots(mover) < total_slots(claim)) {
+        movers_[board.placed[*other].front()].push_back(*other);
+      }
+    }
+    for (HostIndex host = 0; host < barred_.size(); ++host) {
+      barred_[host] = board.kept_for[host] != nullptr;
+    }
+  }
+
+  std::vector<Relocation> plan(const Pool& pool) && {
+    // Each failure searches the whole cluster, and the nodes after it are harder still to clear.
+    constexpr int kMostFailures = 16;
+    Headcount clear(board_, pool);
+    HostList crowded;
+    for (const HostIndex host : pool.hosts) {
+      if (board_.later[host].fits(claim_)) {
+        clear.add(host);
+        barred_[host] = true;
+      } else if (!who_must_leave(host).empty()) {
+        crowded.push_back(host);
+      }
+    }
+    std::stable_sort(crowded.begin(), crowded.end(), [this](HostIndex left, HostIndex right) {
+      return board_.later[left].spare_slots() > board_.later[right].spare_slots();
+    });
+    int failures = 0;
+    for (const HostIndex host : crowded) {
+      if (clear.total() >= claim_.nodes || failures == kMostFailures) {
+        break;
+      }
+      if (receiving_[host] > 0 || !clear.would_count(host)) {
+        continue;
+      }
+      if (clear_node(host)) {
+        clear.add(host);
+      } else {
+        ++failures;
+      }
+    }
+    if (clear.total() < claim_.nodes) {
+      undo_down_to(0);
+    }
+    return std::move(moves_);
+  }
+
+ private:
+  // Empty if all that can leave would not be enough.
+  [[nodiscard]] std::vector<size_t> who_must_leave(HostIndex host) const {
+    Load load = board_.later[host];
+    for (const size_t mover : movers_[host]) {
+      load.add(board_.claims[mover], Share::kAll, -1);
+    }
+    std::vector<size_t> leavers;
+    for (auto mover = movers_[host].rbegin(); mover != movers_[host].rend() && load.fits(claim_); ++mover) {
+      load.add(board_.claims[*mover], Share::kAll, 1);
+      if (!load.fits(claim_)) {
+        load.add(board_.claims[*mover], Share::kAll, -1);
+        leavers.push_back(*mover);
+      }
+    }
+    return leavers;
+  }
+
+  bool clear_node(HostIndex host) {
+    const size_t before = moves_.size();
+    for (const size_t mover : who_must_leave(host)) {
+      const auto to = find_destination(board_, mover, std::nullopt, barred_);
+      if (!to) {
+        undo_down_to(before);
+        return false;
+      }
+      relocate(board_, moves_.emplace_back(Relocation{mover, *to}), 1);
+      ++receiving_[*to];
+    }
+    barred_[host] = true;
+    return true;
+  }
+
+  void undo_down_to(size_t count) {
+    for (; moves_.size() > count; moves_.pop_back()) {
+      relocate(board_, moves_.back(), -1);
+      --receiving_[moves_.back().to];
+    }
+  }
+
+  Board& board_;
+  const Claim& claim_;
+  std::vector<std::vector<size_t>> movers_;  // on each node, the cheapest first
+  std::vector<bool> barred_;
+  std::vector<int> receiving_;
+  std::vector<Relocation> moves_;
+};
+
+}  // namespace
+
+Result<HostIndex> find_destination(Board& board, size_t index, const std::optional<std::string>& wanted,
+                                   const std::vector<bool>& barred) {
+  const HostIndex from = board.placed[index].front();
+  Claim arriving = board.claims[index];
+  arriving.bound_for = wanted;
+  // A program may have chosen its code by any feature of the CPU on which it started.
+  if (arriving.cpu_features.empty()) {
+    arriving.cpu_features = board.hosts[from].cpu_features;
+  }
+  std::vector<Reach> reaches = TRY(board.map.reach_of(arriving));
+  // Its own place does not count against it.
+  board.tally.add(arriving, board.placed[index], -1);
+  Result<HostIndex> found;
+  for (Reach& reach : reaches) {
+    found = destination_in(board, arriving, std::move(reach), from, barred);
+    if (found) {
+      break;
+    }
+  }
+  board.tally.add(arriving, board.placed[index], 1);
+  return found;
+}
+
+std::vector<Decision> empty_draining_nodes(Board& board, Time placed_by) {
+  const std::vector<bool> none(board.hosts.size());
+  std::vector<Decision> decisions;
+  for (const size_t index : std::vector(board.settled)) {
+    if (!may_be_moved(board, index, placed_by) || !board.hosts[board.placed[index].front()].draining) {
+      continue;
+    }
+    if (const auto to = find_destination(board, index, std::nullopt, none)) {
+      relocate(board, {index, *to}, 1);
+      decisions.push_back(announce(board, {index, *to},
+                                   fmt::format("node {} is draining", board.claims[index].placed.front())));
+    }
+  }
+  return decisions;
+}
+
+std::vector<Decision> clear_room_for(Board& board, const Claim& claim, const Pool& pool, Time placed_by) {
+  std::vector<Decision> decisions;
+  for (const Relocation& move : Clearing(board, claim, placed_by).plan(pool)) {
+    decisions.push_back(announce(board, move,
+                                 fmt::format("job {} needs the room on node {}", claim.id.text,
+                                             board.claims[move.claim].placed.front())));
+    decisions.back().evidence.push_back({.name = "for_job", .text = claim.id.text});
+  }
+  return decisions;
+}
+
+}  // namespace bridle::placing

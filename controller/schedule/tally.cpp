@@ -1,0 +1,64 @@
+#include "controller/schedule/tally.h"
+
+#include <algorithm>
+
+#include "controller/schedule/gates.h"
+
+namespace bridle::placing {
+
+Tally::Tally(const SiteMap& map) : map_(map), in_all_(map.zone_count()) {}
+
+void Tally::add(const Claim& claim, const HostList& hosts, int sign) {
+  std::map<ZoneIndex, int64_t> nodes_in;
+  for (const HostIndex host : hosts) {
+    ++nodes_in[map_.address(host).domain];
+    ++nodes_in[map_.address(host).region];
+  }
+  for (const auto& [zone, nodes] : nodes_in) {
+    for (Held* held : {&in_all_[zone], &by_user_[{zone, claim.owner.uid}]}) {
+      held->jobs += sign;
+      held->nodes += sign * nodes;
+      held->slots.milli += sign * nodes * claim.demand.slots.milli;
+    }
+  }
+}
+
+Tally::Bound Tally::tightest(ZoneIndex zone, const Claim& claim) const {
+  Bound bound;
+  const auto apply = [&](const CumulativeLimits& limits, const Held& held, bool each_user) {
+    const auto lower_to = [&](int64_t nodes, Measure measure) {
+      if (std::max<int64_t>(nodes, 0) < bound.nodes) {
+        bound = {std::max<int64_t>(nodes, 0), measure, each_user};
+      }
+    };
+    if (held.jobs >= limits.jobs) {
+      lower_to(0, Measure::kJobs);
+    }
+    if (limits.nodes != kUnlimitedCount) {
+      lower_to(limits.nodes - held.nodes, Measure::kNodes);
+    }
+    if (limits.slots != Cpus::max() && claim.demand.slots.milli > 0) {
+      lower_to((limits.slots - held.slots).milli / claim.demand.slots.milli, Measure::kSlots);
+    }
+  };
+  const auto own = by_user_.find({zone, claim.owner.uid});
+  apply(map_.zone(zone).each_user, own == by_user_.end() ? Held() : own->second, true);
+  apply(map_.zone(zone).in_all, in_all_[zone], false);
+  return bound;
+}
+
+std::string Tally::limit_on(ZoneIndex zone, const Claim& claim) const {
+  const Bound bound = tightest(zone, claim);
+  const CumulativeLimits& limits = bound.each_user ? map_.zone(zone).each_user : map_.zone(zone).in_all;
+  const auto allows = [&](auto amount, std::string_view noun) {
+    return fmt::format("{} allows {}{} at once ({}_{}s)", map_.title(zone),
+                       bound.each_user ? "each user " : "", counted(amount, noun),
+                       bound.each_user ? "user" : "total", noun);
+  };
+  if (bound.measure == Measure::kSlots) {
+    return allows(limits.slots, "slot");
+  }
+  return bound.measure == Measure::kJobs ? allows(limits.jobs, "job") : allows(limits.nodes, "node");
+}
+
+}  // namespace bridle::placing
