@@ -13,6 +13,7 @@ Board::Board(const PlacementSettings& settings, std::span<const Host> all_hosts,
   now.reserve(hosts.size());
   for (const Host& host : hosts) {
     now.emplace_back(host, settings.gang);
+    out_of_service.push_back(static_cast<char>(!host.up || host.draining));
   }
   later = now;
   for (size_t index = 0; index < claims.size(); ++index) {

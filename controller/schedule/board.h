@@ -20,6 +20,8 @@ struct Board {
   std::span<const Claim> claims;
   SiteMap map;
   Tally tally;
+  // Down or draining. These flags are in the cache when the hosts themselves are not.
+  std::vector<char> out_of_service;
   std::vector<Load> now;
   std::vector<Load> later;       // once those that are leaving have left
   std::vector<HostList> placed;  // for each claim

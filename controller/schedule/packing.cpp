@@ -24,16 +24,20 @@ uint64_t demerit(const Board& board, const Load& load, const Claim& claim, HostI
 
 Result<Reach> in_service(const Board& board, const Claim& claim, Reach reach) {
   constexpr size_t kMostNamed = 3;
-  std::vector<std::string> absent;
-  const size_t lost = std::erase_if(reach.hosts, [&](HostIndex index) {
-    const Host& host = board.hosts[index];
-    if ((!host.up || host.draining) && absent.size() < kMostNamed) {
-      absent.push_back(fmt::format("{} is {}", host.name, host.up ? "draining" : "down"));
-    }
-    return !host.up || host.draining;
-  });
+  const auto out =
+      std::partition(reach.hosts.begin(), reach.hosts.end(),
+                     [flags = board.out_of_service.data()](HostIndex host) { return flags[host] == 0; });
+  HostList missing(out, reach.hosts.end());
+  reach.hosts.erase(out, reach.hosts.end());
   if (std::ssize(reach.hosts) >= claim.nodes) {
     return reach;
+  }
+  std::sort(missing.begin(), missing.end());
+  const size_t lost = missing.size();
+  std::vector<std::string> absent;
+  for (const HostIndex host : std::span(missing).first(std::min(lost, kMostNamed))) {
+    absent.push_back(
+        fmt::format("{} is {}", board.hosts[host].name, board.hosts[host].up ? "draining" : "down"));
   }
   if (claim.bound_for) {
     return fail("node {}", absent.front());

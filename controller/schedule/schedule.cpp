@@ -118,9 +118,10 @@ class Pass {
     }
     wait(index, why_blocked(claim, pools, open.empty()));
     for (const Pool& pool : pools) {
-      for (const HostIndex host : pool.hosts) {
-        if (board_.kept_for[host] == nullptr) {
-          board_.kept_for[host] = &claim;
+      for (size_t at = 0; at < pool.hosts.size() && kept_count_ < board_.hosts.size(); ++at) {
+        if (const Claim*& keeper = board_.kept_for[pool.hosts[at]]; keeper == nullptr) {
+          keeper = &claim;
+          ++kept_count_;
         }
       }
     }
@@ -128,7 +129,10 @@ class Pass {
 
   [[nodiscard]] std::vector<Pool> without_kept_nodes(const Claim& claim, std::vector<Pool> pools) const {
     // A preempted job is never held back for the queue, which may be waiting for its memory.
-    if (claim.standing == Standing::kQueued) {
+    if (claim.standing == Standing::kQueued && kept_count_ == board_.hosts.size()) {
+      return {};
+    }
+    if (claim.standing == Standing::kQueued && kept_count_ > 0) {
       for (Pool& pool : pools) {
         std::erase_if(pool.hosts, [this](HostIndex host) { return board_.kept_for[host] != nullptr; });
       }
@@ -210,6 +214,7 @@ class Pass {
   Board board_;
   bool balancing_;
   Time placed_by_;
+  size_t kept_count_ = 0;
   const Claim* surveyed_ = nullptr;
   Result<std::vector<Reach>> survey_;
   std::vector<Decision> decisions_;

@@ -43,10 +43,13 @@ SiteMap::SiteMap(const PlacementSettings& settings, std::span<const Host> hosts)
     const auto [group, is_new] =
         known.try_emplace({at.domain, at.region, at.overflow, hosts[host].features}, groups_.size());
     if (is_new) {
-      groups_.push_back({.address = at});
+      groups_.push_back({.address = at, .least = hosts[host].size});
     }
     groups_[group->second].hosts.push_back(host);
-    sizes_.push_back(hosts[host].size);
+    const Resources& size = sizes_.emplace_back(hosts[host].size);
+    Resources& least = groups_[group->second].least;
+    least = {std::min(least.slots, size.slots), std::min(least.memory, size.memory),
+             std::min(least.gpus, size.gpus)};
   }
 }
 
@@ -95,7 +98,7 @@ Result<std::vector<Reach>> SiteMap::reach_of(const Claim& claim) const {
       return fail("node {} is {}", printable(*claim.bound_for),
                   host ? "in no [[domain]]" : "not one that runs the cluster's jobs");
     }
-    const Group alone{addresses_[*host], {*host}};
+    const Group alone{addresses_[*host], {*host}, sizes_[*host]};
     HostList hosts = TRY(suitable_in(alone.address.domain, std::span(&alone, 1), claim));
     return std::vector<Reach>{{alone.address.domain, std::move(hosts)}};
   }
@@ -160,7 +163,11 @@ void SiteMap::sift(const Group& group, const Claim& claim, Sifting& sifting) con
   const Resources demand = claim.demand;
   Resources& largest = sifting.largest;
   HostList& passed = group.address.overflow ? sifting.overflow : sifting.ordinary;
-  passed.reserve(hosts_.size());
+  if (demand.slots <= group.least.slots && demand.memory <= group.least.memory &&
+      demand.gpus <= group.least.gpus) {
+    passed.insert(passed.end(), group.hosts.begin(), group.hosts.end());
+    return;
+  }
   for (const HostIndex host : group.hosts) {
     const Resources& size = sizes_[host];
     if (size.slots.milli < demand.slots.milli) {

@@ -59,6 +59,7 @@ class SiteMap {
   struct Group {
     Address address;
     HostList hosts;
+    Resources least;  // that each of them has
   };
   // The tests that a node must pass, in order.
   enum Test { kRegionGate, kFeatures, kSlots, kMemory, kGpus, kCpuFeatures, kTestCount };
