@@ -1,4 +1,5 @@
-add_executable(bench figure.cpp footprint.cpp gangs.cpp limits.cpp main.cpp mpi.cpp signals.cpp sweep.cpp)
+add_executable(bench checkpoints.cpp figure.cpp footprint.cpp gangs.cpp limits.cpp login.cpp main.cpp
+                     mpi.cpp signals.cpp sweep.cpp)
 target_link_libraries(bench PRIVATE proto test_cgroup)
 target_precompile_headers(bench REUSE_FROM test_headers)
 bridle_compile_together(bench)

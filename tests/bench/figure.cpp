@@ -9,7 +9,7 @@
 namespace bridle::test {
 namespace {
 
-constexpr std::string_view kColumns = "{:<10} {:<44} {:>10} {:>17}  {:<19} {:<6} {}";
+constexpr std::string_view kColumns = "{:<17} {:<44} {:>10} {:>17}  {:<19} {:<6} {}";
 
 bool is_met(const Goal& goal, const Samples& samples) {
   if (goal.kind == Goal::kMedianAtLeast) {

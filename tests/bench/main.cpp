@@ -14,7 +14,7 @@ struct Row {
   Figures (*measure)();
 };
 
-constexpr std::array<Row, 12> kRows{{{"launch", bench_launch},
+constexpr std::array<Row, 17> kRows{{{"launch", bench_launch},
                                      {"cpu-time", bench_cpu_time},
                                      {"wall-time", bench_wall_time},
                                      {"spike", bench_spike},
@@ -25,7 +25,12 @@ constexpr std::array<Row, 12> kRows{{{"launch", bench_launch},
                                      {"warn", bench_warn},
                                      {"switch", bench_switch},
                                      {"gangs", bench_gangs},
-                                     {"mpi", bench_mpi}}};
+                                     {"mpi", bench_mpi},
+                                     {"watch", bench_watch},
+                                     {"hooks", bench_hooks},
+                                     {"checkpoint", bench_checkpoint},
+                                     {"checkpoint-shared", bench_checkpoint_shared},
+                                     {"pre-dump", bench_pre_dump}}};
 
 int show_usage(FILE* stream, int status) {
   fmt::print(stream, "Usage: sudo tools/bench [--json] [ROW...]\nThe rows, all by default:");

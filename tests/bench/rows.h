@@ -17,5 +17,10 @@ Figures bench_warn();
 Figures bench_switch();
 Figures bench_gangs();
 Figures bench_mpi();
+Figures bench_watch();
+Figures bench_hooks();
+Figures bench_checkpoint();
+Figures bench_checkpoint_shared();
+Figures bench_pre_dump();
 
 }  // namespace bridle::test

@@ -1,0 +1,74 @@
+// What the login policy costs a host whose users keep within it.
+#include <fmt/format.h>
+
+#include <thread>
+
+#include "common/base/files.h"
+#include "tests/bench/rows.h"
+
+namespace bridle::test {
+namespace {
+
+// A user of these rows alone.
+constexpr uid_t kWatchedUser = 61201;
+
+// Every kind of use is watched, and none can reach its trigger.
+std::string lenient_login_rule() {
+  return fmt::format(
+      "[login]\nuids = '{}'\ncpus = 8000\nmemory = '100T'\nio_rate = '100T'\nprocess_cpu_time = '1d'\n",
+      kWatchedUser);
+}
+
+double agent_cpu_seconds(const Agent& agent) {
+  double nanoseconds = 0;
+  for (const auto& task : std::filesystem::directory_iterator(fmt::format("/proc/{}/task", agent.pid()))) {
+    nanoseconds += std::stod(agent.read((task.path() / "schedstat").string()));
+  }
+  return nanoseconds / 1e9;
+}
+
+double small_build_milliseconds(const Sandbox& sandbox) {
+  sandbox.write("unit.c", "int unit(void) { return 0; }\n");
+  return milliseconds_for([&] {
+    output_of(sandbox.shell("for i in $(seq 200); do cc -c unit.c -o $i.o || exit; done",
+                            {.user = User{kWatchedUser}}));
+  });
+}
+
+}  // namespace
+
+Figures bench_watch() {
+  const Agent agent({.settings = lenient_login_rule()});
+  Process sleepers = agent.background({"payload", "storm", "5000", "hold"},
+                                      {.user = User{kWatchedUser}, .timeout = Seconds(300)});
+  sleepers.await_output("\n");
+  if (trim(sleepers.out()) != "forked 5000") {
+    throw std::runtime_error(fmt::format("the host did not allow 5000 processes ({})", trim(sleepers.out())));
+  }
+  const double before = agent_cpu_seconds(agent);
+  const double elapsed = milliseconds_for([] { std::this_thread::sleep_for(Seconds(30)); }) / 1000;
+  const double percent = 100 * (agent_cpu_seconds(agent) - before) / elapsed;
+  return {{"Share of a core to watch 5,000 processes", "%", {percent}, Goal{Goal::kEveryAtMost, 0.3}}};
+}
+
+Figures bench_hooks() {
+  const auto bare = [] { return small_build_milliseconds(Sandbox()); };
+  const auto watched = [] { return small_build_milliseconds(Agent({.settings = lenient_login_rule()})); };
+  Figure time{.what = "A build of 200 small files under [login]", .unit = "ms", .floor_what = "no agent"};
+  Figure cost{.what = "How much slower that is", .unit = "%", .goal = Goal{Goal::kMedianAtMost, 2}};
+  bare();
+  // They take turns at going first, so that a drift in the host's speed favours neither.
+  for (int round = 0; round < 8; ++round) {
+    if (round % 2 == 0) {
+      time.floor.push_back(bare());
+    }
+    time.samples.push_back(watched());
+    if (round % 2 == 1) {
+      time.floor.push_back(bare());
+    }
+    cost.samples.push_back(100 * (time.samples.back() / time.floor.back() - 1));
+  }
+  return {time, cost};
+}
+
+}  // namespace bridle::test
