@@ -27,6 +27,12 @@ bridle_library(agent
   checkpoints/restoring.cpp
   checkpoints/saving.cpp
   checkpoints/self_saving.cpp
+  cluster/exec.cpp
+  cluster/link.cpp
+  cluster/parts.cpp
+  cluster/questions.cpp
+  cluster/scratch.cpp
+  cluster/timetable.cpp
   guards/accounts.cpp
   guards/couriers.cpp
   guards/cpu_guard.cpp
@@ -74,7 +80,7 @@ bridle_library(agent
   metrics.cpp
   runtime/instance.cpp
   service.cpp
-  USES agent_state cgroups checkpoint_formats runtime policy sampler settings store PkgConfig::libsystemd PkgConfig::prometheus
+  USES agent_state broker cgroups checkpoint_formats runtime policy sampler settings store PkgConfig::libsystemd PkgConfig::prometheus
        Threads::Threads)
 if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT BRIDLE_SANITIZE)
   # The agent waits on the kernel and not on its own code, and this way it is smaller and builds sooner.

@@ -133,7 +133,8 @@ Status serve(const ServiceOptions& options, Settings settings, const Log& log) {
     node.sampler->dismantle();
   }
   // A worker that is stuck in the kernel still uses the node.
-  if (node.workers.busy() || node.errands.busy()) {
+  // The broker's threads may still be closing, too.
+  if (node.workers.busy() || node.errands.busy() || node.link) {
     log.warn_if(served);
     _exit(served ? EXIT_SUCCESS : EXIT_FAILURE);
   }

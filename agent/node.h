@@ -19,6 +19,7 @@
 namespace bridle {
 
 class Guard;
+class Link;
 class LoginGuard;
 class Notifier;
 
@@ -34,6 +35,7 @@ struct Chores {
   Watch retry_store;
   Watch review_room;
   Watch poll_sampler;
+  Watch cluster_turn;
   Watch take_points;
   Instant next_point = Instant::max();  // min() while points are being taken
 };
@@ -75,6 +77,7 @@ struct Node {
   std::shared_ptr<Notifier> notifier;
   std::shared_ptr<LoginGuard> login;
   std::vector<std::shared_ptr<Guard>> guards;  // that one too
+  std::shared_ptr<Link> link;                  // null on a node that stands alone
   Chores chores;
   Tallies tallies;
   std::set<std::string> said_once;

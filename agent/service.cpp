@@ -8,6 +8,7 @@
 #include <cstdlib>
 
 #include "agent/checkpoints/images.h"
+#include "agent/cluster/link.h"
 #include "agent/guards/login_guard.h"
 #include "agent/guards/notifier.h"
 #include "agent/jobs/queue.h"
@@ -56,6 +57,10 @@ Status Service::run() {
   node_.guards = {make_cpu_guard(node_), make_pressure_guard(node_), make_idle_guard(node_), node_.login};
   TRY(node_.login->recover());
   TRY(recover(node_));
+  if (node_.settings.cluster.on) {
+    node_.link = std::make_shared<Link>(node_);
+    TRY(node_.link->open());
+  }
   watches_.push_back(watch_for_strays(node_));
   watches_.push_back(node_.loop.on_signal(SIGHUP, [this] { reload(); }));
   for (const int signal : {SIGTERM, SIGINT}) {
@@ -83,6 +88,13 @@ void Service::reload() {
         if (settings) {
           if (settings->sampler.bpf != node_.settings.sampler.bpf) {
             node_.log.warn("a change of bpf in [sampler] takes effect when the agent is restarted");
+          }
+          const ClusterSettings& joined = node_.settings.cluster;
+          if (ClusterSettings& wanted = settings->cluster;
+              wanted.on != joined.on || wanted.name != joined.name || wanted.broker != joined.broker) {
+            node_.log.warn(
+                "a change of the name or the broker in [cluster] takes effect when the agent is restarted");
+            wanted = joined;
           }
           node_.settings = std::move(*settings);
           apply_settings();
@@ -141,7 +153,8 @@ void Service::expire_records() {
 }
 
 void Service::leave_if_idle(bool was_idle) {
-  const bool idle = node_.jobs.size() == 0 && server_.connections() == 0 && !node_.settings.login.on;
+  const bool idle =
+      node_.jobs.size() == 0 && server_.connections() == 0 && !node_.settings.login.on && !node_.link;
   if (idle && was_idle) {
     stop();
   } else {
@@ -173,6 +186,9 @@ void Service::stop_when_quiet(Instant deadline) {
 }
 
 void Service::clear_up() {
+  if (node_.link) {
+    node_.link->close();
+  }
   watches_.clear();
   node_.homes.release_unused_now();
   if (node_.jobs.size() > 0) {

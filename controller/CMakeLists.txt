@@ -1,3 +1,19 @@
 add_subdirectory(schedule)
 add_subdirectory(settings)
 add_subdirectory(setup)
+
+bridle_library(controller
+  cluster_job.cpp
+  dispatch.cpp
+  job_requests.cpp
+  parts.cpp
+  queries.cpp
+  relay.cpp
+  reports.cpp
+  rounds.cpp
+  submission.cpp
+  USES broker controller_settings schedule store)
+
+add_executable(bridle-controller main.cpp)
+target_link_libraries(bridle-controller PRIVATE cluster_setup controller)
+target_precompile_headers(bridle-controller REUSE_FROM bridle_headers)

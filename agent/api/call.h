@@ -32,6 +32,7 @@ struct Call {
 };
 
 // Each either fails at once, or sees to it that the call is answered.
+Status handle_here(Node& node, const Call& call, Request request, Fd descriptor);
 Status handle(Node& node, const Call& call, RunRequest request, Fd pidfd);
 Status handle(Node& node, const Call& call, const AdoptRequest& request, Fd pidfd);
 Status handle(Node& node, const Call& call, const ExecFailedRequest& request);

@@ -133,6 +133,9 @@ Status handle(Node& node, const Call& call, const RestoreRequest& request) {
   if (!job) {
     return fail("job {} has no checkpoint; `bridle checkpoints ls` lists those that have", request.id.text);
   }
+  if (job->record.part_of) {
+    return fail("job {} is a part of job {}; restore that", request.id.text, job->record.part_of->text);
+  }
   unshelve(*job);
   Launch launch = TRY(node.store.launch(request.id).and_then(decode_launch));
   const bool by_owner = call.caller->identity.uid == owner;

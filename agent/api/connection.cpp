@@ -3,6 +3,8 @@
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
+#include "agent/cluster/link.h"
+
 namespace bridle {
 namespace {
 
@@ -104,13 +106,21 @@ Status Connection::dispatch(Frame frame) {
                       connection->answer(reply);
                     }
                   }};
+  if (is_for_controller(node_, request)) {
+    return ask_controller(node_, call, std::move(request));
+  }
+  return handle_here(node_, call, std::move(request), std::move(frame.descriptor));
+}
+
+Status handle_here(Node& node, const Call& call, Request request, Fd descriptor) {
   return std::visit(
-      [&]<typename Kind>(Kind& chosen) {
-        if constexpr (std::is_same_v<Kind, RunRequest> || std::is_same_v<Kind, AdoptRequest> ||
-                      std::is_same_v<Kind, RegisterRequest>) {
-          return handle(node_, call, std::move(chosen), std::move(frame.descriptor));
+      [&]<typename Kind>(Kind& chosen) -> Status {
+        if constexpr (requires { handle(node, call, std::move(chosen), Fd()); }) {
+          return handle(node, call, std::move(chosen), std::move(descriptor));
+        } else if constexpr (requires { handle(node, call, chosen); }) {
+          return handle(node, call, chosen);
         } else {
-          return handle(node_, call, chosen);
+          return fail("that is for a cluster's jobs, whose ids begin with {}", kClusterPrefix);
         }
       },
       request);

@@ -6,6 +6,7 @@
 
 #include "agent/api/lookup.h"
 #include "agent/checkpoints/errands.h"
+#include "agent/cluster/link.h"
 #include "agent/guards/guard.h"
 #include "agent/jobs/finishing.h"
 #include "agent/jobs/ledger.h"
@@ -153,6 +154,12 @@ void diagnose(Node& node, const Call& call, const Result<std::shared_ptr<const H
           checks.push_back(check_of(
               "drain", fail("{}, so no job starts; `bridle undrain` ends that", drain_text(*node.drain)),
               ""));
+        }
+        if (const auto trouble = node.link ? node.link->trouble() : std::nullopt; node.link) {
+          checks.push_back(check_of(
+              "broker",
+              trouble ? fail("{}; check servers and the certificate in [cluster]", *trouble) : Status(),
+              "the agent is connected"));
         }
         for (const auto& guard : node.guards) {
           for (const auto& [name, status] : guard->health()) {

@@ -4,6 +4,7 @@
 #include "agent/jobs/delivery.h"
 #include "agent/jobs/ledger.h"
 #include "agent/launch/accept.h"
+#include "common/base/record_text.h"
 
 namespace bridle {
 namespace {
@@ -80,19 +81,9 @@ Result<JobRecord> stored_record(Node& node, const JobId& id) {
 }
 
 void redact_for(const Node& node, const Call& call, JobRecord& record) {
-  if (may(node, call, Act::kInspect, record.uid)) {
-    return;
+  if (!may(node, call, Act::kInspect, record.uid)) {
+    redact(record);
   }
-  record.redacted = true;
-  record.name.reset();
-  record.command.clear();
-  record.directory.reset();
-  record.output.reset();
-  record.sharing.saving.directory = record.sharing.saving.key = std::nullopt;
-  record.live_processes.clear();
-  record.events.clear();
-  SampledUsage& sampled = record.usage.sampled;
-  sampled.largest_process = sampled.busiest_process = sampled.oom_victim = std::nullopt;
 }
 
 Status answer_when_started(Node& node, const Call& call, const JobId& id) {

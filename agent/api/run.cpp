@@ -101,7 +101,8 @@ Result<JobPtr> job_for(Node& node, const Call& call, const RunRequest& request) 
   }
   const JobPtr job =
       !saving.key || !request.spawn ? nullptr : TRY(shelved_job(node, [&](const JobRecord& record) {
-        return record.uid == call.caller->identity.uid && record.sharing.saving.key == saving.key;
+        return !record.part_of && record.uid == call.caller->identity.uid &&
+               record.sharing.saving.key == saving.key;
       }));
   if (!job) {
     return std::make_shared<Job>();

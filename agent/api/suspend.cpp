@@ -76,6 +76,7 @@ std::string what_holds(const Job& job) {
         std::pair(Hold::kDrain, "the node is drained, and it goes on after `bridle undrain`"),
         std::pair(Hold::kCpuOffender, "it overloaded the host, and goes on when the load has fallen"),
         std::pair(Hold::kMemoryPressure, "the host was short of memory, and it goes on when that has passed"),
+        std::pair(Hold::kCluster, "the controller has preempted it, and it goes on when there is room"),
         std::pair(Hold::kParent, "the job that it runs inside is suspended")}) {
     if (has_hold(job, hold)) {
       causes.emplace_back(text);

@@ -159,7 +159,7 @@ checkpoint::Order order_for(const Node& node, checkpoint::Task task, const Job& 
   order.directory = saving.directory;
   order.series =
       saving.key ? series_of_key(*saving.key) : fmt::format("job-{}-{}", node.instance.id, record.id.text);
-  order.generation = record.image ? record.image->generation : 0;
+  order.generation = record.image ? record.image->generation : job.life.terms.value_or(Terms()).generation;
   order.job = {record.id, record.command, record.limits, record.usage, record.restarts};
   order.transparent = saving.by == SavedBy::kCriu;
   order.cgroup = fmt::format("{}/{}", node.layout.directory(job.life.position), cgroup::kLeaf);

@@ -1,6 +1,7 @@
 #include "agent/checkpoints/images.h"
 
 #include "agent/checkpoints/errands.h"
+#include "agent/cluster/scratch.h"
 #include "agent/jobs/finishing.h"
 #include "agent/jobs/ledger.h"
 #include "common/base/unit_text.h"
@@ -58,6 +59,7 @@ void discard_image(Node& node, const JobPtr& shelved, const Event& why,
   run_errand(node, nullptr, order, [&node, shelved, why, done](const checkpoint::Outcome& outcome) {
     node.discarding.erase(shelved->record.id);
     shelved->record.image.reset();
+    purge_scratch(node, shelved->record.part_of);
     done(outcome.error ? fail("{}", *outcome.error) : cancel_shelved(node, *shelved, why));
   });
 }

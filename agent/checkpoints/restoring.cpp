@@ -145,6 +145,11 @@ void restore_or_launch(Node& node, const JobPtr& job, const std::function<void()
 }
 
 Status grant_afresh(const Node& node, Job& job) {
+  // A move from node to node grants nothing.
+  if (const auto& terms = job.life.terms) {
+    job.record.uncharged = job.life.earlier_runs ? terms->uncharged : Uncharged();
+    return {};
+  }
   const Limits ceiling =
       tightest(ceiling_for(node.settings.ceilings, job.life.origin.identity), job.life.imposed);
   const Usage used = job.life.earlier_runs.value_or(Usage());

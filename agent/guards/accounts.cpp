@@ -14,20 +14,22 @@ constexpr size_t kPasswdBytes = 65536;
 
 }  // namespace
 
-Identity account_of(uid_t uid) {
+Credentials credentials_of(uid_t uid) {
   passwd entry{};
   passwd* found = nullptr;
   std::vector<char> buffer(kPasswdBytes);
   getpwuid_r(uid, &entry, buffer.data(), buffer.size(), &found);
   if (found == nullptr) {
-    return {.uid = uid, .user = std::to_string(uid)};
+    return {.uid = uid, .gid = uid};
   }
   int count = 0;
   getgrouplist(entry.pw_name, entry.pw_gid, nullptr, &count);
   std::vector<gid_t> groups(count, entry.pw_gid);
   getgrouplist(entry.pw_name, entry.pw_gid, groups.data(), &count);
-  return identity_of({.uid = uid, .gid = entry.pw_gid, .groups = std::move(groups)});
+  return {.uid = uid, .gid = entry.pw_gid, .groups = std::move(groups)};
 }
+
+Identity account_of(uid_t uid) { return identity_of(credentials_of(uid)); }
 
 Result<uid_t> uid_named(const std::string& name) {
   passwd entry{};

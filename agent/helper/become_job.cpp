@@ -1,4 +1,5 @@
 #include <sched.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -103,6 +104,13 @@ Status take_files(JobFiles& files, const LaunchPlan& plan) {
   return files.keep();
 }
 
+// From memory, so that it needs no file on this node, and travels in the job's image.
+Result<std::string> hold_script(std::string_view script) {
+  const int file = memfd_create("script", 0);
+  TRY(write_all(file, script));
+  return fmt::format("/proc/self/fd/{}", file);
+}
+
 Refusal cannot_run(const Error& error) {
   return {.message = error.message, .exit_status = error.code == ENOENT ? kExitNotFound : kExitCannotRun};
 }
@@ -113,7 +121,8 @@ Refusal become_job(const LaunchPlan& plan) {
   if (const auto prepared = prepare(plan); !prepared) {
     return {.message = prepared.error().message};
   }
-  const auto program = find_program(plan.command.front(), plan.directory, plan.environment);
+  const auto program = plan.script ? hold_script(*plan.script)
+                                   : find_program(plan.command.front(), plan.directory, plan.environment);
   if (!program) {
     return cannot_run(program.error());
   }

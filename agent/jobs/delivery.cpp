@@ -19,14 +19,16 @@ std::vector<FileText> texts_for(Node& node, const Job& job) {
   if (!paths.report && !(error_file && job.life.attempt.end_reason)) {
     return {};
   }
-  const JobRecord record = whole_record(node, job);
+  JobRecord record = whole_record(node, job);
+  record.id = record.part_of.value_or(record.id);
   std::vector<FileText> files;
+  const bool follows_another_part = job.life.terms && job.life.terms->reason.starts_with("its part on");
   std::string lines;
   for (const auto& line : end_explanation(record)) {
     lines += fmt::format("bridle: {}\n", line);
   }
   // A job that will go on must find its file as it left it.
-  if (error_file && !lines.empty() && !job.life.vacated) {
+  if (error_file && !lines.empty() && !job.life.vacated && !follows_another_part) {
     files.push_back({.path = *error_file, .text = lines, .append = true});
   }
   if (paths.report) {

@@ -5,6 +5,7 @@
 #include "agent/checkpoints/errands.h"
 #include "agent/checkpoints/images.h"
 #include "agent/checkpoints/self_saving.h"
+#include "agent/cluster/link.h"
 #include "agent/jobs/delivery.h"
 #include "agent/jobs/ending.h"
 #include "agent/jobs/history.h"
@@ -97,7 +98,9 @@ void close_run(Node& node, const JobPtr& job, LastLook look) {
   job->record.throttled_cpus.reset();
   judge_own_exit(node, job, [&node, job] {
     const auto& vacated = job->life.vacated;
-    job->record.comes_back = vacated && vacated->comes_back;
+    // Where a cluster's job goes on is for the controller to say.
+    job->record.comes_back = vacated && vacated->comes_back && !job->life.terms;
+    job->life.attempt.requeue &= !job->life.terms;
     if (vacated || job->life.attempt.requeue) {
       job->record.exit_code = job->record.signal = std::nullopt;
     }
@@ -109,7 +112,8 @@ void close_run(Node& node, const JobPtr& job, LastLook look) {
   });
 }
 
-void settle(Job& job) {
+void settle(Node& node, Job& job) {
+  report_soon(node, job);
   job.settled = true;
   continue_foreground(job);
   notify_observers(job);
@@ -130,14 +134,14 @@ void clear_away(Node& node, const JobPtr& job) {
         if (!job->settled) {
           node.log.warn(retired.error().message);
         }
-        settle(*job);
+        settle(node, *job);
         retry_phase(node, job);
       });
 }
 
 void store_and_clear_away(Node& node, const JobPtr& job) {
   if (job->unsaved && !save(node, *job)) {
-    settle(*job);
+    settle(node, *job);
     retry_phase(node, job);
     return;
   }
@@ -215,7 +219,7 @@ void release(Node& node, const JobPtr& job) {
   job->home = nullptr;
   node.homes.release_unused_soon();
   review_room_soon(node);
-  settle(*job);
+  settle(node, *job);
   if (const JobPtr parent = node.jobs.parent_of(*job); parent && parent->phase() != Phase::kRunning) {
     look_at_ending(node, parent);
   }

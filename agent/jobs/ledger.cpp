@@ -2,6 +2,7 @@
 
 #include <sys/statvfs.h>
 
+#include "agent/cluster/link.h"
 #include "common/base/unit_text.h"
 
 namespace bridle {
@@ -52,6 +53,9 @@ Status save(Node& node, Job& job) {
   // Work on a job may complete after the job has been released, and must not bring it back.
   if (node.jobs.find(job.record.id).get() != &job) {
     return {};
+  }
+  if (!job.record.events.empty()) {
+    report_soon(node, job);
   }
   Status saved = node.store.save(job.record, encode(job.life));
   job.unsaved = !saved;

@@ -1,5 +1,6 @@
 #include "agent/jobs/making_way.h"
 
+#include "agent/cluster/link.h"
 #include "agent/jobs/deadlines.h"
 #include "agent/jobs/ledger.h"
 #include "agent/jobs/lifecycle.h"
@@ -133,6 +134,9 @@ Status set_drain(Node& node, const std::optional<Drain>& drain) {
   TRY(drain ? node.store.put_node_value(kDrainKind, "", encode(*drain))
             : node.store.erase_node_value(kDrainKind, ""));
   node.drain = drain;
+  if (node.link) {
+    node.link->beat_soon();
+  }
   for (const auto& job : node.jobs.all()) {
     if (!job->record.parent) {
       review_deadlines(node, job);

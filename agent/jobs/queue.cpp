@@ -122,7 +122,8 @@ Result<Arrival> plan_arrival(Node& node, const JobPtr& job) {
                                   std::string_view remedy) -> Result<Arrival> {
     return may_wait ? Result<Arrival>(Arrival{reason, [] {}}) : fail("{}{}; {}", cause, reason, remedy);
   };
-  if (job->record.parent) {
+  // The controller has found a cluster's job its room.
+  if (job->record.parent || job->life.terms) {
     return claim_gpus(node, *job) ? Result<Arrival>(Arrival{.make_room = [] {}}) : fail("{}", kGpusTaken);
   }
   TRY(check_could_fit(node, *job, job->record.limits));

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "agent/cluster/timetable.h"
 #include "agent/jobs/ledger.h"
 #include "agent/jobs/suspension.h"
 #include "enforce/policy/verdict.h"
@@ -16,7 +17,8 @@ namespace {
 constexpr Duration kSwitchPatience = std::chrono::seconds(1);
 
 bool takes_turns(const Job& job) {
-  return job.record.sharing.is_gang() && job.phase() == Phase::kRunning && !is_set_aside(job);
+  return job.record.sharing.is_gang() && !job.life.terms && job.phase() == Phase::kRunning &&
+         !is_set_aside(job);
 }
 
 std::vector<Gang> describe_gangs(const std::vector<JobPtr>& jobs, Instant now) {
@@ -105,6 +107,7 @@ void end_turn(Node& node) {
 }  // namespace
 
 void review_gangs(Node& node) {
+  follow_timetable(node);
   Rota& rota = node.rota;
   const std::vector<JobPtr> before = std::exchange(rota.gangs, {});
   Cpus cpus = node.capacity.slots;

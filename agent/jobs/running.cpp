@@ -3,6 +3,7 @@
 #include <sys/epoll.h>
 
 #include "agent/checkpoints/saving.h"
+#include "agent/cluster/parts.h"
 #include "agent/jobs/deadlines.h"
 #include "agent/jobs/ending.h"
 #include "agent/jobs/history.h"
@@ -53,6 +54,7 @@ void enter_running(Node& node, const JobPtr& job) {
   } else {
     review_deadlines(node, job);
   }
+  obey_terms(node, job);
   // Before the job is let go, so that a gang never runs out of its turn.
   if (!node.recovering && (job->record.sharing.is_gang() || !node.rota.gangs.empty())) {
     review_gangs(node);

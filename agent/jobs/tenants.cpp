@@ -33,10 +33,11 @@ void Tenants::add(const Node& node, const JobPtr& job) {
                 .rank = sharing.rank(),
                 .demand = demand_of(node, *job, job->record.limits),
                 .gang = sharing.is_gang(),
-                .must_fit = node.settings.node.when_full != WhenFull::kStart || job->life.displaced};
+                .must_fit = (node.settings.node.when_full != WhenFull::kStart && !job->life.terms) ||
+                            job->life.displaced};
   // One that is ending by itself is left to it.
   const bool preemptible = (job->phase() == Phase::kRunning || job->phase() == Phase::kStarting) &&
-                           !job->life.attempt.kill_at && !is_vacating(*job);
+                           !job->life.attempt.kill_at && !is_vacating(*job) && !job->life.terms;
   if (preemptible || tenant.standing == Standing::kLeaving) {
     tenant.fate = sharing.fate(StopCause::kPreemption);
     tenant.yields_at_once =

@@ -120,8 +120,9 @@ Result<std::vector<Event>> set_limits(Node& node, const Application& application
 Status store_new(Node& node, const Application& application, const cgroup::Group& place) {
   Job& job = *application.job;
   const Sharing& sharing = job.record.sharing;
-  const bool keep_launch = job.launch && (job.phase() == Phase::kQueued ||
-                                          sharing.on_preempt == OnPreempt::kRequeue || sharing.saving.by);
+  const bool keep_launch =
+      job.launch && (job.phase() == Phase::kQueued || sharing.on_preempt == OnPreempt::kRequeue ||
+                     sharing.saving.by || job.life.terms);
   const auto launch = keep_launch ? std::optional(encode(*std::exchange(job.launch, nullptr))) : std::nullopt;
   const auto named_life = [&] {
     JobPaths& paths = job.life.origin.paths;
@@ -168,7 +169,7 @@ Result<JobId> enrol(Node& node, const Application& application, const std::share
   job->record.parent = parent ? std::optional(parent->record.id) : std::nullopt;
   job->record.user = application.owner.user;
   job->record.uid = application.owner.uid;
-  job->record.nodes = {node.instance.hostname};
+  job->record.nodes = job->life.terms ? job->life.terms->nodes : std::vector{node.instance.hostname};
   job->life.origin.identity = application.owner;
   job->record.submitted_at = job->record.image ? job->record.submitted_at : time_now();
 
@@ -177,7 +178,7 @@ Result<JobId> enrol(Node& node, const Application& application, const std::share
   TRY(grant_afresh(node, *job));
   const Arrival arrival = TRY(plan_arrival(node, job));
   const auto& wait = arrival.reason_to_wait;
-  job->life.was_queued = wait || job->record.image;
+  job->life.was_queued = wait || job->record.image || job->life.terms;
   job->life.phase = wait ? Phase::kQueued : Phase::kStarting;
   TRY(store_new(node, application, place));
   node.jobs.add(job);
@@ -207,7 +208,8 @@ void accept(Node& node, Application application, std::function<void(Result<JobId
     done(check_parent(node, parent).and_then([&] { return enrol(node, application, nullptr, parent); }));
     return;
   }
-  if (Origin& from = application.job->life.origin; from.way != WayIn::kAdopt && is_in_slurm_job(origin)) {
+  if (Origin& from = application.job->life.origin;
+      from.way != WayIn::kAdopt && !application.job->life.terms && is_in_slurm_job(origin)) {
     from.guest = true;
     const auto place = from.foreground || from.relay ? cgroup::Group::visit(node.layout, origin)
                                                      : fail(
@@ -230,7 +232,7 @@ void accept(Node& node, Application application, std::function<void(Result<JobId
 }
 
 std::vector<std::string> job_environment(const Node& node, const Job& job) {
-  std::vector<std::string> own = {"BRIDLE_JOB_ID=" + job.record.id.text,
+  std::vector<std::string> own = {"BRIDLE_JOB_ID=" + job.record.part_of.value_or(job.record.id).text,
                                   "BRIDLE_SOCKET=" + node.instance.socket,
                                   fmt::format("BRIDLE_RESTARTS={}", job.record.restarts)};
   // Programs that use libyogrt ask how long they have left only where this is set.

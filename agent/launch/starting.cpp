@@ -89,6 +89,8 @@ Status prepare(const Node& node, const Order& order, Prepared& prepared) {
   return order.launches_later ? Status() : start_helper(node, order.isolated, prepared);
 }
 
+bool awaits_other_parts(const Job& job) { return job.life.terms && job.life.terms->want == Want::kPrepare; }
+
 bool is_isolated(const Job& job) { return job.record.sharing.saving.by == SavedBy::kCriu; }
 
 Result<LaunchPlan> plan_launch(Node& node, Job& job) {
@@ -114,10 +116,12 @@ Result<LaunchPlan> plan_launch(Node& node, Job& job) {
       .directory = job.record.directory.value_or("/"),
       .environment = merge_environment(std::move(launch.environment), job_environment(node, job)),
       .paths = job.life.origin.paths,
-      .has_run_before = job.record.restarts > 0,
-      .pause_before_exec = job.record.sharing.is_gang(),
+      .has_run_before = job.record.restarts > 0 ||
+                        (job.life.terms && job.life.terms->nodes.front() != node.settings.cluster.name),
+      .pause_before_exec = job.record.sharing.is_gang() || awaits_other_parts(job),
       .streams = relayed_streams(job.life.origin),
-      .isolated = is_isolated(job)};
+      .isolated = is_isolated(job),
+      .script = std::move(launch.script)};
 }
 
 void hear_from_helper(Node& node, const JobPtr& job, std::optional<Refusal> refusal) {
@@ -251,6 +255,9 @@ void begin(Node& node, const JobPtr& job) {
   }
   if (job->record.sharing.is_gang()) {
     set_hold(node, job, Hold::kGang, true);
+  }
+  if (awaits_other_parts(*job)) {
+    set_hold(node, job, Hold::kCluster, true);
   }
   transition(node, job, Trigger::kBegan);
 }

@@ -2,6 +2,7 @@
 
 #include "agent/state/phase.h"
 #include "agent/state/process.h"
+#include "common/proto/cluster_messages.h"
 #include "common/proto/messages.h"
 #include "enforce/cgroup/layout.h"
 #include "enforce/policy/access.h"
@@ -168,6 +169,8 @@ struct Life {
   std::optional<Verdict> vacated;                 // from when its processes may go until it runs again
   std::vector<Registration> saved_registrations;  // in its image, by the job's own pids
   bool displaced = false;                         // it waits for room even on a node that may be overfilled
+  std::optional<Terms> terms;                     // of a part of a cluster's job
+  int64_t obeyed = 0;                             // the serial of the latest that it has met
 
   static void fields(auto& self, auto&& field) {
     field("phase", self.phase);
@@ -184,6 +187,8 @@ struct Life {
     field("vacated", self.vacated);
     field("saved_registrations", self.saved_registrations);
     field("displaced", self.displaced);
+    field("terms", self.terms);
+    field("obeyed", self.obeyed);
   }
 };
 
@@ -191,10 +196,12 @@ struct Life {
 struct Launch {
   std::vector<std::string> environment;
   Surroundings surroundings;
+  std::optional<std::string> script;
 
   static void fields(auto& self, auto&& field) {
     field("environment", self.environment);
     field("surroundings", self.surroundings);
+    field("script", self.script);
   }
 };
 

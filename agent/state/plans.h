@@ -36,8 +36,9 @@ struct LaunchPlan {
   bool has_run_before = false;  // so its output is kept
   // It answers Done, and waits for the socket to close. A gang is frozen meanwhile, unless it is its turn.
   bool pause_before_exec = false;
-  std::vector<std::string> streams;  // the pipes of a `bridle run` that relays them
-  bool isolated = false;             // the helper is process 1 of a PID namespace, and becomes its init
+  std::vector<std::string> streams;   // the pipes of a `bridle run` that relays them
+  bool isolated = false;              // the helper is process 1 of a PID namespace, and becomes its init
+  std::optional<std::string> script;  // runs in place of the command's first word
 
   static void fields(auto& self, auto&& field) {
     field("owner", self.owner);
@@ -53,6 +54,7 @@ struct LaunchPlan {
     field("pause_before_exec", self.pause_before_exec);
     field("streams", self.streams);
     field("isolated", self.isolated);
+    field("script", self.script);
   }
 };
 

@@ -21,9 +21,12 @@ struct JobId {
   auto operator<=>(const JobId&) const = default;
 };
 
-enum class JobState { kQueued, kRunning, kSuspended, kEnded, kCheckpointed };
+// The controller's ids begin with this, and a node's own do not.
+constexpr std::string_view kClusterPrefix = "c";
+
+enum class JobState { kQueued, kRunning, kSuspended, kEnded, kCheckpointed, kHeld };
 constexpr auto words_of(JobState /*tag*/) {
-  return std::to_array<std::string_view>({"queued", "running", "suspended", "ended", "checkpointed"});
+  return std::to_array<std::string_view>({"queued", "running", "suspended", "ended", "checkpointed", "held"});
 }
 
 enum class EndReason {
@@ -157,6 +160,7 @@ struct JobRecord {
   std::optional<Transfer> transfer;  // only from `show`
   bool comes_back = false;           // it is checkpointed, and Bridle itself will restore it
   Uncharged uncharged;
+  std::optional<JobId> part_of;  // the cluster's job, of which this is one node's part
 
   static void fields(auto& self, auto&& field) {
     field("id", self.id);
@@ -194,6 +198,7 @@ struct JobRecord {
     field("transfer", self.transfer);
     field("comes_back", self.comes_back);
     field("uncharged", self.uncharged);
+    field("part_of", self.part_of);
   }
   // Whether nothing more happens to it unless someone asks.
   [[nodiscard]] bool is_at_rest() const {

@@ -107,6 +107,7 @@ Json saving_json(const JobRecord& record) {
 void add_request(Json& json, const JobRecord& record) {
   json["id"] = record.id.text;
   json["parent"] = record.parent ? Json(record.parent->text) : Json();
+  json["part_of"] = record.part_of ? Json(record.part_of->text) : Json();
   json["name"] = record.redacted ? Json() : json_of(record.name);
   json["user"] = record.user;
   json["uid"] = record.uid;

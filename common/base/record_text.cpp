@@ -75,6 +75,17 @@ std::string culprit(EndReason reason, const SampledUsage& usage) {
 
 }  // namespace
 
+void redact(JobRecord& record) {
+  record.redacted = true;
+  record.name = record.directory = record.output = std::nullopt;
+  record.sharing.saving.directory = record.sharing.saving.key = std::nullopt;
+  record.command.clear();
+  record.live_processes.clear();
+  record.events.clear();
+  SampledUsage& sampled = record.usage.sampled;
+  sampled.largest_process = sampled.busiest_process = sampled.oom_victim = std::nullopt;
+}
+
 std::string job_title(const JobRecord& record) {
   return printable(record.name ? fmt::format("job {} ({})", record.id.text, *record.name)
                                : "job " + record.id.text);
@@ -116,7 +127,7 @@ std::string stop_text(const Stop& stop, OnPreempt fate) {
 const Event* end_event(const JobRecord& record) {
   const Event* found = nullptr;
   for (const Event& event : record.events) {
-    if (event.action == "restore") {
+    if (event.action == "restore" || event.action == "requeue") {
       found = nullptr;
     } else if (event.action == "end" && !event.dry_run && found == nullptr) {
       found = &event;
@@ -127,7 +138,8 @@ const Event* end_event(const JobRecord& record) {
 
 std::string how_to_continue(const JobRecord& record) {
   const auto& key = record.sharing.saving.key;
-  return key ? fmt::format("running it again with --resume {} continues it", shell_words({&*key, 1}))
+  return key && !record.part_of && !record.id.text.starts_with(kClusterPrefix)
+             ? fmt::format("running it again with --resume {} continues it", shell_words({&*key, 1}))
              : fmt::format("`bridle restore {}` continues it", record.id.text);
 }
 

@@ -18,6 +18,9 @@ std::string notice_json(const Notice& notice);
 // to change. Nothing for a job that ended by itself. The caller puts "bridle: " before each.
 std::vector<std::string> end_explanation(const JobRecord& record);
 
+// Leaves out whatever could show the job's work.
+void redact(JobRecord& record);
+
 // "job 12 (nightly)"
 std::string job_title(const JobRecord& record);
 // "it used 5s of CPU time and a peak of 12M of memory in 5.2s, with 3 processes"; empty if nothing is known.

@@ -34,11 +34,12 @@ enum class Hold {
   kParent,
   kCpuOffender,
   kMemoryPressure,
-  kIdle
+  kIdle,
+  kCluster
 };
 constexpr auto words_of(Hold /*tag*/) {
   return std::to_array<std::string_view>({"owner", "operator", "preemption", "drain", "gang", "parent",
-                                          "cpu-offender", "memory-pressure", "idle"});
+                                          "cpu-offender", "memory-pressure", "idle", "cluster"});
 }
 
 enum class StopCause { kStopAt, kDrain, kPreemption };

@@ -12,12 +12,14 @@ struct EventsRequest {
   std::optional<std::string> rule;
   std::optional<std::string> user;
   int64_t after = 0;
+  bool cluster = false;
 
   static void fields(auto& self, auto&& field) {
     field("since_usec", self.since);
     field("rule", self.rule);
     field("user", self.user);
     field("after", self.after);
+    field("cluster", self.cluster);
   }
 };
 

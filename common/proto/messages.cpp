@@ -6,6 +6,20 @@
 
 namespace bridle {
 
+JobId* job_named_in(Request& request) {
+  return std::visit(
+      [](auto& kind) -> JobId* {
+        if constexpr (requires { kind.id.text; }) {
+          return &kind.id;
+        } else if constexpr (requires { kind.id->text; }) {
+          return kind.id ? &*kind.id : nullptr;
+        } else {
+          return nullptr;
+        }
+      },
+      request);
+}
+
 std::string encode(const Request& request) { return codec::encode(bridle__request__descriptor, request); }
 std::string encode(const Reply& reply) { return codec::encode(bridle__reply__descriptor, reply); }
 std::string encode(const JobRecord& record) { return codec::encode(bridle__job_record__descriptor, record); }

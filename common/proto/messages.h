@@ -10,6 +10,7 @@
 #include "common/base/job_record.h"
 #include "common/base/result.h"
 #include "common/proto/checkpoint_messages.h"
+#include "common/proto/cluster_requests.h"
 #include "common/proto/host_messages.h"
 
 // What clients and the agent say to each other. A connection carries any number of requests, one at a time.
@@ -79,10 +80,12 @@ struct ListRequest {
   static constexpr const char* kName = "list";
   bool all = false;
   std::optional<JobId> after;
+  bool cluster = false;  // the controller's jobs, and not the node's own
 
   static void fields(auto& self, auto&& field) {
     field("all", self.all);
     field("after", self.after);
+    field("cluster", self.cluster);
   }
 };
 
@@ -196,10 +199,12 @@ struct DrainRequest {
   static constexpr const char* kName = "drain";
   std::optional<Time> time;
   bool lift = false;
+  std::optional<std::string> node;  // absent: this one
 
   static void fields(auto& self, auto&& field) {
     field("time_usec", self.time);
     field("lift", self.lift);
+    field("node", self.node);
   }
 };
 
@@ -239,11 +244,15 @@ struct RegisterRequest {
   }
 };
 
-using Request = std::variant<RunRequest, AdoptRequest, ExecFailedRequest, ListRequest, ShowRequest,
-                             WaitRequest, KillRequest, SignalRequest, SetRequest, UsageRequest, DoctorRequest,
-                             StatusRequest, RegisterRequest, SuspendRequest, ResumeRequest, DrainRequest,
-                             EventsRequest, StandingRequest, PardonRequest, OverviewRequest,
-                             CheckpointRequest, RestoreRequest, ImagesRequest, DiscardRequest>;
+using Request =
+    std::variant<RunRequest, AdoptRequest, ExecFailedRequest, ListRequest, ShowRequest, WaitRequest,
+                 KillRequest, SignalRequest, SetRequest, UsageRequest, DoctorRequest, StatusRequest,
+                 RegisterRequest, SuspendRequest, ResumeRequest, DrainRequest, EventsRequest, StandingRequest,
+                 PardonRequest, OverviewRequest, CheckpointRequest, RestoreRequest, ImagesRequest,
+                 DiscardRequest, SubmitRequest, HoldRequest, MigrateRequest, ExecRequest, NodesRequest>;
+
+// The job that a request names, or null.
+JobId* job_named_in(Request& request);
 
 struct Refusal {
   static constexpr const char* kName = "refusal";
@@ -416,7 +425,7 @@ struct JobStatus {
 };
 
 using Reply = std::variant<Refusal, Done, Accepted, JobReply, JobList, UsageReport, Diagnosis, JobStatus,
-                           Suspended, EventList, UserStanding, Overview>;
+                           Suspended, EventList, UserStanding, Overview, ExecOutput, NodeList>;
 
 std::string encode(const Request& request);
 std::string encode(const Reply& reply);

@@ -117,6 +117,12 @@ void put_flag(ProtobufCMessage& message, const char* name, bool value) {
 }
 
 void put_text(ProtobufCMessage& message, const char* name, std::string_view value) {
+  if (const auto& field = field_of(message, name); field.type == PROTOBUF_C_TYPE_BYTES) {
+    auto* copy = static_cast<uint8_t*>(allocated(malloc(value.size() + 1)));
+    std::copy(value.begin(), value.end(), copy);
+    put(message, field, ProtobufCBinaryData{value.size(), copy});
+    return;
+  }
   put(message, field_of(message, name, PROTOBUF_C_TYPE_STRING),
       allocated(strndup(value.empty() ? "" : value.data(), value.size())));
 }
@@ -155,6 +161,10 @@ bool get_flag(const ProtobufCMessage& message, const char* name, size_t index) {
 }
 
 std::string_view get_text(const ProtobufCMessage& message, const char* name, size_t index) {
+  if (field_of(message, name).type == PROTOBUF_C_TYPE_BYTES) {
+    const auto bytes = get<ProtobufCBinaryData>(message, name, PROTOBUF_C_TYPE_BYTES, index);
+    return {reinterpret_cast<const char*>(bytes.data), bytes.len};
+  }
   return get<char*>(message, name, PROTOBUF_C_TYPE_STRING, index);
 }
 

@@ -40,7 +40,8 @@ Watch EventLoop::watch(Callback callback, Add add) {
   watch.callback_ = std::make_unique<Callback>(std::move(callback));
   sd_event_source* source = nullptr;
   if (const int result = add(&source, watch.callback_.get()); result < 0) {
-    fmt::print(stderr, "bridled: {}\n", fail_with_code(-result, "cannot watch for an event").value().message);
+    fmt::print(stderr, "{}: {}\n", program_invocation_short_name,
+               fail_with_code(-result, "cannot watch for an event").value().message);
     std::abort();
   }
   watch.source_.reset(source);

@@ -62,7 +62,8 @@ void Log::event(const LoggedEvent& logged) const {
 void Log::write(int priority, std::string_view message, std::vector<std::string> fields) const {
   if (!journal_) {
     // There is nowhere to report a log that cannot be written.
-    std::ignore = write_all(STDERR_FILENO, fmt::format("bridled: {}\n", printable(message)));
+    std::ignore =
+        write_all(STDERR_FILENO, fmt::format("{}: {}\n", program_invocation_short_name, printable(message)));
     return;
   }
   fields.push_back("MESSAGE=" + printable(message));

@@ -146,6 +146,10 @@ Result<std::optional<int64_t>> Database::integer(const char* sql, const std::vec
 }
 
 Status Database::transaction(const std::function<Status()>& work) {
+  // Inside another, it is undone only with that one.
+  if (sqlite3_get_autocommit(connection_.get()) == 0) {
+    return work();
+  }
   TRY(run("BEGIN IMMEDIATE"));
   Status done = work().and_then([&] { return run("COMMIT"); });
   if (!done && sqlite3_get_autocommit(connection_.get()) == 0) {

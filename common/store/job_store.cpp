@@ -9,8 +9,6 @@ namespace {
 
 constexpr int64_t kEventsFromEachEnd = 500;
 
-int64_t key_of(const JobId& id) { return job_number(id).value_or(0); }
-
 SqlValue sql(Time time) { return time.time_since_epoch().count(); }
 SqlValue sql(Duration duration) { return duration.count(); }
 SqlValue sql(Bytes size) { return size.count; }
@@ -43,7 +41,6 @@ Database::RowReader decoding_into(std::vector<T>& items, Result<T> (*decode)(std
 }
 
 Result<std::string> as_string(std::string_view bytes) { return std::string(bytes); }
-Result<JobId> as_id(std::string_view digits) { return JobId{std::string(digits)}; }
 
 }  // namespace
 
@@ -52,8 +49,21 @@ std::optional<int64_t> job_number(const JobId& id) {
   return number && *number > 0 && id.text.front() != '0' ? number : std::nullopt;
 }
 
-Result<JobStore> JobStore::open(const std::string& path) {
-  return JobStore(TRY(Database::open(path, agent_migrations())));
+Result<JobStore> JobStore::open(const std::string& path, std::string_view id_prefix) {
+  return JobStore(TRY(Database::open(path, agent_migrations())), id_prefix);
+}
+
+int64_t JobStore::key_of(const JobId& id) const {
+  return id.text.starts_with(id_prefix_) ? job_number({id.text.substr(id_prefix_.size())}).value_or(0) : 0;
+}
+
+Result<std::vector<JobId>> JobStore::ids_from(const char* query, const std::vector<SqlValue>& parameters) {
+  std::vector<JobId> ids;
+  TRY(database_.run(query, parameters, [&](const Row& row) {
+    ids.push_back(id_of(row.integer(0).value_or(0)));
+    return Status();
+  }));
+  return ids;
 }
 
 Status JobStore::add(JobRecord& record, std::string_view token, const std::optional<std::string>& launch,
@@ -63,7 +73,7 @@ Status JobStore::add(JobRecord& record, std::string_view token, const std::optio
         "INSERT INTO jobs (uid, token, user, program, nested) VALUES (?, nullif(?, ''), ?, ?, ?) RETURNING "
         "id",
         {int64_t{record.uid}, token, record.user, program_of(record), sql(record.parent.has_value())}));
-    record.id.text = std::to_string(number.value_or(0));
+    record.id = id_of(number.value_or(0));
     if (launch) {
       TRY(database_.run("INSERT INTO launches VALUES (?, ?)", {key_of(record.id), Blob{*launch}}));
     }
@@ -155,10 +165,7 @@ Result<std::vector<JobStore::LiveJob>> JobStore::jobs_with_images() {
 }
 
 Result<std::vector<JobId>> JobStore::checkpointed_after(int64_t number) {
-  std::vector<JobId> ids;
-  TRY(database_.run("SELECT job FROM images WHERE job > ? AND checkpointed", {number},
-                    decoding_into(ids, as_id)));
-  return ids;
+  return ids_from("SELECT job FROM images WHERE job > ? AND checkpointed", {number});
 }
 
 Result<std::vector<JobStore::LiveJob>> JobStore::jobs_with_lives(const char* query) {
@@ -181,7 +188,7 @@ Result<std::optional<JobRecord>> JobStore::record(const JobId& id) {
 Result<std::optional<JobId>> JobStore::job_with_token(uid_t uid, std::string_view token) {
   const auto number =
       TRY(database_.integer("SELECT id FROM jobs WHERE uid = ? AND token = ?", {int64_t{uid}, token}));
-  return number ? std::optional(JobId{std::to_string(*number)}) : std::nullopt;
+  return number ? std::optional(id_of(*number)) : std::nullopt;
 }
 
 Result<std::string> JobStore::launch(const JobId& id) {
@@ -205,10 +212,7 @@ Result<std::vector<Event>> JobStore::events(const JobId& id) {
 }
 
 Result<std::vector<JobId>> JobStore::ids_after(int64_t number, int64_t most) {
-  std::vector<JobId> ids;
-  TRY(database_.run("SELECT id FROM jobs WHERE id > ? ORDER BY id LIMIT ?", {number, most},
-                    decoding_into(ids, as_id)));
-  return ids;
+  return ids_from("SELECT id FROM jobs WHERE id > ? ORDER BY id LIMIT ?", {number, most});
 }
 
 Result<int64_t> JobStore::expire(Time time, int64_t most) {

@@ -21,7 +21,12 @@ class JobStore {
     std::string life;
   };
 
-  static Result<JobStore> open(const std::string& path);
+  // Its ids are `id_prefix` and a number.
+  static Result<JobStore> open(const std::string& path, std::string_view id_prefix = "");
+  // From now on a commit waits for the disk, and so outlasts a loss of power.
+  Status make_durable() { return database_.run("PRAGMA synchronous = FULL"); }
+  // Makes one commit of all the calls in `work`.
+  Status batch(const std::function<Status()>& work) { return database_.transaction(work); }
   [[nodiscard]] const std::string& path() const { return database_.path(); }
 
   // Gives the job its id, and stores it with the life that `name_job` returns for that id.
@@ -58,7 +63,11 @@ class JobStore {
   Result<std::vector<std::string>> node_values(std::string_view kind);
 
  private:
-  explicit JobStore(Database database) : database_(std::move(database)) {}
+  JobStore(Database database, std::string_view id_prefix)
+      : database_(std::move(database)), id_prefix_(id_prefix) {}
+  [[nodiscard]] int64_t key_of(const JobId& id) const;
+  [[nodiscard]] JobId id_of(int64_t key) const { return {id_prefix_ + std::to_string(key)}; }
+  Result<std::vector<JobId>> ids_from(const char* query, const std::vector<SqlValue>& parameters);
 
   Status write(const JobRecord& record, std::string_view life);
   Result<std::vector<LiveJob>> jobs_with_lives(const char* query);
@@ -66,6 +75,7 @@ class JobStore {
   Status delete_job(int64_t number);
 
   Database database_;
+  std::string id_prefix_;
 };
 
 }  // namespace bridle

@@ -20,16 +20,19 @@ bridle_library(cli
   json_views.cpp
   output.cpp
   paths.cpp
+  script.cpp
   slurm.cpp
   table.cpp
   top_view.cpp
   user_views.cpp
   verbs/adopt.cpp
   verbs/checkpoint.cpp
+  verbs/cluster.cpp
   verbs/complete.cpp
   verbs/doctor.cpp
   verbs/drain.cpp
   verbs/events.cpp
+  verbs/exec.cpp
   verbs/kill.cpp
   verbs/left.cpp
   verbs/ls.cpp
@@ -37,6 +40,7 @@ bridle_library(cli
   verbs/set.cpp
   verbs/show.cpp
   verbs/signal.cpp
+  verbs/submit.cpp
   verbs/suspend.cpp
   verbs/top.cpp
   verbs/usage.cpp

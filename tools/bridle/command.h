@@ -28,6 +28,8 @@ struct Invocation {
   std::vector<std::string> operands;
   std::map<std::string_view, std::string> values;  // by the option's name
   JobOptions job;                                  // from every option that has a job option's name
+  bool has_separator = false;                      // "--" came before the operands
+  std::vector<std::pair<std::string_view, std::string>> given;  // every use of an option
 
   [[nodiscard]] bool has(std::string_view option) const { return values.contains(option); }
   [[nodiscard]] std::optional<std::string> value(std::string_view option) const {
@@ -80,6 +82,13 @@ Command signal_command();
 Command suspend_command();
 Command resume_command();
 Command usage_command();
+Command submit_command();
+Command hold_command();
+Command release_command();
+Command migrate_command();
+Command exec_command();
+Command rsh_command();
+Command nodes_command();
 Command wait_command();
 Command why_command();
 

@@ -148,6 +148,7 @@ Status check_count(const Command& command, const std::vector<std::string>& opera
 
 Status apply(const Option& option, const std::string& value, Invocation& invocation) {
   invocation.values[option.name] = value;
+  invocation.given.emplace_back(option.name, value);
   for (const JobOption& job_option : job_options()) {
     if (job_option.name != option.name) {
       continue;
@@ -168,6 +169,7 @@ Result<Parsed> parse_verb(const Command& command, std::span<const std::string> w
   Invocation invocation;
   invocation.operands = TRY(take_operands(command, options, sorted.rest));
   const size_t foreign = command.operands_are_a_command ? invocation.operands.size() : 0;
+  invocation.has_separator = foreign < words.size() && words[words.size() - foreign - 1] == "--";
   TRY(check_values(options, words.first(words.size() - foreign), sorted));
   for (const auto& [option, value] : sorted.options) {
     TRY(apply(option, value, invocation));

@@ -94,7 +94,8 @@ void add_limits(Lines& lines, const JobRecord& record, Time now) {
 void add_holds(Lines& lines, const JobRecord& record) {
   for (const Hold hold : record.suspended_by) {
     const auto event = std::find_if(record.events.rbegin(), record.events.rend(), [&](const Event& each) {
-      return each.action == "suspend" && each.rule == word_for(hold) && !each.dry_run;
+      return each.action == "suspend" &&
+             each.rule == word_for(hold == Hold::kCluster ? Hold::kPreemption : hold) && !each.dry_run;
     });
     if (hold == Hold::kGang) {
       lines.emplace_back("it is waiting for its party's turn");
@@ -188,6 +189,10 @@ std::vector<std::string> explain(const JobRecord& record, Time now) {
       lines.emplace_back("it was requeued");
       add_cause(lines, record, "requeue");
     }
+  } else if (record.state == JobState::kHeld) {
+    lines = {job_title(record) + " is held"};
+    add_cause(lines, record, "hold");
+    lines.push_back(fmt::format("`bridle release {}` lets it start", record.id.text));
   } else if (record.state == JobState::kCheckpointed) {
     lines = vacate_explanation(record);
     if (!record.events.empty() && record.events.back().action == "queue") {

@@ -69,6 +69,9 @@ void add_request(Table& table, const JobRecord& record) {
   }
   table.add({"User", fmt::format("{} (uid {})", record.user, record.uid)});
   table.add({"Command", command_text(record)});
+  if (!record.nodes.empty()) {
+    table.add({"Nodes", fmt::format("{}", fmt::join(record.nodes, ", "))});
+  }
   add_known(table, "Directory", record.directory);
   add_known(table, "Output", record.output);
   std::vector<std::string> limits;

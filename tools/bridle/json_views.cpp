@@ -91,6 +91,24 @@ std::string usage_json(const UsageReport& report, UsageGrouping by) {
   return json_text(json_array(report.rows, row_json)) + "\n";
 }
 
+std::string nodes_json(const std::vector<NodeRecord>& nodes) {
+  const auto node_json = [](const NodeRecord& node) {
+    Json json;
+    json["name"] = node.name;
+    json["state"] = node.state;
+    json["cpus"] = number_json(in_cpus(node.cpus));
+    json["free_cpus"] = number_json(in_cpus(node.free_cpus));
+    json["memory_bytes"] = json_of(node.memory);
+    json["gpus"] = node.gpus;
+    json["features"] = node.features;
+    json["jobs"] = json_array(node.jobs, [](const JobId& id) { return Json(id.text); });
+    json["clock_offset_seconds"] = json_of(node.clock_offset);
+    json["problem"] = json_of(node.problem);
+    return json;
+  };
+  return json_text(json_array(nodes, node_json)) + "\n";
+}
+
 std::string status_json(const JobStatus& status) {
   Json json;
   json["id"] = status.id.text;

@@ -21,6 +21,7 @@ std::vector<std::string> explain(const UserStanding& user);
 std::string jobs_json(std::span<const JobRecord> records);
 std::string explanation_json(const JobRecord& record, const std::vector<std::string>& lines);
 std::string usage_json(const UsageReport& report, UsageGrouping by);
+std::string nodes_json(const std::vector<NodeRecord>& nodes);
 std::string status_json(const JobStatus& status);
 std::string suspensions_json(const std::vector<std::pair<std::string, Suspended>>& suspensions);
 std::string diagnosis_json(const Diagnosis& diagnosis);

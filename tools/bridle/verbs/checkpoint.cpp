@@ -79,7 +79,8 @@ Result<int> restore_job(const Invocation& invocation) {
   }
   const JobRecord record =
       TRY(client.ask_for<JobReply>(WaitRequest{request.id, JobState::kCheckpointed})).record;
-  if (accepted.state == JobState::kCheckpointed && record.state == JobState::kCheckpointed) {
+  if (accepted.state != JobState::kRunning && accepted.state != JobState::kEnded &&
+      accepted.state != JobState::kSuspended && record.state == JobState::kCheckpointed) {
     return fail("job {0} was not restored; 'bridle why {0}' says why", request.id.text);
   }
   if (record.output) {

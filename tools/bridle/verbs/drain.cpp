@@ -36,7 +36,8 @@ Result<int> drain(const Invocation& invocation) {
   if (!time) {
     return misuse(time.error().message);
   }
-  const JobList affected = TRY(Client().ask_for<JobList>(DrainRequest{.time = *time}));
+  const JobList affected =
+      TRY(Client().ask_for<JobList>(DrainRequest{.time = *time, .node = invocation.value("node")}));
   say(*time ? fmt::format("no job starts until 'bridle undrain', and running jobs stop at {}",
                           format_local_time(**time))
             : "no job starts until 'bridle undrain'; running jobs go on");
@@ -50,8 +51,8 @@ Result<int> drain(const Invocation& invocation) {
   return 0;
 }
 
-Result<int> undrain(const Invocation& /*invocation*/) {
-  TRY(Client().ask_for<JobList>(DrainRequest{.lift = true}));
+Result<int> undrain(const Invocation& invocation) {
+  TRY(Client().ask_for<JobList>(DrainRequest{.lift = true, .node = invocation.value("node")}));
   return 0;
 }
 
@@ -65,6 +66,7 @@ Command drain_command() {
               "replaces this one.",
           .options = {{"in", "DUR", "The stop time is this long from now"},
                       {"at", "TIME", "The stop time, such as 17:00"},
+                      {"node", "NODE", "Another node of the cluster"},
                       {"json", "", "Print the records of the jobs that it affects"}},
           .action = drain};
 }
@@ -72,6 +74,7 @@ Command drain_command() {
 Command undrain_command() {
   return {.name = "undrain",
           .summary = "End a drain: jobs start again, and those that it suspended go on",
+          .options = {{"node", "NODE", "Another node of the cluster"}},
           .action = undrain};
 }
 

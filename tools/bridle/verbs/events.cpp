@@ -7,6 +7,30 @@
 namespace bridle::cli {
 namespace {
 
+Result<std::vector<LoggedEvent>> fetch_events(Client& client, EventsRequest request) {
+  std::vector<LoggedEvent> all;
+  for (std::optional<int64_t> after = 0; after;) {
+    request.after = *after;
+    EventList page = TRY(query<EventList>(client, request));
+    std::move(page.events.begin(), page.events.end(), std::back_inserter(all));
+    after = page.next_after;
+  }
+  return all;
+}
+
+// What this node did to its part of a cluster's job, the controller has too, under the job's own id.
+void merge_events(std::vector<LoggedEvent>& own, const std::vector<LoggedEvent>& clusters) {
+  std::set<Time> known;
+  for (const LoggedEvent& logged : clusters) {
+    known.insert(logged.event.time);
+  }
+  std::erase_if(own, [&](const LoggedEvent& logged) {
+    return logged.event.rule == "cluster" || known.contains(logged.event.time);
+  });
+  own.insert(own.end(), clusters.begin(), clusters.end());
+  std::ranges::stable_sort(own, {}, [](const LoggedEvent& logged) { return logged.event.time; });
+}
+
 Result<int> events(const Invocation& invocation) {
   EventsRequest request{.rule = invocation.value("rule"), .user = invocation.value("user")};
   if (const auto text = invocation.value("since")) {
@@ -17,12 +41,12 @@ Result<int> events(const Invocation& invocation) {
     request.since = *since;
   }
   Client client;
-  std::vector<LoggedEvent> all;
-  for (std::optional<int64_t> after = 0; after;) {
-    request.after = *after;
-    EventList page = TRY(query<EventList>(client, request));
-    std::move(page.events.begin(), page.events.end(), std::back_inserter(all));
-    after = page.next_after;
+  std::vector<LoggedEvent> all = TRY(fetch_events(client, request));
+  request.cluster = true;
+  if (const auto clusters = fetch_events(client, request); !clusters) {
+    say("only this node's events are listed: " + clusters.error().message);
+  } else {
+    merge_events(all, *clusters);
   }
   return print(invocation.has("json") ? events_json(all) : events_table(all));
 }

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "agent/node.h"
+#include "common/proto/cluster_messages.h"
+
+namespace bridle {
+
+// This node's parts of the cluster's jobs. Each is a job of the node's own, whose token is made of the part's
+// id, so that it can never be started twice. It is remembered until the controller has acknowledged its end.
+class Parts {
+ public:
+  explicit Parts(Node& node) : node_(node) {}
+
+  Status recover();
+  void take(Assignment assignment);
+  void forget(const PartId& id);
+
+  [[nodiscard]] std::set<PartId> ids() const;
+  [[nodiscard]] JobPtr live_part_of(const JobId& cluster_job) const;
+  // Nothing for a part that is not a job yet. One that is over always has its events.
+  std::optional<PartReport> report(const PartId& id, bool with_events);
+  void measure_all();
+
+ private:
+  struct Known {
+    Terms terms;  // the latest
+    std::optional<JobId> job;
+    std::optional<JobRecord> refusal;
+    std::optional<Usage> usage;
+  };
+
+  Status start(Assignment assignment);
+  void after_accepting(const PartId& id, const Result<JobId>& job);
+  void decline(const PartId& id, EndReason reason, const std::string& cause);
+  void pass_on_terms(const Known& part);
+
+  Node& node_;
+  std::map<PartId, Known> known_;
+  bool measuring_ = false;
+};
+
+// Brings a part into line with its terms. It does nothing to any other job.
+void obey_terms(Node& node, const JobPtr& job);
+
+}  // namespace bridle

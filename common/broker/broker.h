@@ -1,0 +1,48 @@
+#pragma once
+
+#include "common/base/broker_settings.h"
+#include "common/proto/cluster_messages.h"
+#include "common/runtime/event_loop.h"
+#include "common/runtime/log.h"
+
+namespace bridle {
+
+// A connection to NATS, which is made and remade in the background. What is sent without one is dropped.
+//
+// The broker lets a node publish only to bridle.from.NAME, and hear only bridle.to.NAME. So the subject says
+// who speaks, and the payload is never asked.
+class Broker {
+ public:
+  struct Letter {
+    std::string node;  // the last word of its subject
+    ClusterMessage message;
+  };
+  struct Listener {
+    std::function<void(std::vector<Letter>)> on_letters;
+    std::function<void()> on_connect;
+  };
+
+  // Both of the listener's functions are called on the loop.
+  static Result<std::unique_ptr<Broker>> open(EventLoop& loop, const Log& log, const BrokerSettings& settings,
+                                              const std::string& subject, Listener listener);
+  Broker(const Broker&) = delete;
+  Broker& operator=(const Broker&) = delete;
+  ~Broker();
+
+  // Fails only for a message that is too large.
+  Status publish(const std::string& subject, const ClusterMessage& message);
+  // Why there is no connection, if there is none.
+  [[nodiscard]] std::optional<std::string> trouble() const;
+
+  static std::string from_node(std::string_view name) { return fmt::format("bridle.from.{}", name); }
+  static std::string to_node(std::string_view name) { return fmt::format("bridle.to.{}", name); }
+
+ private:
+  struct Shared;
+  Broker() = default;
+
+  std::shared_ptr<Shared> shared_;
+  Watch watch_;
+};
+
+}  // namespace bridle

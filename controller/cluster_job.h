@@ -1,0 +1,98 @@
+#pragma once
+
+#include "common/proto/cluster_messages.h"
+
+namespace bridle::controller {
+
+// One node's share of a job's present attempt.
+struct Part {
+  std::string node;
+  std::string instance;  // of that node, when it was given the part
+  int64_t serial = 0;
+  std::optional<JobRecord> record;  // as last reported, without its events
+  Time heard_until;                 // the latest of those
+
+  [[nodiscard]] bool is_over() const { return record && record->is_at_rest(); }
+  [[nodiscard]] bool has_begun() const {
+    return record && record->started_at && record->state != JobState::kQueued;
+  }
+  static void fields(auto& self, auto&& field) {
+    field("node", self.node);
+    field("instance", self.instance);
+    field("serial", self.serial);
+    field("record", self.record);
+    field("heard_until_usec", self.heard_until);
+  }
+};
+
+// What the controller stores beside a live job's record.
+struct Course {
+  Principal owner;
+  int64_t nodes = 1;
+  bool each_node = false;
+  bool interactive = false;
+  std::vector<std::string> features;
+  std::vector<Dependency> after;  // those not met yet
+  std::optional<Time> begin;
+  bool held_by_operator = false;
+  Terms terms;
+  std::vector<Part> parts;  // none unless it is placed
+  Time placed_at;
+  std::optional<std::string> decided_on;  // the node whose part ended the attempt
+  bool requeue = false;                   // once the attempt is over
+  std::optional<Usage> earlier_runs;
+  std::optional<std::string> bound_for;
+  std::optional<std::string> saved_on;
+  std::vector<std::string> cpu_features;  // of the node where its processes began
+
+  static void fields(auto& self, auto&& field) {
+    field("owner", self.owner);
+    field("nodes", self.nodes);
+    field("each_node", self.each_node);
+    field("interactive", self.interactive);
+    field("features", self.features);
+    field("after", self.after);
+    field("begin_usec", self.begin);
+    field("held_by_operator", self.held_by_operator);
+    field("terms", self.terms);
+    field("parts", self.parts);
+    field("placed_at_usec", self.placed_at);
+    field("decided_on", self.decided_on);
+    field("requeue", self.requeue);
+    field("earlier_runs", self.earlier_runs);
+    field("bound_for", self.bound_for);
+    field("saved_on", self.saved_on);
+    field("cpu_features", self.cpu_features);
+  }
+};
+
+struct KnownNode {
+  std::string name;
+  Offer offer;
+
+  static void fields(auto& self, auto&& field) {
+    field("name", self.name);
+    field("offer", self.offer);
+  }
+};
+
+struct ClusterJob {
+  JobRecord record;  // its events are only those not stored yet
+  Course course;
+  std::string waiting_for;  // as last recorded
+  // Each is called after each change until it returns true.
+  std::vector<std::function<bool(const ClusterJob&)>> observers;
+
+  [[nodiscard]] bool is_placed() const { return !course.parts.empty(); }
+  [[nodiscard]] bool is_waiting() const {
+    return !is_placed() && (record.state == JobState::kQueued || record.comes_back);
+  }
+};
+using ClusterJobPtr = std::shared_ptr<ClusterJob>;
+
+std::string encode(const Course& course);
+std::string encode(const KnownNode& node);
+Result<Course> decode_course(std::string_view bytes);
+Result<KnownNode> decode_known_node(std::string_view bytes);
+
+}  // namespace bridle::controller

@@ -1,0 +1,251 @@
+// What people do to the cluster's jobs and nodes.
+
+#include "common/base/text.h"
+#include "controller/cluster.h"
+#include "enforce/policy/admission.h"
+#include "enforce/policy/verdict.h"
+
+namespace bridle::controller {
+namespace {
+
+Event deed_of(const Call& call, std::string action, std::string_view what) {
+  return {.action = std::move(action),
+          .rule = "request",
+          .message = fmt::format("{} {}", call.caller.user, what),
+          .evidence = {fact("by_user", call.caller.user)}};
+}
+
+Result<ClusterJobPtr> find_live_job(Cluster& cluster, const Call& call, const JobId& id) {
+  ClusterJobPtr job = TRY(find_job(cluster, call, id, true));
+  if (!job || job->record.state == JobState::kEnded) {
+    return fail("job {0} has ended; `bridle why {0}` says how", id.text);
+  }
+  return job;
+}
+
+Result<std::vector<std::string>> running_on(const ClusterJob& job) {
+  std::vector<std::string> nodes;
+  for (const Part& part : job.course.parts) {
+    if (!part.is_over()) {
+      nodes.push_back(part.node);
+    }
+  }
+  if (nodes.empty()) {
+    return fail("job {0} is {1}, so it has no processes; `bridle why {0}` says more", job.record.id.text,
+                word_for(job.record.state));
+  }
+  return nodes;
+}
+
+// The first refusal, or else the first reply, with the cluster's record in place of a node's.
+Reply one_reply(Cluster& cluster, const ClusterJob& job, std::vector<Reply> replies) {
+  const auto refusal = std::ranges::find_if(
+      replies, [](const Reply& reply) { return std::holds_alternative<Refusal>(reply); });
+  Reply reply = std::move(refusal == replies.end() ? replies.front() : *refusal);
+  if (auto* own = std::get_if<JobReply>(&reply)) {
+    JobRecord record = whole_record(cluster, job);
+    record.image = own->record.image;
+    record.state = own->record.state;
+    own->record = std::move(record);
+  } else if (auto* status = std::get_if<JobStatus>(&reply)) {
+    status->id = job.record.id;
+  }
+  return reply;
+}
+
+void take_change(ClusterJob& job, const JobOptions& change) {
+  Limits& limits = job.record.limits;
+  Limits::fields(limits, [&](std::string_view name, auto& held) {
+    Limits::fields(change.limits, [&](std::string_view other, const auto& given) {
+      if constexpr (std::is_same_v<std::decay_t<decltype(held)>, std::decay_t<decltype(given)>>) {
+        held = name == other && given != std::decay_t<decltype(given)>() ? given : held;
+      }
+    });
+  });
+  job.record.name = change.name ? change.name : job.record.name;
+}
+
+Status check_movable(const ClusterJob& job) {
+  const std::string& id = job.record.id.text;
+  if (job.record.state != JobState::kRunning || job.course.terms.want != Want::kRun) {
+    return fail("job {} is not running, so there is nothing to move", id);
+  }
+  if (!job.record.sharing.saving.by) {
+    return fail("job {} was not submitted with --checkpoint, so it cannot be moved", id);
+  }
+  return job.record.sharing.saving.directory
+             ? Status()
+             : fail("the images of job {} stay on its node; submit it with a shared --checkpoint-dir", id);
+}
+
+}  // namespace
+
+Status serve_on_nodes(Cluster& cluster, const Call& call, Request request) {
+  const JobId* id = job_named_in(request);
+  if (id == nullptr) {
+    return fail("the controller has no part in that request");
+  }
+  const ClusterJobPtr job = TRY(find_live_job(cluster, call, *id));
+  relay(cluster, call, TRY(running_on(*job)), request, [&cluster, call, job](std::vector<Reply> replies) {
+    const Reply reply = one_reply(cluster, *job, std::move(replies));
+    const auto* record = std::get_if<JobReply>(&reply);
+    // So that a restore that follows at once finds it checkpointed here too.
+    observe(
+        job, call,
+        [call, reply, vacated = record != nullptr && record->record.is_at_rest()](const ClusterJob& changed) {
+          const bool is_due = !vacated || !changed.is_placed();
+          if (is_due) {
+            call.reply(reply);
+          }
+          return is_due;
+        });
+  });
+  return {};
+}
+
+Status serve(Cluster& cluster, const Call& call, const KillRequest& request) {
+  const ClusterJobPtr job = TRY(find_job(cluster, call, request.id, true));
+  if (!job) {
+    call.reply(JobReply{TRY(stored_record(cluster, request.id))});
+    return {};
+  }
+  if (job->record.state != JobState::kEnded) {
+    end_job(cluster, job, EndReason::kCancelled, deed_of(call, "end", "cancelled it with `bridle kill`"),
+            request.grace);
+  }
+  for (const Part& part : job->course.parts) {
+    if (!part.is_over() && !cluster.members[part.node].is_up) {
+      return fail("job {} has not ended yet: {} is silent, and ends it when it is back", request.id.text,
+                  part.node);
+    }
+  }
+  return serve(cluster, call, WaitRequest{request.id});
+}
+
+Status serve(Cluster& cluster, const Call& call, const HoldRequest& request) {
+  const ClusterJobPtr job = TRY(find_live_job(cluster, call, request.id));
+  JobRecord& record = job->record;
+  if (record.state != JobState::kHeld && (job->is_placed() || record.state != JobState::kQueued)) {
+    return fail("job {} has started, so it is not in the queue; `bridle suspend` stops it for a while",
+                request.id.text);
+  }
+  if (job->course.held_by_operator && !call.is_operator) {
+    return fail("an operator holds job {}, and only an operator may release it", request.id.text);
+  }
+  job->course.held_by_operator = !request.release && call.caller.uid != record.uid;
+  record.state = request.release ? JobState::kQueued : JobState::kHeld;
+  note(cluster, job,
+       deed_of(call, request.release ? "release" : "hold", request.release ? "released it" : "held it"));
+  cluster.needs_plan = true;
+  call.reply(Done{});
+  return {};
+}
+
+Status serve(Cluster& cluster, const Call& call, const SetRequest& request) {
+  const ClusterJobPtr job = TRY(find_live_job(cluster, call, request.id));
+  TRY(validate(request.options));
+  ClusterJob changed{job->record, job->course};
+  take_change(changed, request.options);
+  const Resources before = claim_of(*job).demand;
+  const Resources after = claim_of(changed).demand;
+  if (job->is_placed() && !call.is_operator && (after.slots > before.slots || after.memory > before.memory)) {
+    return fail("job {} has been given its room; only an operator may raise its slots or memory now",
+                request.id.text);
+  }
+  const auto finish = [&cluster, call, job, change = request.options](std::vector<Reply> replies) {
+    const Reply reply = one_reply(cluster, *job, std::move(replies));
+    if (!std::holds_alternative<Refusal>(reply)) {
+      take_change(*job, change);
+      cluster.changed.insert(job);
+      cluster.needs_plan = true;
+    }
+    call.reply(std::holds_alternative<Refusal>(reply) ? reply : JobReply{whole_record(cluster, *job)});
+  };
+  if (job->is_placed()) {
+    relay(cluster, call, TRY(running_on(*job)), request, finish);
+    return {};
+  }
+  TRY(check_could_ever_run(cluster.settings.placement, hosts_of(cluster), claim_of(changed)));
+  note(cluster, job, deed_of(call, "set", "changed its options"));
+  finish({Done{}});
+  return {};
+}
+
+Status serve(Cluster& cluster, const Call& call, const RestoreRequest& request) {
+  const ClusterJobPtr job = TRY(find_live_job(cluster, call, request.id));
+  JobRecord& record = job->record;
+  if (record.state != JobState::kCheckpointed) {
+    return fail("job {} is {}, not checkpointed", request.id.text, word_for(record.state));
+  }
+  if (!std::exchange(record.comes_back, true)) {
+    record.uncharged = {record.usage.cpu.value_or(Duration(0)), record.usage.wall.value_or(Duration(0))};
+    record.limits.stop_at = record.limits.stop_at > time_now() ? record.limits.stop_at : std::nullopt;
+    job->course.bound_for.reset();
+    note(cluster, job, deed_of(call, "release", "asked for it to be restored"));
+    cluster.needs_plan = true;
+  }
+  call.reply(Accepted{.id = record.id, .state = JobState::kQueued});
+  return {};
+}
+
+Status serve(Cluster& cluster, const Call& call, const MigrateRequest& request) {
+  const ClusterJobPtr job = TRY(find_live_job(cluster, call, request.id));
+  const Status begun = check_movable(*job).and_then([&] {
+    return begin_migration(cluster, job, request.to, call.caller.user + " asked for it to be moved");
+  });
+  if (!begun) {
+    return fail("{}; the job is as it was", begun.error().message);
+  }
+  observe(job, call,
+          [&cluster, call, attempt = job->course.terms.id.attempt,
+           from = job->record.nodes](const ClusterJob& changed) {
+            const Terms& terms = changed.course.terms;
+            const bool runs =
+                changed.is_placed() && terms.want == Want::kRun && changed.course.parts.front().has_begun();
+            const bool has_moved = terms.id.attempt > attempt && changed.record.nodes != from &&
+                                   changed.record.state != JobState::kCheckpointed;
+            if (!runs && !changed.record.is_at_rest()) {
+              return false;
+            }
+            JobRecord record = whole_record(cluster, changed);
+            const auto cause =
+                std::find_if(record.events.rbegin(), record.events.rend(), [](const Event& event) {
+                  return event.action == "stay" || event.action == "end" || event.action == "finish";
+                });
+            has_moved ? call.reply(JobReply{record})
+                      : call.refuse({fmt::format(
+                            "job {} was not moved, and is {}: {}", record.id.text, word_for(record.state),
+                            cause == record.events.rend() ? "see `bridle why`" : cause->message)});
+            return true;
+          });
+  return {};
+}
+
+Status serve(Cluster& cluster, const Call& call, const ExecRequest& request) {
+  const ClusterJobPtr job = TRY(find_live_job(cluster, call, request.id));
+  if (!call.is_vouched_for || call.caller.uid != job->record.uid) {
+    return fail("only the owner of job {} may run a command in it", request.id.text);
+  }
+  if (const auto nodes = TRY(running_on(*job)); std::ranges::count(nodes, request.node) == 0) {
+    return fail("job {} does not run on {}; its nodes are {}", request.id.text, quote(request.node),
+                fmt::join(nodes, ", "));
+  }
+  relay(cluster, call, {request.node}, request,
+        [call](std::vector<Reply> replies) { call.reply(std::move(replies.front())); });
+  return {};
+}
+
+Status serve(Cluster& cluster, const Call& call, const DrainRequest& request) {
+  if (!call.is_operator) {
+    return fail("only an operator, on one of the controller's operator_nodes, may drain another node");
+  }
+  const std::string node = request.node.value_or("");
+  if (!cluster.members.contains(node)) {
+    return fail("there is no node {}; `bridle nodes` lists them", quote(node));
+  }
+  relay(cluster, call, {node}, DrainRequest{request.time, request.lift},
+        [call](std::vector<Reply> replies) { call.reply(std::move(replies.front())); });
+  return {};
+}
+
+}  // namespace bridle::controller

@@ -1,0 +1,156 @@
+// bridle-controller: decides who runs where. The agents enforce it, whether or not the controller is there.
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <systemd/sd-daemon.h>
+
+#include <csignal>
+#include <filesystem>
+#include <random>
+
+#include "common/base/files.h"
+#include "controller/cluster.h"
+#include "controller/setup/setup.h"
+
+namespace bridle::controller {
+namespace {
+
+constexpr int kExitUsage = 2;
+constexpr std::string_view kUsage = R"(Usage: bridle-controller [OPTIONS]
+Queues and places a cluster's jobs. It runs in the foreground, and needs no privilege.
+
+  --config FILE     the settings (default /etc/bridle/controller.toml)
+  --state-dir DIR   where jobs are stored (default /var/lib/bridle-controller)
+  --check           check the settings and exit
+  --version, --help
+
+SIGHUP reloads the settings, apart from [broker].
+
+{})";
+
+struct Options {
+  std::string config = "/etc/bridle/controller.toml";
+  std::string state_directory = "/var/lib/bridle-controller";
+  bool check = false;
+};
+
+std::optional<Options> parse_options(std::span<const std::string> words) {
+  Options options;
+  for (size_t index = 0; index < words.size(); ++index) {
+    const std::string name = words[index].substr(0, words[index].find('='));
+    std::string* value = name == "--config"      ? &options.config
+                         : name == "--state-dir" ? &options.state_directory
+                                                 : nullptr;
+    if (words[index] == "--check") {
+      options.check = true;
+    } else if (value != nullptr && name != words[index]) {
+      *value = words[index].substr(name.size() + 1);
+    } else if (value != nullptr && index + 1 < words.size()) {
+      *value = words[++index];
+    } else {
+      return std::nullopt;
+    }
+  }
+  return options;
+}
+
+void read_letters(Cluster& cluster, std::vector<Broker::Letter> letters) {
+  for (auto& [node, message] : letters) {
+    if (auto* report = std::get_if<Report>(&message)) {
+      hear_report(cluster, node, std::move(*report));
+    } else if (auto* question = std::get_if<Question>(&message)) {
+      hear_question(cluster, node, std::move(*question));
+    } else if (auto* answer = std::get_if<Answer>(&message)) {
+      hear_answer(cluster, node, std::move(*answer));
+    }
+  }
+}
+
+void reload(Cluster& cluster, const Options& options) {
+  auto settings = load_controller_settings(options.config);
+  if (settings) {
+    cluster.settings = std::move(*settings);
+    cluster.log.info("reloaded the settings");
+  } else {
+    cluster.log.warn(settings.error().message + "\nthe old settings stay in force");
+  }
+}
+
+Result<Fd> claim_state(const std::string& directory) {
+  umask(077);
+  std::error_code ignored;
+  std::filesystem::create_directories(directory, ignored);
+  Fd lock = TRY(open_file(directory + "/lock", O_RDWR | O_CREAT, 0600));
+  if (flock(lock.get(), LOCK_EX | LOCK_NB) != 0) {
+    return fail("another controller uses {}; stop it, or choose another --state-dir", directory);
+  }
+  return lock;
+}
+
+Status serve_cluster(const Options& options, ControllerSettings settings, const Log& log) {
+  sigset_t handled;
+  sigemptyset(&handled);
+  for (const int signal : {SIGHUP, SIGINT, SIGTERM, SIGPIPE, SIGXFSZ}) {
+    sigaddset(&handled, signal);
+  }
+  sigprocmask(SIG_BLOCK, &handled, nullptr);
+  const Fd lock = TRY(claim_state(options.state_directory));
+  JobStore store = TRY(JobStore::open(options.state_directory + "/cluster.db", kClusterPrefix));
+  TRY(store.make_durable());
+  EventLoop loop = TRY(EventLoop::create());
+  Cluster cluster{.log = log,
+                  .session = fmt::format("{:08x}", std::random_device()()),
+                  .settings = std::move(settings),
+                  .store = std::move(store),
+                  .loop = std::move(loop)};
+  TRY(recover(cluster));
+  const Broker::Listener listener{[&](std::vector<Broker::Letter> letters) {
+                                    run_round(cluster, [&] { read_letters(cluster, std::move(letters)); });
+                                  },
+                                  [&] { ask_for_heartbeats(cluster); }};
+  cluster.broker =
+      TRY(Broker::open(cluster.loop, cluster.log, cluster.settings.broker, Broker::from_node("*"), listener));
+  const std::array signals{cluster.loop.on_signal(SIGHUP, [&] { reload(cluster, options); }),
+                           cluster.loop.on_signal(SIGINT, [&] { cluster.loop.quit(); }),
+                           cluster.loop.on_signal(SIGTERM, [&] { cluster.loop.quit(); })};
+  keep_ticking(cluster);
+  log.info(fmt::format("started, with {} live jobs", cluster.jobs.size()));
+  sd_notify(0, "READY=1");
+  TRY(cluster.loop.run());
+  return cluster.stored;
+}
+
+int run(std::span<const std::string> words) {
+  const std::string first = words.empty() ? "" : words.front();
+  const auto options = parse_options(words);
+  if (first == "--version") {
+    fmt::print("bridle-controller {}\n", BRIDLE_VERSION);
+    return EXIT_SUCCESS;
+  }
+  if (!options && !is_setup_verb(first)) {
+    const bool is_asked = first == "--help" || first == "-h";
+    fmt::print(is_asked ? stdout : stderr, kUsage, setup_usage());
+    return is_asked ? EXIT_SUCCESS : kExitUsage;
+  }
+  const Log log(true);
+  const Status done =
+      !options ? set_up(words)
+               : load_controller_settings(options->config).and_then([&](ControllerSettings&& settings) {
+                   if (options->check) {
+                     log.info("the settings are valid");
+                     return Status();
+                   }
+                   return serve_cluster(*options, std::move(settings), log);
+                 });
+  log.warn_if(done);
+  return done ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+}  // namespace
+}  // namespace bridle::controller
+
+// No exit handlers, since the broker's threads may still be closing.
+int main(int argc, char** argv) {
+  const int status = bridle::controller::run(std::vector<std::string>(argv + std::min(argc, 1), argv + argc));
+  std::fflush(nullptr);
+  _exit(status);
+}

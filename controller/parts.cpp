@@ -1,0 +1,228 @@
+// One attempt at a job: from its placement on some nodes until all their parts are over.
+
+#include "controller/cluster.h"
+
+namespace bridle::controller {
+namespace {
+
+bool has_succeeded(const JobRecord& record) {
+  return record.reason == EndReason::kExited && record.exit_code == 0;
+}
+
+// Those that the node's rules vacated go on elsewhere; one that a limit or its owner vacated waits to be
+// restored.
+bool was_vacated_to_make_way(Cluster& cluster, const ClusterJob& job) {
+  const auto events = whole_record(cluster, job).events;
+  const auto vacate = std::find_if(events.rbegin(), events.rend(), [](const Event& event) {
+    return event.action == "vacate" && !event.dry_run;
+  });
+  return vacate != events.rend() &&
+         (vacate->rule == "drain" || vacate->rule == "cpu-offender" || vacate->rule == "memory-pressure");
+}
+
+void conclude_job(Cluster& cluster, const ClusterJobPtr& job, EndReason reason) {
+  JobRecord& record = job->record;
+  record.state = JobState::kEnded;
+  record.reason = reason;
+  record.ended_at = record.ended_at.value_or(time_now());
+  record.image.reset();
+  record.comes_back = false;
+  cluster.changed.insert(job);
+}
+
+void wait_again(ClusterJob& job, bool comes_back) {
+  JobRecord& record = job.record;
+  record.state = record.image ? JobState::kCheckpointed : JobState::kQueued;
+  record.comes_back = record.image && comes_back;
+  record.exit_code = record.signal = record.pid = std::nullopt;
+  record.ended_at.reset();
+}
+
+void shelve(Cluster& cluster, ClusterJob& job, const Part& part) {
+  Course& course = job.course;
+  course.saved_on = part.node;
+  wait_again(job, course.requeue || was_vacated_to_make_way(cluster, job));
+}
+
+void requeue(Cluster& cluster, const ClusterJobPtr& job, bool has_run) {
+  note(cluster, job,
+       {.action = "requeue",
+        .rule = "cluster",
+        .message = has_run ? "it made way, and will run again" : "a node declined it"});
+  if (has_run && !job->record.image) {
+    job->course.earlier_runs = job->record.usage;
+    ++job->record.restarts;
+  }
+  wait_again(*job, true);
+}
+
+void close_attempt(Cluster& cluster, const ClusterJobPtr& job) {
+  Course& course = job->course;
+  JobRecord& record = job->record;
+  const std::vector<Part> parts = std::exchange(course.parts, {});
+  for (const Part& part : parts) {
+    cluster.members[part.node].jobs.erase(record.id);
+    record.ended_at = std::max(record.ended_at, part.record->ended_at);
+  }
+  const Part& decider =
+      *std::ranges::find(parts, course.decided_on.value_or(parts.front().node), &Part::node);
+  const JobRecord& last = *decider.record;
+  const bool is_cancelled = course.terms.want == Want::kEnd && !course.decided_on && !course.requeue;
+  const bool made_way = last.reason == EndReason::kDrained || last.reason == EndReason::kPreempted;
+  record.exit_code = last.exit_code;
+  record.signal = last.signal;
+  record.suspended_by.clear();
+  record.parties.clear();
+  if (last.state == JobState::kCheckpointed && !is_cancelled) {
+    shelve(cluster, *job, decider);
+  } else if (last.reason == EndReason::kLaunchFailed && record.image && !is_cancelled) {
+    // The node that made the image may still be able to restore it.
+    note(
+        cluster, job,
+        {.action = "requeue", .rule = "migration", .message = "it could not be restored on " + decider.node});
+    course.bound_for = course.saved_on;
+    wait_again(*job, decider.node != course.saved_on);
+  } else if (!is_cancelled && made_way &&
+             (course.requeue || !last.started_at || record.sharing.on_preempt == OnPreempt::kRequeue)) {
+    requeue(cluster, job, last.started_at.has_value());
+  } else {
+    conclude_job(cluster, job, last.reason.value_or(course.terms.end_reason));
+  }
+  cluster.changed.insert(job);
+  cluster.needs_plan = true;
+}
+
+}  // namespace
+
+void place(Cluster& cluster, const ClusterJobPtr& job, const std::vector<std::string>& nodes) {
+  Course& course = job->course;
+  JobRecord& record = job->record;
+  course.terms = {.id = {record.id, course.terms.id.attempt + 1},
+                  .serial = 1,
+                  .want = nodes.size() > 1 ? Want::kPrepare : Want::kRun,
+                  .nodes = nodes,
+                  .generation = record.image ? record.image->generation : 0,
+                  .restarts = record.restarts,
+                  .uncharged = record.uncharged};
+  course.placed_at = time_now();
+  course.requeue = false;
+  course.decided_on = course.bound_for = std::nullopt;
+  record.nodes = nodes;
+  // Every node must look for its images in the same place.
+  if (Saving& saving = record.sharing.saving; saving.by && !saving.directory && !record.image) {
+    saving.directory = cluster.members[nodes.front()].offer.image_directory;
+  }
+  if (record.sharing.saving.by == SavedBy::kCriu && !record.image) {
+    course.cpu_features = cluster.members[nodes.front()].offer.cpu_features;
+  }
+  job->waiting_for.clear();
+  for (const std::string& node : nodes) {
+    Member& member = cluster.members[node];
+    member.jobs.insert(record.id);
+    assign(cluster, *job, course.parts.emplace_back(Part{node, member.offer.instance}));
+  }
+  cluster.changed.insert(job);
+}
+
+void assign(Cluster& cluster, const ClusterJob& job, const Part& part) {
+  Assignment assignment{job.course.terms, job.record.uid};
+  if (!part.record && job.course.terms.want != Want::kEnd) {
+    auto work = cluster.store.launch(job.record.id).and_then(decode_work);
+    if (!work) {
+      cluster.stored = Failure(work.error());
+      return;
+    }
+    work->options = {job.record.name, job.record.limits, work->options.environment, job.record.sharing};
+    work->paths.output = job.record.output;
+    assignment.work = std::move(*work);
+  }
+  cluster.orders[part.node].assignments.push_back(std::move(assignment));
+}
+
+void change_terms(Cluster& cluster, const ClusterJobPtr& job, Want want, std::string reason) {
+  Terms& terms = job->course.terms;
+  cluster.needs_plan |= std::exchange(terms.want, want) != want;
+  terms.reason = std::move(reason);
+  ++terms.serial;
+  for (const Part& part : job->course.parts) {
+    if (!part.is_over()) {
+      assign(cluster, *job, part);
+    }
+  }
+  cluster.changed.insert(job);
+}
+
+void end_job(Cluster& cluster, const ClusterJobPtr& job, EndReason reason, Event why,
+             std::optional<Duration> grace) {
+  Terms& terms = job->course.terms;
+  const std::string message = why.message;
+  job->course.requeue = why.action == "preempt";
+  note(cluster, job, std::move(why));
+  if (!job->is_placed()) {
+    conclude_job(cluster, job, reason);
+    return;
+  }
+  terms.end_reason = reason;
+  // A part that is only prepared must not get to run its command.
+  terms.grace = terms.want == Want::kPrepare ? Duration(0) : grace;
+  change_terms(cluster, job, Want::kEnd, message);
+}
+
+void sum_parts(const Course& course, JobRecord& record) {
+  std::optional<Usage> sum;
+  for (const Part& part : course.parts) {
+    if (!part.has_begun()) {
+      continue;
+    }
+    const JobRecord& own = *part.record;
+    Usage usage = with_earlier_runs(own.usage, sum);
+    if (sum) {
+      usage.wall = std::max(own.usage.wall, sum->wall);
+      usage.suspended = std::max(own.usage.suspended, sum->suspended);
+      usage.memory =
+          own.usage.memory && sum->memory ? std::optional(*own.usage.memory + *sum->memory) : std::nullopt;
+    } else {
+      record.started_at = record.started_at ? record.started_at : own.started_at;
+      std::tie(record.pid, record.sampler, record.history, record.suspended_by, record.announced_stop,
+               record.throttled_cpus, record.transfer, record.uncharged) =
+          std::tie(own.pid, own.sampler, own.history, own.suspended_by, own.announced_stop,
+                   own.throttled_cpus, own.transfer, own.uncharged);
+      record.image = own.image ? own.image : record.image;
+      record.restarts = std::max(record.restarts, own.restarts);
+    }
+    sum = std::move(usage);
+  }
+  if (sum) {
+    record.usage = with_earlier_runs(*sum, course.earlier_runs);
+  }
+  if (course.terms.want != Want::kPrepare && std::ranges::all_of(course.parts, &Part::has_begun)) {
+    const bool is_frozen =
+        course.terms.want == Want::kSuspend ||
+        (!record.suspended_by.empty() && record.suspended_by != std::vector{Hold::kCluster});
+    record.state = is_frozen ? JobState::kSuspended : JobState::kRunning;
+    record.comes_back = false;
+  }
+}
+
+void review_parts(Cluster& cluster, const ClusterJobPtr& job) {
+  Course& course = job->course;
+  const JobState before = job->record.state;
+  sum_parts(course, job->record);
+  const auto decider = std::ranges::find_if(course.parts, [&](const Part& part) {
+    return part.is_over() && !(course.each_node && has_succeeded(*part.record));
+  });
+  if (decider != course.parts.end() && course.terms.want != Want::kEnd) {
+    course.decided_on = decider->node;
+    course.terms.grace = course.terms.want == Want::kPrepare ? std::optional(Duration(0)) : std::nullopt;
+    change_terms(cluster, job, Want::kEnd, fmt::format("its part on {} has ended", decider->node));
+  }
+  if (std::ranges::all_of(course.parts, &Part::is_over)) {
+    close_attempt(cluster, job);
+  } else if (course.terms.want == Want::kPrepare && std::ranges::all_of(course.parts, &Part::has_begun)) {
+    change_terms(cluster, job, Want::kRun, "all its nodes are ready");
+  } else if (before != job->record.state && !job->record.sharing.is_gang()) {
+    cluster.changed.insert(job);
+  }
+}
+
+}  // namespace bridle::controller

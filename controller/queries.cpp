@@ -1,0 +1,203 @@
+#include "common/base/files.h"
+#include "common/base/record_text.h"
+#include "common/base/text.h"
+#include "common/store/event_query.h"
+#include "controller/cluster.h"
+
+namespace bridle::controller {
+namespace {
+
+constexpr size_t kJobsInAPage = 500;
+constexpr size_t kBytesInAPage = size_t{2} << 20;
+
+bool may_inspect(const Call& call, uid_t owner) {
+  return call.is_operator || (call.is_vouched_for && call.caller.uid == owner);
+}
+
+JobRecord as_seen_by(const Call& call, JobRecord record) {
+  if (!may_inspect(call, record.uid)) {
+    redact(record);
+  }
+  return record;
+}
+
+// With the present reason for its wait, which is not stored each time that it changes.
+JobRecord shown_record(Cluster& cluster, const ClusterJob& job) {
+  JobRecord record = whole_record(cluster, job);
+  const std::string reason = job.is_placed()
+                                 ? fmt::format("it is being started on {}", fmt::join(record.nodes, ", "))
+                                 : job.waiting_for;
+  if ((record.state == JobState::kQueued || record.comes_back) && !reason.empty() &&
+      (record.events.empty() || record.events.back().message != reason)) {
+    record.events.push_back({.time = time_now(), .action = "queue", .rule = "cluster", .message = reason});
+  }
+  return record;
+}
+
+void show_with(Cluster& cluster, const Call& call, const ClusterJob& job,
+               const std::vector<std::string>& nodes, std::vector<Reply> replies) {
+  JobRecord record = shown_record(cluster, job);
+  Course course = job.course;
+  for (Part& part : course.parts) {
+    const size_t index = std::ranges::find(nodes, part.node) - nodes.begin();
+    if (auto* fresh = index < nodes.size() ? std::get_if<JobReply>(&replies[index]) : nullptr;
+        fresh != nullptr && !fresh->record.is_at_rest()) {
+      std::ranges::copy(fresh->record.live_processes, std::back_inserter(record.live_processes));
+      part.record = std::move(fresh->record);
+    }
+  }
+  if (job.is_placed()) {
+    sum_parts(course, record);
+    record.limits = course.parts.front().has_begun() ? course.parts.front().record->limits : record.limits;
+  }
+  call.reply(JobReply{as_seen_by(call, std::move(record))});
+}
+
+NodeRecord record_of(const Cluster& cluster, const std::string& name, const Member& member) {
+  const Offer& offer = member.offer;
+  NodeRecord node{.name = name,
+                  .state = !member.is_up      ? "down"
+                           : !offer.runs_jobs ? "submit-only"
+                           : offer.draining   ? "draining"
+                                              : "up",
+                  .cpus = offer.runs_jobs ? offer.cpus : Cpus{0},
+                  .memory = offer.memory,
+                  .gpus = offer.gpus,
+                  .features = offer.features,
+                  .jobs = {member.jobs.begin(), member.jobs.end()},
+                  .clock_offset = member.clock_offset};
+  Cpus taken = offer.local_cpus;
+  for (const JobId& id : member.jobs) {
+    const Claim claim = claim_of(*cluster.jobs.at(id));
+    taken = taken + (claim.standing == Standing::kPreempted ? Cpus{0} : claim.demand.slots);
+  }
+  node.free_cpus = std::max(node.cpus - taken, Cpus{0});
+  if (member.clock_is_off) {
+    node.problem = "its clock is further off than clock_offset in [nodes] allows";
+  }
+  return node;
+}
+
+}  // namespace
+
+Result<JobRecord> stored_record(Cluster& cluster, const JobId& id) {
+  auto record = TRY(cluster.store.record(id));
+  if (!record) {
+    return fail("there is no job {} in the cluster; `bridle ls --all` lists them", quote(id.text));
+  }
+  record->events = TRY(cluster.store.events(id));
+  return std::move(*record);
+}
+
+Result<ClusterJobPtr> find_job(Cluster& cluster, const Call& call, const JobId& id, bool to_act) {
+  const auto live = cluster.jobs.find(id);
+  const ClusterJobPtr job = live == cluster.jobs.end() ? nullptr : live->second;
+  const uid_t owner = job ? job->record.uid : TRY(stored_record(cluster, id)).uid;
+  if (to_act && !may_inspect(call, owner)) {
+    return Failure(Error{
+        fmt::format(
+            "only the owner of job {}, or an operator on one of the controller's operator_nodes, may do that",
+            id.text),
+        EPERM});
+  }
+  return job;
+}
+
+Status serve(Cluster& cluster, const Call& call, const ListRequest& request) {
+  const JobId after = request.after.value_or(JobId());
+  std::vector<JobId> ids;
+  if (request.all) {
+    ids = TRY(cluster.store.ids_after(
+        to_number<int64_t>(after.text.substr(std::min(kClusterPrefix.size(), after.text.size()))).value_or(0),
+        kJobsInAPage));
+  }
+  for (auto live = cluster.jobs.upper_bound(after);
+       !request.all && live != cluster.jobs.end() && ids.size() < kJobsInAPage; ++live) {
+    ids.push_back(live->first);
+  }
+  JobList page;
+  for (size_t bytes = 0; page.records.size() < ids.size() && bytes < kBytesInAPage;
+       bytes += bridle::encode(page.records.back()).size()) {
+    const JobId& id = ids[page.records.size()];
+    JobRecord record = cluster.jobs.contains(id) ? whole_record(cluster, *cluster.jobs.at(id))
+                                                 : TRY(stored_record(cluster, id));
+    record.history.clear();
+    page.records.push_back(as_seen_by(call, std::move(record)));
+  }
+  if (page.records.size() < ids.size() || ids.size() == kJobsInAPage) {
+    page.next_after = page.records.back().id;
+  }
+  call.reply(std::move(page));
+  return {};
+}
+
+Status serve(Cluster& cluster, const Call& call, const ShowRequest& request) {
+  const ClusterJobPtr job = TRY(find_job(cluster, call, request.id, false));
+  if (!job) {
+    call.reply(JobReply{as_seen_by(call, TRY(stored_record(cluster, request.id)))});
+    return {};
+  }
+  std::vector<std::string> nodes;
+  for (const Part& part : job->course.parts) {
+    if (part.has_begun() && !part.is_over() && cluster.members[part.node].is_up) {
+      nodes.push_back(part.node);
+    }
+  }
+  const auto show = [&cluster, call, job, nodes](std::vector<Reply> replies) {
+    show_with(cluster, call, *job, nodes, std::move(replies));
+  };
+  nodes.empty() ? show({}) : relay(cluster, call, nodes, request, show);
+  return {};
+}
+
+Status serve(Cluster& cluster, const Call& call, const WaitRequest& request) {
+  const ClusterJobPtr job = TRY(find_job(cluster, call, request.id, true));
+  if (!job) {
+    call.reply(JobReply{TRY(stored_record(cluster, request.id))});
+    return {};
+  }
+  observe(job, call, [&cluster, call, seen = request.seen](const ClusterJob& changed) {
+    const bool is_due = changed.record.is_at_rest() || (seen && seen != changed.record.state);
+    if (is_due) {
+      call.reply(JobReply{whole_record(cluster, changed)});
+    }
+    return is_due;
+  });
+  return {};
+}
+
+Status serve(Cluster& cluster, const Call& call, const EventsRequest& request) {
+  constexpr int64_t kEventsInAPage = 1000;
+  const uid_t reader = call.is_vouched_for ? call.caller.uid : static_cast<uid_t>(-1);
+  const EventFilter filter{.reader = call.is_operator ? std::nullopt : std::optional(reader),
+                           .since = request.since,
+                           .rule = request.rule,
+                           .after = request.after,
+                           .most = kEventsInAPage};
+  cluster.workers.run(
+      [path = cluster.store.path(), filter] { return find_events(path, filter); },
+      [&cluster, call, user = request.user](Result<EventList> found) {
+        if (found) {
+          std::erase_if(found->events, [&](const LoggedEvent& logged) {
+            return user && logged.user != user && !(logged.uid && std::to_string(*logged.uid) == user);
+          });
+          for (LoggedEvent& logged : found->events) {
+            logged.job = logged.job ? std::optional(JobId{std::string(kClusterPrefix) + logged.job->text})
+                                    : std::nullopt;
+          }
+        }
+        run_round(cluster, [&] { found ? call.reply(std::move(*found)) : call.refuse(found.error()); });
+      });
+  return {};
+}
+
+Status serve(Cluster& cluster, const Call& call, const NodesRequest& /*request*/) {
+  NodeList list;
+  for (const auto& [name, member] : cluster.members) {
+    list.nodes.push_back(record_of(cluster, name, member));
+  }
+  call.reply(std::move(list));
+  return {};
+}
+
+}  // namespace bridle::controller

@@ -1,0 +1,162 @@
+#include "common/base/unit_text.h"
+#include "controller/cluster.h"
+
+namespace bridle::controller {
+namespace {
+
+constexpr Duration kTick = std::chrono::seconds(1);
+constexpr Duration kQuestionLife = std::chrono::seconds(30);
+constexpr int64_t kExpiredInATick = 200;
+
+void forget_job(Cluster& cluster, const ClusterJob& job) {
+  cluster.jobs.erase(job.record.id);
+  --cluster.jobs_by_user[job.record.uid];
+  cluster.needs_plan = true;
+}
+
+Status store_changes(Cluster& cluster) {
+  while (!cluster.changed.empty()) {
+    const ClusterJobPtr job = cluster.changed.extract(cluster.changed.begin()).value();
+    const bool has_ended = job->record.state == JobState::kEnded;
+    TRY(has_ended ? cluster.store.amend(job->record, encode(job->course))
+                  : cluster.store.save(job->record, encode(job->course)));
+    job->record.events.clear();
+    if (has_ended && cluster.jobs.contains(job->record.id)) {
+      forget_job(cluster, *job);
+    }
+    std::erase_if(job->observers, [&](const auto& answered) { return answered(*job); });
+  }
+  return cluster.stored;
+}
+
+// However long a plan takes, it gets at most a fifth of the time.
+void plan_when_due(Cluster& cluster) {
+  const Instant began = instant_now();
+  if (began >= cluster.next_plan) {
+    cluster.needs_plan = false;
+    make_plan(cluster);
+    cluster.next_plan = instant_now() + 4 * (instant_now() - began);
+  }
+}
+
+void speak(Cluster& cluster) {
+  for (auto& [node, orders] : std::exchange(cluster.orders, {})) {
+    // One in each message, since each may have a large environment.
+    for (Assignment& assignment : std::exchange(orders.assignments, {})) {
+      cluster.log.warn_if(
+          cluster.broker->publish(Broker::to_node(node), Orders{.assignments = {std::move(assignment)}}));
+    }
+    orders.sent = time_now();
+    if (orders.heartbeat || orders.wants_heartbeat || !orders.acknowledged.empty()) {
+      cluster.log.warn_if(cluster.broker->publish(Broker::to_node(node), std::move(orders)));
+    }
+  }
+  for (const auto& [node, message] : std::exchange(cluster.outbox, {})) {
+    cluster.log.warn_if(cluster.broker->publish(Broker::to_node(node), message));
+  }
+}
+
+void notice_silence(Cluster& cluster) {
+  const Duration patience = cluster.settings.nodes.silence;
+  for (auto& [name, member] : cluster.members) {
+    if (member.is_up && instant_now() - member.heard.value_or(Instant()) > patience) {
+      member.is_up = false;
+      note_of_node(
+          cluster, "node",
+          fmt::format("{} has been silent for {}, so it gets no new jobs; those that it has are left to it",
+                      name, format_duration(patience)));
+    }
+  }
+}
+
+void do_chores(Cluster& cluster) {
+  notice_silence(cluster);
+  repeat_relays(cluster);
+  std::erase_if(cluster.questions,
+                [](const auto& entry) { return instant_now() - entry.second->asked > kQuestionLife; });
+  if (const Duration keep = cluster.settings.records.keep; keep != Duration::max()) {
+    cluster.log.warn_if(
+        cluster.store.expire(time_now() - keep, kExpiredInATick).map([](int64_t /*count*/) {}));
+  }
+  // Begin times, and times not to be disturbed, run out.
+  cluster.needs_plan = !cluster.jobs.empty();
+}
+
+}  // namespace
+
+Status recover(Cluster& cluster) {
+  for (const auto& bytes : TRY(cluster.store.node_values("member"))) {
+    const KnownNode known = TRY(decode_known_node(bytes));
+    cluster.members[known.name].offer = known.offer;
+  }
+  for (auto& stored : TRY(cluster.store.live_jobs())) {
+    const auto job = std::make_shared<ClusterJob>();
+    job->record = std::move(stored.record);
+    job->course = TRY(decode_course(stored.life));
+    cluster.jobs[job->record.id] = job;
+    ++cluster.jobs_by_user[job->record.uid];
+    for (const Part& part : job->course.parts) {
+      cluster.members[part.node].jobs.insert(job->record.id);
+    }
+  }
+  return {};
+}
+
+void run_round(Cluster& cluster, const std::function<void()>& work) {
+  cluster.stored = cluster.store.batch([&]() -> Status {
+    work();
+    TRY(store_changes(cluster));
+    if (cluster.needs_plan) {
+      plan_when_due(cluster);
+    }
+    return store_changes(cluster);
+  });
+  // What is in memory is now ahead of the disk, and only a fresh start can forget it.
+  if (!cluster.stored) {
+    cluster.loop.quit();
+    return;
+  }
+  speak(cluster);
+  if (cluster.needs_plan) {
+    cluster.plan_timer = cluster.loop.at(cluster.next_plan, [&cluster] { run_round(cluster, [] {}); });
+  }
+}
+
+void keep_ticking(Cluster& cluster) {
+  cluster.tick = cluster.loop.after(kTick, [&cluster] {
+    run_round(cluster, [&] { do_chores(cluster); });
+    keep_ticking(cluster);
+  });
+}
+
+void note(Cluster& cluster, const ClusterJobPtr& job, Event event) {
+  event.time = time_now();
+  cluster.log.event({job->record.id, job->record.uid, job->record.user, event});
+  job->record.events.push_back(std::move(event));
+  cluster.changed.insert(job);
+}
+
+void note_of_node(Cluster& cluster, std::string rule, std::string message) {
+  cluster.log.warn(message);
+  cluster.log.warn_if(cluster.store.add_event(
+      {.event = {
+           .time = time_now(), .action = "notice", .rule = std::move(rule), .message = std::move(message)}}));
+}
+
+void observe(const ClusterJobPtr& job, const Call& call,
+             const std::function<bool(const ClusterJob&)>& answered) {
+  if (!answered(*job)) {
+    job->observers.emplace_back([interest = call.interest, answered](const ClusterJob& changed) {
+      return interest.expired() || answered(changed);
+    });
+  }
+}
+
+JobRecord whole_record(Cluster& cluster, const ClusterJob& job) {
+  JobRecord record = job.record;
+  const auto stored = cluster.store.events(record.id).value_or(std::vector<Event>());
+  record.events.insert(record.events.begin(), stored.begin(), stored.end());
+  return record;
+}
+
+}  // namespace bridle::controller

@@ -1,0 +1,86 @@
+#include "common/base/files.h"
+#include "common/base/record_text.h"
+#include "common/base/unit_text.h"
+#include "tools/bridle/client.h"
+#include "tools/bridle/command.h"
+#include "tools/bridle/output.h"
+#include "tools/bridle/table.h"
+#include "tools/bridle/views.h"
+
+namespace bridle::cli {
+namespace {
+
+Result<int> hold_jobs(const Invocation& invocation) {
+  return for_each_job(invocation.operands, [](const JobId& id) -> Request { return HoldRequest{id}; });
+}
+
+Result<int> release_jobs(const Invocation& invocation) {
+  return for_each_job(invocation.operands, [](const JobId& id) -> Request { return HoldRequest{id, true}; });
+}
+
+Result<int> migrate(const Invocation& invocation) {
+  const JobRecord record =
+      TRY(Client().ask_for<JobReply>(MigrateRequest{{invocation.operands.front()}, invocation.value("to")}))
+          .record;
+  say(fmt::format("{} runs on {}", job_title(record), fmt::join(record.nodes, ", ")));
+  return invocation.has("json") ? print_json(record) : 0;
+}
+
+Result<int> list_nodes(const Invocation& invocation) {
+  Client client;
+  const std::vector<NodeRecord> nodes = TRY(query<NodeList>(client, NodesRequest{})).nodes;
+  if (invocation.has("json")) {
+    return print(nodes_json(nodes));
+  }
+  Table table("llrrrrrrl");
+  table.add({"NODE", "STATE", "CPUS", "FREE", "MEMORY", "GPUS", "JOBS", "CLOCK", "FEATURES"});
+  for (const NodeRecord& node : nodes) {
+    table.add({node.name, node.state, format_cpus(node.cpus), format_cpus(node.free_cpus),
+               format_size(node.memory), std::to_string(node.gpus), std::to_string(node.jobs.size()),
+               node.clock_offset ? fmt::format("{:+.1f}ms", to_seconds(*node.clock_offset) * 1000) : "-",
+               node.features.empty() ? "-" : fmt::format("{}", fmt::join(node.features, ","))});
+    if (node.problem) {
+      say(fmt::format("{}: {}", node.name, *node.problem));
+    }
+  }
+  return print(table.text());
+}
+
+}  // namespace
+
+Command hold_command() {
+  return {.name = "hold",
+          .operands = "ID...",
+          .summary = "Keep queued jobs from starting",
+          .min_operands = 1,
+          .max_operands = kAnyNumber,
+          .action = hold_jobs};
+}
+
+Command release_command() {
+  return {.name = "release",
+          .operands = "ID...",
+          .summary = "Let held jobs start",
+          .min_operands = 1,
+          .max_operands = kAnyNumber,
+          .action = release_jobs};
+}
+
+Command migrate_command() {
+  return {.name = "migrate",
+          .operands = "ID",
+          .summary = "Move a job to another node, and return once it runs there",
+          .details =
+              "It needs --checkpoint, and its images in a shared directory. If it cannot move, it runs on.",
+          .min_operands = 1,
+          .max_operands = 1,
+          .options = {{"to", "NODE", "Where to (default: the best that has room)"}, kJsonOption},
+          .action = migrate};
+}
+
+Command nodes_command() {
+  return {
+      .name = "nodes", .summary = "List the cluster's nodes", .options = {kJsonOption}, .action = list_nodes};
+}
+
+}  // namespace bridle::cli
