@@ -1,4 +1,4 @@
 bridle_tests(host_tests USES test_support)
-add_dependencies(host_tests bridle bridled)
+add_dependencies(host_tests bridle bridled bridle-controller)
 target_link_libraries(host_tests PRIVATE proto)
 add_dependencies(host_tests caller libbridle liblrm libpcs manual)

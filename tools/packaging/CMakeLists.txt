@@ -4,15 +4,21 @@ find_program(SCDOC scdoc REQUIRED)
 install(TARGETS bridle DESTINATION bin)
 install(TARGETS bridled DESTINATION sbin)
 install(TARGETS bridle-helper bridle-checkpoint DESTINATION libexec/bridle)
+install(TARGETS bridle-controller DESTINATION sbin COMPONENT controller)
 
-foreach(page bridle.1 libbridle.3 bridled.toml.5 bridled.8)
+foreach(page bridle.1 libbridle.3 bridled.toml.5 bridled.8 bridle-controller.8)
+  set(component Unspecified)
+  if(page MATCHES controller)
+    set(component controller)
+  endif()
   string(REGEX MATCH "[0-9]$" section ${page})
   add_custom_command(
     OUTPUT ${page}.gz
     COMMAND ${SCDOC} < ${CMAKE_CURRENT_SOURCE_DIR}/${page}.scd > ${page}
     COMMAND gzip -9nf ${page}
     DEPENDS ${page}.scd)
-  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${page}.gz DESTINATION ${CMAKE_INSTALL_MANDIR}/man${section})
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${page}.gz DESTINATION ${CMAKE_INSTALL_MANDIR}/man${section}
+          COMPONENT ${component})
   list(APPEND manual ${page}.gz)
 endforeach()
 add_custom_target(manual ALL DEPENDS ${manual})
@@ -20,6 +26,8 @@ add_custom_target(manual ALL DEPENDS ${manual})
 install(FILES bridle.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME bridle)
 install(FILES bridled.toml debian/copyright ${PROJECT_SOURCE_DIR}/LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(SCRIPT install_by_prefix.cmake)
+install(FILES debian/copyright DESTINATION ${CMAKE_INSTALL_DOCDIR}-controller COMPONENT controller)
+install(SCRIPT install_controller_unit.cmake COMPONENT controller)
 
 set(CPACK_GENERATOR DEB)
 set(CPACK_SET_DESTDIR ON) # so that the script above sees the real prefix
@@ -28,17 +36,32 @@ set(CPACK_STRIP_FILES ON)
 set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
     OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
 set(CPACK_PACKAGE_CONTACT "The Bridle project")
-set(CPACK_PACKAGE_DESCRIPTION "Bridle runs jobs under limits on CPU, memory, time, tasks and I/O, measures all
-their processes, and records why it acted. Jobs outlive a restart or upgrade of
-its agent.")
+set(CPACK_DEB_COMPONENT_INSTALL ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION admin)
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "default-dbus-system-bus | dbus-system-bus") # to reach systemd
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "criu, nftables")
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY >=)
-set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA conffiles postinst prerm postrm triggers)
-list(TRANSFORM CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/debian/)
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
+
+# Whatever names no component is in the agent's package.
+set(CPACK_DEBIAN_UNSPECIFIED_PACKAGE_NAME bridle)
+set(CPACK_DEBIAN_UNSPECIFIED_DESCRIPTION
+    "Bridle runs jobs under limits on CPU, memory, time, tasks and I/O, measures all
+their processes, and records why it acted. Jobs outlive a restart or upgrade of
+its agent.")
+set(CPACK_DEBIAN_UNSPECIFIED_PACKAGE_DEPENDS "default-dbus-system-bus | dbus-system-bus") # to reach systemd
+set(CPACK_DEBIAN_UNSPECIFIED_PACKAGE_RECOMMENDS "criu, nftables")
+set(CPACK_DEBIAN_UNSPECIFIED_PACKAGE_CONTROL_EXTRA conffiles postinst prerm postrm triggers)
+list(TRANSFORM CPACK_DEBIAN_UNSPECIFIED_PACKAGE_CONTROL_EXTRA PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/debian/)
+
+set(CPACK_DEBIAN_CONTROLLER_PACKAGE_NAME bridle-controller)
+set(CPACK_DEBIAN_CONTROLLER_DESCRIPTION
+    "The controller queues jobs and places them on a cluster of Bridle's agents,
+which it reaches through a NATS broker. A single host does not need it.")
+set(CPACK_DEBIAN_CONTROLLER_PACKAGE_DEPENDS passwd) # to make its user
+set(CPACK_DEBIAN_CONTROLLER_PACKAGE_RECOMMENDS nats-server)
+set(CPACK_DEBIAN_CONTROLLER_PACKAGE_CONTROL_EXTRA postinst prerm postrm)
+list(TRANSFORM CPACK_DEBIAN_CONTROLLER_PACKAGE_CONTROL_EXTRA
+     PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/debian/controller/)
 include(CPack)

@@ -1,0 +1,153 @@
+#include "tests/cluster/lab.h"
+
+namespace bridle::test {
+namespace {
+
+Args on_both_nodes(const std::string& script, const Args& options = {}) {
+  return join(options, {"--nodes", "2", "--each-node", "--", "sh", "-c", script});
+}
+
+TEST(WideJobs, RunOnEachNodeAndSumTheirUsage) {
+  const Lab lab;
+  const Json record =
+      lab.await_end(lab.submit(on_both_nodes("echo $BRIDLE_NODE_RANK >>ranks; payload spin 0.3")));
+  EXPECT_EQ(record["exit_code"], 0);
+  EXPECT_THAT(record["nodes"], UnorderedElementsAre("node1", "node2"));
+  EXPECT_THAT(lab.lines("ranks"), UnorderedElementsAre("0", "1"));
+  EXPECT_GE(record["cpu_seconds"], 0.58);
+}
+
+TEST(WideJobs, EndEverywhereWhenOnePartFails) {
+  const Lab lab;
+  const std::string script =
+      "test $BRIDLE_NODE_RANK = 0 && exec payload mark {0} hold; payload await {0} {1}";
+  const std::string failing = lab.submit(on_both_nodes(fmt::format(fmt::runtime(script), "one", "exit 9")));
+  EXPECT_EQ(lab.bridle({"wait", failing}).status, 9);
+  EXPECT_FALSE(is_alive(lab.await_pid("one")));
+
+  const std::string greedy =
+      lab.submit(on_both_nodes(fmt::format(fmt::runtime(script), "two", "touch 300"), {"--mem", "80M"}));
+  EXPECT_EQ(lab.await_end(greedy)["reason"], "memory");
+  EXPECT_FALSE(is_alive(lab.await_pid("two")));
+}
+
+TEST(WideJobs, StartNowhereIfOneNodeRefuses) {
+  const Lab lab({.settings = {{"node2", "[cluster]\nuids = \"1000-59999\"\n"}}});
+  EXPECT_EQ(lab.await_end(lab.submit(on_both_nodes("touch ran")))["reason"], "launch-failed");
+  EXPECT_FALSE(lab.exists("ran"));
+}
+
+TEST(WideJobs, TakeCommandsByExec) {
+  const Lab lab;
+  RunOptions owner = lab.on("node1", kOwner);
+  const std::string id = lab.running_job({"--nodes", "2", "--", "payload", "hold"}, owner);
+  const Args in_job{"exec", id, "--node", "node2", "--"};
+  const Outcome ran =
+      lab.bridle(join(in_job, {"sh", "-c", "id -u; cat /proc/self/cgroup; echo oh >&2; exit 4"}), owner);
+  EXPECT_EQ(ran.status, 4) << ran;
+  EXPECT_THAT(ran.out, testing::StartsWith(std::to_string(kOwner)));
+  EXPECT_THAT(ran.out, HasSubstr(lab.lines(lab.file("node2.state/instance")).at(0)));
+  EXPECT_EQ(ran.err, "oh\n");
+  EXPECT_THAT(refusal(lab.bridle(join(in_job, {"true"}), lab.on("node1", kStranger))), HasSubstr("owner"));
+
+  Process lasting = lab.background(join(join({"bridle"}, in_job), {"payload", "mark", "pid", "hold"}), owner);
+  const pid_t pid = lab.await_pid("pid");
+  lab.must({"kill", id});
+  EXPECT_FALSE(is_alive(pid));
+  EXPECT_NE(lasting.wait().status, 0);
+}
+
+// The cluster has a network of its own, so that Open MPI's look-ups of the nodes' names go nowhere.
+TEST(WideJobs, HoldTheRanksOfMpirun) {
+  const Lab lab({.wrapper = {"unshare", "--net", "sh", "-c", "ip link set lo up && exec \"$@\"", "-"}});
+  lab.write("job", R"(#!/bin/sh
+#BRIDLE --nodes 2 --slots 2 --output out
+mpirun --mca plm_rsh_agent "bridle rsh" --mca oob_tcp_if_include lo --hostfile "$BRIDLE_HOSTFILE" \
+  --bind-to none sh -c 'grep ^0:: /proc/self/cgroup'
+)");
+  const Json record = lab.await_end(lab.submit({"job"}, lab.on("node1", kOwner)));
+  ASSERT_EQ(record["exit_code"], 0) << lab.read("out");
+  for (const std::string node : {"node1", "node2"}) {
+    const std::string instance = lab.lines(lab.file(node + ".state/instance")).at(0);
+    EXPECT_THAT(lab.lines("out"), testing::Contains(AllOf(HasSubstr(instance), HasSubstr("/job-"))).Times(2));
+  }
+}
+
+// Each part appends its job's letter to one file, which is then the order in which they ran on any node.
+TEST(ClusterGangs, TakeTurnsTogetherWithOrWithoutTheController) {
+  const Lab lab({.settings = {{"controller", "[gang]\nslice = \"200ms\"\n"}}});
+  const auto gang = [&](char letter) {
+    return lab.running_job(on_both_nodes(fmt::format("while sleep 0.01; do printf {} >>turns; done", letter),
+                                         {"--gang", "--slots", "2"}));
+  };
+  const Args ids{gang('a'), gang('b')};
+  const auto switches = [&] {
+    std::string turns = lab.read("turns");
+    return std::distance(turns.begin(), std::unique(turns.begin(), turns.end()));
+  };
+  lab.crash("controller");
+  lab.write("turns", "");
+  const auto began = std::chrono::steady_clock::now();
+  ASSERT_TRUE(eventually([&] { return switches() >= 8; }));
+  // Out of step, they would change places some thirty times in each turn.
+  EXPECT_LE(switches(), 5 * (Seconds(std::chrono::steady_clock::now() - began).count() / 0.2 + 1))
+      << lab.read("turns");
+
+  lab.start("controller");
+  ASSERT_TRUE(lab.node_comes_to("node1", "up") && lab.node_comes_to("node2", "up"));
+  lab.must({"kill", "--grace", "0", ids[0]});
+  EXPECT_GT(lab.record(ids[0])["suspended_seconds"], 0.3);
+  EXPECT_TRUE(lab.grows("turns"));
+}
+
+TEST(ClusterPreemption, ClearsEveryNodeForAHigherClass) {
+  const Lab lab;
+  const std::string standby =
+      lab.running_job({"--class", "standby", "--slots", "2", "--", "payload", "hold"});
+  const std::string normal =
+      lab.running_job({"--slots", "2", "--output", "out", "--", "payload", "count", "50000", "0.01"});
+  const std::string urgent =
+      lab.running_job(on_both_nodes("payload await go", {"--class", "expedite", "--slots", "2"}));
+  EXPECT_EQ(lab.await_end(standby)["reason"], "preempted");
+  EXPECT_EQ(lab.record(normal)["state"], "suspended");
+  EXPECT_TRUE(lab.explains(normal, urgent));
+
+  lab.write("go", "");
+  EXPECT_TRUE(lab.comes_to(normal, "running"));
+  EXPECT_TRUE(lab.grows("out"));
+}
+
+const Args kMovableCount{"--checkpoint", "criu", "--output", "out", "--", "payload", "count", "200", "0.01"};
+
+TEST(Migration, GivesTheResultOfAnUninterruptedRun) {
+  const Lab lab;
+  const std::string id = lab.running_job(kMovableCount);
+  ASSERT_TRUE(lab.grows("out"));
+  const std::string target = lab.record(id)["nodes"][0] == "node1" ? "node2" : "node1";
+  lab.must({"migrate", id, "--to", target});
+  const Json record = lab.await_end(id);
+  EXPECT_EQ(record["exit_code"], 0);
+  EXPECT_THAT(record["nodes"], ElementsAre(target));
+  EXPECT_EQ(lab.read("out"), lab.run({"payload", "count", "200", "0"}).out);
+}
+
+TEST(Migration, IsRefusedWhereTheCpuLacksAFeature) {
+  const Lab lab;
+  const std::string feature = lab.read("/proc/cpuinfo").find(" sse2") != std::string::npos ? "sse2" : "asimd";
+  output_of(lab.shell(fmt::format("sed 's/ {}\\b//' /proc/cpuinfo >cpuinfo", feature)));
+  lab.must({"drain", "--node", "node2"});
+  ASSERT_TRUE(lab.node_comes_to("node2", "draining"));
+  lab.stop("node2");
+  lab.start("node2",
+            {"unshare", "--mount", "sh", "-c", "mount --bind cpuinfo /proc/cpuinfo && exec \"$@\"", "-"});
+  const std::string id = lab.running_job(kMovableCount);
+  lab.must({"undrain"}, lab.on("node2"));
+  ASSERT_TRUE(lab.node_comes_to("node2", "up"));
+
+  EXPECT_THAT(refusal(lab.bridle({"migrate", id, "--to", "node2"})), HasSubstr(feature));
+  EXPECT_THAT(lab.await_end(id)["nodes"], ElementsAre("node1"));
+  EXPECT_EQ(lab.read("out"), lab.run({"payload", "count", "200", "0"}).out);
+}
+
+}  // namespace
+}  // namespace bridle::test

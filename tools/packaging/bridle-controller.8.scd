@@ -1,0 +1,92 @@
+bridle-controller(8)
+
+# NAME
+
+bridle-controller - queue jobs and place them on a cluster of Bridle's agents
+
+# SYNOPSIS
+
+*bridle-controller* [*--config* _FILE_] [*--state-dir* _DIR_] [*--check*]
+
+*bridle-controller init* _DIR_ *--server* _HOST_[:_PORT_[:_ROUTE_PORT_]]... [*--node* _NAME_]... [*--in-place*]
+
+*bridle-controller add-node* _DIR_ _NAME_...
+
+*bridle-controller revoke-node* _DIR_ _NAME_
+
+# DESCRIPTION
+
+*bridle-controller* runs in the foreground and needs no privilege. It decides which job runs where, and *bridled*(8)
+enforces that on each node. While it is down, jobs run on under their limits and gangs keep to the last timetable.
+
+All traffic goes through *nats-server*, over TLS. Each node has a certificate of its own, with which it can publish only
+to bridle.from._NAME_ and subscribe only to bridle.to._NAME_.
+
+# OPTIONS
+
+*--config* _FILE_
+	The settings. Files in the folder of the same name with *.d* for *.toml* are read after it.
+
+*--state-dir* _DIR_
+	Where the queue and the records are kept.
+
+*--check*
+	Report mistakes in the settings, and exit.
+
+# SETTING UP A CLUSTER
+
+These commands only write files in _DIR_, and say what to copy where. Keep _DIR_ secret: it can admit any host. Keys have
+mode 600, and certificates last 30 years. No file is overwritten but the brokers' list of users, *users.conf*.
+
+*init*
+	Make an authority, a checkpoint key, and certificates and settings for each broker, the controller and each node.
+	_DIR_ must be new or empty. _HOST_ is the name or address by which the others reach a broker. _PORT_ is 4222 unless
+	given. Several brokers reach one another on _ROUTE_PORT_, by default 2000 higher, with certificates from a second
+	authority. With *--in-place*, the settings name the files in _DIR_ and not in /etc.
+
+*add-node*
+	Make the folders of more nodes. A name has 1 to 63 letters, digits, hyphens and underscores.
+
+*revoke-node*
+	Take a node off the list of users. A broker that reloads the list drops the node's connection and refuses its
+	certificate, even if the name is added again. The node still knows the checkpoint key.
+
+# SETTINGS
+
+*[broker]* *servers*, *authority*, *certificate*, *key*
+	The brokers, as tls:// URLs, and three PEM files. *init* writes these.
+
+*[access]* *uids*
+	Whom a node may speak for. The default is "1000-59999", which leaves out root.
+
+*[access]* *operators*, *operator_nodes*
+	Who, beside root, may act on everyone's jobs, and the only nodes from which they may.
+
+*[nodes]* *silence*
+	How long a node may be silent before it gets no new jobs. Silence never requeues a job.
+
+*[gang]* *slice*
+	The length of a turn in the timetable.
+
+# SIGNALS
+
+*SIGHUP*
+	Reload the settings. Bad ones leave the old ones in force.
+
+*SIGTERM*
+	Exit, and leave jobs running.
+
+# FILES
+
+/etc/bridle/controller.toml, /etc/bridle/controller.d/\*.toml
+	The default settings files. The service does not start without the first.
+
+/etc/bridle/controller
+	Its certificate and key, which the service's user, *bridle-controller*, must be able to read.
+
+/var/lib/bridle-controller
+	The default state directory.
+
+# SEE ALSO
+
+*bridle*(1), *bridled*(8), *bridled.toml*(5)
