@@ -1,6 +1,7 @@
 // What the login policy costs a host whose users keep within it.
 #include <fmt/format.h>
 
+#include <ctime>
 #include <thread>
 
 #include "common/base/files.h"
@@ -19,12 +20,14 @@ std::string lenient_login_rule() {
       kWatchedUser);
 }
 
+// A sum over each thread's schedstat would lose the threads that end meanwhile.
 double agent_cpu_seconds(const Agent& agent) {
-  double nanoseconds = 0;
-  for (const auto& task : std::filesystem::directory_iterator(fmt::format("/proc/{}/task", agent.pid()))) {
-    nanoseconds += std::stod(agent.read((task.path() / "schedstat").string()));
+  clockid_t clock = 0;
+  timespec used{};
+  if (clock_getcpuclockid(agent.pid(), &clock) != 0 || clock_gettime(clock, &used) != 0) {
+    throw std::runtime_error("cannot read the agent's CPU time");
   }
-  return nanoseconds / 1e9;
+  return static_cast<double>(used.tv_sec) + static_cast<double>(used.tv_nsec) / 1e9;
 }
 
 double small_build_milliseconds(const Sandbox& sandbox) {
