@@ -160,26 +160,27 @@ Claim claim_of(const ClusterJob& job) {
   const Want want = course.terms.want;
   const Cpus rate = limits.cpus == Cpus::max() ? Cpus::whole(1) : limits.cpus.value_or(Cpus::whole(1));
   const bool is_shared = record.sharing.saving.directory.has_value();
-  return {.id = record.id,
-          .owner = {course.owner.uid, course.owner.user, course.owner.groups},
-          .nodes = course.nodes,
-          .demand = {limits.slots.value_or(rate),
-                     limits.memory == Bytes::max() ? Bytes{0} : limits.memory.value_or(Bytes{0}),
-                     limits.gpus.value_or(0)},
-          .features = course.features,
-          .interactive = course.interactive,
-          .rank = record.sharing.rank(),
-          .fate = record.sharing.fate(StopCause::kPreemption),
-          .gang = record.sharing.is_gang(),
-          .standing = !job.is_placed()                              ? Standing::kQueued
-                      : want == Want::kSuspend                      ? Standing::kPreempted
-                      : want == Want::kVacate || want == Want::kEnd ? Standing::kLeaving
-                                                                    : Standing::kRunning,
-          .placed = job.is_placed() ? record.nodes : std::vector<std::string>(),
-          .placed_at = course.placed_at,
-          .movable = course.nodes == 1 && is_shared && record.state == JobState::kRunning,
-          .bound_for = record.image && !is_shared && !job.is_placed() ? course.saved_on : course.bound_for,
-          .cpu_features = job.is_placed() || record.image ? course.cpu_features : std::vector<std::string>()};
+  return {
+      .id = record.id,
+      .owner = {course.owner.uid, course.owner.user, course.owner.groups},
+      .nodes = course.nodes,
+      .demand = {limits.slots.value_or(rate),
+                 limits.memory == Bytes::max() ? Bytes{0} : limits.memory.value_or(Bytes{0}),
+                 limits.gpus.value_or(0)},
+      .features = course.features,
+      .interactive = course.interactive,
+      .rank = record.sharing.rank(),
+      .fate = record.sharing.fate(StopCause::kPreemption),
+      .gang = record.sharing.is_gang(),
+      .standing = !job.is_placed()                              ? Standing::kQueued
+                  : want == Want::kSuspend                      ? Standing::kPreempted
+                  : want == Want::kVacate || want == Want::kEnd ? Standing::kLeaving
+                                                                : Standing::kRunning,
+      .placed = job.is_placed() ? record.nodes : std::vector<std::string>(),
+      .placed_at = course.placed_at,
+      .movable = course.nodes == 1 && is_shared && (record.state == JobState::kRunning || !job.is_placed()),
+      .bound_for = record.image && !is_shared && !job.is_placed() ? course.saved_on : course.bound_for,
+      .cpu_features = job.is_placed() || record.image ? course.cpu_features : std::vector<std::string>()};
 }
 
 void make_plan(Cluster& cluster) {

@@ -107,8 +107,8 @@ Status serve_cluster(const Options& options, ControllerSettings settings, const 
                                     run_round(cluster, [&] { read_letters(cluster, std::move(letters)); });
                                   },
                                   [&] { ask_for_heartbeats(cluster); }};
-  cluster.broker =
-      TRY(Broker::open(cluster.loop, cluster.log, cluster.settings.broker, Broker::from_node("*"), listener));
+  cluster.broker = TRY(
+      Broker::open(cluster.loop, &cluster.log, cluster.settings.broker, Broker::from_node("*"), listener));
   const std::array signals{cluster.loop.on_signal(SIGHUP, [&] { reload(cluster, options); }),
                            cluster.loop.on_signal(SIGINT, [&] { cluster.loop.quit(); }),
                            cluster.loop.on_signal(SIGTERM, [&] { cluster.loop.quit(); })};

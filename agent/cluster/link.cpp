@@ -12,7 +12,7 @@ Status Link::open() {
   std::ranges::sort(cpu_features_);
   const ClusterSettings& settings = node_.settings.cluster;
   broker_ = TRY(Broker::open(
-      node_.loop, node_.log, settings.broker, Broker::to_node(settings.name),
+      node_.loop, &node_.log, settings.broker, Broker::to_node(settings.name),
       {[this](std::vector<Broker::Letter> letters) { read(std::move(letters)); }, [this] { beat(); }}));
   return {};
 }

@@ -124,7 +124,7 @@ struct Broker::Shared {
   }
 };
 
-Result<std::unique_ptr<Broker>> Broker::open(EventLoop& loop, const Log& log, const BrokerSettings& settings,
+Result<std::unique_ptr<Broker>> Broker::open(EventLoop& loop, const Log* log, const BrokerSettings& settings,
                                              const std::string& subject, Listener listener) {
   std::unique_ptr<Broker> broker(new Broker());
   const auto shared = broker->shared_ = std::make_shared<Shared>();
@@ -132,7 +132,7 @@ Result<std::unique_ptr<Broker>> Broker::open(EventLoop& loop, const Log& log, co
   shared->subject = subject;
   const auto logged = std::make_shared<std::optional<std::string>>(shared->trouble);
   broker->watch_ =
-      loop.on_ready(shared->wake.get(), EPOLLIN, [&log, shared, logged, listener = std::move(listener)] {
+      loop.on_ready(shared->wake.get(), EPOLLIN, [log, shared, logged, listener = std::move(listener)] {
         std::unique_lock lock(shared->mutex);
         eventfd_t count = 0;
         eventfd_read(shared->wake.get(), &count);
@@ -140,8 +140,8 @@ Result<std::unique_ptr<Broker>> Broker::open(EventLoop& loop, const Log& log, co
         const bool is_new = std::exchange(shared->is_new, false);
         const auto trouble = shared->trouble;
         lock.unlock();
-        if (std::exchange(*logged, trouble) != trouble) {
-          trouble ? log.warn("no broker: " + *trouble) : log.info("connected to the broker");
+        if (std::exchange(*logged, trouble) != trouble && log != nullptr) {
+          trouble ? log->warn("no broker: " + *trouble) : log->info("connected to the broker");
         }
         if (is_new) {
           listener.on_connect();

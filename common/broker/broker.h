@@ -22,8 +22,9 @@ class Broker {
     std::function<void()> on_connect;
   };
 
-  // Both of the listener's functions are called on the loop.
-  static Result<std::unique_ptr<Broker>> open(EventLoop& loop, const Log& log, const BrokerSettings& settings,
+  // Both of the listener's functions are called on the loop. `log`, if given, hears of each connection and
+  // loss.
+  static Result<std::unique_ptr<Broker>> open(EventLoop& loop, const Log* log, const BrokerSettings& settings,
                                               const std::string& subject, Listener listener);
   Broker(const Broker&) = delete;
   Broker& operator=(const Broker&) = delete;

@@ -1,6 +1,7 @@
-add_executable(bench checkpoints.cpp figure.cpp footprint.cpp gangs.cpp limits.cpp login.cpp main.cpp
-                     mpi.cpp signals.cpp sweep.cpp)
-target_link_libraries(bench PRIVATE proto test_cgroup)
+add_executable(bench checkpoints.cpp cluster.cpp crowd.cpp figure.cpp footprint.cpp gangs.cpp limits.cpp login.cpp
+                     main.cpp mpi.cpp signals.cpp sweep.cpp)
+target_sources(bench PRIVATE ../cluster/lab.cpp)
+target_link_libraries(bench PRIVATE broker test_cgroup)
 target_precompile_headers(bench REUSE_FROM test_headers)
 bridle_compile_together(bench)
 # What it times includes its own handling of the results.
@@ -9,7 +10,7 @@ set_source_files_properties(sweep.cpp PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOM
 add_executable(witness witness.c)
 target_compile_definitions(witness PRIVATE _GNU_SOURCE)
 target_compile_options(witness PRIVATE -O2)
-add_dependencies(bench bridle bridled witness)
+add_dependencies(bench bridle bridled bridle-controller witness)
 
 # Apart from the test programs, which all go into the VM. The MPI program is compiled when it is needed, so
 # that building the tests does not need MPI.

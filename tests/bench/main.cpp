@@ -14,7 +14,7 @@ struct Row {
   Figures (*measure)();
 };
 
-constexpr std::array<Row, 17> kRows{{{"launch", bench_launch},
+constexpr std::array<Row, 20> kRows{{{"launch", bench_launch},
                                      {"cpu-time", bench_cpu_time},
                                      {"wall-time", bench_wall_time},
                                      {"spike", bench_spike},
@@ -30,7 +30,10 @@ constexpr std::array<Row, 17> kRows{{{"launch", bench_launch},
                                      {"hooks", bench_hooks},
                                      {"checkpoint", bench_checkpoint},
                                      {"checkpoint-shared", bench_checkpoint_shared},
-                                     {"pre-dump", bench_pre_dump}}};
+                                     {"pre-dump", bench_pre_dump},
+                                     {"cluster-switch", bench_cluster_switch},
+                                     {"cluster-rate", bench_cluster_rate},
+                                     {"crowd", bench_crowd}}};
 
 int show_usage(FILE* stream, int status) {
   fmt::print(stream, "Usage: sudo tools/bench [--json] [ROW...]\nThe rows, all by default:");

@@ -1,0 +1,107 @@
+// A real cluster on loopback: how closely its nodes switch gangs, and how fast it runs trivial jobs.
+
+#include <sys/inotify.h>
+
+#include "common/base/files.h"
+#include "common/base/units.h"
+#include "tests/bench/rows.h"
+#include "tests/cluster/lab.h"
+#include "tests/support/checked.h"
+#include "tests/support/leftovers.h"
+
+namespace bridle::test {
+namespace {
+
+constexpr int kSwitchingNodes = 3;
+constexpr int kTrivialJobs = 200;
+
+// Those of the first job on each node.
+std::vector<std::string> first_freezers(const Lab& lab) {
+  std::vector<std::string> files;
+  const Args instances = {"sh", "-c", "cat $(find " + lab.file("") + " -name instance)"};
+  const std::string names = output_of(lab.run(instances));
+  for (const auto instance : split(names)) {
+    for (const std::string& cgroup : cgroups_named(fmt::format("bridle-{}", instance))) {
+      if (cgroup.ends_with("/job-1") && lab.exists(cgroup + "/cgroup.freeze")) {
+        files.push_back(cgroup + "/cgroup.freeze");
+      }
+    }
+  }
+  return files;
+}
+
+// When each write to those files was seen, in milliseconds.
+Samples times_of_writes(const std::vector<std::string>& files, size_t count) {
+  const Fd watcher(checked(inotify_init1(IN_CLOEXEC), "inotify_init1"));
+  for (const std::string& file : files) {
+    checked(inotify_add_watch(watcher.get(), file.c_str(), IN_MODIFY), "inotify_add_watch");
+  }
+  Samples times;
+  for (inotify_event event{}; times.size() < count;) {
+    checked(static_cast<int>(read(watcher.get(), &event, sizeof(event))), "read");
+    times.push_back(to_seconds(time_now().time_since_epoch()) * 1000);
+  }
+  return times;
+}
+
+double jobs_a_second_in_slurm() {
+  const Sandbox sandbox;
+  const std::string script = fmt::format(R"(
+    began=$(date +%s%N)
+    seq {0} | xargs -P 4 -I % sbatch --quiet --partition crowded --mem 1M --output /dev/null --wrap true
+    until [ $(grep -cs COMPLETED slurm/completed) -ge {0} ] 2>/dev/null; do sleep 0.01; done
+    echo $(($(date +%s%N) - began)))",
+                                         kTrivialJobs);
+  const Args command{build_directory() / "tests/bin/slurm_lab", "slurm", "--", "sh", "-ec", script};
+  return kTrivialJobs / (std::stod(output_of(sandbox.run(command, {.timeout = Seconds(300)}))) / 1e9);
+}
+
+}  // namespace
+
+Figures bench_cluster_switch() {
+  constexpr int kSlice = 100;
+  constexpr size_t kSwitches = 60;
+  const Lab lab({.nodes = kSwitchingNodes, .settings = {{"controller", gang_settings(kSlice)}}});
+  for (int gang = 0; gang < 2; ++gang) {
+    lab.running_job({"--gang", "--slots", "2", "--nodes", std::to_string(kSwitchingNodes), "--each-node",
+                     "--", "payload", "hold"});
+  }
+  const std::vector<std::string> freezers = first_freezers(lab);
+  if (freezers.size() != kSwitchingNodes) {
+    throw std::runtime_error(fmt::format("the gang is on {} nodes", freezers.size()));
+  }
+  std::map<int64_t, Samples> by_switch;
+  for (const double time : times_of_writes(freezers, kSwitches * kSwitchingNodes)) {
+    by_switch[static_cast<int64_t>(time / kSlice)].push_back(time);
+  }
+  Samples spreads;
+  for (const auto& [turn, times] : by_switch) {
+    if (times.size() == kSwitchingNodes) {
+      spreads.push_back(times.back() - times.front());
+    }
+  }
+  return {{"From the first node's switch to the third's", "ms", spreads, Goal{Goal::kMedianAtMost, 2}}};
+}
+
+Figures bench_cluster_rate() {
+  Figure rate{.what = "Trivial jobs, submission to record", .unit = "/s", .floor_what = "Slurm"};
+  Figure ratio{.what = "That over Slurm's rate", .unit = "x", .goal = Goal{Goal::kMedianAtLeast, 3}};
+  const Lab lab({.nodes = 1});
+  const std::string script = fmt::format(R"(
+    seq {} | xargs -P 4 -I % bridle submit --slots 0.015 --output /dev/null -- true >/dev/null
+    while bridle ls --quiet | grep -q .; do sleep 0.01; done)",
+                                         kTrivialJobs);
+  for (int round = 0; round < 3; ++round) {
+    rate.samples.push_back(kTrivialJobs * 1000 / milliseconds_for([&] { output_of(lab.shell(script)); }));
+    rate.floor.push_back(jobs_a_second_in_slurm());
+    ratio.samples.push_back(rate.samples.back() / rate.floor.back());
+  }
+  const Json records = lab.json({"ls", "--all"});
+  if (std::count_if(records.begin(), records.end(), [](const Json& job) { return job["exit_code"] == 0; }) !=
+      3 * kTrivialJobs) {
+    throw std::runtime_error("not every job succeeded");
+  }
+  return {rate, ratio};
+}
+
+}  // namespace bridle::test
