@@ -1,3 +1,6 @@
 add_subdirectory(base)
 add_subdirectory(proto)
 add_subdirectory(store)
+add_subdirectory(runtime)
+add_subdirectory(settings)
+add_subdirectory(broker)

@@ -133,6 +133,9 @@ Status handle(Node& node, const Call& call, const RestoreRequest& request) {
   if (!job) {
     return fail("job {} has no checkpoint; `bridle checkpoints ls` lists those that have", request.id.text);
   }
+  if (job->record.part_of) {
+    return fail("job {} is a part of job {}; restore that", request.id.text, job->record.part_of->text);
+  }
   unshelve(*job);
   Launch launch = TRY(node.store.launch(request.id).and_then(decode_launch));
   const bool by_owner = call.caller->identity.uid == owner;
@@ -157,7 +160,10 @@ Status handle(Node& node, const Call& call, const RestoreRequest& request) {
     apply_as_caller(node, call, std::move(application), std::move(launch.environment));
     return {};
   }
-  // An operator lends the job neither a place nor namespaces.
+  // An operator lends the job neither a place nor namespaces. A guest's old place has gone with Slurm's job.
+  if (before.guest) {
+    return fail("job {} ran under Slurm, so only its owner can say where it goes on", request.id.text);
+  }
   job->namespaces = TRY(host_namespaces(node.under_systemd));
   for (const auto& space : *job->namespaces) {
     origin.namespaces.push_back(space.ref);

@@ -17,5 +17,13 @@ Figures bench_warn();
 Figures bench_switch();
 Figures bench_gangs();
 Figures bench_mpi();
+Figures bench_cluster_switch();
+Figures bench_cluster_rate();
+Figures bench_crowd();
+Figures bench_watch();
+Figures bench_hooks();
+Figures bench_checkpoint();
+Figures bench_checkpoint_shared();
+Figures bench_pre_dump();
 
 }  // namespace bridle::test

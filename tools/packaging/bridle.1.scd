@@ -69,6 +69,23 @@ A foreground job inherits the terminal, descriptors and credentials as it would 
 *drain* [*--in* _DUR_|*--at* _TIME_], *undrain*
 	Stop new starts on this node. At the stop time, if one is given, each job meets its *--on-preempt*.
 
+*submit* [_OPTIONS_] _SCRIPT_ [_ARGS_...], *submit* [_OPTIONS_] -- _CMD_...
+	Queue a job with the cluster's controller, and print its id. A script may begin with *#BRIDLE* lines of options.
+	Beside the job options, it takes *--nodes* _N_, *--each-node*, *--feature* _NAME_, *--after* [ok|fail|any|start:]_ID_,
+	*--begin* _TIME_, *--hold* and *--wait*. The other commands work on such a job from any node.
+
+*hold* _ID_..., *release* _ID_...
+	Keep queued jobs from starting, and let them start.
+
+*migrate* _ID_ [*--to* _NODE_]
+	Move a checkpointable job to another node. If it cannot move, it runs on.
+
+*exec* _ID_ *--node* _NODE_ -- _CMD_..., *rsh* _NODE_ _WORDS_...
+	Run a command inside a job, on one of its nodes. *rsh* is the form for *mpirun*(1), from inside the job.
+
+*nodes*
+	List the cluster's nodes. *ls*, *drain* and *undrain* take *--node* _NODE_.
+
 *pardon* _USER_
 	Lift a user's login penalty, and forget their earlier ones. For operators.
 

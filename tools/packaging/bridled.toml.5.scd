@@ -186,6 +186,31 @@ How the rules' notices are sent.
 	The least time between notices of one kind to one user, and when *sendmail* or *command* is killed. The defaults are
 	"10m" and "1m".
 
+# [cluster]
+
+Joins the node to a cluster. The first five keys are required.
+
+*name*
+	The node's name, as in its certificate: 1 to 63 letters, digits, hyphens and underscores.
+
+*servers*
+	The broker's servers, such as ["tls://head:4222"].
+
+*authority*, *certificate*, *key*
+	The absolute paths of three PEM files: the certificate that signed the cluster's others, the node's own, and its key.
+
+*uids*
+	The users whose jobs it runs. The default is "1000-59999". A range from 0 lets the controller run jobs here as root.
+
+*runs_jobs*
+	With false, users submit here but no job of the cluster is placed here. The default is true.
+
+*features*
+	Words that jobs can ask for, such as ["ssd", "ib"].
+
+*scratch*
+	Where each job of the cluster gets a directory, which is purged at its end. The default is "/var/lib/bridle-scratch".
+
 # [sampler]
 
 *bpf*
