@@ -153,7 +153,8 @@ void Lab::print_logs() const {
 }
 
 std::string refusal(const Outcome& outcome) {
-  return outcome.status == 125 ? outcome.err : fmt::format("exited with {}", outcome.status);
+  return outcome.status == 1 || outcome.status == 125 ? outcome.err
+                                                      : fmt::format("exited with {}", outcome.status);
 }
 
 }  // namespace bridle::test

@@ -6,8 +6,9 @@ namespace bridle::test {
 namespace {
 
 // Arguments: the broker's settings, which of its ports, and a folder with a certificate, if any.
+// $SAY is sent once it is connected.
 constexpr std::string_view kKnock = R"py(
-import re, socket, ssl, sys
+import os, re, socket, ssl, sys
 port = re.findall(r'listen: "127.0.0.1:(\d+)"', open(sys.argv[1]).read())[int(sys.argv[2])]
 context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
@@ -20,7 +21,7 @@ if not is_route:
 try:
     secure = context.wrap_socket(plain)
     if not is_route:
-        secure.sendall(b'CONNECT {"verbose": false}\r\nPING\r\n')
+        secure.sendall(b'CONNECT {"verbose": false}\r\n' + os.getenvb(b"SAY", b"") + b'PING\r\n')
     print("admitted" if secure.recv(4) in (b"PONG", b"INFO") else "refused")
 except (ssl.SSLError, ConnectionError):
     print("refused")
@@ -28,11 +29,12 @@ except (ssl.SSLError, ConnectionError):
 
 enum class Port { kClients, kRoutes };
 
-std::string knock(const Lab& lab, Port port, const Args& folder = {}) {
+std::string knock(const Lab& lab, Port port, const Args& folder = {}, const std::string& say = "") {
   return output_of(
       lab.run(join({"python3", "-c", std::string(kKnock), lab.file("setup/brokers/1/nats-server.conf"),
                     port == Port::kRoutes ? "1" : "0"},
-                   folder)));
+                   folder),
+              {.env = {{"SAY", say}}}));
 }
 
 void change_nodes(const Lab& lab, const std::string& verb, const std::string& name) {
@@ -80,9 +82,13 @@ TEST(Trust, LetsNoNodeSpeakAsAnother) {
   lab.stop("node2");
   lab.configure("node2", "[cluster]\nname = \"head\"\n");
   lab.start("node2");
-  for (const char* violation : {"Publish Violation", "Subscription Violation"}) {
-    EXPECT_TRUE(eventually([&] { return lab.log("broker").find(violation) != std::string::npos; }))
-        << violation;
+  EXPECT_TRUE(
+      eventually([&] { return lab.log("node2").find("Permissions Violation") != std::string::npos; }));
+  const Args node{lab.file("setup/nodes/node2/cluster")};
+  EXPECT_EQ(knock(lab, Port::kClients, node, "PUB bridle.from.node2 0\r\n\r\n"), "admitted");
+  for (const char* say : {"PUB bridle.from.node1 0\r\n\r\n", "PUB bridle.to.node1 0\r\n\r\n",
+                          "SUB bridle.to.* 1\r\n", "SUB bridle.from.node1 1\r\n"}) {
+    EXPECT_EQ(knock(lab, Port::kClients, node, say), "refused") << say;
   }
   EXPECT_THAT(lab.must({"nodes"}), testing::Not(HasSubstr("head")));
 }
