@@ -1,5 +1,8 @@
 #pragma once
 
+#include <map>
+#include <set>
+
 #include "common/broker/broker.h"
 #include "common/runtime/workers.h"
 #include "common/store/job_store.h"

@@ -53,7 +53,7 @@ std::optional<Options> parse_options(std::span<const std::string> words) {
   return options;
 }
 
-void read_letters(Cluster& cluster, std::vector<Broker::Letter> letters) {
+void read_letters(Cluster& cluster, std::span<Broker::Letter> letters) {
   for (auto& [node, message] : letters) {
     if (auto* report = std::get_if<Report>(&message)) {
       hear_report(cluster, node, std::move(*report));
@@ -86,7 +86,7 @@ Result<Fd> claim_state(const std::string& directory) {
   return lock;
 }
 
-Status serve_cluster(const Options& options, ControllerSettings settings, const Log& log) {
+Status serve_cluster(const Options& options, ControllerSettings&& settings, const Log& log) {
   sigset_t handled;
   sigemptyset(&handled);
   for (const int signal : {SIGHUP, SIGINT, SIGTERM, SIGPIPE, SIGXFSZ}) {
@@ -103,10 +103,9 @@ Status serve_cluster(const Options& options, ControllerSettings settings, const 
                   .store = std::move(store),
                   .loop = std::move(loop)};
   TRY(recover(cluster));
-  const Broker::Listener listener{[&](std::vector<Broker::Letter> letters) {
-                                    run_round(cluster, [&] { read_letters(cluster, std::move(letters)); });
-                                  },
-                                  [&] { ask_for_heartbeats(cluster); }};
+  const Broker::Listener listener{
+      [&](std::span<Broker::Letter> letters) { run_round(cluster, [&] { read_letters(cluster, letters); }); },
+      [&] { ask_for_heartbeats(cluster); }};
   cluster.broker = TRY(
       Broker::open(cluster.loop, &cluster.log, cluster.settings.broker, Broker::from_node("*"), listener));
   const std::array signals{cluster.loop.on_signal(SIGHUP, [&] { reload(cluster, options); }),

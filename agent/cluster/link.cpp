@@ -11,9 +11,9 @@ Status Link::open() {
   cpu_features_ = checkpoint::cpu_features();
   std::ranges::sort(cpu_features_);
   const ClusterSettings& settings = node_.settings.cluster;
-  broker_ = TRY(Broker::open(
-      node_.loop, &node_.log, settings.broker, Broker::to_node(settings.name),
-      {[this](std::vector<Broker::Letter> letters) { read(std::move(letters)); }, [this] { beat(); }}));
+  broker_ =
+      TRY(Broker::open(node_.loop, &node_.log, settings.broker, Broker::to_node(settings.name),
+                       {[this](std::span<Broker::Letter> letters) { read(letters); }, [this] { beat(); }}));
   return {};
 }
 
@@ -28,7 +28,7 @@ void Link::send(const ClusterMessage& message) const {
   }
 }
 
-void Link::read(std::vector<Broker::Letter> letters) {
+void Link::read(std::span<Broker::Letter> letters) {
   for (auto& [name, message] : letters) {
     if (auto* orders = std::get_if<Orders>(&message); orders != nullptr && !node_.stopping) {
       take_orders(std::move(*orders));

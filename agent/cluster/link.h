@@ -26,7 +26,7 @@ class Link {
   Questions questions;
 
  private:
-  void read(std::vector<Broker::Letter> letters);
+  void read(std::span<Broker::Letter> letters);
   void take_orders(Orders orders);
   void beat();
   void report(const std::set<PartId>& ids, bool is_heartbeat);

@@ -146,7 +146,7 @@ Result<std::unique_ptr<Broker>> Broker::open(EventLoop& loop, const Log* log, co
         if (is_new) {
           listener.on_connect();
         }
-        listener.on_letters(std::move(letters));
+        listener.on_letters(letters);
       });
   std::thread([shared] { shared->keep_listening(); }).detach();
   return broker;

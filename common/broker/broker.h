@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "common/base/broker_settings.h"
 #include "common/proto/cluster_messages.h"
 #include "common/runtime/event_loop.h"
@@ -18,7 +20,7 @@ class Broker {
     ClusterMessage message;
   };
   struct Listener {
-    std::function<void(std::vector<Letter>)> on_letters;
+    std::function<void(std::span<Letter>)> on_letters;
     std::function<void()> on_connect;
   };
 

@@ -32,7 +32,7 @@ class SimulatedAgent {
  public:
   SimulatedAgent(EventLoop& loop, const BrokerSettings& settings, std::string name, CrowdTally& tally)
       : loop_(loop), name_(std::move(name)), tally_(tally) {
-    const Broker::Listener listener{[this](const std::vector<Broker::Letter>& letters) { read(letters); },
+    const Broker::Listener listener{[this](std::span<Broker::Letter> letters) { read(letters); },
                                     [this] { ++tally_.connected; }};
     broker_ = checked(Broker::open(loop, nullptr, settings, Broker::to_node(name_), listener));
   }
@@ -73,7 +73,7 @@ class SimulatedAgent {
     submission_ = loop_.after(kSimulatedJob, [this] { submit(); });
   }
 
-  void read(const std::vector<Broker::Letter>& letters) {
+  void read(std::span<Broker::Letter> letters) {
     for (const auto& letter : letters) {
       if (const auto* orders = std::get_if<Orders>(&letter.message)) {
         take(*orders);

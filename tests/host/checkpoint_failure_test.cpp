@@ -1,10 +1,13 @@
 // What goes wrong with checkpoints, by accident and on purpose.
+#include <sched.h>
+
 #include <random>
 #include <thread>
 
 #include "common/base/files.h"
 #include "common/base/units.h"
 #include "tests/host/checkpoint_fixture.h"
+#include "tests/support/checked.h"
 #include "tests/support/leftovers.h"
 
 namespace bridle::test {
@@ -118,7 +121,20 @@ void kill_named(const Agent& agent, std::string_view name) {
   }
 }
 
+// A CRIU that is killed leaves its table in the firewall, and that goes with the namespace.
+class OwnNetwork {
+ public:
+  OwnNetwork() { checked(unshare(CLONE_NEWNET), "unshare"); }
+  OwnNetwork(const OwnNetwork&) = delete;
+  OwnNetwork& operator=(const OwnNetwork&) = delete;
+  ~OwnNetwork() { setns(former_.get(), CLONE_NEWNET); }
+
+ private:
+  Fd former_ = checked(open_file("/proc/thread-self/ns/net", O_RDONLY));
+};
+
 TEST_F(OutsideTheVm, KillingTheAgentOrCriuAtAnyMomentNeitherLosesNorDoublesAJob) {
+  const OwnNetwork network;
   Agent agent;
   const std::string id = counting_job(agent);
   const Instant began = instant_now();
