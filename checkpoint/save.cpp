@@ -6,6 +6,7 @@
 #include <sys/utsname.h>
 
 #include <filesystem>
+#include <set>
 #include <thread>
 
 #include "checkpoint/cpu_features.h"

@@ -118,7 +118,7 @@ Status begin_migration(Cluster& cluster, const ClusterJobPtr& job, const std::op
                        const std::string& reason);
 
 // relay.cpp
-void hear_question(Cluster& cluster, const std::string& node, Question question);
+void hear_question(Cluster& cluster, const std::string& node, const Question& question);
 void hear_answer(Cluster& cluster, const std::string& node, Answer answer);
 void repeat_relays(Cluster& cluster);
 // Has each of the nodes carry out the request for the caller. `done` gets their replies in that order.

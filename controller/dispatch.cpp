@@ -1,5 +1,7 @@
 // Puts the cluster to the scheduler, and carries out what it decides.
 
+#include <algorithm>
+
 #include "common/base/unit_text.h"
 #include "controller/cluster.h"
 #include "enforce/policy/verdict.h"

@@ -1,5 +1,9 @@
 // What people do to the cluster's jobs and nodes.
 
+#include <fmt/format.h>
+
+#include <algorithm>
+
 #include "common/base/text.h"
 #include "controller/cluster.h"
 #include "enforce/policy/admission.h"

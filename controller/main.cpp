@@ -58,7 +58,7 @@ void read_letters(Cluster& cluster, std::span<Broker::Letter> letters) {
     if (auto* report = std::get_if<Report>(&message)) {
       hear_report(cluster, node, std::move(*report));
     } else if (auto* question = std::get_if<Question>(&message)) {
-      hear_question(cluster, node, std::move(*question));
+      hear_question(cluster, node, *question);
     } else if (auto* answer = std::get_if<Answer>(&message)) {
       hear_answer(cluster, node, std::move(*answer));
     }

@@ -1,5 +1,7 @@
 // One attempt at a job: from its placement on some nodes until all their parts are over.
 
+#include <algorithm>
+
 #include "controller/cluster.h"
 
 namespace bridle::controller {

@@ -1,3 +1,7 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
 #include "common/base/files.h"
 #include "common/base/record_text.h"
 #include "common/base/text.h"

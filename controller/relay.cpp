@@ -1,5 +1,7 @@
 // Requests that come from nodes, and those that go to them. Each is repeated until it is answered.
 
+#include <algorithm>
+
 #include "controller/cluster.h"
 
 namespace bridle::controller {
@@ -18,7 +20,7 @@ Call call_from(const Cluster& cluster, const std::string& node, const Principal&
   return call;
 }
 
-Status serve_any(Cluster& cluster, const Call& call, Request request) {
+Status serve_any(Cluster& cluster, const Call& call, const Request& request) {
   return std::visit(
       [&](const auto& kind) -> Status {
         if constexpr (requires { serve(cluster, call, kind); }) {
@@ -32,7 +34,7 @@ Status serve_any(Cluster& cluster, const Call& call, Request request) {
 
 }  // namespace
 
-void hear_question(Cluster& cluster, const std::string& node, Question question) {
+void hear_question(Cluster& cluster, const std::string& node, const Question& question) {
   auto& open = cluster.questions[fmt::format("{} {}", node, question.number)];
   if (open) {
     open->asked = instant_now();
@@ -52,7 +54,7 @@ void hear_question(Cluster& cluster, const std::string& node, Question question)
     }
     cluster.outbox.emplace_back(node, Answer{number, std::move(reply)});
   };
-  if (const Status served = serve_any(cluster, call, std::move(question.request)); !served) {
+  if (const Status served = serve_any(cluster, call, question.request); !served) {
     call.refuse(served.error());
   }
 }

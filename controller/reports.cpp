@@ -1,5 +1,8 @@
 // What nodes say of themselves and of their parts. A node is believed only about parts that it was given.
 
+#include <algorithm>
+#include <set>
+
 #include "common/base/unit_text.h"
 #include "controller/cluster.h"
 

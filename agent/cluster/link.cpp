@@ -1,5 +1,8 @@
 #include "agent/cluster/link.h"
 
+#include <algorithm>
+#include <set>
+
 #include "agent/jobs/measure.h"
 #include "agent/jobs/tenants.h"
 #include "checkpoint/cpu_features.h"

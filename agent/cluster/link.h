@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "agent/api/call.h"
 #include "agent/cluster/parts.h"
 #include "agent/cluster/questions.h"

@@ -1,6 +1,10 @@
 #include "agent/cluster/parts.h"
 
+#include <fmt/format.h>
 #include <sys/resource.h>
+
+#include <algorithm>
+#include <set>
 
 #include "agent/api/lookup.h"
 #include "agent/cluster/link.h"

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <map>
+#include <set>
+
 #include "agent/node.h"
 #include "common/proto/cluster_messages.h"
 

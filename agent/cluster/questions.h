@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "agent/api/call.h"
 #include "common/proto/cluster_messages.h"
 

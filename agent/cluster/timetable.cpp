@@ -1,5 +1,7 @@
 #include "agent/cluster/timetable.h"
 
+#include <algorithm>
+
 #include "agent/jobs/suspension.h"
 
 namespace bridle {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "common/base/text.h"
 #include "common/settings/cluster_values.h"

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "common/base/text.h"
 #include "common/settings/keys.h"

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "controller/schedule/balancer.h"
 #include "controller/schedule/gates.h"
 #include "controller/schedule/victims.h"

@@ -1,6 +1,7 @@
 #include "controller/schedule/tally.h"
 
 #include <algorithm>
+#include <map>
 
 #include "controller/schedule/gates.h"
 

@@ -1,5 +1,7 @@
 #include "controller/settings/controller_settings.h"
 
+#include <algorithm>
+
 #include "common/settings/cluster_values.h"
 #include "common/settings/loader.h"
 #include "controller/settings/controller_schema.h"

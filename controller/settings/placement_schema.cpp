@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <set>
 
 #include "common/base/text.h"
 #include "common/settings/cluster_values.h"

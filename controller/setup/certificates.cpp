@@ -1,9 +1,12 @@
 #include "controller/setup/certificates.h"
 
+#include <fmt/format.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
 #include <openssl/rand.h>
 #include <openssl/x509v3.h>
+
+#include <algorithm>
 
 #include "common/base/handles.h"
 

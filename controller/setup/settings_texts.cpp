@@ -1,5 +1,7 @@
 #include "controller/setup/settings_texts.h"
 
+#include <fmt/format.h>
+
 namespace bridle::setup {
 namespace {
 

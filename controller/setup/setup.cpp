@@ -1,5 +1,8 @@
 #include "controller/setup/setup.h"
 
+#include <algorithm>
+#include <set>
+
 #include "common/base/text.h"
 #include "controller/setup/site_folder.h"
 

@@ -1,6 +1,8 @@
 // What Bridle adds to CRIU's own time, and what a pre-dump takes off a job's pause.
 #include <fmt/format.h>
 
+#include <filesystem>
+
 #include "tests/bench/rows.h"
 
 namespace bridle::test {

@@ -2,6 +2,8 @@
 
 #include <sys/inotify.h>
 
+#include <map>
+
 #include "common/base/files.h"
 #include "common/base/units.h"
 #include "tests/bench/rows.h"

@@ -4,6 +4,7 @@
 
 #include <csignal>
 #include <list>
+#include <map>
 
 #include "common/base/files.h"
 #include "common/broker/broker.h"

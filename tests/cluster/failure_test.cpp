@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "tests/cluster/lab.h"
 
 namespace bridle::test {

@@ -1,6 +1,8 @@
 #include "tests/cluster/lab.h"
 
+#include <algorithm>
 #include <csignal>
+#include <filesystem>
 
 #include "common/base/files.h"
 #include "tests/support/checked.h"
