@@ -207,7 +207,7 @@ Status SiteFolder::make_node(const std::string& name, const std::string& identit
   return write_new(kept("nodes/" + name), identity + "\n");
 }
 
-Status SiteFolder::write_users(const NodeIdentities& nodes) {
+Status SiteFolder::write_users(const NodeIdentities& nodes) const {
   const std::string text = users_text(nodes);
   for (size_t index = 0; index < plan_.servers.size(); ++index) {
     const std::string path = broker_folder(index) + "/users.conf";

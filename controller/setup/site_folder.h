@@ -38,7 +38,7 @@ class SiteFolder {
   Status make_brokers();
   Status make_controller();
   Status make_node(const std::string& name, const std::string& identity);
-  Status write_users(const NodeIdentities& nodes);
+  [[nodiscard]] Status write_users(const NodeIdentities& nodes) const;
   [[nodiscard]] Result<NodeIdentities> read_nodes() const;
   [[nodiscard]] std::string home(const std::string& folder, std::string_view installed) const;
   [[nodiscard]] std::string kept(std::string_view name) const;

@@ -63,7 +63,8 @@ double jobs_a_second_in_slurm() {
 Figures bench_cluster_switch() {
   constexpr int kSlice = 100;
   constexpr size_t kSwitches = 60;
-  const Lab lab({.nodes = kSwitchingNodes, .settings = {{"controller", gang_settings(kSlice)}}});
+  const Lab lab({.nodes = kSwitchingNodes,
+                 .settings = {{"controller", fmt::format("[gang]\nslice = '{}ms'", kSlice)}}});
   for (int gang = 0; gang < 2; ++gang) {
     lab.running_job({"--gang", "--slots", "2", "--nodes", std::to_string(kSwitchingNodes), "--each-node",
                      "--", "payload", "hold"});
