@@ -145,11 +145,6 @@ void restore_or_launch(Node& node, const JobPtr& job, const std::function<void()
 }
 
 Status grant_afresh(const Node& node, Job& job) {
-  // A move from node to node grants nothing.
-  if (const auto& terms = job.life.terms) {
-    job.record.uncharged = job.life.earlier_runs ? terms->uncharged : Uncharged();
-    return {};
-  }
   const Limits ceiling =
       tightest(ceiling_for(node.settings.ceilings, job.life.origin.identity), job.life.imposed);
   const Usage used = job.life.earlier_runs.value_or(Usage());
@@ -165,6 +160,11 @@ Status grant_afresh(const Node& node, Job& job) {
   };
   job.record.uncharged = {uncharged("cpu-time", used.cpu, &Limits::cpu_time),
                           uncharged("wall-time", used.wall, &Limits::wall_time)};
+  // A move from node to node grants nothing.
+  if (const auto& terms = job.life.terms) {
+    Uncharged& own = job.record.uncharged;
+    own = {std::min(own.cpu, terms->uncharged.cpu), std::min(own.wall, terms->uncharged.wall)};
+  }
   return granted;
 }
 
