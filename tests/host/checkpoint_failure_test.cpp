@@ -1,5 +1,8 @@
 // What goes wrong with checkpoints, by accident and on purpose.
+#include <net/if.h>
 #include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
 
 #include <random>
 #include <thread>
@@ -30,9 +33,9 @@ TEST(CheckpointFailure, ABrokenCriuIsNamedAndTheJobAndItsImageStand) {
   EXPECT_EQ(checkpoint_check(agent)["ok"], false);
   EXPECT_THAT(agent.bridle({"checkpoint", "--vacate", id}), IsRefusedFor("does not work on this host"));
   await_growth(agent, "out");
-  EXPECT_EQ(
-      agent.bridle({"run", "--wall-time", "200ms", "--on-limit", "checkpoint", "payload", "hold"}).status,
-      124);
+  const Outcome unsaved =
+      agent.bridle({"run", "--wall-time", "200ms", "--on-limit", "checkpoint", "payload", "hold"});
+  EXPECT_EQ(unsaved.status, 124) << unsaved.err;
   agent.reload("");
   must_do(agent, {"kill", id});
   restore(agent, id);
@@ -124,7 +127,12 @@ void kill_named(const Agent& agent, std::string_view name) {
 // A CRIU that is killed leaves its table in the firewall, and that goes with the namespace.
 class OwnNetwork {
  public:
-  OwnNetwork() { checked(unshare(CLONE_NEWNET), "unshare"); }
+  OwnNetwork() {
+    checked(unshare(CLONE_NEWNET), "unshare");
+    // CRIU tries the kernel's features on it.
+    ifreq loopback{.ifr_ifrn = {"lo"}, .ifr_ifru = {.ifru_flags = IFF_UP}};
+    checked(ioctl(Fd(socket(AF_INET, SOCK_DGRAM, 0)).get(), SIOCSIFFLAGS, &loopback), "ioctl");
+  }
   OwnNetwork(const OwnNetwork&) = delete;
   OwnNetwork& operator=(const OwnNetwork&) = delete;
   ~OwnNetwork() { setns(former_.get(), CLONE_NEWNET); }

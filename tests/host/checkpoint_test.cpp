@@ -177,7 +177,9 @@ TEST(Checkpoint, APreemptedOrDrainedJobComesBackByItself) {
 
 TEST_F(OutsideTheVm, ACpuOffenderIsVacatedUntilTheLoadHasFallen) {
   Agent agent({.settings = "[cpu_offender]\ncontrol = '0:0:0.2'\naction = 'checkpoint'"});
-  const std::string id = agent.detach({"--checkpoint", "criu", "payload", "spin", "300"});
+  // More threads than whatever else the host runs, and too little CPU time to be in its way.
+  const std::string id =
+      agent.detach({"--checkpoint", "criu", "--cpus", "0.2", "payload", "threads", "24", "spin", "300"});
   ASSERT_TRUE(comes_to(agent, id, "checkpointed"));
   EXPECT_THAT(agent.bridle({"why", id}).out, HasSubstr("when the load has fallen"));
   agent.reload("[cpu_offender]\ncontrol = '10000:1:0.2'");

@@ -24,13 +24,13 @@ std::string greedy_job(const Agent& agent) {
 
 TEST(CpuOffender, PicksTheJobOverItsSlotsAndOnlyUnderOverload) {
   Agent agent({.settings = offender_rule("min_cpu_per_slot = 1", 10000)});
-  const std::string honest = agent.detach({"--slots", "4", "payload", "threads", "2", "spin", "300"});
-  const std::string greedy =
-      agent.detach({"--slots", "0.05", "--grace", "0", "payload", "threads", "24", "spin", "300"});
+  const std::string honest = agent.detach({"--slots", "4", "payload", "spin", "300"});
+  const std::string greedy = agent.detach(
+      {"--slots", "0.05", "--cpus", "0.3", "--grace", "0", "payload", "threads", "24", "spin", "300"});
   ASSERT_TRUE(eventually([&] { return agent.record(honest)["cpu_seconds"] > 1.5; }));
   EXPECT_THAT(actions_of(agent, "cpu-offender"), IsEmpty());
 
-  agent.reload(offender_rule("min_cpu_per_slot = 0.6"));
+  agent.reload(offender_rule("min_cpu_per_slot = 0.3", 0.5));
   const Json record = agent.await_end(greedy);
   EXPECT_EQ(record["reason"], "cpu-offender");
   EXPECT_EQ(agent.bridle({"wait", greedy}).status, 124);
