@@ -60,6 +60,7 @@ struct ByArrival {
 struct Cluster {
   const Log log;
   const std::string session;  // random, for each run
+  const Instant started = instant_now();
   ControllerSettings settings;
   JobStore store;
   EventLoop loop;
@@ -69,6 +70,8 @@ struct Cluster {
   std::map<std::string, Member> members;
   std::map<JobId, ClusterJobPtr, ByArrival> jobs;  // the live ones
   std::map<uid_t, int64_t> jobs_by_user;
+  Books books;
+  std::map<AccountKey, int64_t> queued_jobs;
   std::map<std::string, std::shared_ptr<OpenQuestion>> questions;
   std::map<std::string, Relay> relays;
   int64_t relays_sent = 0;
@@ -91,6 +94,8 @@ void run_round(Cluster& cluster, const std::function<void()>& work);
 void keep_ticking(Cluster& cluster);
 void note(Cluster& cluster, const ClusterJobPtr& job, Event event);
 void note_of_node(Cluster& cluster, std::string rule, std::string message);
+void note_of_site(Cluster& cluster, Event event);
+Event deed_of(const Call& call, std::string action, std::string_view what, std::string rule = "request");
 void observe(const ClusterJobPtr& job, const Call& call,
              const std::function<bool(const ClusterJob&)>& answered);
 JobRecord whole_record(Cluster& cluster, const ClusterJob& job);
@@ -110,9 +115,54 @@ void end_job(Cluster& cluster, const ClusterJobPtr& job, EndReason reason, Event
 void review_parts(Cluster& cluster, const ClusterJobPtr& job);
 void sum_parts(const Course& course, JobRecord& record);
 
-// dispatch.cpp
+// bookkeeping.cpp
+Status open_books(Cluster& cluster);
+void save(Cluster& cluster, const Bank& bank);
+void save(Cluster& cluster, const Reservation& reservation);
+void remove_bank(Cluster& cluster, const std::string& name);
+void remove_reservation(Cluster& cluster, const std::string& name);
+// Of its present attempt so far.
+double attempt_cost(const Cluster& cluster, const ClusterJob& job);
+void charge_attempt(Cluster& cluster, ClusterJob& job);
+void count_if_queued(Cluster& cluster, ClusterJob& job);
+void expire_permits(Cluster& cluster);
+
+// entitlement.cpp
+bool coordinates(const Cluster& cluster, const Call& call, std::string_view bank);
+std::optional<Authority> authority_over(const Cluster& cluster, const Call& call, const JobRecord& record);
+// Until when the caller may ask that favour for jobs of the bank.
+std::optional<Time> permitted_until(const Cluster& cluster, const Call& call, std::string_view bank,
+                                    Favour favour, std::optional<Cap> cap);
+Result<const Bank*> find_bank(const Cluster& cluster, const std::string& name);
+// Gives a job its bank and the favours that were asked, or says what forbids it. It says what it did.
+Result<std::vector<std::string>> grant_wishes(const Cluster& cluster, const Call& call,
+                                              const QueueWishes& wishes, ClusterJob& job);
+// Refuses a job that its bank would never let start. One with no time limit gets the longest that is allowed.
+Status fit_to_bank(const Cluster& cluster, ClusterJob& job);
+
+// reservations.cpp
+void tend_reservations(Cluster& cluster);
+
+// claims.cpp
+struct Claims {
+  std::vector<ClusterJobPtr> jobs;
+  std::vector<Claim> facts;  // in the same order
+  std::vector<Host> hosts;
+  Time now;
+
+  [[nodiscard]] Situation situation(const Cluster& cluster) const {
+    return {cluster.settings.placement, hosts, facts, cluster.books, now};
+  }
+};
+// It cancels the jobs whose --after can no longer be met.
+Claims claims_of(Cluster& cluster);
 std::vector<Host> hosts_of(const Cluster& cluster);
-Claim claim_of(const ClusterJob& job);
+Claim claim_of(const ClusterJob& job, Time now = time_now());
+// Each reason that the job is not put to the scheduler.
+std::vector<std::string> why_not_eligible(Cluster& cluster, const ClusterJob& job);
+void keep_waiting(Cluster& cluster, const ClusterJobPtr& job, std::vector<std::string> reasons);
+
+// dispatch.cpp
 void make_plan(Cluster& cluster);
 Status begin_migration(Cluster& cluster, const ClusterJobPtr& job, const std::optional<std::string>& to,
                        const std::string& reason);
@@ -128,6 +178,13 @@ void relay(Cluster& cluster, const Call& call, const std::vector<std::string>& n
 // queries.cpp
 // The live job, or null for one that has ended.
 Result<ClusterJobPtr> find_job(Cluster& cluster, const Call& call, const JobId& id, bool to_act);
+// The same, for one that the caller may hold or end. Its coordinators may too.
+Result<ClusterJobPtr> find_job_in_charge(Cluster& cluster, const Call& call, const JobId& id);
+// With its place in the queue, and without what is not the caller's to see.
+JobRecord record_for(Cluster& cluster, const Call& call, const ClusterJob& job);
+JobRecord as_seen_by(const Call& call, JobRecord record);
+void reply_at_rest(Cluster& cluster, const Call& call, const ClusterJobPtr& job,
+                   std::optional<JobState> or_unlike = std::nullopt);
 Result<JobRecord> stored_record(Cluster& cluster, const JobId& id);
 
 // Each either fails at once, or sees to it that the call is answered.
@@ -144,6 +201,10 @@ Status serve(Cluster& cluster, const Call& call, const RestoreRequest& request);
 Status serve(Cluster& cluster, const Call& call, const SetRequest& request);
 Status serve(Cluster& cluster, const Call& call, const ExecRequest& request);
 Status serve(Cluster& cluster, const Call& call, const DrainRequest& request);
+Status serve(Cluster& cluster, const Call& call, const UsageRequest& request);
+Status serve(Cluster& cluster, const Call& call, const BankRequest& request);
+Status serve(Cluster& cluster, const Call& call, const ShareRequest& request);
+Status serve(Cluster& cluster, const Call& call, const ReserveRequest& request);
 // For a request that only the nodes of a running job can carry out.
 Status serve_on_nodes(Cluster& cluster, const Call& call, Request request);
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "common/proto/cluster_messages.h"
+#include "controller/schedule/books.h"
 
 namespace bridle::controller {
 
@@ -34,7 +35,7 @@ struct Course {
   std::vector<std::string> features;
   std::vector<Dependency> after;  // those not met yet
   std::optional<Time> begin;
-  bool held_by_operator = false;
+  std::optional<Time> aging_since;
   Terms terms;
   std::vector<Part> parts;  // none unless it is placed
   Time placed_at;
@@ -44,6 +45,8 @@ struct Course {
   std::optional<std::string> bound_for;
   std::optional<std::string> saved_on;
   std::vector<std::string> cpu_features;  // of the node where its processes began
+  Usage charged;                          // what its earlier attempts used
+  Time attempt_began;
 
   static void fields(auto& self, auto&& field) {
     field("owner", self.owner);
@@ -53,7 +56,7 @@ struct Course {
     field("features", self.features);
     field("after", self.after);
     field("begin_usec", self.begin);
-    field("held_by_operator", self.held_by_operator);
+    field("aging_since_usec", self.aging_since);
     field("terms", self.terms);
     field("parts", self.parts);
     field("placed_at_usec", self.placed_at);
@@ -63,6 +66,8 @@ struct Course {
     field("bound_for", self.bound_for);
     field("saved_on", self.saved_on);
     field("cpu_features", self.cpu_features);
+    field("charged", self.charged);
+    field("attempt_began_usec", self.attempt_began);
   }
 };
 
@@ -79,11 +84,16 @@ struct KnownNode {
 struct ClusterJob {
   JobRecord record;  // its events are only those not stored yet
   Course course;
-  std::string waiting_for;  // as last recorded
+  std::vector<std::string> waiting_for;  // as of the last plan, like the next three
+  std::optional<Priority> priority;
+  std::optional<int64_t> position;
+  std::optional<Time> estimated_start;
+  std::optional<AccountKey> queued_in;  // where it is counted as waiting
   // Each is called after each change until it returns true.
   std::vector<std::function<bool(const ClusterJob&)>> observers;
 
   [[nodiscard]] bool is_placed() const { return !course.parts.empty(); }
+  [[nodiscard]] std::string bank() const { return record.queueing->bank.value_or(std::string(kRootBank)); }
   [[nodiscard]] bool is_waiting() const {
     return !is_placed() && (record.state == JobState::kQueued || record.comes_back);
   }
@@ -92,7 +102,13 @@ using ClusterJobPtr = std::shared_ptr<ClusterJob>;
 
 std::string encode(const Course& course);
 std::string encode(const KnownNode& node);
+std::string encode(const Bank& bank);
+std::string encode(const Account& account);
+std::string encode(const Reservation& reservation);
 Result<Course> decode_course(std::string_view bytes);
 Result<KnownNode> decode_known_node(std::string_view bytes);
+Result<Bank> decode_bank(std::string_view bytes);
+Result<Account> decode_account(std::string_view bytes);
+Result<Reservation> decode_reservation(std::string_view bytes);
 
 }  // namespace bridle::controller

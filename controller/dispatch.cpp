@@ -9,83 +9,47 @@
 namespace bridle::controller {
 namespace {
 
-void keep_waiting(Cluster& cluster, const ClusterJobPtr& job, const std::string& reason) {
-  // Each job that leaves the queue would otherwise add an event to all those behind it.
-  const bool is_first = std::exchange(job->waiting_for, reason).empty();
-  if (is_first && !job->is_placed()) {
-    note(cluster, job, {.action = "queue", .rule = "cluster", .message = reason});
-  }
-}
-
-// Nothing while that is still open.
-std::optional<bool> is_met(Cluster& cluster, const Dependency& dependency) {
-  if (const auto live = cluster.jobs.find(dependency.job); live != cluster.jobs.end()) {
-    return dependency.kind == After::kStart && live->second->record.started_at ? std::optional(true)
-                                                                               : std::nullopt;
-  }
-  const JobRecord record = cluster.store.record(dependency.job).value_or(std::nullopt).value_or(JobRecord());
-  const bool succeeded = record.reason == EndReason::kExited && record.exit_code == 0;
-  return dependency.kind == After::kStart
-             ? record.started_at.has_value()
-             : dependency.kind == After::kAny || succeeded == (dependency.kind == After::kOk);
-}
-
-bool is_eligible(Cluster& cluster, const ClusterJobPtr& job) {
-  for (auto& after = job->course.after; !after.empty(); after.pop_back()) {
-    const Dependency& next = after.back();
-    const std::string option = fmt::format("--after {}:{}", word_for(next.kind), next.job.text);
-    const auto met = is_met(cluster, next);
-    if (met == false) {
-      end_job(cluster, job, EndReason::kCancelled,
-              {.action = "end",
-               .rule = "after",
-               .message = fmt::format("job {} has ended, and not as {} needs", next.job.text, option)});
-    } else if (!met) {
-      keep_waiting(cluster, job, fmt::format("it waits for job {} ({})", next.job.text, option));
-    }
-    if (met != true) {
-      return false;
-    }
-  }
-  if (job->course.begin > time_now()) {
-    keep_waiting(cluster, job,
-                 fmt::format("it may not begin before {} (--begin)", format_local_time(*job->course.begin)));
-    return false;
-  }
-  return true;
-}
-
-struct Claims {
-  std::vector<ClusterJobPtr> jobs;
-  std::vector<Claim> facts;  // in the same order
-};
-
-Claims claims_of(Cluster& cluster) {
-  Claims claims;
-  for (const auto& [id, job] : cluster.jobs) {
-    if (job->is_placed() || (job->is_waiting() && is_eligible(cluster, job))) {
-      claims.jobs.push_back(job);
-      claims.facts.push_back(claim_of(*job));
-    }
-  }
-  return claims;
-}
-
-void preempt(Cluster& cluster, const ClusterJobPtr& job, const Decision& decision) {
-  const OnPreempt fate = job->record.sharing.fate(StopCause::kPreemption);
+void preempt(Cluster& cluster, const ClusterJobPtr& job, const Claim& claim, const Decision& decision) {
+  const OnPreempt fate = claim.duration == Duration(0) && decision.time ? OnPreempt::kKill : claim.fate;
   Event event{.action = fate == OnPreempt::kKill      ? "end"
                         : fate == OnPreempt::kSuspend ? "suspend"
                                                       : "preempt",
               .rule = "preemption",
               .message = decision.reason,
               .evidence = decision.evidence};
+  job->course.terms.preempt_at.reset();
   if (fate == OnPreempt::kKill || fate == OnPreempt::kRequeue) {
-    end_job(cluster, job, EndReason::kPreempted, std::move(event));
+    const Duration margin = cluster.settings.placement.reservations.lead / 4;
+    end_job(cluster, job, EndReason::kPreempted, std::move(event),
+            decision.time ? std::optional(std::max(*decision.time - margin - time_now(), Duration(0)))
+                          : std::nullopt);
     return;
   }
   note(cluster, job, std::move(event));
   job->course.requeue = fate == OnPreempt::kCheckpoint;
   change_terms(cluster, job, job->course.requeue ? Want::kVacate : Want::kSuspend, decision.reason);
+}
+
+void announce(Cluster& cluster, const ClusterJobPtr& job, const Decision& decision) {
+  Terms& terms = job->course.terms;
+  note(cluster, job,
+       {.action = "announce",
+        .rule = "reservation",
+        .message = decision.reason,
+        .evidence = decision.evidence});
+  terms.preempt_at = decision.time;
+  change_terms(cluster, job, terms.want, terms.reason);
+}
+
+void leave_in_queue(Cluster& cluster, const ClusterJobPtr& job, Decision&& decision) {
+  job->priority = decision.priority;
+  job->estimated_start = decision.time;
+  if (decision.ages && !job->course.aging_since) {
+    job->course.aging_since = time_now();
+    cluster.changed.insert(job);
+  }
+  decision.further_reasons.insert(decision.further_reasons.begin(), std::move(decision.reason));
+  keep_waiting(cluster, job, std::move(decision.further_reasons));
 }
 
 void move_job(Cluster& cluster, const ClusterJobPtr& job, const std::string& to, const std::string& reason) {
@@ -101,7 +65,7 @@ void move_job(Cluster& cluster, const ClusterJobPtr& job, const std::string& to,
   change_terms(cluster, job, Want::kVacate, reason);
 }
 
-void carry_out(Cluster& cluster, const ClusterJobPtr& job, const Decision& decision) {
+void carry_out(Cluster& cluster, const ClusterJobPtr& job, const Claim& claim, Decision&& decision) {
   switch (decision.kind) {
     case Decision::Kind::kStart:
       return place(cluster, job, decision.nodes);
@@ -109,19 +73,21 @@ void carry_out(Cluster& cluster, const ClusterJobPtr& job, const Decision& decis
       note(cluster, job, {.action = "resume", .rule = "preemption", .message = "there is room for it again"});
       return change_terms(cluster, job, Want::kRun, "there is room for it again");
     case Decision::Kind::kPreempt:
-      return preempt(cluster, job, decision);
+      return preempt(cluster, job, claim, decision);
+    case Decision::Kind::kAnnounce:
+      return announce(cluster, job, decision);
     case Decision::Kind::kMove:
       return move_job(cluster, job, decision.nodes.front(), decision.reason);
     case Decision::Kind::kWait:
-      return keep_waiting(cluster, job, decision.reason);
+      return leave_in_queue(cluster, job, std::move(decision));
   }
 }
 
-void publish_timetable(Cluster& cluster, std::span<const Host> hosts, Claims claims) {
+void publish_timetable(Cluster& cluster, Claims claims) {
   for (size_t index = 0; index < claims.jobs.size(); ++index) {
     claims.facts[index] = claim_of(*claims.jobs[index]);
   }
-  const Timetable timetable = draw_timetable(hosts, claims.facts);
+  const Timetable timetable = draw_timetable(claims.hosts, claims.facts);
   for (const auto& [id, own] : timetable.turns) {
     const ClusterJobPtr& job = cluster.jobs.at(id);
     Terms& terms = job->course.terms;
@@ -136,67 +102,20 @@ void publish_timetable(Cluster& cluster, std::span<const Host> hosts, Claims cla
 
 }  // namespace
 
-std::vector<Host> hosts_of(const Cluster& cluster) {
-  std::vector<Host> hosts;
-  for (const auto& [name, member] : cluster.members) {
-    if (const Offer& offer = member.offer; offer.runs_jobs) {
-      const Resources spare{std::max(offer.cpus - offer.local_cpus, Cpus{0}),
-                            std::max(offer.memory - offer.local_memory, Bytes{0}),
-                            std::max<int64_t>(offer.gpus - offer.local_gpus, 0)};
-      hosts.push_back({name,
-                       spare,
-                       {offer.cpus, offer.memory, offer.gpus},
-                       offer.features,
-                       offer.cpu_features,
-                       member.is_up,
-                       offer.draining});
-    }
-  }
-  return hosts;
-}
-
-Claim claim_of(const ClusterJob& job) {
-  const JobRecord& record = job.record;
-  const Course& course = job.course;
-  const Limits& limits = record.limits;
-  const Want want = course.terms.want;
-  const Cpus rate = limits.cpus == Cpus::max() ? Cpus::whole(1) : limits.cpus.value_or(Cpus::whole(1));
-  const bool is_shared = record.sharing.saving.directory.has_value();
-  return {
-      .id = record.id,
-      .owner = {course.owner.uid, course.owner.user, course.owner.groups},
-      .nodes = course.nodes,
-      .demand = {limits.slots.value_or(rate),
-                 limits.memory == Bytes::max() ? Bytes{0} : limits.memory.value_or(Bytes{0}),
-                 limits.gpus.value_or(0)},
-      .features = course.features,
-      .interactive = course.interactive,
-      .rank = record.sharing.rank(),
-      .fate = record.sharing.fate(StopCause::kPreemption),
-      .gang = record.sharing.is_gang(),
-      .standing = !job.is_placed()                              ? Standing::kQueued
-                  : want == Want::kSuspend                      ? Standing::kPreempted
-                  : want == Want::kVacate || want == Want::kEnd ? Standing::kLeaving
-                                                                : Standing::kRunning,
-      .placed = job.is_placed() ? record.nodes : std::vector<std::string>(),
-      .placed_at = course.placed_at,
-      .movable = course.nodes == 1 && is_shared && (record.state == JobState::kRunning || !job.is_placed()),
-      .bound_for = record.image && !is_shared && !job.is_placed() ? course.saved_on : course.bound_for,
-      .cpu_features = job.is_placed() || record.image ? course.cpu_features : std::vector<std::string>()};
-}
-
 void make_plan(Cluster& cluster) {
-  Claims claims = claims_of(cluster);
-  const bool has_gangs = std::ranges::any_of(claims.facts, &Claim::gang);
-  if (claims.jobs.empty()) {
+  if (cluster.jobs.empty()) {
     return;
   }
-  const std::vector<Host> hosts = hosts_of(cluster);
-  for (const Decision& decision : schedule(cluster.settings.placement, hosts, claims.facts, time_now())) {
-    carry_out(cluster, claims.jobs.at(decision.claim), decision);
+  Claims claims = claims_of(cluster);
+  int64_t position = 0;
+  for (Decision& decision : schedule(claims.situation(cluster))) {
+    const size_t index = decision.claim;
+    const ClusterJobPtr& job = claims.jobs.at(index);
+    job->position = decision.kind == Decision::Kind::kWait ? std::optional(++position) : std::nullopt;
+    carry_out(cluster, job, claims.facts[index], std::move(decision));
   }
-  if (has_gangs) {
-    publish_timetable(cluster, hosts, std::move(claims));
+  if (std::ranges::any_of(claims.facts, &Claim::gang)) {
+    publish_timetable(cluster, std::move(claims));
   }
 }
 
@@ -204,9 +123,7 @@ Status begin_migration(Cluster& cluster, const ClusterJobPtr& job, const std::op
                        const std::string& reason) {
   const Claims claims = claims_of(cluster);
   const size_t index = std::ranges::find(claims.jobs, job) - claims.jobs.begin();
-  move_job(cluster, job,
-           TRY(choose_destination(cluster.settings.placement, hosts_of(cluster), claims.facts, index, to)),
-           reason);
+  move_job(cluster, job, TRY(choose_destination(claims.situation(cluster), index, to)), reason);
   return {};
 }
 

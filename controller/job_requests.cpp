@@ -6,21 +6,16 @@
 
 #include "common/base/text.h"
 #include "controller/cluster.h"
+#include "controller/schedule/windows.h"
 #include "enforce/policy/admission.h"
-#include "enforce/policy/verdict.h"
 
 namespace bridle::controller {
 namespace {
 
-Event deed_of(const Call& call, std::string action, std::string_view what) {
-  return {.action = std::move(action),
-          .rule = "request",
-          .message = fmt::format("{} {}", call.caller.user, what),
-          .evidence = {fact("by_user", call.caller.user)}};
-}
-
-Result<ClusterJobPtr> find_live_job(Cluster& cluster, const Call& call, const JobId& id) {
-  ClusterJobPtr job = TRY(find_job(cluster, call, id, true));
+Result<ClusterJobPtr> find_live_job(Cluster& cluster, const Call& call, const JobId& id,
+                                    bool for_coordinators_too = false) {
+  ClusterJobPtr job =
+      TRY(for_coordinators_too ? find_job_in_charge(cluster, call, id) : find_job(cluster, call, id, true));
   if (!job || job->record.state == JobState::kEnded) {
     return fail("job {0} has ended; `bridle why {0}` says how", id.text);
   }
@@ -69,6 +64,31 @@ void take_change(ClusterJob& job, const JobOptions& change) {
   job.record.name = change.name ? change.name : job.record.name;
 }
 
+// Others have been promised its room, by its limits.
+Status check_keeps_its_room(const Cluster& cluster, const Call& call, const ClusterJob& job,
+                            ClusterJob changed) {
+  const Time now = time_now();
+  const Claim before = claim_of(job, now);
+  changed.course.parts.front().record.reset();
+  const Claim after = claim_of(changed, now);
+  const Limits& held = job.record.limits;
+  const Limits& asked = changed.record.limits;
+  const bool is_longer = std::tie(held.wall_time, held.stop_at, held.grace) !=
+                             std::tie(asked.wall_time, asked.stop_at, asked.grace) &&
+                         gone_by(after, now) > gone_by(before, now);
+  if (!call.is_operator &&
+      (after.demand.slots > before.demand.slots || after.demand.memory > before.demand.memory)) {
+    return fail("job {} has been given its room; only an operator may raise its slots or memory now",
+                job.record.id.text);
+  }
+  if (!call.is_operator && is_longer && !cluster.queued_jobs.empty()) {
+    return fail(
+        "other jobs are waiting, and count on the time limit of job {}; only an operator may raise it now",
+        job.record.id.text);
+  }
+  return {};
+}
+
 Status check_movable(const ClusterJob& job) {
   const std::string& id = job.record.id.text;
   if (job.record.state != JobState::kRunning || job.course.terms.want != Want::kRun) {
@@ -108,7 +128,7 @@ Status serve_on_nodes(Cluster& cluster, const Call& call, Request request) {
 }
 
 Status serve(Cluster& cluster, const Call& call, const KillRequest& request) {
-  const ClusterJobPtr job = TRY(find_job(cluster, call, request.id, true));
+  const ClusterJobPtr job = TRY(find_job_in_charge(cluster, call, request.id));
   if (!job) {
     call.reply(JobReply{TRY(stored_record(cluster, request.id))});
     return {};
@@ -123,54 +143,80 @@ Status serve(Cluster& cluster, const Call& call, const KillRequest& request) {
                   part.node);
     }
   }
-  return serve(cluster, call, WaitRequest{request.id});
+  reply_at_rest(cluster, call, job);
+  return {};
 }
 
 Status serve(Cluster& cluster, const Call& call, const HoldRequest& request) {
-  const ClusterJobPtr job = TRY(find_live_job(cluster, call, request.id));
+  const ClusterJobPtr job = TRY(find_live_job(cluster, call, request.id, true));
   JobRecord& record = job->record;
   if (record.state != JobState::kHeld && (job->is_placed() || record.state != JobState::kQueued)) {
     return fail("job {} has started, so it is not in the queue; `bridle suspend` stops it for a while",
                 request.id.text);
   }
-  if (job->course.held_by_operator && !call.is_operator) {
-    return fail("an operator holds job {}, and only an operator may release it", request.id.text);
+  const Authority level = authority_over(cluster, call, record).value_or(Authority::kOwner);
+  std::set<Authority> holders(record.queueing->held_by.begin(), record.queueing->held_by.end());
+  const size_t before = holders.size();
+  if (request.release) {
+    holders.erase(holders.begin(), holders.upper_bound(level));
+  } else {
+    holders.insert(call.caller.uid == record.uid ? Authority::kOwner : level);
   }
-  job->course.held_by_operator = !request.release && call.caller.uid != record.uid;
-  record.state = request.release ? JobState::kQueued : JobState::kHeld;
-  note(cluster, job,
-       deed_of(call, request.release ? "release" : "hold", request.release ? "released it" : "held it"));
-  cluster.needs_plan = true;
+  if (holders.size() != before) {
+    record.queueing->held_by.assign(holders.begin(), holders.end());
+    record.state = holders.empty() ? JobState::kQueued : JobState::kHeld;
+    job->course.aging_since.reset();
+    note(cluster, job,
+         deed_of(call, request.release ? "release" : "hold",
+                 !request.release  ? "held it"
+                 : holders.empty() ? "released it"
+                                   : "lifted a hold"));
+    cluster.needs_plan = true;
+  }
+  if (request.release && !holders.empty()) {
+    return fail("job {} is still held: {}", request.id.text,
+                why_not_eligible(cluster, *job).at(holders.size() - 1));
+  }
   call.reply(Done{});
   return {};
 }
 
 Status serve(Cluster& cluster, const Call& call, const SetRequest& request) {
-  const ClusterJobPtr job = TRY(find_live_job(cluster, call, request.id));
+  const bool changes_limits = request.options.limits != Limits() || request.options.name;
+  const ClusterJobPtr job = TRY(find_live_job(cluster, call, request.id, !changes_limits));
   TRY(validate(request.options));
-  ClusterJob changed{job->record, job->course};
+  ClusterJob changed{.record = job->record, .course = job->course, .queued_in = job->queued_in};
   take_change(changed, request.options);
-  const Resources before = claim_of(*job).demand;
-  const Resources after = claim_of(changed).demand;
-  if (job->is_placed() && !call.is_operator && (after.slots > before.slots || after.memory > before.memory)) {
-    return fail("job {} has been given its room; only an operator may raise its slots or memory now",
-                request.id.text);
+  const std::vector<std::string> deeds = TRY(grant_wishes(cluster, call, request.wishes, changed));
+  if (request.options.limits != Limits() || request.wishes.bank) {
+    TRY(call.is_operator && job->is_placed() ? Status() : fit_to_bank(cluster, changed));
   }
-  const auto finish = [&cluster, call, job, change = request.options](std::vector<Reply> replies) {
+  TRY(job->is_placed()
+          ? check_keeps_its_room(cluster, call, *job, changed)
+          : check_could_ever_run(cluster.settings.placement, hosts_of(cluster), claim_of(changed)));
+  const auto finish = [&cluster, call, job, deeds, wanted = changed.record](std::vector<Reply> replies) {
     const Reply reply = one_reply(cluster, *job, std::move(replies));
-    if (!std::holds_alternative<Refusal>(reply)) {
-      take_change(*job, change);
-      cluster.changed.insert(job);
-      cluster.needs_plan = true;
+    if (std::holds_alternative<Refusal>(reply)) {
+      call.reply(reply);
+      return;
     }
-    call.reply(std::holds_alternative<Refusal>(reply) ? reply : JobReply{whole_record(cluster, *job)});
+    JobRecord& record = job->record;
+    std::tie(record.name, record.limits, record.queueing, record.sharing.job_class) =
+        std::tie(wanted.name, wanted.limits, wanted.queueing, wanted.sharing.job_class);
+    for (const std::string& deed : deeds) {
+      note(cluster, job, deed_of(call, "set", deed, "permit"));
+    }
+    cluster.changed.insert(job);
+    cluster.needs_plan = true;
+    call.reply(JobReply{record_for(cluster, call, *job)});
   };
-  if (job->is_placed()) {
-    relay(cluster, call, TRY(running_on(*job)), request, finish);
+  if (job->is_placed() && changes_limits) {
+    relay(cluster, call, TRY(running_on(*job)), SetRequest{request.id, request.options}, finish);
     return {};
   }
-  TRY(check_could_ever_run(cluster.settings.placement, hosts_of(cluster), claim_of(changed)));
-  note(cluster, job, deed_of(call, "set", "changed its options"));
+  if (changes_limits) {
+    note(cluster, job, deed_of(call, "set", "changed its options"));
+  }
   finish({Done{}});
   return {};
 }
@@ -247,7 +293,8 @@ Status serve(Cluster& cluster, const Call& call, const DrainRequest& request) {
   if (!cluster.members.contains(node)) {
     return fail("there is no node {}; `bridle nodes` lists them", quote(node));
   }
-  relay(cluster, call, {node}, DrainRequest{request.time, request.lift},
+  relay(cluster, call, {node},
+        DrainRequest{.time = request.time, .lift = request.lift, .keep_bank = request.keep_bank},
         [call](std::vector<Reply> replies) { call.reply(std::move(replies.front())); });
   return {};
 }

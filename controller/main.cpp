@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <systemd/sd-daemon.h>
 
+#include <algorithm>
 #include <csignal>
 #include <filesystem>
 #include <random>
@@ -10,6 +11,7 @@
 #include "common/base/files.h"
 #include "controller/cluster.h"
 #include "controller/setup/setup.h"
+#include "controller/simulate/simulate.h"
 
 namespace bridle::controller {
 namespace {
@@ -25,6 +27,7 @@ Queues and places a cluster's jobs. It runs in the foreground, and needs no priv
 
 SIGHUP reloads the settings, apart from [broker].
 
+{}
 {})";
 
 struct Options {
@@ -125,21 +128,23 @@ int run(std::span<const std::string> words) {
     fmt::print("bridle-controller {}\n", BRIDLE_VERSION);
     return EXIT_SUCCESS;
   }
-  if (!options && !is_setup_verb(first)) {
-    const bool is_asked = first == "--help" || first == "-h";
-    fmt::print(is_asked ? stdout : stderr, kUsage, setup_usage());
+  const bool simulates = first == "simulate";
+  if (const bool is_asked = std::ranges::count(words, "--help") + std::ranges::count(words, "-h") > 0;
+      is_asked || (!options && !simulates && !is_setup_verb(first))) {
+    fmt::print(is_asked ? stdout : stderr, kUsage, setup_usage(), simulator::simulate_usage());
     return is_asked ? EXIT_SUCCESS : kExitUsage;
   }
   const Log log(true);
   const Status done =
-      !options ? set_up(words)
-               : load_controller_settings(options->config).and_then([&](ControllerSettings&& settings) {
-                   if (options->check) {
-                     log.info("the settings are valid");
-                     return Status();
-                   }
-                   return serve_cluster(*options, std::move(settings), log);
-                 });
+      simulates  ? simulator::simulate(words.subspan(1))
+      : !options ? set_up(words)
+                 : load_controller_settings(options->config).and_then([&](ControllerSettings&& settings) {
+                     if (options->check) {
+                       log.info("the settings are valid");
+                       return Status();
+                     }
+                     return serve_cluster(*options, std::move(settings), log);
+                   });
   log.warn_if(done);
   return done ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -75,6 +75,8 @@ void close_attempt(Cluster& cluster, const ClusterJobPtr& job) {
   record.signal = last.signal;
   record.suspended_by.clear();
   record.parties.clear();
+  record.announced_stop.reset();
+  charge_attempt(cluster, *job);
   if (last.state == JobState::kCheckpointed && !is_cancelled) {
     shelve(cluster, *job, decider);
   } else if (last.reason == EndReason::kLaunchFailed && record.image && !is_cancelled) {
@@ -106,7 +108,10 @@ void place(Cluster& cluster, const ClusterJobPtr& job, const std::vector<std::st
                   .generation = record.image ? record.image->generation : 0,
                   .restarts = record.restarts,
                   .uncharged = record.uncharged};
-  course.placed_at = time_now();
+  for (const Bank* bank : cluster.books.lineage(job->bank())) {
+    course.terms.banks.push_back(bank->name);
+  }
+  course.placed_at = course.attempt_began = time_now();
   course.requeue = false;
   course.decided_on = course.bound_for = std::nullopt;
   record.nodes = nodes;

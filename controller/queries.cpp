@@ -6,6 +6,7 @@
 #include "common/base/record_text.h"
 #include "common/base/text.h"
 #include "common/store/event_query.h"
+#include "common/store/usage_query.h"
 #include "controller/cluster.h"
 
 namespace bridle::controller {
@@ -18,22 +19,31 @@ bool may_inspect(const Call& call, uid_t owner) {
   return call.is_operator || (call.is_vouched_for && call.caller.uid == owner);
 }
 
-JobRecord as_seen_by(const Call& call, JobRecord record) {
-  if (!may_inspect(call, record.uid)) {
-    redact(record);
+void add_outlook(Cluster& cluster, const ClusterJob& job, JobRecord& record) {
+  Queueing& queueing = *record.queueing;
+  const bool is_held = record.state == JobState::kHeld;
+  if (job.is_placed() && job.course.terms.want != Want::kSuspend) {
+    queueing.conditions.resize(record.state == JobState::kQueued || record.comes_back ? 1 : 0,
+                               fmt::format("it is being started on {}", fmt::join(record.nodes, ", ")));
+  } else if (job.is_placed() || job.is_waiting() || is_held) {
+    queueing.conditions = why_not_eligible(cluster, job);
+    queueing.estimated_start = is_held || !job.course.after.empty() ? std::nullopt : job.course.begin;
+    if (queueing.conditions.empty()) {
+      std::tie(queueing.conditions, queueing.priority, queueing.position, queueing.estimated_start) =
+          std::tie(job.waiting_for, job.priority, job.position, job.estimated_start);
+    }
   }
-  return record;
 }
 
 // With the present reason for its wait, which is not stored each time that it changes.
 JobRecord shown_record(Cluster& cluster, const ClusterJob& job) {
   JobRecord record = whole_record(cluster, job);
-  const std::string reason = job.is_placed()
-                                 ? fmt::format("it is being started on {}", fmt::join(record.nodes, ", "))
-                                 : job.waiting_for;
-  if ((record.state == JobState::kQueued || record.comes_back) && !reason.empty() &&
-      (record.events.empty() || record.events.back().message != reason)) {
-    record.events.push_back({.time = time_now(), .action = "queue", .rule = "cluster", .message = reason});
+  add_outlook(cluster, job, record);
+  const auto& conditions = record.queueing->conditions;
+  if ((record.state == JobState::kQueued || record.comes_back) && !conditions.empty() &&
+      (record.events.empty() || record.events.back().message != conditions.front())) {
+    record.events.push_back(
+        {.time = time_now(), .action = "queue", .rule = "cluster", .message = conditions.front()});
   }
   return record;
 }
@@ -84,6 +94,28 @@ NodeRecord record_of(const Cluster& cluster, const std::string& name, const Memb
 
 }  // namespace
 
+JobRecord as_seen_by(const Call& call, JobRecord record) {
+  if (!may_inspect(call, record.uid)) {
+    redact(record);
+  }
+  return record;
+}
+
+JobRecord record_for(Cluster& cluster, const Call& call, const ClusterJob& job) {
+  return as_seen_by(call, shown_record(cluster, job));
+}
+
+void reply_at_rest(Cluster& cluster, const Call& call, const ClusterJobPtr& job,
+                   std::optional<JobState> or_unlike) {
+  observe(job, call, [&cluster, call, or_unlike](const ClusterJob& changed) {
+    const bool is_due = changed.record.is_at_rest() || (or_unlike && or_unlike != changed.record.state);
+    if (is_due) {
+      call.reply(JobReply{record_for(cluster, call, changed)});
+    }
+    return is_due;
+  });
+}
+
 Result<JobRecord> stored_record(Cluster& cluster, const JobId& id) {
   auto record = TRY(cluster.store.record(id));
   if (!record) {
@@ -107,6 +139,12 @@ Result<ClusterJobPtr> find_job(Cluster& cluster, const Call& call, const JobId& 
   return job;
 }
 
+Result<ClusterJobPtr> find_job_in_charge(Cluster& cluster, const Call& call, const JobId& id) {
+  const auto live = cluster.jobs.find(id);
+  return find_job(cluster, call, id,
+                  live == cluster.jobs.end() || !authority_over(cluster, call, live->second->record));
+}
+
 Status serve(Cluster& cluster, const Call& call, const ListRequest& request) {
   const JobId after = request.after.value_or(JobId());
   std::vector<JobId> ids;
@@ -123,7 +161,7 @@ Status serve(Cluster& cluster, const Call& call, const ListRequest& request) {
   for (size_t bytes = 0; page.records.size() < ids.size() && bytes < kBytesInAPage;
        bytes += bridle::encode(page.records.back()).size()) {
     const JobId& id = ids[page.records.size()];
-    JobRecord record = cluster.jobs.contains(id) ? whole_record(cluster, *cluster.jobs.at(id))
+    JobRecord record = cluster.jobs.contains(id) ? shown_record(cluster, *cluster.jobs.at(id))
                                                  : TRY(stored_record(cluster, id));
     record.history.clear();
     page.records.push_back(as_seen_by(call, std::move(record)));
@@ -160,13 +198,7 @@ Status serve(Cluster& cluster, const Call& call, const WaitRequest& request) {
     call.reply(JobReply{TRY(stored_record(cluster, request.id))});
     return {};
   }
-  observe(job, call, [&cluster, call, seen = request.seen](const ClusterJob& changed) {
-    const bool is_due = changed.record.is_at_rest() || (seen && seen != changed.record.state);
-    if (is_due) {
-      call.reply(JobReply{whole_record(cluster, changed)});
-    }
-    return is_due;
-  });
+  reply_at_rest(cluster, call, job, request.seen);
   return {};
 }
 
@@ -191,6 +223,20 @@ Status serve(Cluster& cluster, const Call& call, const EventsRequest& request) {
           }
         }
         run_round(cluster, [&] { found ? call.reply(std::move(*found)) : call.refuse(found.error()); });
+      });
+  return {};
+}
+
+Status serve(Cluster& cluster, const Call& call, const UsageRequest& request) {
+  // The names of commands would show what others run.
+  const bool own_only = request.by == UsageGrouping::kCommand && !call.is_operator;
+  const uid_t reader = call.is_vouched_for ? call.caller.uid : static_cast<uid_t>(-1);
+  cluster.workers.run(
+      [path = cluster.store.path(), request, user = own_only ? std::optional(reader) : std::nullopt] {
+        return sum_usage(path, request, user);
+      },
+      [&cluster, call](Result<UsageReport> report) {
+        run_round(cluster, [&] { report ? call.reply(std::move(*report)) : call.refuse(report.error()); });
       });
   return {};
 }

@@ -47,7 +47,8 @@ void hear_question(Cluster& cluster, const std::string& node, const Question& qu
   call.reply = [&cluster, node, number = question.number, weak = std::weak_ptr(open)](Reply reply) {
     // A list is large, and may as well be made again.
     if (std::holds_alternative<JobList>(reply) || std::holds_alternative<EventList>(reply) ||
-        std::holds_alternative<NodeList>(reply) || std::holds_alternative<ExecOutput>(reply)) {
+        std::holds_alternative<NodeList>(reply) || std::holds_alternative<ShareReport>(reply) ||
+        std::holds_alternative<ExecOutput>(reply)) {
       cluster.questions.erase(fmt::format("{} {}", node, number));
     } else if (const auto kept = weak.lock()) {
       kept->reply = reply;

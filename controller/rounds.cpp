@@ -1,5 +1,6 @@
 #include "common/base/unit_text.h"
 #include "controller/cluster.h"
+#include "enforce/policy/verdict.h"
 
 namespace bridle::controller {
 namespace {
@@ -21,6 +22,7 @@ Status store_changes(Cluster& cluster) {
     TRY(has_ended ? cluster.store.amend(job->record, encode(job->course))
                   : cluster.store.save(job->record, encode(job->course)));
     job->record.events.clear();
+    count_if_queued(cluster, *job);
     if (has_ended && cluster.jobs.contains(job->record.id)) {
       forget_job(cluster, *job);
     }
@@ -72,6 +74,8 @@ void notice_silence(Cluster& cluster) {
 void do_chores(Cluster& cluster) {
   notice_silence(cluster);
   repeat_relays(cluster);
+  expire_permits(cluster);
+  tend_reservations(cluster);
   std::erase_if(cluster.questions,
                 [](const auto& entry) { return instant_now() - entry.second->asked > kQuestionLife; });
   if (const Duration keep = cluster.settings.records.keep; keep != Duration::max()) {
@@ -85,6 +89,7 @@ void do_chores(Cluster& cluster) {
 }  // namespace
 
 Status recover(Cluster& cluster) {
+  TRY(open_books(cluster));
   for (const auto& bytes : TRY(cluster.store.node_values("member"))) {
     const KnownNode known = TRY(decode_known_node(bytes));
     cluster.members[known.name].offer = known.offer;
@@ -95,6 +100,7 @@ Status recover(Cluster& cluster) {
     job->course = TRY(decode_course(stored.life));
     cluster.jobs[job->record.id] = job;
     ++cluster.jobs_by_user[job->record.uid];
+    count_if_queued(cluster, *job);
     for (const Part& part : job->course.parts) {
       cluster.members[part.node].jobs.insert(job->record.id);
     }
@@ -141,6 +147,20 @@ void note_of_node(Cluster& cluster, std::string rule, std::string message) {
   cluster.log.warn_if(cluster.store.add_event(
       {.event = {
            .time = time_now(), .action = "notice", .rule = std::move(rule), .message = std::move(message)}}));
+}
+
+void note_of_site(Cluster& cluster, Event event) {
+  event.time = time_now();
+  const LoggedEvent logged{.event = std::move(event)};
+  cluster.log.event(logged);
+  cluster.log.warn_if(cluster.store.add_event(logged));
+}
+
+Event deed_of(const Call& call, std::string action, std::string_view what, std::string rule) {
+  return {.action = std::move(action),
+          .rule = std::move(rule),
+          .message = fmt::format("{} {}", call.caller.user, what),
+          .evidence = {fact("by_user", call.caller.user)}};
 }
 
 void observe(const ClusterJobPtr& job, const Call& call,

@@ -41,11 +41,9 @@ Status check_submission(Cluster& cluster, const Call& call, const SubmitRequest&
   return {};
 }
 
-// A grant of expediting is the controller's to give, and an operator has it only on an operator's node.
-Result<Sharing> sharing_for(const Cluster& cluster, const Call& call, const JobOptions& options) {
-  Settings site;
-  site.access.expedite = cluster.settings.access.expedite;
-  Sharing sharing = TRY(admit_sharing(options.sharing, site, call.is_operator ? Identity() : call.caller,
+// Expediting is checked with the job's other favours, once its bank is known.
+Result<Sharing> sharing_for(const Cluster& cluster, const JobOptions& options) {
+  Sharing sharing = TRY(admit_sharing(options.sharing, Settings(), Identity(),
                                       {.limits = options.limits, .can_run_again = true}));
   if (sharing.saving.by) {
     sharing.saving.key = fmt::format("cluster-{}-{}", cluster.session, time_now().time_since_epoch().count());
@@ -69,8 +67,9 @@ Status serve(Cluster& cluster, const Call& call, const SubmitRequest& request) {
                                      .directory = request.directory,
                                      .limits = request.options.limits,
                                      .state = request.held ? JobState::kHeld : JobState::kQueued,
-                                     .submitted_at = time_now()};
-  record.sharing = TRY(sharing_for(cluster, call, request.options));
+                                     .submitted_at = time_now(),
+                                     .node_count = request.nodes};
+  record.sharing = TRY(sharing_for(cluster, request.options));
   job->course = {.owner = {call.caller.uid, call.caller.user, call.caller.groups},
                  .nodes = request.nodes,
                  .each_node = request.each_node,
@@ -78,6 +77,11 @@ Status serve(Cluster& cluster, const Call& call, const SubmitRequest& request) {
                  .features = request.features,
                  .after = request.after,
                  .begin = request.begin};
+  QueueWishes wishes = request.wishes;
+  wishes.job_class = record.sharing.job_class;
+  const std::vector<std::string> favours = TRY(grant_wishes(cluster, call, wishes, *job));
+  TRY(fit_to_bank(cluster, *job));
+  record.queueing->held_by.resize(request.held ? 1 : 0, Authority::kOwner);
   TRY(check_could_ever_run(cluster.settings.placement, hosts_of(cluster), claim_of(*job)));
   cluster.stored = cluster.store.add(record, request.token, encode(request), [&] {
     record.output = request.paths.output.value_or(
@@ -86,6 +90,10 @@ Status serve(Cluster& cluster, const Call& call, const SubmitRequest& request) {
   });
   cluster.jobs[record.id] = job;
   ++cluster.jobs_by_user[record.uid];
+  count_if_queued(cluster, *job);
+  for (const std::string& favour : favours) {
+    note(cluster, job, deed_of(call, "set", favour, "permit"));
+  }
   cluster.needs_plan = true;
   call.reply(Accepted{.id = record.id, .state = record.state});
   return {};

@@ -75,6 +75,10 @@ Event change_event(const Call& call, const Limits& before, const JobOptions& cha
 Status handle(Node& node, const Call& call, const SetRequest& request) {
   const JobPtr job = TRY(find_live_job(node, call, request.id, Act::kChange));
   TRY(validate(request.options));
+  if (request.wishes != QueueWishes()) {
+    return fail("job {} is this node's own, so its class is settled, and it has no bank or priority",
+                request.id.text);
+  }
   if (!request.options.environment.empty() || request.options.sharing != Sharing()) {
     return fail(
         "only the limits and the name can be changed once a job has started; start a new job with it");

@@ -147,7 +147,9 @@ Status handle(Node& node, const Call& call, const DrainRequest& request) {
     return fail("the drain's time is out of range");
   }
   const std::string& user = call.caller->identity.user;
-  const auto drain = request.lift ? std::nullopt : std::optional(Drain{.time = request.time, .by = user});
+  const auto drain =
+      request.lift ? std::nullopt
+                   : std::optional(Drain{.time = request.time, .by = user, .kept_bank = request.keep_bank});
   const auto before = node.jobs.all();
   TRY(set_drain(node, drain));
   Event event = act_of(call, drain ? "drain" : "undrain", "ended the drain");

@@ -111,7 +111,8 @@ Offer Link::offer() const {
               .gpus = node_.capacity.gpus,
               .image_directory = settings.checkpoint.directory,
               .features = settings.cluster.features,
-              .cpu_features = cpu_features_};
+              .cpu_features = cpu_features_,
+              .kept_bank = node_.drain ? node_.drain->kept_bank : std::nullopt};
   for (const auto& job : node_.jobs.all()) {
     if (!job->record.parent && !job->life.terms && job->is_active()) {
       const Resources demand = demand_of(node_, *job, job->record.limits);
@@ -141,7 +142,9 @@ bool is_for_controller(const Node& node, Request& request) {
         } else if constexpr (std::is_same_v<Kind, DrainRequest>) {
           return chosen.node.has_value();
         } else {
-          return std::is_same_v<Kind, SubmitRequest> || std::is_same_v<Kind, NodesRequest>;
+          return std::is_same_v<Kind, SubmitRequest> || std::is_same_v<Kind, NodesRequest> ||
+                 std::is_same_v<Kind, BankRequest> || std::is_same_v<Kind, ShareRequest> ||
+                 std::is_same_v<Kind, ReserveRequest>;
         }
       },
       request);
@@ -154,6 +157,8 @@ Status ask_controller(Node& node, const Call& call, Request request) {
     call.reply(JobList{});
   } else if (std::holds_alternative<EventsRequest>(request)) {
     call.reply(EventList{});
+  } else if (std::holds_alternative<UsageRequest>(request)) {
+    call.reply(UsageReport{});
   } else {
     return fail(
         "this node is in no cluster (it has no [cluster] in its settings); `bridle run --detach` runs a job "

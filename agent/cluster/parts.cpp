@@ -10,8 +10,10 @@
 #include "agent/cluster/link.h"
 #include "agent/cluster/scratch.h"
 #include "agent/guards/accounts.h"
+#include "agent/jobs/deadlines.h"
 #include "agent/jobs/ledger.h"
 #include "agent/jobs/lifecycle.h"
+#include "agent/jobs/making_way.h"
 #include "agent/jobs/measure.h"
 #include "agent/jobs/queue.h"
 #include "agent/jobs/suspension.h"
@@ -123,7 +125,7 @@ void Parts::take(Assignment assignment) {
   known_[id].terms = assignment.terms;
   if (assignment.terms.want == Want::kEnd) {
     decline(id, assignment.terms.end_reason, "");
-  } else if (node_.drain) {
+  } else if (is_drained(node_, assignment.terms)) {
     node_.link->beat_soon();
     decline(id, EndReason::kDrained, "");
   } else if (!assignment.work) {
@@ -298,6 +300,9 @@ void obey_terms(Node& node, const JobPtr& job) {
   }
   job->life.obeyed = terms.serial;
   carry_out(node, verdict);
+  if (terms.preempt_at || job->record.announced_stop) {
+    review_deadlines(node, job);
+  }
   if (job->record.sharing.is_gang()) {
     review_room_soon(node);
   }

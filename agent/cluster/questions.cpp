@@ -14,9 +14,9 @@ Duration patience_for(const Request& request) {
   if (std::holds_alternative<WaitRequest>(request) || std::holds_alternative<ExecRequest>(request)) {
     return Duration::max();
   }
-  const bool only_lists = std::holds_alternative<ListRequest>(request) ||
-                          std::holds_alternative<EventsRequest>(request) ||
-                          std::holds_alternative<NodesRequest>(request);
+  const bool only_lists =
+      std::holds_alternative<ListRequest>(request) || std::holds_alternative<EventsRequest>(request) ||
+      std::holds_alternative<UsageRequest>(request) || std::holds_alternative<NodesRequest>(request);
   return std::chrono::seconds(only_lists ? 3 : 20);
 }
 

@@ -53,7 +53,7 @@ void review_one(Node& node, const JobPtr& job) {
   std::optional<Time> stop_time = limits.stop_at;
   if (job->phase() == Phase::kRunning) {
     const auto stop = coming_stop(node, job);
-    announce_stop(node, job, stop);
+    announce_stop(node, job, stop_to_announce(node, job));
     review_warnings(node, job);
     if (stop && !job->record.parent && stop->time <= progress.now) {
       make_way(node, job, stop->cause);

@@ -1,5 +1,7 @@
 #include "agent/jobs/making_way.h"
 
+#include <algorithm>
+
 #include "agent/cluster/link.h"
 #include "agent/jobs/deadlines.h"
 #include "agent/jobs/ledger.h"
@@ -67,13 +69,26 @@ Verdict verdict_for(const Node& node, const Job& job, StopCause cause) {
 
 }  // namespace
 
+bool is_drained(const Node& node, const std::optional<Terms>& terms) {
+  return node.drain &&
+         !(terms && node.drain->kept_bank && std::ranges::count(terms->banks, *node.drain->kept_bank) > 0);
+}
+
+std::optional<Stop> stop_to_announce(const Node& node, const JobPtr& job) {
+  const auto own = coming_stop(node, job);
+  const auto& terms = outermost(node, job)->life.terms;
+  return terms && terms->preempt_at && (!own || *terms->preempt_at < own->time)
+             ? Stop{*terms->preempt_at, StopCause::kPreemption}
+             : own;
+}
+
 std::optional<Stop> coming_stop(const Node& node, JobPtr job) {
   job = outermost(node, job);
   std::optional<Stop> stop;
   if (const auto& preemption = job->life.attempt.preemption) {
     stop = {preemption->time, StopCause::kPreemption};
   }
-  if (node.drain && node.drain->time && !has_hold(*job, Hold::kDrain) &&
+  if (is_drained(node, job->life.terms) && node.drain->time && !has_hold(*job, Hold::kDrain) &&
       (!stop || *node.drain->time < stop->time)) {
     stop = {*node.drain->time, StopCause::kDrain};
   }
@@ -155,7 +170,8 @@ Status recover_drain(Node& node) {
 }
 
 std::string drain_text(const Drain& drain) {
-  return fmt::format("the node is being drained by {}{}", drain.by,
+  return fmt::format("the node is being drained by {}{}{}", drain.by,
+                     drain.kept_bank ? " for bank " + *drain.kept_bank : "",
                      drain.time ? ", with a stop time of " + format_local_time(*drain.time) : "");
 }
 

@@ -75,7 +75,8 @@ void make_move(Node& node, const Tenants& tenants, const Move& move) {
 
 // Lifts what no longer has a cause: a drain's hold, and the notice of a preemption for a job that has gone.
 void lift_stale_claims(Node& node, const JobPtr& job) {
-  const bool stop_has_come = node.drain && node.drain->time && *node.drain->time <= time_now();
+  const bool stop_has_come =
+      is_drained(node, job->life.terms) && node.drain->time && *node.drain->time <= time_now();
   if (!stop_has_come && has_hold(*job, Hold::kDrain)) {
     resume(node, *job, Hold::kDrain, "the drain is over");
   }
@@ -88,7 +89,7 @@ void lift_stale_claims(Node& node, const JobPtr& job) {
       review_deadlines(node, job);
     }
   }
-  if (node.drain) {
+  if (is_drained(node, job->life.terms)) {
     keep_waiting(node, *job, "drain", drain_text(*node.drain));
   }
 }

@@ -52,7 +52,7 @@ Tenants tenants_of(const Node& node) {
   for (const auto& job : node.jobs.all()) {
     const bool gone = job->phase() == Phase::kEnded || job->phase() == Phase::kClearing;
     if (!job->record.parent && !gone &&
-        !((node.drain || awaits_relief(*job)) && job->phase() == Phase::kQueued)) {
+        !((is_drained(node, job->life.terms) || awaits_relief(*job)) && job->phase() == Phase::kQueued)) {
       tenants.add(node, job);
     }
   }

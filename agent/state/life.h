@@ -226,10 +226,12 @@ struct HomeRecord {
 struct Drain {
   std::optional<Time> time;  // when running jobs must make way; without it, only new starts stop
   std::string by;
+  std::optional<std::string> kept_bank;
 
   static void fields(auto& self, auto&& field) {
     field("time_usec", self.time);
     field("by", self.by);
+    field("kept_bank", self.kept_bank);
   }
 };
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "common/base/limits.h"
+#include "common/base/queueing.h"
 #include "common/base/sharing.h"
 #include "common/base/usage.h"
 #include "common/base/words.h"
@@ -160,7 +161,9 @@ struct JobRecord {
   std::optional<Transfer> transfer;  // only from `show`
   bool comes_back = false;           // it is checkpointed, and Bridle itself will restore it
   Uncharged uncharged;
-  std::optional<JobId> part_of;  // the cluster's job, of which this is one node's part
+  std::optional<JobId> part_of;       // the cluster's job, of which this is one node's part
+  std::optional<Queueing> queueing;   // of a cluster's job
+  std::optional<int64_t> node_count;  // that a cluster's job asked for
 
   static void fields(auto& self, auto&& field) {
     field("id", self.id);
@@ -199,6 +202,8 @@ struct JobRecord {
     field("comes_back", self.comes_back);
     field("uncharged", self.uncharged);
     field("part_of", self.part_of);
+    field("queueing", self.queueing);
+    field("node_count", self.node_count);
   }
   // Whether nothing more happens to it unless someone asks.
   [[nodiscard]] bool is_at_rest() const {

@@ -36,6 +36,7 @@ Json json_array(const std::vector<T>& items, Convert convert) {
 // A whole number has no fraction, so that a count of bytes reads as an integer.
 Json number_json(double number);
 Json event_json(const Event& event);
+Json queueing_json(const std::optional<Queueing>& queueing);
 Json logged_event_json(const LoggedEvent& logged);
 
 // Only printable ASCII, so it is safe on a terminal. Bytes that are not UTF-8 become U+FFFD.

@@ -59,4 +59,10 @@ struct Limits {
   }
 };
 
+constexpr Duration kDefaultGrace = std::chrono::seconds(10);
+
+inline Cpus slots_of(const Limits& limits) {
+  return limits.slots.value_or(limits.cpus && limits.cpus != Cpus::max() ? *limits.cpus : Cpus::whole(1));
+}
+
 }  // namespace bridle

@@ -119,7 +119,7 @@ void add_request(Json& json, const JobRecord& record) {
   json["on_preempt"] = record.sharing.on_preempt ? Json(word_for(*record.sharing.on_preempt)) : Json();
   json["gang"] = record.sharing.is_gang();
   json["warnings"] = json_array(record.sharing.warnings, warning_json);
-  json["bank"] = nullptr;
+  json["bank"] = record.queueing ? json_of(record.queueing->bank) : Json();
   json["nodes"] = record.nodes;
   json["limits"] = limits_json(record.limits);
 }
@@ -168,10 +168,33 @@ std::string json_text(const Json& value) {
   return value.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
 }
 
+Json queueing_json(const std::optional<Queueing>& queueing) {
+  Json json;
+  if (!queueing) {
+    return json;
+  }
+  const auto word = [](auto value) { return Json(word_for(value)); };
+  json["position"] = json_of(queueing->position);
+  json["estimated_start"] = json_of(queueing->estimated_start);
+  json["conditions"] = queueing->conditions;
+  json["priority"] = queueing->priority ? Json(queueing->priority->total()) : Json();
+  Json& parts = json["priority_parts"];
+  if (queueing->priority) {
+    Priority::fields(*queueing->priority,
+                     [&](const char* name, const auto& part) { parts[name] = json_of(part); });
+  }
+  json["choice"] = queueing->choice.value_or(kUsualChoice);
+  json["forced_priority"] = json_of(queueing->forced_priority);
+  json["exempt_from"] = json_array(queueing->exempt, word);
+  json["held_by"] = json_array(queueing->held_by, word);
+  return json;
+}
+
 std::string record_json(const JobRecord& record) {
   Json json;
   add_request(json, record);
   add_progress(json, record);
+  json["queue"] = queueing_json(record.queueing);
   add_usage(json, record.usage);
   json["live_processes"] = json_array(record.live_processes, live_process_json);
   json["history"] = json_array(record.history, point_json);

@@ -154,6 +154,17 @@ Result<int64_t> parse_count(std::string_view text) {
   return count ? count : not_a("a count", text, count.error(), "2 or 1000");
 }
 
+Result<double> parse_number(std::string_view text, double most) {
+  const std::string_view digits = trim(text);
+  double number = 0;
+  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), number);
+  const bool is_in_range = number >= 0 && number <= most;
+  if (error != std::errc() || end != digits.end() || !is_in_range) {
+    return fail("{} is not a number from 0 to {:.0f}, such as 0.5", quote(text), most);
+  }
+  return number;
+}
+
 Result<CoreList> parse_cores(std::string_view text) {
   auto cores = read_cores(trim(text));
   return cores ? cores : not_a("a list of cores", text, cores.error(), "0-3,8");

@@ -37,6 +37,8 @@ Result<Time> parse_time(std::string_view text, Time now, Tense tense);
 Result<Cpus> parse_cpus(std::string_view text);
 // A whole number, not negative.
 Result<int64_t> parse_count(std::string_view text);
+// A decimal number from 0 to `most`.
+Result<double> parse_number(std::string_view text, double most);
 // "0-3,8"
 Result<CoreList> parse_cores(std::string_view text);
 // "TERM", "sigterm", "15" or "RTMIN+1"

@@ -55,6 +55,8 @@ struct Terms {
   int64_t restarts = 0;
   Uncharged uncharged;
   Turns turns;
+  std::vector<std::string> banks;  // the job's, and all above it
+  std::optional<Time> preempt_at;  // for a reservation. The node warns of it, and the controller orders it
 
   static void fields(auto& self, auto&& field) {
     field("id", self.id);
@@ -68,6 +70,8 @@ struct Terms {
     field("restarts", self.restarts);
     field("uncharged", self.uncharged);
     field("turns", self.turns);
+    field("banks", self.banks);
+    field("preempt_at_usec", self.preempt_at);
   }
 };
 
@@ -136,6 +140,7 @@ struct Offer {
   std::optional<std::string> image_directory;
   std::vector<std::string> features;
   std::vector<std::string> cpu_features;
+  std::optional<std::string> kept_bank;  // that its drain spares
 
   bool operator==(const Offer&) const = default;
   static void fields(auto& self, auto&& field) {
@@ -151,6 +156,7 @@ struct Offer {
     field("image_directory", self.image_directory);
     field("features", self.features);
     field("cpu_features", self.cpu_features);
+    field("kept_bank", self.kept_bank);
   }
 };
 

@@ -23,6 +23,28 @@ struct Dependency {
   }
 };
 
+// What is asked of the queue for a job. What is absent stays as it is.
+struct QueueWishes {
+  std::optional<std::string> bank;
+  std::optional<double> choice;
+  std::optional<double> forced_priority;
+  bool unforce = false;
+  std::vector<Cap> exempt;
+  bool unexempt = false;
+  std::optional<JobClass> job_class;  // only with `set`
+
+  bool operator==(const QueueWishes&) const = default;
+  static void fields(auto& self, auto&& field) {
+    field("bank", self.bank);
+    field("choice", self.choice);
+    field("forced_priority", self.forced_priority);
+    field("unforce", self.unforce);
+    field("exempt", self.exempt);
+    field("unexempt", self.unexempt);
+    field("job_class", self.job_class);
+  }
+};
+
 // Answered by Accepted, once it is on disk.
 struct SubmitRequest {
   static constexpr const char* kName = "submit";
@@ -42,6 +64,7 @@ struct SubmitRequest {
   std::optional<Time> begin;
   bool held = false;
   bool interactive = false;
+  QueueWishes wishes;
 
   static void fields(auto& self, auto&& field) {
     field("token", self.token);
@@ -60,6 +83,7 @@ struct SubmitRequest {
     field("begin_usec", self.begin);
     field("held", self.held);
     field("interactive", self.interactive);
+    field("wishes", self.wishes);
   }
 };
 

@@ -9,6 +9,7 @@
 #include "common/base/job_options.h"
 #include "common/base/job_record.h"
 #include "common/base/result.h"
+#include "common/proto/bank_messages.h"
 #include "common/proto/checkpoint_messages.h"
 #include "common/proto/cluster_requests.h"
 #include "common/proto/host_messages.h"
@@ -143,16 +144,18 @@ struct SetRequest {
   static constexpr const char* kName = "set";
   JobId id;
   JobOptions options;
+  QueueWishes wishes;
 
   static void fields(auto& self, auto&& field) {
     field("id", self.id);
     field("options", self.options);
+    field("wishes", self.wishes);
   }
 };
 
-enum class UsageGrouping { kUser, kCommand };
+enum class UsageGrouping { kUser, kCommand, kBank, kDay };
 constexpr auto words_of(UsageGrouping /*tag*/) {
-  return std::to_array<std::string_view>({"user", "command"});
+  return std::to_array<std::string_view>({"user", "command", "bank", "day"});
 }
 
 // Answered by UsageReport.
@@ -160,10 +163,14 @@ struct UsageRequest {
   static constexpr const char* kName = "usage";
   UsageGrouping by = UsageGrouping::kUser;
   std::optional<Time> since;
+  bool cluster = false;        // the controller's jobs, and not the node's own
+  bool without_parts = false;  // of the cluster's jobs, which the controller counts
 
   static void fields(auto& self, auto&& field) {
     field("by", self.by);
     field("since_usec", self.since);
+    field("cluster", self.cluster);
+    field("without_parts", self.without_parts);
   }
 };
 
@@ -199,12 +206,14 @@ struct DrainRequest {
   static constexpr const char* kName = "drain";
   std::optional<Time> time;
   bool lift = false;
-  std::optional<std::string> node;  // absent: this one
+  std::optional<std::string> node;       // absent: this one
+  std::optional<std::string> keep_bank;  // its jobs, and those of banks beneath it, are spared
 
   static void fields(auto& self, auto&& field) {
     field("time_usec", self.time);
     field("lift", self.lift);
     field("node", self.node);
+    field("keep_bank", self.keep_bank);
   }
 };
 
@@ -249,7 +258,8 @@ using Request =
                  KillRequest, SignalRequest, SetRequest, UsageRequest, DoctorRequest, StatusRequest,
                  RegisterRequest, SuspendRequest, ResumeRequest, DrainRequest, EventsRequest, StandingRequest,
                  PardonRequest, OverviewRequest, CheckpointRequest, RestoreRequest, ImagesRequest,
-                 DiscardRequest, SubmitRequest, HoldRequest, MigrateRequest, ExecRequest, NodesRequest>;
+                 DiscardRequest, SubmitRequest, HoldRequest, MigrateRequest, ExecRequest, NodesRequest,
+                 BankRequest, ShareRequest, ReserveRequest>;
 
 // The job that a request names, or null.
 JobId* job_named_in(Request& request);
@@ -322,7 +332,7 @@ struct JobList {
 // Sums over the jobs that have ended. A nested job is counted as a job, but its usage only through its
 // parent.
 struct UsageRow {
-  std::string key;  // the user's name, or the command's
+  std::string key;  // a name; for days, the start of a quarter of an hour, in seconds since 1970
   int64_t jobs = 0;
   int64_t ended_by_bridle = 0;
   std::optional<Duration> cpu;
@@ -331,6 +341,12 @@ struct UsageRow {
   std::optional<double> memory_byte_seconds;
   std::optional<Bytes> read;
   std::optional<Bytes> written;
+  // Each request is beside what the jobs that made one used. For CPU time it is slots times running time.
+  std::optional<Duration> requested_cpu;
+  std::optional<Duration> requested_wall;
+  std::optional<Duration> used_wall;
+  std::optional<Bytes> requested_memory;
+  std::optional<Bytes> used_memory;
 
   static void fields(auto& self, auto&& field) {
     field("key", self.key);
@@ -342,6 +358,11 @@ struct UsageRow {
     field("memory_byte_seconds", self.memory_byte_seconds);
     field("read_bytes", self.read);
     field("write_bytes", self.written);
+    field("requested_cpu_usec", self.requested_cpu);
+    field("requested_wall_usec", self.requested_wall);
+    field("used_wall_usec", self.used_wall);
+    field("requested_memory_bytes", self.requested_memory);
+    field("used_memory_bytes", self.used_memory);
   }
 };
 
@@ -424,8 +445,9 @@ struct JobStatus {
   }
 };
 
-using Reply = std::variant<Refusal, Done, Accepted, JobReply, JobList, UsageReport, Diagnosis, JobStatus,
-                           Suspended, EventList, UserStanding, Overview, ExecOutput, NodeList>;
+using Reply =
+    std::variant<Refusal, Done, Accepted, JobReply, JobList, UsageReport, Diagnosis, JobStatus, Suspended,
+                 EventList, UserStanding, Overview, ExecOutput, NodeList, ShareReport, ReservationList>;
 
 std::string encode(const Request& request);
 std::string encode(const Reply& reply);

@@ -13,10 +13,16 @@ SqlValue sql(Time time) { return time.time_since_epoch().count(); }
 SqlValue sql(Duration duration) { return duration.count(); }
 SqlValue sql(Bytes size) { return size.count; }
 SqlValue sql(double number) { return number; }
+SqlValue sql(const std::string& text) { return std::string_view(text); }
 SqlValue sql(bool flag) { return int64_t{flag ? 1 : 0}; }
 template <typename T>
 SqlValue sql(const std::optional<T>& value) {
   return value ? sql(*value) : SqlValue();
+}
+
+template <typename T>
+SqlValue requested(const std::optional<T>& limit) {
+  return limit == T::max() ? SqlValue() : sql(limit);
 }
 
 std::string_view program_of(const JobRecord& record) {
@@ -107,13 +113,17 @@ Status JobStore::write(const JobRecord& record, std::string_view life) {
   JobRecord bare = record;
   bare.events.clear();
   const SampledUsage& sampled = record.usage.sampled;
-  TRY(
-      database_.run("UPDATE jobs SET ended_by_bridle = ?, ended_at_usec = ?, cpu_usec = ?, wall_usec = ?, "
-                    "peak_memory_bytes = ?,"
-                    " memory_byte_seconds = ?, read_bytes = ?, write_bytes = ?, record = ? WHERE id = ?",
-                    {sql(ended_by_bridle(record)), sql(record.ended_at), sql(record.usage.cpu),
-                     sql(record.usage.wall), sql(sampled.peak_memory), sql(sampled.memory_byte_seconds),
-                     sql(sampled.counters.read), sql(sampled.counters.written), Blob{encode(bare)}, key}));
+  TRY(database_.run(
+      "UPDATE jobs SET ended_by_bridle = ?, ended_at_usec = ?, cpu_usec = ?, wall_usec = ?, "
+      "peak_memory_bytes = ?,"
+      " memory_byte_seconds = ?, read_bytes = ?, write_bytes = ?, part = ?, bank = ?, millislots = ?,"
+      " requested_wall_usec = ?, requested_memory_bytes = ?, record = ? WHERE id = ?",
+      {sql(ended_by_bridle(record)), sql(record.ended_at), sql(record.usage.cpu), sql(record.usage.wall),
+       sql(sampled.peak_memory), sql(sampled.memory_byte_seconds), sql(sampled.counters.read),
+       sql(sampled.counters.written), sql(record.part_of.has_value()),
+       record.queueing ? sql(record.queueing->bank) : SqlValue(),
+       slots_of(record.limits).milli * record.node_count.value_or(1), requested(record.limits.wall_time),
+       requested(record.limits.memory), Blob{encode(bare)}, key}));
   if (record.image) {
     TRY(database_.run("REPLACE INTO images VALUES (?, ?, ?)",
                       {key, sql(record.state == JobState::kCheckpointed), Blob{life}}));

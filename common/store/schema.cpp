@@ -14,6 +14,8 @@ CREATE TABLE jobs (
   user TEXT,
   program TEXT,
   nested INTEGER,
+  part INTEGER,  -- of a cluster's job
+  bank TEXT,
   ended_by_bridle INTEGER,
   ended_at_usec INTEGER,
   cpu_usec INTEGER,
@@ -22,6 +24,9 @@ CREATE TABLE jobs (
   memory_byte_seconds REAL,
   read_bytes INTEGER,
   write_bytes INTEGER,
+  millislots INTEGER,  -- over all its nodes
+  requested_wall_usec INTEGER,
+  requested_memory_bytes INTEGER,
   record BLOB
 );
 CREATE UNIQUE INDEX jobs_by_token ON jobs (uid, token) WHERE token IS NOT NULL;

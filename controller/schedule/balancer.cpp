@@ -4,7 +4,8 @@
 
 #include "controller/schedule/gates.h"
 
-namespace bridle::placing {
+namespace bridle {
+namespace placing {
 namespace {
 
 struct Relocation {
@@ -21,7 +22,7 @@ bool may_be_moved(const Board& board, size_t index, Time placed_by) {
 // A sign of -1 undoes it.
 void relocate(Board& board, const Relocation& move, int sign) {
   const Claim& claim = board.claims[move.claim];
-  board.later[board.placed[move.claim].front()].add(claim, Share::kAll, -sign);
+  board.shift_later(board.placed[move.claim].front(), claim, Share::kAll, -sign);
   board.tally.add(claim, board.placed[move.claim], -sign);
   board.occupy(claim, {move.to}, sign);
 }
@@ -38,15 +39,17 @@ Decision announce(Board& board, const Relocation& move, std::string reason) {
 }
 
 Result<HostIndex> destination_in(const Board& board, const Claim& arriving, Reach reach, HostIndex from,
-                                 const std::vector<bool>& barred) {
-  std::erase_if(reach.hosts, [&](HostIndex host) { return host == from || barred[host]; });
-  if (reach.hosts.empty()) {
+                                 std::vector<bool> barred) {
+  barred[from] = true;
+  if (std::ranges::all_of(board.map.hosts_in(reach), [&](HostIndex host) { return barred[host]; })) {
     return fail("no other node of {} suits it", board.map.title(reach.domain));
   }
-  const Pool pool = TRY(within_limits(board, arriving, TRY(in_service(board, arriving, std::move(reach)))));
-  const HostList chosen = pack(board, board.now, arriving, pool);
+  Pool pool = TRY(within_limits(board, arriving, TRY(in_service(board, arriving, std::move(reach)))));
+  TRY(leave_reserved_nodes(board, arriving, pool.reach));
+  const HostList chosen = pack(board, board.now, arriving, pool, barred);
   if (chosen.empty()) {
-    return fail("{}", shortage(board, board.now, arriving, pool));
+    const std::string lack = shortage(board, board.now, arriving, pool);
+    return fail("{}", lack.empty() ? "no other node that is in service has room for it" : lack);
   }
   return chosen.front();
 }
@@ -68,7 +71,7 @@ class Clearing {
       }
     }
     for (HostIndex host = 0; host < barred_.size(); ++host) {
-      barred_[host] = board.kept_for[host] != nullptr;
+      barred_[host] = board.promise_on(host).has_value();
     }
   }
 
@@ -77,8 +80,11 @@ class Clearing {
     constexpr int kMostFailures = 16;
     Headcount clear(board_, pool);
     HostList crowded;
-    for (const HostIndex host : pool.hosts) {
-      if (board_.later[host].fits(claim_)) {
+    for (const HostIndex host : board_.map.hosts_in(pool.reach)) {
+      if (!board_.keeps_promise(host, claim_)) {
+        continue;
+      }
+      if (board_.later()[host].fits(claim_)) {
         clear.add(host);
         barred_[host] = true;
       } else if (!who_must_leave(host).empty()) {
@@ -86,7 +92,7 @@ class Clearing {
       }
     }
     std::stable_sort(crowded.begin(), crowded.end(), [this](HostIndex left, HostIndex right) {
-      return board_.later[left].spare_slots() > board_.later[right].spare_slots();
+      return board_.later()[left].spare_slots() > board_.later()[right].spare_slots();
     });
     int failures = 0;
     for (const HostIndex host : crowded) {
@@ -111,7 +117,7 @@ class Clearing {
  private:
   // Empty if all that can leave would not be enough.
   [[nodiscard]] std::vector<size_t> who_must_leave(HostIndex host) const {
-    Load load = board_.later[host];
+    Load load = board_.later()[host];
     for (const size_t mover : movers_[host]) {
       load.add(board_.claims[mover], Share::kAll, -1);
     }
@@ -208,4 +214,41 @@ std::vector<Decision> clear_room_for(Board& board, const Claim& claim, const Poo
   return decisions;
 }
 
-}  // namespace bridle::placing
+}  // namespace placing
+
+Result<std::string> choose_destination(const Situation& situation, size_t claim,
+                                       const std::optional<std::string>& wanted) {
+  const std::span<const Host> hosts = situation.hosts;
+  const Claim& mover = situation.claims[claim];
+  if (mover.standing != Standing::kRunning) {
+    return fail("it is not running");
+  }
+  if (!mover.movable || mover.placed.size() != 1) {
+    return mover.placed.size() > 1 ? fail("it runs on several nodes, and only a job on one can move")
+                                   : fail(
+                                         "its images would stay on its node; submit it with --checkpoint-dir "
+                                         "on a shared file system");
+  }
+  if (wanted == mover.placed.front()) {
+    return fail("it is already on node {}", *wanted);
+  }
+  placing::Board board(situation);
+  if (board.placed[claim].empty() || !hosts[board.placed[claim].front()].up) {
+    return fail("its node {} is down", mover.placed.front());
+  }
+  const std::vector<bool> none(hosts.size());
+  const auto found = placing::find_destination(board, claim, wanted, none);
+  // Its own node has the right CPU, so the error does not tell of those that have not.
+  for (size_t other = 0; !found && !wanted && other < hosts.size(); ++other) {
+    const auto& needed =
+        mover.cpu_features.empty() ? hosts[board.placed[claim].front()].cpu_features : mover.cpu_features;
+    if (!std::ranges::includes(hosts[other].cpu_features, needed)) {
+      return fail("{}, and node {} lacks CPU features that its image needs: {}", found.error().message,
+                  hosts[other].name,
+                  fmt::join(placing::missing_from(hosts[other].cpu_features, needed), ", "));
+    }
+  }
+  return found.map([&](placing::HostIndex host) { return hosts[host].name; });
+}
+
+}  // namespace bridle

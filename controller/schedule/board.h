@@ -1,34 +1,68 @@
 #pragma once
 
-#include "controller/schedule/load.h"
+#include <deque>
+#include <unordered_set>
+
 #include "controller/schedule/tally.h"
+#include "controller/schedule/vacancies.h"
+#include "controller/schedule/windows.h"
 
 namespace bridle::placing {
 
+// Room on one node that is kept for a job which cannot start yet.
+struct Promise {
+  const Claim* claim = nullptr;
+  std::optional<Time> time;  // if that is unknown, no one may go ahead of it
+  Load load;                 // at that time, with the job on it
+};
+
 // The cluster as one pass sees it, with the decisions of that pass so far.
 struct Board {
-  Board(const PlacementSettings& settings, std::span<const Host> all_hosts,
-        std::span<const Claim> all_claims);
+  explicit Board(const Situation& given);
   Board(const Board&) = delete;
   Board& operator=(const Board&) = delete;
 
   // Gives a job room, or keeps it for one that will have it soon. A sign of -1 undoes it.
   void occupy(const Claim& claim, const HostList& chosen, int sign = 1);
+  void shift_later(HostIndex host, const Claim& claim, Share share, int sign);
+  void promise(HostIndex host, Promise made);
+
+  [[nodiscard]] const std::vector<Load>& later() const { return later_; }
+  [[nodiscard]] int64_t free_slots() const { return vacancies_.free_slots(); }
+  [[nodiscard]] const Vacancies& vacancies() const { return vacancies_; }
+  [[nodiscard]] const std::optional<Promise>& promise_on(HostIndex host) const { return promises_[host]; }
+  // Whether the job can start there now, and delay no job to which the node is promised.
+  [[nodiscard]] bool keeps_promise(HostIndex host, const Claim& claim) const;
+  [[nodiscard]] bool outlasts_promises(const Claim& claim) const {
+    return gone_by(claim, situation.now) > first_promise_;
+  }
+  [[nodiscard]] bool admits(const Reservation& reservation, const Claim& claim) const;
+  // The reservation that holds the group's nodes at present.
+  [[nodiscard]] const Reservation* open_reservation(GroupIndex group) const {
+    return open_reservations_[group];
+  }
   [[nodiscard]] std::vector<std::string> names_of(const HostList& chosen) const;
 
+  const Situation& situation;
   std::span<const Host> hosts;
   std::span<const Claim> claims;
   SiteMap map;
   Tally tally;
-  // Down or draining. These flags are in the cache when the hosts themselves are not.
-  std::vector<char> out_of_service;
   std::vector<Load> now;
-  std::vector<Load> later;       // once those that are leaving have left
   std::vector<HostList> placed;  // for each claim
   // Running, and not preempted or moved in this pass: the highest class first, and then the earliest.
   std::vector<size_t> settled;
-  // For each node, the first job that is blocked and could use it. No job behind that one may start there.
-  std::vector<const Claim*> kept_for;
+  // Those that have been given room in this pass.
+  std::deque<std::pair<const Claim*, HostList>> arrivals;
+
+ private:
+  std::vector<Load> later_;  // once those that are leaving have left
+  Vacancies vacancies_;      // by that
+  std::vector<std::optional<Promise>> promises_;
+  Time first_promise_ = Time::max();
+  std::vector<const Reservation*> open_reservations_;
+  // For each reservation, the banks that it lets in, with all beneath them.
+  std::vector<std::unordered_set<std::string_view>> admitted_banks_;
 };
 
 }  // namespace bridle::placing

@@ -18,8 +18,8 @@ inline Share share_yielded(const Claim& claim) {
   return claim.fate == OnPreempt::kSuspend ? Share::kSlots : Share::kAll;
 }
 
-// What is left of one node. Gangs take turns, so together they take the slots of the widest. It is all inline
-// because a pass asks it about every pair of job and node.
+// What is left of one node. Gangs take turns, so together they take the slots of the widest. It is all
+// inline, since a pass asks it millions of times.
 class Load {
  public:
   enum Lack : unsigned { kSlots = 1, kGangSlots = 2, kMemory = 4, kGpus = 8 };
@@ -72,8 +72,11 @@ class Load {
 
   // In thousandths, with all gangs running at once: negative where they must take turns.
   [[nodiscard]] int64_t spare_slots() const { return slots_ - gang_slots_; }
+  // For a job that is no gang.
+  [[nodiscard]] int64_t free_slots() const { return slots_ - widest_; }
   [[nodiscard]] bool is_idle() const { return spare_slots() >= whole_; }
   [[nodiscard]] bool has_free_gpus() const { return gpus_ > 0; }
+  [[nodiscard]] Resources spare() const { return {{spare_slots()}, {memory_}, gpus_}; }
 
  private:
   [[nodiscard]] int64_t memory_of(const Claim& claim) const {

@@ -8,109 +8,189 @@
 namespace bridle::placing {
 namespace {
 
-// Lower is better, and the low half is the node. A job avoids, in this order: an overflow node, making gangs
-// take turns, breaking into an idle node, standing in the way of GPUs, and a loose fit.
-uint64_t demerit(const Board& board, const Load& load, const Claim& claim, HostIndex host) {
-  constexpr int kSpareBits = 28;
-  const int64_t spare = load.spare_slots() - claim.demand.slots.milli;
-  const uint64_t flaws = (board.map.address(host).overflow ? 8U : 0U) | (spare < 0 ? 4U : 0U) |
-                         (load.is_idle() ? 2U : 0U) |
-                         (claim.demand.gpus == 0 && load.has_free_gpus() ? 1U : 0U);
-  const auto looseness = static_cast<uint64_t>(std::min<int64_t>(std::abs(spare), (1 << kSpareBits) - 1));
-  return (flaws << kSpareBits | looseness) << 32 | host;
+struct Candidates {
+  uint64_t demerit = 0;
+  const Vacancies::Shelf* shelf = nullptr;
+};
+
+// Lower is better. A job avoids, in this order: an overflow node, making gangs take turns, passing over its
+// own reservation, breaking into an idle node, standing in the way of GPUs, a node that longer jobs could
+// have, and a loose fit.
+uint64_t demerit(const Board& board, GroupIndex group, const Vacancies::Grade& grade, const Claim& claim) {
+  const int64_t spare = grade.spare_slots - claim.demand.slots.milli;
+  uint64_t flaws = 0;
+  for (const bool flaw :
+       {board.map.groups()[group].address.overflow, spare < 0, board.open_reservation(group) == nullptr,
+        grade.is_idle, claim.demand.gpus == 0 && grade.has_free_gpus, !grade.is_promised}) {
+    flaws = flaws << 1U | (flaw ? 1U : 0U);
+  }
+  return flaws << 48U | static_cast<uint64_t>(std::abs(spare));
+}
+
+// Empty if they hold too few nodes.
+std::vector<Candidates> candidates_for(const Board& board, const Claim& claim, const Reach& reach) {
+  std::vector<Candidates> candidates;
+  int64_t nodes = 0;
+  for (const GroupIndex group : reach.groups) {
+    const auto& shelves = board.vacancies().in(group);
+    for (auto shelf = claim.gang ? shelves.begin() : shelves.lower_bound({claim.demand.slots.milli});
+         shelf != shelves.end(); ++shelf) {
+      candidates.push_back({demerit(board, group, shelf->first, claim), &shelf->second});
+      nodes += std::ssize(shelf->second);
+    }
+  }
+  candidates.resize(nodes < claim.nodes ? 0 : candidates.size());
+  return candidates;
+}
+
+bool serves(const Board& board, const Host& host, const Claim& claim) {
+  return host.up &&
+         (!host.draining || (host.kept_bank && board.situation.books.is_within(claim.bank, *host.kept_bank)));
 }
 
 }  // namespace
 
 Result<Reach> in_service(const Board& board, const Claim& claim, Reach reach) {
   constexpr size_t kMostNamed = 3;
-  const auto out =
-      std::partition(reach.hosts.begin(), reach.hosts.end(),
-                     [flags = board.out_of_service.data()](HostIndex host) { return flags[host] == 0; });
-  HostList missing(out, reach.hosts.end());
-  reach.hosts.erase(out, reach.hosts.end());
-  if (std::ssize(reach.hosts) >= claim.nodes) {
+  const auto out = std::partition(reach.groups.begin(), reach.groups.end(), [&](GroupIndex group) {
+    return serves(board, *board.map.groups()[group].like, claim);
+  });
+  const Reach missing{.groups = {out, reach.groups.end()}, .only = reach.only};
+  reach.groups.erase(out, reach.groups.end());
+  const int64_t found = board.map.size_of(reach);
+  if (found >= claim.nodes) {
     return reach;
   }
-  std::sort(missing.begin(), missing.end());
-  const size_t lost = missing.size();
   std::vector<std::string> absent;
-  for (const HostIndex host : std::span(missing).first(std::min(lost, kMostNamed))) {
-    absent.push_back(
-        fmt::format("{} is {}", board.hosts[host].name, board.hosts[host].up ? "draining" : "down"));
+  for (const GroupIndex group : missing.groups) {
+    for (const HostIndex index : missing.only.empty() ? board.map.groups()[group].hosts : missing.only) {
+      if (absent.size() == kMostNamed) {
+        break;
+      }
+      const Host& host = board.hosts[index];
+      absent.push_back(fmt::format("{} is {}", host.name,
+                                   !host.up         ? "down"
+                                   : host.kept_bank ? "kept for bank " + *host.kept_bank
+                                                    : "draining"));
+    }
   }
   if (claim.bound_for) {
     return fail("node {}", absent.front());
   }
-  return fail("it needs {}, and finds {} in service: {}{}", counted(claim.nodes, "node"), reach.hosts.size(),
-              fmt::join(absent, ", "),
-              lost > kMostNamed ? fmt::format(", and {} more are out", lost - kMostNamed) : "");
+  const int64_t more = board.map.size_of(missing) - std::ssize(absent);
+  return fail("it needs {}, and finds {} in service: {}{}", counted(claim.nodes, "node"), found,
+              fmt::join(absent, ", "), more > 0 ? fmt::format(", and {} more are out", more) : "");
 }
 
-Result<Pool> within_limits(const Board& board, const Claim& claim, const Reach& reach) {
-  if (board.tally.allowance(reach.domain, claim) < claim.nodes) {
-    return fail("{}", board.tally.limit_on(reach.domain, claim));
-  }
-  Pool pool{.hosts = reach.hosts};
-  for (ZoneIndex zone = 0; zone < board.map.zone_count(); ++zone) {
-    pool.allowance.push_back(board.tally.allowance(zone, claim));
-  }
-  if (*std::min_element(pool.allowance.begin(), pool.allowance.end()) >= claim.nodes) {
+Result<Pool> within_limits(const Board& board, const Claim& claim, Reach reach) {
+  Pool pool{std::move(reach)};
+  if (!board.tally.has_limits()) {
     return pool;
   }
-  Headcount count(board, pool);
-  std::erase_if(pool.hosts, [&](HostIndex host) {
-    const ZoneIndex region = board.map.address(host).region;
-    if (pool.limit.empty() && pool.allowance[region] < claim.nodes && !count.would_count(host)) {
-      pool.limit = board.tally.limit_on(region, claim);
+  const bool outlasts = board.outlasts_promises(claim);
+  if (board.tally.allowance(pool.reach.domain, claim, outlasts) < claim.nodes) {
+    return fail("{}", board.tally.limit_on(pool.reach.domain, claim, outlasts));
+  }
+  std::map<ZoneIndex, int64_t> sizes;
+  for (const GroupIndex group : pool.reach.groups) {
+    sizes[board.map.groups()[group].address.region] += std::ssize(board.map.groups()[group].hosts);
+  }
+  int64_t usable = 0;
+  for (const auto& [region, size] : sizes) {
+    const int64_t allowed = board.tally.allowance(region, claim, outlasts);
+    usable += std::min(allowed, size);
+    if (allowed < std::min(claim.nodes, size)) {
+      pool.allowance.resize(board.map.zone_count(), kUnlimitedCount);
+      pool.allowance[region] = allowed;
+      pool.limit = pool.limit.empty() ? board.tally.limit_on(region, claim, outlasts) : pool.limit;
     }
-    count.add(host);
-    return pool.allowance[region] == 0;
-  });
-  if (count.total() < claim.nodes) {
+  }
+  if (usable < claim.nodes) {
     return fail("{}", pool.limit);
   }
+  std::erase_if(pool.reach.groups, [&](GroupIndex group) {
+    return !pool.allowance.empty() && pool.allowance[board.map.groups()[group].address.region] == 0;
+  });
   return pool;
 }
 
-HostList pack(const Board& board, const std::vector<Load>& loads, const Claim& claim, const Pool& pool) {
-  std::vector<uint64_t> offers;
-  for (const HostIndex host : pool.hosts) {
-    if (!loads[host].fits(claim)) {
-      continue;
-    }
-    const uint64_t offer = demerit(board, loads[host], claim, host);
-    if (claim.nodes > 1 || offers.empty()) {
-      offers.push_back(offer);
-    } else {
-      offers.front() = std::min(offers.front(), offer);
+std::optional<std::pair<const Reservation*, Time>> reservation_in_the_way(const Board& board,
+                                                                          GroupIndex group,
+                                                                          const Claim& claim, Time start) {
+  for (const Reservation* reservation : board.map.groups()[group].reservations) {
+    if (const auto window =
+            window_in_the_way(board.situation.settings.reservations, *reservation, claim, start);
+        window && !board.admits(*reservation, claim)) {
+      return std::pair(reservation, *window);
     }
   }
-  std::make_heap(offers.begin(), offers.end(), std::greater());
+  return std::nullopt;
+}
+
+Status leave_reserved_nodes(const Board& board, const Claim& claim, Reach& reach) {
+  const Time now = board.situation.now;
+  std::optional<std::pair<const Reservation*, Time>> first;
+  std::erase_if(reach.groups, [&](GroupIndex group) {
+    const auto obstacle = reservation_in_the_way(board, group, claim, now);
+    first = first ? first : obstacle;
+    return obstacle.has_value();
+  });
+  if (!first || board.map.size_of(reach) >= claim.nodes) {
+    return {};
+  }
+  const auto [reservation, window] = *first;
+  if (window <= now) {
+    return fail("reservation {} has nodes that it needs until {}", reservation->name,
+                format_local_time(window + reservation->length));
+  }
+  return fail("reservation {} has nodes that it needs from {}, and {}", reservation->name,
+              format_local_time(window),
+              claim.duration == Duration::max() ? "it has no --wall-time" : "it would not end by then");
+}
+
+HostList pack(const Board& board, const std::vector<Load>& loads, const Claim& claim, const Pool& pool,
+              const std::vector<bool>& barred) {
+  const auto suits = [&](HostIndex host) {
+    return loads[host].fits(claim) && board.keeps_promise(host, claim) && (barred.empty() || !barred[host]);
+  };
+  if (const HostList& only = pool.reach.only; !only.empty()) {
+    return board.map.size_of(pool.reach) >= claim.nodes && std::ranges::all_of(only, suits) ? only
+                                                                                            : HostList();
+  }
+  const int64_t least_memory = claim.gang || claim.demand.memory.count == 0
+                                   ? std::numeric_limits<int64_t>::min()
+                                   : claim.demand.memory.count;
   HostList chosen;
-  for (Headcount count(board, pool); count.total() < claim.nodes; offers.pop_back()) {
-    if (count.total() + std::ssize(offers) < claim.nodes) {
-      return {};
+  Headcount count(board, pool);
+  for (auto candidates = candidates_for(board, claim, pool.reach); !candidates.empty();) {
+    const auto best = std::ranges::min_element(candidates, {}, &Candidates::demerit);
+    for (auto entry = best->shelf->lower_bound({least_memory, 0});
+         entry != best->shelf->end() && count.would_count(entry->second); ++entry) {
+      if (suits(entry->second)) {
+        count.add(chosen.emplace_back(entry->second));
+      }
+      if (count.total() == claim.nodes) {
+        std::sort(chosen.begin(), chosen.end());
+        return chosen;
+      }
     }
-    std::pop_heap(offers.begin(), offers.end(), std::greater());
-    if (const auto host = static_cast<HostIndex>(offers.back()); count.would_count(host)) {
-      count.add(host);
-      chosen.push_back(host);
-    }
+    candidates.erase(best);
   }
-  std::sort(chosen.begin(), chosen.end());
-  return chosen;
+  return {};
 }
 
 std::string shortage(const Board& board, const std::vector<Load>& loads, const Claim& claim,
                      const Pool& pool) {
   Headcount found(board, pool);
   unsigned lacking = 0;
-  for (const HostIndex host : pool.hosts) {
+  for (const HostIndex host : board.map.hosts_in(pool.reach)) {
     lacking |= loads[host].lacks(claim);
     if (loads[host].fits(claim)) {
       found.add(host);
     }
+  }
+  if (found.total() >= claim.nodes) {
+    return "";
   }
   std::vector<std::string> needs;
   if ((lacking & Load::kGangSlots) != 0) {
@@ -125,9 +205,9 @@ std::string shortage(const Board& board, const std::vector<Load>& loads, const C
   if ((lacking & Load::kGpus) != 0) {
     needs.push_back(counted(claim.demand.gpus, "free GPU"));
   }
-  if (claim.bound_for && pool.hosts.size() == 1) {
+  if (claim.bound_for && pool.reach.only.size() == 1) {
     return fmt::format("it needs {} on node {}", fmt::join(needs, " and "),
-                       board.hosts[pool.hosts.front()].name);
+                       board.hosts[pool.reach.only.front()].name);
   }
   return fmt::format("it needs {} with {}, and finds {}{}{}", counted(claim.nodes, "node"),
                      fmt::join(needs, " and "), found.total(), pool.limit.empty() ? "" : ", and ",

@@ -7,8 +7,8 @@ namespace bridle::placing {
 
 // The nodes of one domain among which a job may choose.
 struct Pool {
-  HostList hosts;
-  std::vector<int64_t> allowance;  // for each zone, how many of its nodes the job may take
+  Reach reach;
+  std::vector<int64_t> allowance;  // for each zone, how many of its nodes the job may take; empty if all
   std::string limit;               // the limit of a region that narrows the choice, if one does
 };
 
@@ -17,9 +17,11 @@ class Headcount {
  public:
   Headcount(const Board& board, const Pool& pool) : map_(board.map), left_(pool.allowance) {}
 
-  [[nodiscard]] bool would_count(HostIndex host) const { return left_[map_.address(host).region] > 0; }
-  void add(HostIndex host) { total_ += left_[map_.address(host).region]-- > 0 ? 1 : 0; }
-  void remove(HostIndex host) { total_ -= ++left_[map_.address(host).region] > 0 ? 1 : 0; }
+  [[nodiscard]] bool would_count(HostIndex host) const {
+    return left_.empty() || left_[map_.address(host).region] > 0;
+  }
+  void add(HostIndex host) { total_ += left_.empty() || left_[map_.address(host).region]-- > 0 ? 1 : 0; }
+  void remove(HostIndex host) { total_ -= left_.empty() || ++left_[map_.address(host).region] > 0 ? 1 : 0; }
   [[nodiscard]] int64_t total() const { return total_; }
 
  private:
@@ -31,11 +33,19 @@ class Headcount {
 // Leaves out nodes that are down or draining. The error says which, if too few are left.
 Result<Reach> in_service(const Board& board, const Claim& claim, Reach reach);
 // The error names the cumulative limit that leaves the job too few nodes.
-Result<Pool> within_limits(const Board& board, const Claim& claim, const Reach& reach);
+Result<Pool> within_limits(const Board& board, const Claim& claim, Reach reach);
 
-// The best nodes that have room in `loads`. Empty if there are too few.
-HostList pack(const Board& board, const std::vector<Load>& loads, const Claim& claim, const Pool& pool);
-// "it needs 4 nodes with 2 free slots, and finds 3"
+// The reservation that keeps the job from starting on the group's nodes at `start`, and its window.
+std::optional<std::pair<const Reservation*, Time>> reservation_in_the_way(const Board& board,
+                                                                          GroupIndex group,
+                                                                          const Claim& claim, Time start);
+// Leaves out the nodes on which the job would run into a reservation. It names that, if too few are left.
+Status leave_reserved_nodes(const Board& board, const Claim& claim, Reach& reach);
+
+// The best nodes that have room in `loads`, and are not needed for a promise. Empty if there are too few.
+HostList pack(const Board& board, const std::vector<Load>& loads, const Claim& claim, const Pool& pool,
+              const std::vector<bool>& barred = {});
+// "it needs 4 nodes with 2 free slots, and finds 3". Empty if it finds enough.
 std::string shortage(const Board& board, const std::vector<Load>& loads, const Claim& claim,
                      const Pool& pool);
 

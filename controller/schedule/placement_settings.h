@@ -25,6 +25,8 @@ struct CumulativeLimits {
   int64_t jobs = kUnlimitedCount;
   int64_t nodes = kUnlimitedCount;
   Cpus slots = Cpus::max();
+
+  bool operator==(const CumulativeLimits&) const = default;
 };
 
 // A domain or a region. A job runs within one domain, on the nodes of any of its regions that let it in.
@@ -43,11 +45,46 @@ struct BalancerSettings {
   Duration do_not_disturb = std::chrono::minutes(10);  // after a job has started or moved
 };
 
+struct FairShareSettings {
+  Duration half_life = std::chrono::days(7);
+  // The cost of a second of CPU time, of a gibibyte for a second, and of a slot for a second.
+  double cpu_weight = 1;
+  double memory_weight = 0;
+  double connect_weight = 0;
+  double standby_rate = 0;
+  double normal_rate = 1;
+  double expedite_rate = 2;
+  double anticipated_cost = 0.5;  // the part of what a running job has yet to use that counts already
+  double usage_weight = 1;
+  double share_weight = 0;
+  double exponential_weight = 0;
+  bool stakeholders = false;  // the banks beneath the root are held to their shares of the slots
+  bool require_bank = false;
+};
+
+struct PrioritySettings {
+  double fair_share = 1;
+  double aging = 0.1;
+  // Differences in fair share are small numbers, and must not be drowned.
+  double size = 0.001;
+  double choice = 0.01;
+  Duration aging_time = std::chrono::days(14);  // the wait that is worth the whole weight
+  int64_t aging_jobs = 2;  // of each user in each bank, so that a long queue gains nothing
+};
+
+struct ReservationSettings {
+  Duration lead = std::chrono::seconds(2);  // by which the nodes are meant to be free ahead of the start
+  Bytes checkpoint_rate = mebibytes(50);    // a second
+};
+
 struct PlacementSettings {
   GangSettings gang;
   std::vector<Zone> domains;  // with none, all nodes are one
   std::vector<Zone> regions;
   BalancerSettings balancer;
+  FairShareSettings fair_share;
+  PrioritySettings priority;
+  ReservationSettings reservations;
 };
 
 }  // namespace bridle

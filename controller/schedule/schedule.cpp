@@ -4,208 +4,288 @@
 
 #include <algorithm>
 
+#include "controller/schedule/backfill.h"
 #include "controller/schedule/balancer.h"
 #include "controller/schedule/gates.h"
+#include "controller/schedule/ranking.h"
+#include "controller/schedule/rations.h"
+#include "controller/schedule/reserved_nodes.h"
 #include "controller/schedule/victims.h"
 
 namespace bridle {
 namespace placing {
 namespace {
 
-// Whether the same nodes suit both.
-bool are_alike(const Claim& left, const Claim& right) {
-  const auto shape = [](const Claim& claim) {
-    return std::tie(claim.owner.uid, claim.nodes, claim.demand.slots, claim.demand.memory, claim.demand.gpus,
-                    claim.interactive, claim.owner.user, claim.owner.groups, claim.features, claim.bound_for,
-                    claim.cpu_features);
-  };
-  return shape(left) == shape(right);
+// Bounds on the work of one pass, which is soon followed by another.
+constexpr int kMostFailedFits = 20'000;
+constexpr int kMostTrials = 64;  // of preemption and of moves
+constexpr int kMostShortagesCounted = 256;
+
+// A long queue does not fit the CPU's cache, and is read in no order that the CPU could foresee.
+constexpr size_t kLookAhead = 4;
+void prefetch(const Claim& claim) {
+  constexpr size_t kCacheLine = 64;
+  for (size_t offset = 0; offset < sizeof(Claim); offset += kCacheLine) {
+    __builtin_prefetch(reinterpret_cast<const char*>(&claim) + offset);
+  }
 }
 
-// Applies `narrow` to each domain's nodes. The error has the reason for each, if none is left.
-template <typename Narrowed>
-Result<std::vector<Narrowed>> narrow_each(const std::vector<Reach>& reaches, auto narrow) {
-  std::vector<Narrowed> left;
+// The error has the reason for each domain, if none is left.
+Result<std::vector<Pool>> pools_for(const Board& board, const Claim& claim, bool in_service_only = true) {
+  std::vector<Pool> pools;
   std::vector<std::string> reasons;
-  for (const Reach& reach : reaches) {
-    if (Result<Narrowed> narrowed = narrow(reach)) {
-      left.push_back(*std::move(narrowed));
-    } else {
-      reasons.push_back(std::move(narrowed.error().message));
-    }
+  for (Reach& reach : TRY(board.map.reach_of(claim))) {
+    auto pool = (in_service_only ? in_service(board, claim, std::move(reach)) : std::move(reach))
+                    .and_then([&](Reach&& left) { return within_limits(board, claim, std::move(left)); });
+    pool ? pools.push_back(*std::move(pool)) : reasons.push_back(std::move(pool.error().message));
   }
-  if (left.empty()) {
+  if (pools.empty()) {
     return fail("{}", fmt::join(reasons, "; "));
   }
-  return left;
+  return pools;
 }
 
-Result<std::vector<Pool>> pools_among(const Board& board, const Claim& claim,
-                                      const std::vector<Reach>& reaches) {
-  return narrow_each<Pool>(reaches, [&](const Reach& reach) { return within_limits(board, claim, reach); });
+// A preempted job has passed the gates and still counts against the limits. A drain lets it finish.
+Result<std::vector<Pool>> own_nodes(const Board& board, size_t index) {
+  Reach reach{.only = board.placed[index]};
+  for (const std::string& name : board.claims[index].placed) {
+    const auto host = board.map.names().find(name);
+    if (!host || !board.hosts[*host].up) {
+      return fail("node {} is down", name);
+    }
+    if (std::ranges::count(reach.groups, board.map.group_of(*host)) == 0) {
+      reach.groups.push_back(board.map.group_of(*host));
+    }
+  }
+  return std::vector{Pool{std::move(reach)}};
 }
 
 class Pass {
  public:
-  Pass(const PlacementSettings& settings, std::span<const Host> hosts, std::span<const Claim> claims,
-       Time now)
-      : board_(settings, hosts, claims),
-        balancing_(settings.balancer.on),
-        placed_by_(now - settings.balancer.do_not_disturb) {}
+  explicit Pass(const Situation& situation)
+      : board_(situation),
+        shares_(situation),
+        ranking_(situation, shares_),
+        rations_(situation, shares_),
+        backfill_(board_),
+        placed_by_(situation.now - situation.settings.balancer.do_not_disturb) {}
 
   std::vector<Decision> run() && {
-    std::vector<size_t> waiting;
+    decisions_.reserve(ranking_.places().size());
+    adopt(clear_reserved_nodes(board_));
+    std::vector<bool> has_moved(board_.claims.size());
     for (size_t index = 0; index < board_.claims.size(); ++index) {
-      const Standing standing = board_.claims[index].standing;
-      if (standing == Standing::kPreempted || (standing == Standing::kQueued && !finish_move(index))) {
-        waiting.push_back(index);
-      }
+      has_moved[index] = finish_move(index);
     }
-    if (balancing_) {
+    if (board_.situation.settings.balancer.on) {
       adopt(empty_draining_nodes(board_, placed_by_));
     }
-    std::stable_sort(waiting.begin(), waiting.end(), [this](size_t left, size_t right) {
-      const auto urgency = [this](size_t index) {
-        return std::pair(board_.claims[index].rank, board_.claims[index].standing == Standing::kPreempted);
-      };
-      return urgency(left) > urgency(right);
-    });
-    for (const size_t index : waiting) {
-      const Claim& claim = board_.claims[index];
-      // One that more room would not help keeps no one waiting.
-      if (const auto pools = claim.standing == Standing::kQueued ? pools_for(claim) : own_nodes(index)) {
-        place(index, *pools);
-      } else {
-        wait(index, pools.error().message);
+    const auto& places = ranking_.places();
+    for (size_t at = 0; at < places.size(); ++at) {
+      const Ranking::Place& place = places[at];
+      prefetch(board_.claims[places[std::min(at + kLookAhead, places.size() - 1)].claim]);
+      if (!has_moved[place.claim] && (board_.situation.explains || !changes_nothing(place))) {
+        consider(place);
       }
     }
     return std::move(decisions_);
   }
 
  private:
+  // What has been learnt of jobs that need the same room on the same nodes. Room only shrinks in a pass.
+  struct Lesson {
+    std::optional<Time> fails_from;  // for jobs that last until then
+    std::optional<std::string> shortage;
+  };
+
   // A job that is on its way between nodes takes the room that was kept for it, whoever is in the queue.
   bool finish_move(size_t index) {
     const Claim& claim = board_.claims[index];
-    return claim.movable && claim.bound_for && start(index, pools_for(claim).value_or(std::vector<Pool>()));
-  }
-
-  Result<std::vector<Pool>> pools_for(const Claim& claim) {
-    // Long queues are mostly runs of like jobs.
-    if (surveyed_ == nullptr || !are_alike(*surveyed_, claim)) {
-      surveyed_ = &claim;
-      survey_ = board_.map.reach_of(claim).and_then([&](const std::vector<Reach>& reaches) {
-        return narrow_each<Reach>(reaches,
-                                  [&](const Reach& reach) { return in_service(board_, claim, reach); });
-      });
+    if (claim.standing != Standing::kQueued || !claim.movable || !claim.bound_for) {
+      return false;
     }
-    return survey_.and_then(
-        [&](const std::vector<Reach>& reaches) { return pools_among(board_, claim, reaches); });
+    auto pools = pools_for(board_, claim);
+    return pools && leave_reserved_nodes(board_, claim, pools->front().reach) && start(index, pools->front());
   }
 
-  // A preempted job has passed the gates and still counts against the limits. A drain lets it finish.
-  [[nodiscard]] Result<std::vector<Pool>> own_nodes(size_t index) const {
-    for (const std::string& name : board_.claims[index].placed) {
-      if (const auto host = board_.map.names().find(name); !host || !board_.hosts[*host].up) {
-        return fail("node {} is down", name);
-      }
-    }
-    return std::vector<Pool>{{board_.placed[index], std::vector(board_.map.zone_count(), kUnlimitedCount)}};
+  [[nodiscard]] bool changes_nothing(const Ranking::Place& place) const {
+    const Claim& claim = board_.claims[place.claim];
+    return claim.standing == Standing::kQueued && !claim.gang &&
+           total_slots(claim).milli > board_.free_slots() && !outranks_any(claim) &&
+           !board_.situation.settings.balancer.on && backfill_.has_line_everywhere() &&
+           (!place.ages || claim.aging_since);
   }
 
-  void place(size_t index, const std::vector<Pool>& pools) {
+  [[nodiscard]] bool outranks_any(const Claim& claim) const {
+    return !board_.settled.empty() && board_.claims[board_.settled.back()].rank < claim.rank;
+  }
+
+  void consider(const Ranking::Place& place) {
+    const size_t index = place.claim;
     const Claim& claim = board_.claims[index];
-    const std::vector<Pool> open = without_kept_nodes(claim, pools);
-    if (start(index, open) || await_room(index, open) || make_room(index, open)) {
+    const bool is_queued = claim.standing == Standing::kQueued;
+    std::vector<std::string> reasons = is_queued ? obstacles_to(index) : std::vector<std::string>();
+    const auto pools = is_queued ? pools_for(board_, claim) : own_nodes(board_, index);
+    std::optional<Time> estimate;
+    if (!pools) {
+      reasons.push_back(pools.error().message);
+    } else if (!reasons.empty()) {
+      // One that more room would not help keeps no one waiting.
+      if (std::string lack = shortage_of(claim, pools->front(), lesson_for(claim, pools->front()));
+          !lack.empty()) {
+        reasons.push_back(std::move(lack));
+      }
+    } else if (place_or_explain(index, *pools, reasons, estimate)) {
       return;
     }
-    wait(index, why_blocked(claim, pools, open.empty()));
-    for (const Pool& pool : pools) {
-      for (size_t at = 0; at < pool.hosts.size() && kept_count_ < board_.hosts.size(); ++at) {
-        if (const Claim*& keeper = board_.kept_for[pool.hosts[at]]; keeper == nullptr) {
-          keeper = &claim;
-          ++kept_count_;
+    Decision& decision = decisions_.emplace_back(Decision{.claim = index,
+                                                          .reason = std::move(reasons.front()),
+                                                          .time = estimate,
+                                                          .priority = ranking_.priority_of(place),
+                                                          .ages = place.ages});
+    std::move(reasons.begin() + 1, reasons.end(), std::back_inserter(decision.further_reasons));
+  }
+
+  std::vector<std::string> obstacles_to(size_t index) {
+    const Claim& claim = board_.claims[index];
+    const bool outlasts = board_.outlasts_promises(claim);
+    std::vector<std::string> reasons = rations_.obstacles(index, outlasts);
+    if (auto stake = rations_.stake_obstacle(index, outlasts); stake && !has_open_reservation(claim)) {
+      reasons.push_back(*std::move(stake));
+    }
+    if (claim.forced_priority == 0.0) {
+      reasons.emplace_back("its priority has been forced to 0");
+    }
+    return reasons;
+  }
+
+  [[nodiscard]] bool has_open_reservation(const Claim& claim) const {
+    const Situation& situation = board_.situation;
+    return std::ranges::any_of(situation.books.reservations, [&](const Reservation& reservation) {
+      return window_after(reservation, situation.now).value_or(Time::max()) <= situation.now &&
+             board_.admits(reservation, claim);
+    });
+  }
+
+  bool place_or_explain(size_t index, const std::vector<Pool>& pools, std::vector<std::string>& reasons,
+                        std::optional<Time>& estimate) {
+    const Claim& claim = board_.claims[index];
+    const Time now = board_.situation.now;
+    std::vector<std::pair<Pool, Lesson*>> worth_trying;
+    for (const Pool& whole : pools) {
+      Pool pool = whole;
+      const Status open = leave_reserved_nodes(board_, claim, pool.reach);
+      Lesson* lesson = open ? lesson_for(claim, pool) : nullptr;
+      if (open && failed_fits_ < kMostFailedFits &&
+          (lesson == nullptr || !lesson->fails_from || gone_by(claim, now) < lesson->fails_from)) {
+        if (start(index, pool)) {
+          return true;
         }
+        ++failed_fits_;
+        worth_trying.emplace_back(pool, lesson);
+      }
+      if (reasons.empty()) {
+        reasons.push_back(open ? shortage_of(claim, pool, lesson) : open.error().message);
       }
     }
-  }
-
-  [[nodiscard]] std::vector<Pool> without_kept_nodes(const Claim& claim, std::vector<Pool> pools) const {
-    // A preempted job is never held back for the queue, which may be waiting for its memory.
-    if (claim.standing == Standing::kQueued && kept_count_ == board_.hosts.size()) {
-      return {};
-    }
-    if (claim.standing == Standing::kQueued && kept_count_ > 0) {
-      for (Pool& pool : pools) {
-        std::erase_if(pool.hosts, [this](HostIndex host) { return board_.kept_for[host] != nullptr; });
+    for (const auto& [pool, lesson] : worth_trying) {
+      if (await_room(index, pool) || (make_room(claim, pool) && await_room(index, pool))) {
+        reasons = {"jobs that are ending or making way have not yet left its nodes"};
+        estimate = now;
+        return false;
       }
-      std::erase_if(pools, [&](const Pool& pool) { return std::ssize(pool.hosts) < claim.nodes; });
-    }
-    return pools;
-  }
-
-  // Takes the best nodes of the first pool that has room in `loads`.
-  HostList take(const Claim& claim, const std::vector<Load>& loads, std::span<const Pool> pools) {
-    for (const Pool& pool : pools) {
-      if (HostList chosen = pack(board_, loads, claim, pool); !chosen.empty()) {
-        board_.occupy(claim, chosen);
-        return chosen;
+      if (lesson != nullptr) {
+        lesson->fails_from = gone_by(claim, now);
       }
     }
-    return {};
+    estimate = join_line(index, pools, reasons);
+    return false;
   }
 
-  bool start(size_t index, std::span<const Pool> pools) {
+  std::optional<Time> join_line(size_t index, const std::vector<Pool>& pools,
+                                std::vector<std::string>& reasons) {
     const Claim& claim = board_.claims[index];
-    const HostList chosen = take(claim, board_.now, pools);
+    const Backfill::Line* ahead = backfill_.line_for(pools.front().reach);
+    if (reasons.front().empty()) {
+      reasons.front() = ahead == nullptr ? "the room that it needs is kept for a job ahead of it"
+                        : !ahead->promised
+                            ? fmt::format("job {} is ahead of it", ahead->first->id.text)
+                            : fmt::format("job {} is ahead of it, and {}", ahead->first->id.text,
+                                          claim.duration == Duration::max()
+                                              ? "it has no --wall-time by which to fit in before"
+                                              : "it does not fit in before");
+    }
+    for (const Pool& pool : pools) {
+      if (const Backfill::Line* own = backfill_.promise(claim, pool)) {
+        if (claim.standing == Standing::kQueued) {
+          rations_.keep_for(index);
+        }
+        return own->promised;
+      }
+    }
+    return backfill_.estimate(claim, pools.front().reach);
+  }
+
+  // Null for a job whose choice of nodes is its own.
+  Lesson* lesson_for(const Claim& claim, const Pool& pool) {
+    if (!pool.reach.only.empty() || !pool.allowance.empty()) {
+      return nullptr;
+    }
+    const std::array<int64_t, 5> need{claim.nodes, claim.demand.slots.milli, claim.demand.memory.count,
+                                      claim.demand.gpus,
+                                      2 * static_cast<int>(claim.rank) + (claim.gang ? 1 : 0)};
+    key_.assign(reinterpret_cast<const char*>(need.data()), sizeof(need));
+    key_.append(reinterpret_cast<const char*>(pool.reach.groups.data()),
+                pool.reach.groups.size() * sizeof(GroupIndex));
+    return &lessons_[key_];
+  }
+
+  // Empty if there is room but for promises, or if too many have been counted.
+  std::string shortage_of(const Claim& claim, const Pool& pool, Lesson* lesson) {
+    if (lesson != nullptr && lesson->shortage) {
+      return *lesson->shortage;
+    }
+    if (pool.reach.only.empty() && ++shortages_counted_ > kMostShortagesCounted) {
+      return "";
+    }
+    const std::string lack = shortage(board_, board_.later(), claim, pool);
+    if (lesson != nullptr) {
+      lesson->shortage = lack;
+    }
+    return claim.standing == Standing::kQueued || lack.empty() ? lack : "to resume on its own nodes " + lack;
+  }
+
+  const HostList* take(size_t index, const std::vector<Load>& loads, const Pool& pool) {
+    const Claim& claim = board_.claims[index];
+    HostList chosen = pack(board_, loads, claim, pool);
     if (chosen.empty()) {
-      return false;
+      return nullptr;
     }
+    board_.occupy(claim, chosen);
+    backfill_.make_allowance_for(claim, pool.reach);
     if (claim.standing == Standing::kQueued) {
-      decisions_.push_back({.kind = Decision::Kind::kStart,
-                            .claim = index,
-                            .nodes = board_.names_of(chosen),
-                            .reason = "there is room for it"});
-    } else {
+      rations_.take(index);
+    }
+    return &board_.arrivals.emplace_back(&claim, std::move(chosen)).second;
+  }
+
+  bool start(size_t index, const Pool& pool) {
+    const HostList* chosen = take(index, board_.now, pool);
+    if (chosen != nullptr && board_.claims[index].standing == Standing::kQueued) {
       decisions_.push_back(
-          {.kind = Decision::Kind::kResume, .claim = index, .reason = "its nodes have room for it again"});
+          {.kind = Decision::Kind::kStart, .claim = index, .nodes = board_.names_of(*chosen)});
+    } else if (chosen != nullptr) {
+      decisions_.push_back({.kind = Decision::Kind::kResume, .claim = index});
     }
-    return true;
+    return chosen != nullptr;
   }
 
-  bool await_room(size_t index, std::span<const Pool> pools) {
-    if (take(board_.claims[index], board_.later, pools).empty()) {
-      return false;
-    }
-    wait(index, "jobs that are ending or making way have not yet left its nodes");
-    return true;
-  }
+  bool await_room(size_t index, const Pool& pool) { return take(index, board_.later(), pool) != nullptr; }
 
-  bool make_room(size_t index, std::span<const Pool> pools) {
-    const Claim& claim = board_.claims[index];
-    const auto by_preemption = [&](const Pool& pool) { return adopt(preempt_for(board_, claim, pool)); };
-    const auto by_moves = [&](const Pool& pool) {
-      return adopt(clear_room_for(board_, claim, pool, placed_by_));
-    };
-    return (std::ranges::any_of(pools, by_preemption) ||
-            (balancing_ && std::ranges::any_of(pools, by_moves))) &&
-           await_room(index, pools);
-  }
-
-  [[nodiscard]] std::string why_blocked(const Claim& claim, const std::vector<Pool>& pools,
-                                        bool all_kept) const {
-    for (const Pool& pool : pools) {
-      const auto kept = std::ranges::find_if(
-          pool.hosts, [this](HostIndex host) { return board_.kept_for[host] != nullptr; });
-      if (kept != pool.hosts.end() && (all_kept || !pack(board_, board_.later, claim, pool).empty())) {
-        return fmt::format("job {} is ahead of it", board_.kept_for[*kept]->id.text);
-      }
-    }
-    const std::string lack = shortage(board_, board_.later, claim, pools.front());
-    return claim.standing == Standing::kQueued ? lack : "to resume on its own nodes " + lack;
-  }
-
-  void wait(size_t index, std::string reason) {
-    decisions_.push_back({.claim = index, .reason = std::move(reason)});
+  bool make_room(const Claim& claim, const Pool& pool) {
+    return (outranks_any(claim) && ++trials_ <= kMostTrials && adopt(preempt_for(board_, claim, pool))) ||
+           (board_.situation.settings.balancer.on && ++trials_ <= kMostTrials &&
+            adopt(clear_room_for(board_, claim, pool, placed_by_)));
   }
 
   bool adopt(std::vector<Decision> decisions) {
@@ -214,68 +294,41 @@ class Pass {
   }
 
   Board board_;
-  bool balancing_;
+  ShareTree shares_;
+  Ranking ranking_;
+  Rations rations_;
+  Backfill backfill_;
   Time placed_by_;
-  size_t kept_count_ = 0;
-  const Claim* surveyed_ = nullptr;
-  Result<std::vector<Reach>> survey_;
+  std::unordered_map<std::string, Lesson> lessons_;
+  std::string key_;
+  int failed_fits_ = 0;
+  int trials_ = 0;
+  int shortages_counted_ = 0;
   std::vector<Decision> decisions_;
 };
 
 }  // namespace
 }  // namespace placing
 
-std::vector<Decision> schedule(const PlacementSettings& settings, std::span<const Host> hosts,
-                               std::span<const Claim> claims, Time now) {
-  const auto waits = [](const Claim& claim) {
-    return claim.standing == Standing::kQueued || claim.standing == Standing::kPreempted;
+std::vector<Decision> schedule(const Situation& situation) {
+  const auto needs_decision = [](const Claim& claim) {
+    return claim.standing == Standing::kQueued || claim.standing == Standing::kPreempted || claim.preempt_at;
   };
-  if (!settings.balancer.on && std::ranges::none_of(claims, waits)) {
+  if (!situation.settings.balancer.on && situation.books.reservations.empty() &&
+      std::ranges::none_of(situation.claims, needs_decision)) {
     return {};
   }
-  return placing::Pass(settings, hosts, claims, now).run();
+  return placing::Pass(situation).run();
 }
 
 Status check_could_ever_run(const PlacementSettings& settings, std::span<const Host> hosts,
                             const Claim& claim) {
-  const placing::Board empty(settings, hosts, {});
-  TRY(placing::pools_among(empty, claim, TRY(empty.map.reach_of(claim))));
+  const Books books;
+  Claim alone = claim;
+  alone.standing = Standing::kQueued;
+  const Situation situation{settings, hosts, std::span(&alone, 1), books};
+  TRY(placing::pools_for(placing::Board(situation), alone, false));
   return {};
-}
-
-Result<std::string> choose_destination(const PlacementSettings& settings, std::span<const Host> hosts,
-                                       std::span<const Claim> claims, size_t claim,
-                                       const std::optional<std::string>& wanted) {
-  const Claim& mover = claims[claim];
-  if (mover.standing != Standing::kRunning) {
-    return fail("it is not running");
-  }
-  if (!mover.movable || mover.placed.size() != 1) {
-    return mover.placed.size() > 1 ? fail("it runs on several nodes, and only a job on one can move")
-                                   : fail(
-                                         "its images would stay on its node; submit it with --checkpoint-dir "
-                                         "on a shared file system");
-  }
-  if (wanted == mover.placed.front()) {
-    return fail("it is already on node {}", *wanted);
-  }
-  placing::Board board(settings, hosts, claims);
-  if (board.placed[claim].empty() || !hosts[board.placed[claim].front()].up) {
-    return fail("its node {} is down", mover.placed.front());
-  }
-  const std::vector<bool> none(hosts.size());
-  const auto found = placing::find_destination(board, claim, wanted, none);
-  // Its own node has the right CPU, so the error does not tell of those that have not.
-  for (size_t other = 0; !found && !wanted && other < hosts.size(); ++other) {
-    const auto& needed =
-        mover.cpu_features.empty() ? hosts[board.placed[claim].front()].cpu_features : mover.cpu_features;
-    if (!std::ranges::includes(hosts[other].cpu_features, needed)) {
-      return fail("{}, and node {} lacks CPU features that its image needs: {}", found.error().message,
-                  hosts[other].name,
-                  fmt::join(placing::missing_from(hosts[other].cpu_features, needed), ", "));
-    }
-  }
-  return found.map([&](placing::HostIndex host) { return hosts[host].name; });
 }
 
 }  // namespace bridle

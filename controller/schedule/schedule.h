@@ -4,6 +4,7 @@
 #include <span>
 
 #include "common/base/job_record.h"
+#include "controller/schedule/books.h"
 #include "controller/schedule/placement_settings.h"
 #include "enforce/policy/access.h"
 #include "enforce/policy/room.h"
@@ -20,6 +21,7 @@ struct Host {
   std::vector<std::string> cpu_features;  // in order
   bool up = false;
   bool draining = false;
+  std::optional<std::string> kept_bank;  // whose jobs its drain spares
 };
 
 // A job that is held, or waits for a time or for another job, is not among the claims.
@@ -43,21 +45,53 @@ struct Claim {
   // A queued job that is both movable and bound is in mid-move, and takes that room ahead of the queue.
   std::optional<std::string> bound_for;
   std::vector<std::string> cpu_features;  // that its image needs, in order
+
+  // How long it may yet run, from now or from its start. The largest stands for unknown.
+  Duration duration = Duration::max();
+  Duration grace{};  // that may follow
+  Bytes memory_used;
+  bool was_displaced = false;      // it has made way with its work kept, and may do so again
+  std::optional<Time> preempt_at;  // as announced to it
+
+  std::string bank{kRootBank};
+  double choice = kUsualChoice;
+  std::optional<double> forced_priority;
+  std::vector<Cap> exempt;
+  std::optional<Time> aging_since;
+  // Of this attempt, and not in the books yet.
+  double cost = 0;
+  Duration ran_for{};
 };
 
 struct Decision {
-  enum class Kind { kStart, kResume, kPreempt, kMove, kWait };
+  enum class Kind { kStart, kResume, kPreempt, kMove, kWait, kAnnounce };
 
   Kind kind = Kind::kWait;
   size_t claim = 0;
   std::vector<std::string> nodes;  // for kStart; for kMove, the one to go to
   std::string reason;              // a clause: "it needs 4 nodes with 2 free slots, and finds 3"
   std::vector<Fact> evidence;
+  // kWait: its estimated start. kAnnounce: when it will be preempted, if at all. kPreempt: when it must be
+  // gone.
+  std::optional<Time> time;
+  // With kWait.
+  std::vector<std::string> further_reasons;
+  Priority priority;
+  bool ages = false;
 };
 
-// `claims` are in order of arrival. Each queued or preempted one gets a kStart, a kResume or a kWait.
-std::vector<Decision> schedule(const PlacementSettings& settings, std::span<const Host> hosts,
-                               std::span<const Claim> claims, Time now);
+struct Situation {
+  const PlacementSettings& settings;
+  std::span<const Host> hosts;
+  std::span<const Claim> claims;  // in order of arrival
+  const Books& books;
+  Time now;
+  bool explains = true;  // otherwise a job that plainly must wait may get no kWait, unless it begins to age
+};
+
+// Each claim that is queued or preempted gets a kStart, a kResume or a kWait, and those come in the order of
+// the queue.
+std::vector<Decision> schedule(const Situation& situation);
 
 // Refuses a job that would not start on an empty cluster with every node up, by the gate or size in its way.
 Status check_could_ever_run(const PlacementSettings& settings, std::span<const Host> hosts,
@@ -65,9 +99,13 @@ Status check_could_ever_run(const PlacementSettings& settings, std::span<const H
 
 // Where a running job can go now: to `wanted`, or else to the best other node. The error says what rules it
 // out.
-Result<std::string> choose_destination(const PlacementSettings& settings, std::span<const Host> hosts,
-                                       std::span<const Claim> claims, size_t claim,
+Result<std::string> choose_destination(const Situation& situation, size_t claim,
                                        const std::optional<std::string>& wanted);
+
+// Keeps those of a reservation's nodes that are in service, and adds the ones that are soonest free until it
+// has `count`.
+Result<std::vector<std::string>> choose_reserved_nodes(const Situation& situation,
+                                                       const Reservation& reservation, int64_t count);
 
 // Gangs that share no CPUs on any node run together, and such parties take turns.
 struct Timetable {

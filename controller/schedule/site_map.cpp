@@ -34,23 +34,59 @@ HostList HostNames::find_all(const std::vector<std::string>& names) const {
   return found;
 }
 
-SiteMap::SiteMap(const PlacementSettings& settings, std::span<const Host> hosts)
-    : hosts_(hosts), names_(hosts), addresses_(hosts.size()) {
-  add_zones(settings);
-  std::map<std::tuple<ZoneIndex, ZoneIndex, bool, std::vector<std::string>>, size_t> known;
-  for (HostIndex host = 0; host < hosts.size(); ++host) {
-    const Address& at = addresses_[host];
-    const auto [group, is_new] =
-        known.try_emplace({at.domain, at.region, at.overflow, hosts[host].features}, groups_.size());
-    if (is_new) {
-      groups_.push_back({.address = at, .least = hosts[host].size});
+SiteMap::SiteMap(const Situation& situation)
+    : hosts_(situation.hosts), names_(hosts_), addresses_(hosts_.size()) {
+  add_zones(situation.settings);
+  form_groups(situation);
+}
+
+void SiteMap::form_groups(const Situation& situation) {
+  std::vector<std::vector<const Reservation*>> reserved(hosts_.size());
+  for (const Reservation& reservation : situation.books.reservations) {
+    for (const HostIndex host : names_.find_all(reservation.nodes)) {
+      reserved[host].push_back(&reservation);
     }
-    groups_[group->second].hosts.push_back(host);
-    const Resources& size = sizes_.emplace_back(hosts[host].size);
-    Resources& least = groups_[group->second].least;
-    least = {std::min(least.slots, size.slots), std::min(least.memory, size.memory),
-             std::min(least.gpus, size.gpus)};
   }
+  // They are long lists, so they are compared only if some job may ask.
+  const bool cpus_matter = std::ranges::any_of(
+      situation.claims, [](const Claim& claim) { return claim.movable || !claim.cpu_features.empty(); });
+  const std::vector<std::string> any_cpu;
+  const auto traits = [&](HostIndex index) {
+    const Host& host = hosts_[index];
+    const Address& at = addresses_[index];
+    return std::tie(at.domain, at.region, at.overflow, host.size.slots, host.size.memory, host.size.gpus,
+                    host.up, host.draining, host.kept_bank, reserved[index], host.features,
+                    cpus_matter ? host.cpu_features : any_cpu);
+  };
+  const auto differ = [&](HostIndex left, HostIndex right) { return traits(left) < traits(right); };
+  std::map<HostIndex, GroupIndex, decltype(differ)> known(differ);
+  for (HostIndex host = 0; host < hosts_.size(); ++host) {
+    const GroupIndex group = host > 0 && traits(host) == traits(host - 1)
+                                 ? group_of_.back()
+                                 : known.try_emplace(host, groups_.size()).first->second;
+    if (group == groups_.size()) {
+      groups_.push_back({addresses_[host], &hosts_[host], reserved[host]});
+    }
+    groups_[group].hosts.push_back(host);
+    group_of_.push_back(group);
+  }
+}
+
+HostList SiteMap::hosts_in(const Reach& reach) const {
+  HostList hosts = reach.only;
+  for (const GroupIndex group : reach.only.empty() ? reach.groups : std::vector<GroupIndex>()) {
+    hosts.insert(hosts.end(), groups_[group].hosts.begin(), groups_[group].hosts.end());
+  }
+  return hosts;
+}
+
+int64_t SiteMap::size_of(const Reach& reach) const {
+  int64_t size = std::ranges::count_if(
+      reach.only, [&](HostIndex host) { return std::ranges::count(reach.groups, group_of_[host]) > 0; });
+  for (const GroupIndex group : reach.groups) {
+    size += reach.only.empty() ? std::ssize(groups_[group].hosts) : 0;
+  }
+  return size;
 }
 
 void SiteMap::add_zones(const PlacementSettings& settings) {
@@ -98,9 +134,8 @@ Result<std::vector<Reach>> SiteMap::reach_of(const Claim& claim) const {
       return fail("node {} is {}", printable(*claim.bound_for),
                   host ? "in no [[domain]]" : "not one that runs the cluster's jobs");
     }
-    const Group alone{addresses_[*host], {*host}, sizes_[*host]};
-    HostList hosts = TRY(suitable_in(alone.address.domain, std::span(&alone, 1), claim));
-    return std::vector<Reach>{{alone.address.domain, std::move(hosts)}};
+    Reach reach = TRY(suitable_in(addresses_[*host].domain, host, claim));
+    return std::vector{std::move(reach)};
   }
   if (hosts_.empty()) {
     return fail("no node that runs jobs has joined the cluster");
@@ -108,10 +143,10 @@ Result<std::vector<Reach>> SiteMap::reach_of(const Claim& claim) const {
   std::vector<Reach> reaches;
   std::vector<std::string> refusals;
   for (ZoneIndex domain = 1; domain < first_region_; ++domain) {
-    if (auto hosts = suitable_in(domain, groups_, claim)) {
-      reaches.push_back({domain, *std::move(hosts)});
+    if (auto reach = suitable_in(domain, std::nullopt, claim)) {
+      reaches.push_back(*std::move(reach));
     } else {
-      refusals.push_back(std::move(hosts.error().message));
+      refusals.push_back(std::move(reach.error().message));
     }
   }
   if (reaches.empty()) {
@@ -120,99 +155,78 @@ Result<std::vector<Reach>> SiteMap::reach_of(const Claim& claim) const {
   return reaches;
 }
 
-Result<HostList> SiteMap::suitable_in(ZoneIndex domain, std::span<const Group> groups,
-                                      const Claim& claim) const {
+Result<Reach> SiteMap::suitable_in(ZoneIndex domain, std::optional<HostIndex> only,
+                                   const Claim& claim) const {
   if (!admits(zone(domain).gate, claim)) {
     return fail("{} {}", title(domain), closed_because(zone(domain).gate, claim));
   }
+  if (only && addresses_[*only].overflow) {
+    return fail("node {} is kept for jobs wider than the rest of {} (overflow)", *claim.bound_for,
+                title(domain));
+  }
   Sifting sifting;
-  for (const Group& group : groups) {
-    if (group.address.domain != domain) {
+  sifting.ordinary.reserve(groups_.size());
+  for (GroupIndex index = 0; index < groups_.size(); ++index) {
+    const Group& group = groups_[index];
+    const bool overflow = group.address.overflow;
+    if (group.address.domain != domain || (only && group_of_[*only] != index) ||
+        (overflow && claim.nodes == 1)) {
       continue;
     }
-    if (!group.address.overflow || claim.nodes > 1) {
-      sift(group, claim, sifting);
-    } else if (claim.bound_for) {
-      return fail("node {} is kept for jobs wider than the rest of {} (overflow)", *claim.bound_for,
-                  title(domain));
+    const int64_t size = only ? 1 : std::ssize(group.hosts);
+    if (const auto test = failed_test(group, claim, sifting)) {
+      sifting.failed.at(*test) += size;
+    } else {
+      (overflow ? sifting.overflow : sifting.ordinary).push_back(index);
+      (overflow ? sifting.passed_overflow : sifting.passed) += size;
     }
   }
-  sift_by_cpu(claim, sifting.ordinary, sifting);
-  if (std::ssize(sifting.ordinary) < claim.nodes) {
-    sift_by_cpu(claim, sifting.overflow, sifting);
+  if (sifting.passed < claim.nodes) {
     sifting.ordinary.insert(sifting.ordinary.end(), sifting.overflow.begin(), sifting.overflow.end());
+    sifting.passed += sifting.passed_overflow;
   }
-  if (std::ssize(sifting.ordinary) < claim.nodes) {
+  if (sifting.passed < claim.nodes) {
     return fail("{}", too_few(domain, claim, sifting));
   }
-  return std::move(sifting.ordinary);
+  return Reach{domain, std::move(sifting.ordinary), only ? HostList{*only} : HostList()};
 }
 
-void SiteMap::sift(const Group& group, const Claim& claim, Sifting& sifting) const {
-  if (!admits(zone(group.address.region).gate, claim)) {
-    sifting.failed[kRegionGate] += std::ssize(group.hosts);
+std::optional<SiteMap::Test> SiteMap::failed_test(const Group& group, const Claim& claim,
+                                                  Sifting& sifting) const {
+  const Resources& size = group.like->size;
+  Resources& largest = sifting.largest;
+  if (group.address.region != kNoZone && !admits(zone(group.address.region).gate, claim)) {
     if (std::ranges::count(sifting.closed, group.address.region) == 0) {
       sifting.closed.push_back(group.address.region);
     }
-    return;
+    return kRegionGate;
   }
-  if (!missing_from(hosts_[group.hosts.front()].features, claim.features).empty()) {
-    sifting.failed[kFeatures] += std::ssize(group.hosts);
-    return;
+  if (!claim.features.empty() && !missing_from(group.like->features, claim.features).empty()) {
+    return kFeatures;
   }
-  const Resources demand = claim.demand;
-  Resources& largest = sifting.largest;
-  HostList& passed = group.address.overflow ? sifting.overflow : sifting.ordinary;
-  if (demand.slots <= group.least.slots && demand.memory <= group.least.memory &&
-      demand.gpus <= group.least.gpus) {
-    passed.insert(passed.end(), group.hosts.begin(), group.hosts.end());
-    return;
+  if (size.slots < claim.demand.slots) {
+    largest.slots = std::max(largest.slots, size.slots);
+    return kSlots;
   }
-  for (const HostIndex host : group.hosts) {
-    const Resources& size = sizes_[host];
-    if (size.slots.milli < demand.slots.milli) {
-      ++sifting.failed[kSlots];
-      largest.slots = std::max(largest.slots, size.slots);
-    } else if (size.memory.count < demand.memory.count) {
-      ++sifting.failed[kMemory];
-      largest.memory = std::max(largest.memory, size.memory);
-    } else if (size.gpus < demand.gpus) {
-      ++sifting.failed[kGpus];
-      largest.gpus = std::max(largest.gpus, size.gpus);
-    } else {
-      passed.push_back(host);
-    }
+  if (size.memory < claim.demand.memory) {
+    largest.memory = std::max(largest.memory, size.memory);
+    return kMemory;
   }
-}
-
-void SiteMap::sift_by_cpu(const Claim& claim, HostList& hosts, Sifting& sifting) const {
-  if (claim.cpu_features.empty()) {
-    return;
+  if (size.gpus < claim.demand.gpus) {
+    largest.gpus = std::max(largest.gpus, size.gpus);
+    return kGpus;
   }
-  HostList models;
-  for (auto host = static_cast<HostIndex>(cpu_models_.size()); host < hosts_.size(); ++host) {
-    const auto same = std::ranges::find_if(
-        models, [&](HostIndex model) { return hosts_[model].cpu_features == hosts_[host].cpu_features; });
-    cpu_models_.push_back(same == models.end() ? models.emplace_back(host) : *same);
+  if (!claim.cpu_features.empty() && !std::ranges::includes(group.like->cpu_features, claim.cpu_features)) {
+    sifting.with_other_cpu = sifting.with_other_cpu == nullptr ? group.like : sifting.with_other_cpu;
+    return kCpuFeatures;
   }
-  std::map<HostIndex, bool> lacking;
-  std::erase_if(hosts, [&](HostIndex host) {
-    const auto verdict = lacking.try_emplace(cpu_models_[host]);
-    if (verdict.second) {
-      verdict.first->second = !std::ranges::includes(hosts_[host].cpu_features, claim.cpu_features);
-    }
-    if (verdict.first->second && sifting.failed[kCpuFeatures]++ == 0) {
-      sifting.with_other_cpu = host;
-    }
-    return verdict.first->second;
-  });
+  return std::nullopt;
 }
 
 // Blames the first test after which too few nodes are left.
 std::string SiteMap::too_few(ZoneIndex domain, const Claim& claim, const Sifting& sifting) const {
   const std::string place = claim.bound_for ? "node " + *claim.bound_for : title(domain);
-  int64_t left = std::accumulate(sifting.failed.begin(), sifting.failed.end(), int64_t{0}) +
-                 std::ssize(sifting.ordinary);
+  int64_t left = std::accumulate(sifting.failed.begin(), sifting.failed.end(), sifting.passed);
   if (left >= claim.nodes) {
     for (int test = 0; test < kTestCount; ++test) {
       left -= sifting.failed.at(test);
@@ -261,9 +275,10 @@ std::string SiteMap::failure_of(Test test, const std::string& place, int64_t lef
     default:
       break;
   }
-  const Host& other = hosts_[sifting.with_other_cpu];
+  const Host& other = *sifting.with_other_cpu;
   return fmt::format("{}node {} lacks CPU features that its image needs: {}",
-                     claim.bound_for ? "" : "no suitable node has the right CPU; ", other.name,
+                     claim.bound_for ? "" : "no suitable node has the right CPU; ",
+                     claim.bound_for.value_or(other.name),
                      fmt::join(missing_from(other.cpu_features, claim.cpu_features), ", "));
 }
 

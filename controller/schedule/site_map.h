@@ -26,10 +26,13 @@ class HostNames {
   std::unordered_map<std::string_view, HostIndex> indexes_;
 };
 
+using GroupIndex = uint32_t;
+
 // The nodes of one domain that suit a job. There are as many as it needs, or more.
 struct Reach {
   ZoneIndex domain = kNoZone;
-  HostList hosts;
+  std::vector<GroupIndex> groups;
+  HostList only;  // if any, the job must have just these
 };
 
 class SiteMap {
@@ -40,12 +43,25 @@ class SiteMap {
     bool overflow = false;
   };
 
-  SiteMap(const PlacementSettings& settings, std::span<const Host> hosts);
+  // Nodes that differ only in what runs on them, so that all else is checked once for all of them.
+  struct Group {
+    Address address;
+    const Host* like = nullptr;
+    std::vector<const Reservation*> reservations;
+    HostList hosts;
+  };
+
+  explicit SiteMap(const Situation& situation);
   SiteMap(const SiteMap&) = delete;
   SiteMap& operator=(const SiteMap&) = delete;
 
   [[nodiscard]] const HostNames& names() const { return names_; }
   [[nodiscard]] const Address& address(HostIndex host) const { return addresses_[host]; }
+  [[nodiscard]] const std::vector<Group>& groups() const { return groups_; }
+  [[nodiscard]] GroupIndex group_of(HostIndex host) const { return group_of_[host]; }
+  [[nodiscard]] size_t host_count() const { return hosts_.size(); }
+  [[nodiscard]] HostList hosts_in(const Reach& reach) const;
+  [[nodiscard]] int64_t size_of(const Reach& reach) const;
   [[nodiscard]] size_t zone_count() const { return zones_.size(); }
   [[nodiscard]] const Zone& zone(ZoneIndex index) const { return *zones_[index]; }
   // "domain batch", "region gpu", or "the cluster"
@@ -55,28 +71,25 @@ class SiteMap {
   [[nodiscard]] Result<std::vector<Reach>> reach_of(const Claim& claim) const;
 
  private:
-  // Nodes that gates and features cannot tell apart, so that those are checked once for all of them.
-  struct Group {
-    Address address;
-    HostList hosts;
-    Resources least;  // that each of them has
-  };
   // The tests that a node must pass, in order.
   enum Test { kRegionGate, kFeatures, kSlots, kMemory, kGpus, kCpuFeatures, kTestCount };
   struct Sifting {
-    HostList ordinary;
-    HostList overflow;
+    std::vector<GroupIndex> ordinary;
+    std::vector<GroupIndex> overflow;
+    int64_t passed = 0;
+    int64_t passed_overflow = 0;
     std::array<int64_t, kTestCount> failed{};
     std::vector<ZoneIndex> closed;
-    HostIndex with_other_cpu = 0;
+    const Host* with_other_cpu = nullptr;
     Resources largest;
   };
 
   void add_zones(const PlacementSettings& settings);
-  void sift(const Group& group, const Claim& claim, Sifting& sifting) const;
-  void sift_by_cpu(const Claim& claim, HostList& hosts, Sifting& sifting) const;
-  [[nodiscard]] Result<HostList> suitable_in(ZoneIndex domain, std::span<const Group> groups,
-                                             const Claim& claim) const;
+  void form_groups(const Situation& situation);
+  [[nodiscard]] std::optional<Test> failed_test(const Group& group, const Claim& claim,
+                                                Sifting& sifting) const;
+  [[nodiscard]] Result<Reach> suitable_in(ZoneIndex domain, std::optional<HostIndex> only,
+                                          const Claim& claim) const;
   [[nodiscard]] std::string too_few(ZoneIndex domain, const Claim& claim, const Sifting& sifting) const;
   [[nodiscard]] std::string failure_of(Test test, const std::string& place, int64_t left, const Claim& claim,
                                        const Sifting& sifting) const;
@@ -87,10 +100,8 @@ class SiteMap {
   std::vector<const Zone*> zones_;  // kNoZone, the domains, and then the regions
   ZoneIndex first_region_ = 0;
   std::vector<Address> addresses_;
-  std::vector<Resources> sizes_;
   std::vector<Group> groups_;
-  // For each node, the first with the same CPU features. They are long lists, compared only if a job asks.
-  mutable HostList cpu_models_;
+  std::vector<GroupIndex> group_of_;
 };
 
 }  // namespace bridle::placing

@@ -7,16 +7,24 @@
 
 namespace bridle::placing {
 
-Tally::Tally(const SiteMap& map) : map_(map), in_all_(map.zone_count()) {}
+Tally::Tally(const SiteMap& map) : map_(map) {
+  for (ZoneIndex zone = 0; zone < map.zone_count(); ++zone) {
+    has_limits_ |=
+        map.zone(zone).in_all != CumulativeLimits() || map.zone(zone).each_user != CumulativeLimits();
+  }
+}
 
-void Tally::add(const Claim& claim, const HostList& hosts, int sign) {
+void Tally::count(Holdings& holdings, const Claim& claim, const HostList& hosts, int sign) const {
+  if (!has_limits_) {
+    return;
+  }
   std::map<ZoneIndex, int64_t> nodes_in;
   for (const HostIndex host : hosts) {
     ++nodes_in[map_.address(host).domain];
     ++nodes_in[map_.address(host).region];
   }
   for (const auto& [zone, nodes] : nodes_in) {
-    for (Held* held : {&in_all_[zone], &by_user_[{zone, claim.owner.uid}]}) {
+    for (Held* held : {&holdings[{zone, std::nullopt}], &holdings[{zone, claim.owner.uid}]}) {
       held->jobs += sign;
       held->nodes += sign * nodes;
       held->slots.milli += sign * nodes * claim.demand.slots.milli;
@@ -24,9 +32,20 @@ void Tally::add(const Claim& claim, const HostList& hosts, int sign) {
   }
 }
 
-Tally::Bound Tally::tightest(ZoneIndex zone, const Claim& claim) const {
+Tally::Bound Tally::tightest(ZoneIndex zone, const Claim& claim, bool outlasts_promises) const {
   Bound bound;
-  const auto apply = [&](const CumulativeLimits& limits, const Held& held, bool each_user) {
+  const auto apply = [&](const CumulativeLimits& limits, bool each_user) {
+    if (limits == CumulativeLimits()) {
+      return;
+    }
+    Held held;
+    for (const Holdings* holdings : {&held_, &kept_}) {
+      const auto found = holdings->find({zone, each_user ? std::optional(claim.owner.uid) : std::nullopt});
+      if (found != holdings->end() && (holdings == &held_ || outlasts_promises)) {
+        held = {held.jobs + found->second.jobs, held.nodes + found->second.nodes,
+                held.slots + found->second.slots};
+      }
+    }
     const auto lower_to = [&](int64_t nodes, Measure measure) {
       if (std::max<int64_t>(nodes, 0) < bound.nodes) {
         bound = {std::max<int64_t>(nodes, 0), measure, each_user};
@@ -42,14 +61,13 @@ Tally::Bound Tally::tightest(ZoneIndex zone, const Claim& claim) const {
       lower_to((limits.slots - held.slots).milli / claim.demand.slots.milli, Measure::kSlots);
     }
   };
-  const auto own = by_user_.find({zone, claim.owner.uid});
-  apply(map_.zone(zone).each_user, own == by_user_.end() ? Held() : own->second, true);
-  apply(map_.zone(zone).in_all, in_all_[zone], false);
+  apply(map_.zone(zone).each_user, true);
+  apply(map_.zone(zone).in_all, false);
   return bound;
 }
 
-std::string Tally::limit_on(ZoneIndex zone, const Claim& claim) const {
-  const Bound bound = tightest(zone, claim);
+std::string Tally::limit_on(ZoneIndex zone, const Claim& claim, bool outlasts_promises) const {
+  const Bound bound = tightest(zone, claim, outlasts_promises);
   const CumulativeLimits& limits = bound.each_user ? map_.zone(zone).each_user : map_.zone(zone).in_all;
   const auto allows = [&](auto amount, std::string_view noun) {
     return fmt::format("{} allows {}{} at once ({}_{}s)", map_.title(zone),

@@ -10,10 +10,14 @@ namespace {
 // Takes jobs off their nodes and puts them back, and knows all along whether the claim would fit.
 class EvictionTrial {
  public:
-  EvictionTrial(Board& board, const Claim& claim, const Pool& pool)
-      : board_(board), claim_(claim), in_pool_(board.hosts.size()), fitting_(board, pool) {
-    for (const HostIndex host : pool.hosts) {
-      in_pool_[host] = true;
+  EvictionTrial(const Board& board, const Claim& claim, const Pool& pool)
+      : board_(board),
+        claim_(claim),
+        loads_(board.later()),
+        in_pool_(board.hosts.size()),
+        fitting_(board, pool) {
+    for (const HostIndex host : board.map.hosts_in(pool.reach)) {
+      in_pool_[host] = board.keeps_promise(host, claim);
       if (counts(host)) {
         fitting_.add(host);
       }
@@ -28,24 +32,23 @@ class EvictionTrial {
   void spare(size_t other) { shift(other, 1); }
 
  private:
-  [[nodiscard]] bool counts(HostIndex host) const {
-    return in_pool_[host] && board_.later[host].fits(claim_);
-  }
+  [[nodiscard]] bool counts(HostIndex host) const { return in_pool_[host] && loads_[host].fits(claim_); }
 
   void shift(size_t other, int sign) {
     for (const HostIndex host : board_.placed[other]) {
       if (counts(host)) {
         fitting_.remove(host);
       }
-      board_.later[host].add(board_.claims[other], share_yielded(board_.claims[other]), sign);
+      loads_[host].add(board_.claims[other], share_yielded(board_.claims[other]), sign);
       if (counts(host)) {
         fitting_.add(host);
       }
     }
   }
 
-  Board& board_;
+  const Board& board_;
   const Claim& claim_;
+  std::vector<Load> loads_;
   std::vector<bool> in_pool_;
   Headcount fitting_;
 };
@@ -68,11 +71,15 @@ std::vector<Fact> preemption_evidence(const Board& board, const Claim& claim, co
 
 }  // namespace
 
-std::vector<Decision> preempt_for(Board& board, const Claim& claim, const Pool& pool) {
-  if (board.settled.empty() || board.claims[board.settled.back()].rank >= claim.rank) {
-    return {};
+void unsettle(Board& board, size_t index) {
+  std::erase(board.settled, index);
+  for (const HostIndex host : board.placed[index]) {
+    board.shift_later(host, board.claims[index], share_yielded(board.claims[index]), -1);
   }
-  const std::string need = shortage(board, board.later, claim, pool);
+}
+
+std::vector<Decision> preempt_for(Board& board, const Claim& claim, const Pool& pool) {
+  const std::string need = shortage(board, board.later(), claim, pool);
   EvictionTrial trial(board, claim, pool);
   std::vector<size_t> candidates;
   for (const size_t other : board.settled) {
@@ -88,7 +95,7 @@ std::vector<Decision> preempt_for(Board& board, const Claim& claim, const Pool& 
     trial.spare(other);
     if (possible && !trial.is_enough()) {
       trial.evict(other);
-      std::erase(board.settled, other);
+      unsettle(board, other);
       decisions.push_back(
           {.kind = Decision::Kind::kPreempt,
            .claim = other,

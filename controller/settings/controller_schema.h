@@ -10,5 +10,6 @@ using ControllerTable = SchemaTable<ControllerSettings>;
 
 std::vector<ControllerTable> controller_schema();
 std::vector<ControllerTable> placement_tables();
+std::vector<ControllerTable> fair_share_tables();
 
 }  // namespace bridle

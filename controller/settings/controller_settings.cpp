@@ -28,13 +28,18 @@ std::vector<ControllerTable> controller_schema() {
        {key<&All::quota>("live_jobs", &QuotaSettings::live_jobs, quantity(parse_count, 1, 10'000'000))}},
   };
   std::ranges::move(placement_tables(), std::back_inserter(tables));
+  std::ranges::move(fair_share_tables(), std::back_inserter(tables));
   return tables;
 }
 
-Result<ControllerSettings> load_controller_settings(const std::string& file) {
+Result<ControllerSettings> read_controller_settings(const std::string& file) {
   ControllerSettings defaults;
   defaults.quota.live_jobs = 100'000;
-  ControllerSettings settings = TRY(load_by_schema(controller_schema(), std::move(defaults), file, true));
+  return load_by_schema(controller_schema(), std::move(defaults), file, true);
+}
+
+Result<ControllerSettings> load_controller_settings(const std::string& file) {
+  ControllerSettings settings = TRY(read_controller_settings(file));
   if (const Status given = check_broker_is_given(settings.broker); !given) {
     return fail("{}: [broker]: {}", printable(file), given.error().message);
   }

@@ -29,5 +29,7 @@ struct ControllerSettings {
 
 // The file and its drop-ins, as for the agent.
 Result<ControllerSettings> load_controller_settings(const std::string& file);
+// The same, but [broker] is not required.
+Result<ControllerSettings> read_controller_settings(const std::string& file);
 
 }  // namespace bridle

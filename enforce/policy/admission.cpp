@@ -10,8 +10,6 @@
 namespace bridle {
 namespace {
 
-constexpr Duration kDefaultGrace = std::chrono::seconds(10);
-
 Status check_ceilings(const Limits& asked, const Limits& ceiling, const Identity& owner) {
   return for_each_scalar([&](const auto& limit) -> Status {
     if (limit.in(asked) && limit.bound(asked) > limit.bound(ceiling)) {

@@ -1,7 +1,7 @@
 add_executable(bench checkpoints.cpp cluster.cpp crowd.cpp figure.cpp footprint.cpp gangs.cpp limits.cpp login.cpp
-                     main.cpp mpi.cpp signals.cpp sweep.cpp)
+                     main.cpp mpi.cpp schedule.cpp signals.cpp sweep.cpp)
 target_sources(bench PRIVATE ../cluster/lab.cpp)
-target_link_libraries(bench PRIVATE broker test_cgroup)
+target_link_libraries(bench PRIVATE broker schedule test_cgroup)
 target_precompile_headers(bench REUSE_FROM test_headers)
 bridle_compile_together(bench)
 # What it times includes its own handling of the results.

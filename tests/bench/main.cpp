@@ -14,7 +14,7 @@ struct Row {
   Figures (*measure)();
 };
 
-constexpr std::array<Row, 20> kRows{{{"launch", bench_launch},
+constexpr std::array<Row, 21> kRows{{{"launch", bench_launch},
                                      {"cpu-time", bench_cpu_time},
                                      {"wall-time", bench_wall_time},
                                      {"spike", bench_spike},
@@ -33,7 +33,8 @@ constexpr std::array<Row, 20> kRows{{{"launch", bench_launch},
                                      {"pre-dump", bench_pre_dump},
                                      {"cluster-switch", bench_cluster_switch},
                                      {"cluster-rate", bench_cluster_rate},
-                                     {"crowd", bench_crowd}}};
+                                     {"crowd", bench_crowd},
+                                     {"schedule", bench_schedule}}};
 
 int show_usage(FILE* stream, int status) {
   fmt::print(stream, "Usage: sudo tools/bench [--json] [ROW...]\nThe rows, all by default:");

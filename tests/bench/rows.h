@@ -20,6 +20,7 @@ Figures bench_mpi();
 Figures bench_cluster_switch();
 Figures bench_cluster_rate();
 Figures bench_crowd();
+Figures bench_schedule();
 Figures bench_watch();
 Figures bench_hooks();
 Figures bench_checkpoint();

@@ -9,10 +9,10 @@
 namespace bridle {
 
 // With a fixed seed, so that a failure can be repeated.
-inline void expect_always(const std::function<void()>& property) {
+inline void expect_always(const std::function<void()>& property, int cases = 1000) {
   rc::detail::TestParams parameters;
   parameters.seed = 1;
-  parameters.maxSuccess = 1000;
+  parameters.maxSuccess = cases;
   rc::detail::TestListenerAdapter silent;
   const rc::detail::TestResult result =
       rc::detail::checkProperty(rc::detail::toProperty(property), {}, parameters, silent, {});

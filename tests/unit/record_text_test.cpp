@@ -109,7 +109,7 @@ TEST(Views, CsvLeavesUnknownFiguresEmptyAndDefusesFormulas) {
   const UsageReport report{{{.key = "=1+1,x", .jobs = 2, .cpu = 1500ms, .peak_memory = Bytes{4096}}}};
   EXPECT_THAT(usage_csv(report, UsageGrouping::kCommand),
               AllOf(testing::StartsWith("command,jobs,"),
-                    testing::EndsWith("\n\"'=1+1,x\",2,0,1.500000,,4096,,,\n")));
+                    testing::EndsWith("\n\"'=1+1,x\",2,0,1.500000,,4096,,,,,,,,\n")));
 }
 
 TEST(Views, OnlyAnEssentialCheckStopsJobs) {

@@ -1,65 +1,7 @@
-#include "controller/schedule/schedule.h"
-
-#include <fmt/format.h>
-
-#include <algorithm>
-
-#include "tests/unit/properties.h"
-#include "tests/unit/refusals.h"
+#include "tests/unit/schedule_site.h"
 
 namespace bridle::schedule_test {
 namespace {
-
-using namespace std::chrono_literals;
-using testing::ElementsAre;
-using testing::HasSubstr;
-using Kind = Decision::Kind;
-using Names = std::vector<std::string>;
-
-// Nodes n1, n2… of 4 slots and 4G, and jobs 0, 1… in order of arrival.
-struct Site {
-  explicit Site(int64_t nodes) {
-    const Resources size{Cpus::whole(4), mebibytes(4096)};
-    for (int64_t node = 1; node <= nodes; ++node) {
-      hosts.push_back({.name = fmt::format("n{}", node), .offer = size, .size = size, .up = true});
-    }
-  }
-
-  Claim& queued(int64_t nodes, int64_t slots, JobClass rank = JobClass::kNormal) {
-    return claims.emplace_back(Claim{.id = {std::to_string(claims.size())},
-                                     .owner = {1000, "ada", {"staff"}},
-                                     .nodes = nodes,
-                                     .demand = {Cpus::whole(slots)},
-                                     .rank = rank});
-  }
-  Claim& running(const Names& nodes, int64_t slots, JobClass rank = JobClass::kNormal) {
-    Claim& claim = queued(std::ssize(nodes), slots, rank);
-    claim.standing = Standing::kRunning;
-    claim.placed = nodes;
-    return claim;
-  }
-  [[nodiscard]] std::vector<Decision> decide() const { return schedule(settings, hosts, claims, now); }
-  // "0 start n1 n2", "1 wait: …"
-  [[nodiscard]] Names plan() const {
-    constexpr auto kWords = std::to_array({"start", "resume", "preempt", "move", "wait: "});
-    Names lines;
-    for (const Decision& decision : decide()) {
-      lines.push_back(fmt::format("{} {}{}{}{}", decision.claim,
-                                  kWords.at(static_cast<size_t>(decision.kind)),
-                                  decision.nodes.empty() ? "" : " ", fmt::join(decision.nodes, " "),
-                                  decision.kind == Kind::kWait ? decision.reason : ""));
-    }
-    return lines;
-  }
-  [[nodiscard]] std::string refusal_of(const Claim& claim) const {
-    return refusal(check_could_ever_run(settings, hosts, claim));
-  }
-
-  PlacementSettings settings;
-  std::vector<Host> hosts;
-  std::vector<Claim> claims;
-  Time now{1h};
-};
 
 TEST(Schedule, PacksToKeepNodesWholeAndGpusFree) {
   Site site(4);
@@ -229,7 +171,7 @@ TEST(Schedule, AMoveSaysWhatRulesItOut) {
   site.running({"n3"}, 3);
   site.settings.domains = {{.name = "all", .nodes = {"n1", "n2", "n3", "n4"}, .in_all = {.jobs = 2}}};
   const auto to = [&](const std::optional<std::string>& node) {
-    return choose_destination(site.settings, site.hosts, site.claims, 0, node);
+    return choose_destination(site.situation(), 0, node);
   };
   EXPECT_EQ(to(std::nullopt).value(), "n4");
   EXPECT_EQ(refusal(to("n1")), "it is already on node n1");

@@ -90,7 +90,7 @@ TEST(SettingsManual, NamesEveryTableAndKey) {
 }
 
 TEST(SettingsManual, NamesEveryTableAndKeyOfTheController) {
-  const std::string manual = source_file("docs/placement.md");
+  const std::string manual = source_file("docs/placement.md") + source_file("docs/fair-share.md");
   for (const ControllerTable& table : controller_schema()) {
     EXPECT_TRUE(manual.find(fmt::format("[{}]", table.name)) != std::string::npos) << table.name;
     for (const auto& key : table.keys) {

@@ -1,6 +1,7 @@
 pkg_check_modules(ncurses REQUIRED ncursesw)
 
 bridle_library(cli
+  bank_views.cpp
   charts.cpp
   client.cpp
   command.cpp
@@ -18,6 +19,7 @@ bridle_library(cli
   job_request.cpp
   job_views.cpp
   json_views.cpp
+  option_values.cpp
   output.cpp
   paths.cpp
   script.cpp
@@ -26,6 +28,7 @@ bridle_library(cli
   top_view.cpp
   user_views.cpp
   verbs/adopt.cpp
+  verbs/bank.cpp
   verbs/checkpoint.cpp
   verbs/cluster.cpp
   verbs/complete.cpp
@@ -36,6 +39,7 @@ bridle_library(cli
   verbs/kill.cpp
   verbs/left.cpp
   verbs/ls.cpp
+  verbs/reserve.cpp
   verbs/run.cpp
   verbs/set.cpp
   verbs/show.cpp

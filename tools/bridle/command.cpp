@@ -10,7 +10,8 @@ std::vector<Command> commands() {
         set_command,         suspend_command, resume_command,  checkpoint_command, restore_command,
         checkpoints_command, drain_command,   undrain_command, submit_command,     hold_command,
         release_command,     migrate_command, exec_command,    rsh_command,        nodes_command,
-        pardon_command,      left_command,    usage_command,   doctor_command,     complete_command}) {
+        bank_command,        share_command,   reserve_command, pardon_command,     left_command,
+        usage_command,       doctor_command,  complete_command}) {
     all.push_back(describe_verb());
   }
   return all;

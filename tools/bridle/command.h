@@ -89,6 +89,9 @@ Command migrate_command();
 Command exec_command();
 Command rsh_command();
 Command nodes_command();
+Command bank_command();
+Command share_command();
+Command reserve_command();
 Command wait_command();
 Command why_command();
 

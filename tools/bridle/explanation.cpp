@@ -122,6 +122,34 @@ void add_sharing(Lines& lines, const JobRecord& record) {
   }
 }
 
+void add_conditions(Lines& lines, const Queueing& queueing, size_t known) {
+  for (size_t index = known; index < queueing.conditions.size(); ++index) {
+    lines.push_back((index > 0 ? "and " : "") + printable(queueing.conditions[index]));
+  }
+}
+
+void add_place_in_queue(Lines& lines, const JobRecord& record, Time now) {
+  const Queueing queueing = record.queueing.value_or(Queueing());
+  if (const auto& priority = queueing.priority) {
+    lines.push_back(fmt::format(
+        "it is number {} in the queue, of class {}, {}with a priority of {:.4f}: {}",
+        queueing.position.value_or(0), word_for(record.sharing.rank()),
+        queueing.bank ? fmt::format("in bank {}, ", *queueing.bank) : "", priority->total(),
+        priority->forced
+            ? "that was forced"
+            : fmt::format("fair share {:.4f} + aging {:.4f} + size {:.4f} + --priority {:.4f}",
+                          priority->fair_share, priority->aging, priority->size, priority->choice)));
+  }
+  if (const auto& start = queueing.estimated_start) {
+    lines.push_back(*start <= now ? "its estimated start is now"
+                                  : fmt::format("its estimated start is in {}, at {}", amount(*start - now),
+                                                format_local_time(*start)));
+  } else if (queueing.priority) {
+    lines.emplace_back(
+        "its start cannot be estimated: it waits for more than room, or for jobs that have no --wall-time");
+  }
+}
+
 Lines explain_live(const JobRecord& record, Time now) {
   Lines lines;
   if (end_event(record) != nullptr) {
@@ -130,6 +158,7 @@ Lines explain_live(const JobRecord& record, Time now) {
   } else if (record.state == JobState::kSuspended) {
     lines.push_back(job_title(record) + " is suspended");
     add_holds(lines, record);
+    add_conditions(lines, record.queueing.value_or(Queueing()), 0);
   } else {
     lines.push_back(job_title(record) + " is running");
   }
@@ -180,11 +209,18 @@ std::vector<std::string> summary(const JobRecord& record) {
 }
 
 std::vector<std::string> explain(const JobRecord& record, Time now) {
+  const Queueing queueing = record.queueing.value_or(Queueing());
   Lines lines;
   if (record.state == JobState::kQueued) {
     lines.push_back(fmt::format("{} has been waiting for {}", job_title(record),
                                 amount(std::max(now - record.submitted_at, Duration()))));
-    add_cause(lines, record, "queue");
+    if (queueing.conditions.empty()) {
+      add_cause(lines, record, "queue");
+    } else {
+      lines.back() += ": " + printable(queueing.conditions.front());
+    }
+    add_conditions(lines, queueing, 1);
+    add_place_in_queue(lines, record, now);
     if (record.restarts > 0) {
       lines.emplace_back("it was requeued");
       add_cause(lines, record, "requeue");
@@ -192,11 +228,14 @@ std::vector<std::string> explain(const JobRecord& record, Time now) {
   } else if (record.state == JobState::kHeld) {
     lines = {job_title(record) + " is held"};
     add_cause(lines, record, "hold");
+    add_conditions(lines, queueing, 0);
     lines.push_back(fmt::format("`bridle release {}` lets it start", record.id.text));
   } else if (record.state == JobState::kCheckpointed) {
     lines = vacate_explanation(record);
     if (!record.events.empty() && record.events.back().action == "queue") {
       lines.push_back("it waits: " + event_text(record.events.back()));
+      add_conditions(lines, queueing, 1);
+      add_place_in_queue(lines, record, now);
     }
   } else if (record.state == JobState::kEnded) {
     lines = summary(record);

@@ -68,6 +68,7 @@ void add_request(Table& table, const JobRecord& record) {
     table.add({"Inside job", record.parent->text});
   }
   table.add({"User", fmt::format("{} (uid {})", record.user, record.uid)});
+  add_known(table, "Bank", record.queueing.value_or(Queueing()).bank);
   table.add({"Command", command_text(record)});
   if (!record.nodes.empty()) {
     table.add({"Nodes", fmt::format("{}", fmt::join(record.nodes, ", "))});
@@ -85,6 +86,10 @@ void add_request(Table& table, const JobRecord& record) {
 
 void add_progress(Table& table, const JobRecord& record) {
   table.add({"State", state_text(record)});
+  if (const auto& queueing = record.queueing; queueing && queueing->priority) {
+    table.add({"Priority", fmt::format("{:.4f}", queueing->priority->total())});
+    add_known(table, "Estimated start", queueing->estimated_start);
+  }
   if (!record.parties.empty()) {
     table.add({"Party", parties_text(record)});
   }

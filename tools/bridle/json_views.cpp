@@ -70,6 +70,7 @@ std::string explanation_json(const JobRecord& record, const std::vector<std::str
   json["id"] = record.id.text;
   json["state"] = word_for(record.state);
   json["reason"] = record.reason ? Json(word_for(*record.reason)) : Json();
+  json["queue"] = queueing_json(record.queueing);
   json["explanation"] = lines;
   return json_text(json) + "\n";
 }
@@ -77,7 +78,7 @@ std::string explanation_json(const JobRecord& record, const std::vector<std::str
 std::string usage_json(const UsageReport& report, UsageGrouping by) {
   const auto row_json = [by](const UsageRow& row) {
     Json json;
-    json[std::string(word_for(by))] = row.key;
+    json[std::string(word_for(by))] = by == UsageGrouping::kBank && row.key.empty() ? Json() : Json(row.key);
     json["jobs"] = row.jobs;
     json["ended_by_bridle"] = row.ended_by_bridle;
     json["cpu_seconds"] = json_of(row.cpu);
@@ -86,6 +87,11 @@ std::string usage_json(const UsageReport& report, UsageGrouping by) {
     json["memory_byte_seconds"] = json_of(row.memory_byte_seconds);
     json["read_bytes"] = json_of(row.read);
     json["write_bytes"] = json_of(row.written);
+    json["requested_cpu_seconds"] = json_of(row.requested_cpu);
+    json["requested_wall_seconds"] = json_of(row.requested_wall);
+    json["used_wall_seconds"] = json_of(row.used_wall);
+    json["requested_memory_bytes"] = json_of(row.requested_memory);
+    json["used_memory_bytes"] = json_of(row.used_memory);
     return json;
   };
   return json_text(json_array(report.rows, row_json)) + "\n";

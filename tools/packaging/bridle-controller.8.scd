@@ -14,6 +14,8 @@ bridle-controller - queue jobs and place them on a cluster of Bridle's agents
 
 *bridle-controller revoke-node* _DIR_ _NAME_
 
+*bridle-controller simulate* _TRACE_ *--cpus* _N_ [_OPTIONS_]
+
 # DESCRIPTION
 
 *bridle-controller* runs in the foreground and needs no privilege. It decides which job runs where, and *bridled*(8)
@@ -51,6 +53,20 @@ mode 600, and certificates last 30 years. No file is overwritten but the brokers
 	Take a node off the list of users. A broker that reloads the list drops the node's connection and refuses its
 	certificate, even if the name is added again. The node still knows the checkpoint key.
 
+# SIMULATING
+
+*simulate* replays a log in the Standard Workload Format, which may be gzipped, through the scheduler. It prints waits,
+slowdown, utilisation and each bank's share, and names each row that it cannot use.
+
+*--cpus* _N_, *--node-cpus* _N_
+	The size of the machine, and of a node. By default a job may have any of the CPUs.
+
+*--config* _FILE_, *--order* priority|fifo, *--shares* _GROUP_=_N_,...
+	The policy. Each group of the log is a bank. fifo is first come, first served, with backfill.
+
+*--out* _FILE_, *--svg* _FILE_, *--json*
+	Write the log back with its waits; draw the result; print the summary as JSON.
+
 # SETTINGS
 
 *[broker]* *servers*, *authority*, *certificate*, *key*
@@ -67,6 +83,9 @@ mode 600, and certificates last 30 years. No file is overwritten but the brokers
 
 *[gang]* *slice*
 	The length of a turn in the timetable.
+
+*[fair_share]*, *[priority]*, *[reservations]*
+	How usage is charged and decays, the weights of a job's priority, and how early nodes are cleared.
 
 # SIGNALS
 

@@ -66,8 +66,9 @@ A foreground job inherits the terminal, descriptors and credentials as it would 
 *checkpoints ls*, *checkpoints rm* [*--checkpoint-dir* _DIR_] _ID_|_KEY_...
 	List or remove images. A checkpointed job whose image is removed ends as cancelled.
 
-*drain* [*--in* _DUR_|*--at* _TIME_], *undrain*
+*drain* [*--in* _DUR_|*--at* _TIME_] [*--keep-bank* _BANK_], *undrain*
 	Stop new starts on this node. At the stop time, if one is given, each job meets its *--on-preempt*.
+	The jobs of _BANK_, and of the banks beneath it, are spared.
 
 *submit* [_OPTIONS_] _SCRIPT_ [_ARGS_...], *submit* [_OPTIONS_] -- _CMD_...
 	Queue a job with the cluster's controller, and print its id. A script may begin with *#BRIDLE* lines of options.
@@ -75,7 +76,8 @@ A foreground job inherits the terminal, descriptors and credentials as it would 
 	*--begin* _TIME_, *--hold* and *--wait*. The other commands work on such a job from any node.
 
 *hold* _ID_..., *release* _ID_...
-	Keep queued jobs from starting, and let them start.
+	Keep queued jobs from starting, and let them start. A hold by an owner, coordinator or operator is lifted only at that
+	level or above.
 
 *migrate* _ID_ [*--to* _NODE_]
 	Move a checkpointable job to another node. If it cannot move, it runs on.
@@ -86,14 +88,35 @@ A foreground job inherits the terminal, descriptors and credentials as it would 
 *nodes*
 	List the cluster's nodes. *ls*, *drain* and *undrain* take *--node* _NODE_.
 
+*share* [_BANK_]
+	Draw the tree of banks and users, with their shares, usage and priority.
+
+*bank ls* [_BANK_], *bank add*|*set* _NAME_ [*--parent* _BANK_] [*--shares* _N_] [*--gpu-time* _DUR_], *bank rm* _NAME_
+	List, make, change or remove banks. For operators, and for the coordinators of the bank above.
+
+*bank grant* _BANK_ _USER_ [*--shares* _N_] [*--default*] [*--coordinator*], *bank revoke* _BANK_ _USER_
+	Let a user charge jobs to a bank, or no longer.
+
+*bank limit* _BANK_ [*--each-user*|*--user* _NAME_] _LIMITS_
+	Limit the jobs of a bank's subtree: *--running*, *--queued*, *--nodes*, *--job-nodes* and *--job-slots* take a number,
+	and *--node-time* and *--job-time* a _DUR_.
+
+*bank permit* _BANK_ _USER_ *--for* _DUR_ [*--expedite*] [*--exempt* _LIMITS_] [*--force-priority*]
+	Let a user give *submit* and *set* the options *--class expedite*, *--exempt* _LIMITS_ and *--force-priority* _N_.
+	Anyone may give them *--bank* _NAME_ and *--priority* low|normal|high.
+
+*reserve create* _NAME_ *--nodes* _N_ *--at* _TIME_ *--for* _DUR_ [*--every* _DUR_] [*--bank* _BANK_] [*--user* _NAME_]
+	Have nodes free by then for those banks and users. It also takes *--node* and *--feature*. *reserve ls* and
+	*reserve rm* _NAME_ list and remove reservations.
+
 *pardon* _USER_
 	Lift a user's login penalty, and forget their earlier ones. For operators.
 
 *left* [_ID_]
 	Print the whole seconds left to the caller's job, or another; 2147483647 if it has no limit.
 
-*usage* [*--by* user|command] [*--since* _TIME_] [*--csv*]
-	Sum up the jobs that have ended.
+*usage* [*--by* user|bank|command|day] [*--since* _TIME_] [*--csv*]
+	Sum up the jobs that have ended, beside what they asked for.
 
 *doctor*
 	Try what this host can enforce, and give the remedy for what it cannot.

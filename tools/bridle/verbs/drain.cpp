@@ -36,11 +36,17 @@ Result<int> drain(const Invocation& invocation) {
   if (!time) {
     return misuse(time.error().message);
   }
-  const JobList affected =
-      TRY(Client().ask_for<JobList>(DrainRequest{.time = *time, .node = invocation.value("node")}));
-  say(*time ? fmt::format("no job starts until 'bridle undrain', and running jobs stop at {}",
-                          format_local_time(**time))
-            : "no job starts until 'bridle undrain'; running jobs go on");
+  const auto kept = invocation.value("keep-bank");
+  // A misspelt bank would spare no one.
+  if (const auto known = kept ? Client().ask_for<ShareReport>(ShareRequest{kept}) : ShareReport(); !known) {
+    return fail("--keep-bank: {}", known.error().message);
+  }
+  const JobList affected = TRY(Client().ask_for<JobList>(
+      DrainRequest{.time = *time, .node = invocation.value("node"), .keep_bank = kept}));
+  say(fmt::format(
+      "no job{} starts until 'bridle undrain'{}", kept ? " outside bank " + *kept : "",
+      *time ? fmt::format(", and {} jobs stop at {}", kept ? "other" : "running", format_local_time(**time))
+            : "; running jobs go on"));
   if (invocation.has("json")) {
     return print(jobs_json(affected.records));
   }
@@ -66,6 +72,7 @@ Command drain_command() {
               "replaces this one.",
           .options = {{"in", "DUR", "The stop time is this long from now"},
                       {"at", "TIME", "The stop time, such as 17:00"},
+                      {"keep-bank", "BANK", "Spare the jobs of this bank, and of those beneath it"},
                       {"node", "NODE", "Another node of the cluster"},
                       {"json", "", "Print the records of the jobs that it affects"}},
           .action = drain};

@@ -1,5 +1,6 @@
 #include "tools/bridle/client.h"
 #include "tools/bridle/command.h"
+#include "tools/bridle/option_values.h"
 #include "tools/bridle/output.h"
 
 namespace bridle::cli {
@@ -9,7 +10,12 @@ Result<int> set(const Invocation& invocation) {
   if (invocation.values.size() == invocation.values.count("json")) {
     return misuse("'set' needs something to change, as in 'bridle set ID --wall-time 2h'");
   }
-  const SetRequest request{{invocation.operands.front()}, invocation.job};
+  const auto wishes = queue_wishes(invocation);
+  if (!wishes) {
+    return misuse(wishes.error().message);
+  }
+  SetRequest request{{invocation.operands.front()}, invocation.job, *wishes};
+  request.wishes.job_class = std::exchange(request.options.sharing.job_class, std::nullopt);
   const JobRecord record = TRY(Client().ask_for<JobReply>(request)).record;
   return invocation.has("json") ? print_json(record) : 0;
 }
@@ -19,11 +25,13 @@ Result<int> set(const Invocation& invocation) {
 Command set_command() {
   return {.name = "set",
           .operands = "ID",
-          .summary = "Change a live job's limits",
+          .summary = "Change a live job's limits, or its place in the queue",
           .details = "A time limit is the job's new total, not an addition to what it has used.",
           .min_operands = 1,
           .max_operands = 1,
-          .options = {{"json", "", "Print the changed record"}},
+          .options = with_queue_options(
+              {{"class", "standby|normal|expedite", "Of a cluster's job that has not started"},
+               {"json", "", "Print the changed record"}}),
           .takes_job_option = [](const JobOption& option) { return option.changeable; },
           .action = set};
 }

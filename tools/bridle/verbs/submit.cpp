@@ -7,6 +7,7 @@
 #include "tools/bridle/command.h"
 #include "tools/bridle/command_line.h"
 #include "tools/bridle/job_request.h"
+#include "tools/bridle/option_values.h"
 #include "tools/bridle/output.h"
 #include "tools/bridle/paths.h"
 #include "tools/bridle/script.h"
@@ -19,8 +20,8 @@ Result<Invocation> parse_submission(std::vector<std::string> words,
   words.insert(words.begin(), "submit");
   words.emplace_back("--");
   words.insert(words.end(), operands.begin(), operands.end());
-  const auto parsed = TRY(parse_command_line(words));
-  const auto* call = std::get_if<Call>(&parsed);
+  const auto line = TRY(parse_command_line(words));
+  const auto* call = std::get_if<Call>(&line);
   if (call == nullptr || call->invocation.operands != operands) {
     return fail("it has a word that is no option; write options as on the command line, such as --mem 4G");
   }
@@ -59,27 +60,19 @@ Result<Dependency> parse_dependency(std::string_view text) {
 }
 
 Status take_queue_options(const Invocation& invocation, SubmitRequest& request) {
-  for (const auto& [name, value] : invocation.given) {
-    for (const auto item : split(value, ", ")) {
-      if (name == "after") {
-        request.after.push_back(TRY(parse_dependency(item)));
-      } else if (name == "feature") {
-        request.features.emplace_back(item);
-      }
-    }
+  for (const std::string& item : listed(invocation, "after")) {
+    request.after.push_back(TRY(parse_dependency(item)));
   }
+  request.features = listed(invocation, "feature");
+  request.wishes = TRY(queue_wishes(invocation));
   const auto nodes = parse_count(invocation.value("nodes").value_or("1"));
   if (!nodes || *nodes < 1 || *nodes == kUnlimitedCount) {
     return fail("--nodes: {}", nodes ? "it must be a number from 1" : nodes.error().message);
   }
   request.nodes = *nodes;
-  if (const auto text = invocation.value("begin")) {
-    const auto begin = parse_time(*text, time_now(), Tense::kFuture);
-    if (!begin) {
-      return fail("--begin: {}", begin.error().message);
-    }
-    request.begin = *begin;
-  }
+  request.begin = TRY(parsed(invocation, "begin", [](std::string_view text) {
+    return parse_time(text, time_now(), Tense::kFuture);
+  }));
   request.each_node = invocation.has("each-node");
   request.held = invocation.has("hold");
   request.interactive = invocation.has("wait");
@@ -124,18 +117,19 @@ Command submit_command() {
           .min_operands = 1,
           .max_operands = kAnyNumber,
           .operands_are_a_command = true,
-          .options = {{"nodes", "N", "How many nodes it needs (default: 1)", "N"},
-                      {"each-node", "", "Run the command on each of them, and not only the first"},
-                      {"feature", "NAME", "Only nodes with this feature"},
-                      {"after", "[ok|fail|any|start:]ID", "Wait for another job"},
-                      {"begin", "TIME", "Not before then"},
-                      {"hold", "", "Not before 'bridle release'"},
-                      {"wait", "", "Wait for its end, and exit as 'run' would"},
-                      {"output", "FILE", "Where standard output goes (default: bridle-ID.out)", "o"},
-                      {"error", "FILE", "Where standard error goes (default: with the output)"},
-                      {"input", "FILE", "Where standard input comes from"},
-                      {"chdir", "DIR", "The job's working directory"},
-                      {"report", "FILE", "Where the final JSON record of its first node goes"}},
+          .options = with_queue_options(
+              {{"nodes", "N", "How many nodes it needs (default: 1)", "N"},
+               {"each-node", "", "Run the command on each of them, and not only the first"},
+               {"feature", "NAME", "Only nodes with this feature"},
+               {"after", "[ok|fail|any|start:]ID", "Wait for another job"},
+               {"begin", "TIME", "Not before then"},
+               {"hold", "", "Not before 'bridle release'"},
+               {"wait", "", "Wait for its end, and exit as 'run' would"},
+               {"output", "FILE", "Where standard output goes (default: bridle-ID.out)", "o"},
+               {"error", "FILE", "Where standard error goes (default: with the output)"},
+               {"input", "FILE", "Where standard input comes from"},
+               {"chdir", "DIR", "The job's working directory"},
+               {"report", "FILE", "Where the final JSON record of its first node goes"}}),
           .takes_job_option = [](const JobOption& option) { return option.name != "resume"; },
           .action = submit,
           .failure_status = kExitRefused};

@@ -1,0 +1,212 @@
+// What a caller may ask for a job, by their banks and permits.
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "common/base/text.h"
+#include "common/base/unit_text.h"
+#include "controller/cluster.h"
+#include "controller/schedule/rations.h"
+
+namespace bridle::controller {
+namespace {
+
+std::vector<const Bank*> banks_of(const Books& books, const std::string& user) {
+  std::vector<const Bank*> own;
+  for (const auto& [name, bank] : books.banks) {
+    if (const Membership* member = member_of(bank, user)) {
+      own.insert(member->is_default ? own.begin() : own.end(), &bank);
+    }
+  }
+  return own;
+}
+
+Result<std::optional<std::string>> choose_bank(const Cluster& cluster, const std::string& user,
+                                               const std::optional<std::string>& wanted) {
+  const std::vector<const Bank*> own = banks_of(cluster.books, user);
+  if (!wanted && own.empty() && cluster.settings.placement.fair_share.require_bank) {
+    return fail(
+        "{0} is in no bank, and this cluster's jobs need one; a coordinator can run `bridle bank grant BANK "
+        "{0}`",
+        user);
+  }
+  if (!wanted) {
+    return own.empty() ? std::nullopt : std::optional(own.front()->name);
+  }
+  if (std::ranges::count(own, TRY(find_bank(cluster, *wanted))) == 0) {
+    std::vector<std::string_view> names(own.size());
+    std::ranges::transform(own, names.begin(), &Bank::name);
+    return fail("{} is not in bank {}{}{}", user, *wanted, own.empty() ? ", nor in any other" : ", but in ",
+                fmt::join(names, ", "));
+  }
+  return wanted;
+}
+
+Status check_permit(const Cluster& cluster, const Call& call, const ClusterJob& job, Favour favour,
+                    std::optional<Cap> cap = std::nullopt) {
+  if (permitted_until(cluster, call, job.bank(), favour, cap)) {
+    return {};
+  }
+  return Failure(Error{fmt::format("{} needs a grant to {}{}, and has none or one that has expired; an "
+                                   "operator gives it with `bridle bank permit`",
+                                   call.caller.user, favour_text(favour, cap),
+                                   job.record.queueing->bank ? " in bank " + job.bank() : ""),
+                       EPERM});
+}
+
+// A job that goes to another bank needs its favours granted there.
+Status check_favours(const Cluster& cluster, const Call& call, const QueueWishes& wishes,
+                     const ClusterJob& job) {
+  const Queueing& queueing = *job.record.queueing;
+  if (wishes.job_class == JobClass::kExpedite ||
+      (wishes.bank && job.record.sharing.rank() == JobClass::kExpedite)) {
+    TRY(check_permit(cluster, call, job, Favour::kExpedite));
+  }
+  if (wishes.forced_priority || wishes.unforce || (wishes.bank && queueing.forced_priority)) {
+    TRY(check_permit(cluster, call, job, Favour::kForcePriority));
+  }
+  for (const Cap cap : wishes.bank ? queueing.exempt : wishes.exempt) {
+    TRY(check_permit(cluster, call, job, Favour::kExempt, cap));
+  }
+  return {};
+}
+
+Status check_room_in_queue(const Cluster& cluster, const ClusterJob& job, const AppliedCap& cap) {
+  int64_t waiting = 0;
+  for (const auto& [account, count] : cluster.queued_jobs) {
+    if ((cap.rule->user.empty() || account.second == job.record.user) &&
+        cluster.books.is_within(account.first, cap.bank->name)) {
+      waiting += count - (account == job.queued_in ? 1 : 0);
+    }
+  }
+  return waiting < cap.rule->most ? Status() : fail("{}; submit it when one has started", cap_text(cap));
+}
+
+}  // namespace
+
+bool coordinates(const Cluster& cluster, const Call& call, std::string_view bank) {
+  return call.is_vouched_for && std::ranges::any_of(cluster.books.lineage(bank), [&](const Bank* above) {
+           const Membership* member = member_of(*above, call.caller.user);
+           return member != nullptr && member->coordinates;
+         });
+}
+
+std::optional<Authority> authority_over(const Cluster& cluster, const Call& call, const JobRecord& record) {
+  if (call.is_operator) {
+    return Authority::kOperator;
+  }
+  if (coordinates(cluster, call, record.queueing->bank.value_or(std::string(kRootBank)))) {
+    return Authority::kCoordinator;
+  }
+  return call.is_vouched_for && call.caller.uid == record.uid ? std::optional(Authority::kOwner)
+                                                              : std::nullopt;
+}
+
+std::optional<Time> permitted_until(const Cluster& cluster, const Call& call, std::string_view bank,
+                                    Favour favour, std::optional<Cap> cap) {
+  const auto& listed = cluster.settings.access.expedite;
+  const bool is_listed = std::ranges::any_of(listed, [&](const std::string& name) {
+    return name.starts_with('@') ? call.caller.is_in_group(name.substr(1)) : call.caller.is_user(name);
+  });
+  if (call.is_operator || (favour == Favour::kExpedite && is_listed)) {
+    return Time::max();
+  }
+  std::optional<Time> until;
+  for (const Bank* above : cluster.books.lineage(bank)) {
+    for (const Permit& permit : above->permits) {
+      if (permit.user == call.caller.user && permit.favour == favour && permit.cap == cap &&
+          permit.until > time_now()) {
+        until = std::max(until, std::optional(permit.until));
+      }
+    }
+  }
+  return until;
+}
+
+Result<const Bank*> find_bank(const Cluster& cluster, const std::string& name) {
+  if (const Bank* bank = cluster.books.find(name)) {
+    return bank;
+  }
+  return fail("there is no bank {}; `bridle share` lists them", quote(name));
+}
+
+Result<std::vector<std::string>> grant_wishes(const Cluster& cluster, const Call& call,
+                                              const QueueWishes& wishes, ClusterJob& job) {
+  const auto is_up_to = [](std::optional<double> value, double most) {
+    return !value || (*value >= 0 && *value <= most);
+  };
+  if (!is_up_to(wishes.choice, 1) || !is_up_to(wishes.forced_priority, kHighestPriority)) {
+    return fail("--priority goes from 0 to 1, and --force-priority from 0 to {:.0f}", kHighestPriority);
+  }
+  if (job.is_placed() && (wishes.bank || wishes.choice || wishes.job_class)) {
+    return fail("job {} has started, so its bank, class and --priority are settled", job.record.id.text);
+  }
+  const bool is_new = !job.record.queueing;
+  Queueing& queueing = is_new ? job.record.queueing.emplace() : *job.record.queueing;
+  std::vector<std::string> deeds;
+  if (is_new || wishes.bank) {
+    queueing.bank = TRY(choose_bank(cluster, job.record.user, wishes.bank));
+  }
+  if (!is_new && wishes.bank) {
+    deeds.push_back("moved it to bank " + *wishes.bank);
+  }
+  if (!is_new && wishes.choice) {
+    deeds.push_back(fmt::format("set its --priority to {:g}", *wishes.choice));
+  }
+  queueing.choice = wishes.choice ? wishes.choice : queueing.choice;
+  if (wishes.job_class == JobClass::kExpedite || (wishes.job_class && !is_new)) {
+    job.record.sharing.job_class = wishes.job_class;
+    deeds.push_back(wishes.job_class == JobClass::kExpedite
+                        ? "expedited it"
+                        : fmt::format("gave it the class {}", word_for(*wishes.job_class)));
+  }
+  if (wishes.forced_priority || wishes.unforce) {
+    queueing.forced_priority = wishes.forced_priority;
+    deeds.push_back(wishes.forced_priority
+                        ? fmt::format("forced its priority to {:g}", *wishes.forced_priority)
+                        : "let its priority float again");
+  }
+  if (wishes.unexempt) {
+    queueing.exempt.clear();
+    deeds.emplace_back("ended its exemptions");
+  }
+  for (const Cap cap : wishes.exempt) {
+    if (std::ranges::count(queueing.exempt, cap) == 0) {
+      queueing.exempt.push_back(cap);
+      deeds.push_back(fmt::format("exempted it from the limit '{}'", word_for(cap)));
+    }
+  }
+  TRY(check_favours(cluster, call, wishes, job));
+  return deeds;
+}
+
+Status fit_to_bank(const Cluster& cluster, ClusterJob& job) {
+  std::vector<AppliedCap> caps = caps_for(cluster.books, job.bank(), job.record.user);
+  std::erase_if(caps, [&](const AppliedCap& cap) {
+    return std::ranges::count(job.record.queueing->exempt, cap.rule->cap) > 0;
+  });
+  std::optional<Duration>& wall_time = job.record.limits.wall_time;
+  const bool asked_none = !wall_time && !job.is_placed();
+  for (const AppliedCap& cap : caps) {
+    if (asked_none && cap.rule->cap == Cap::kJobTime) {
+      wall_time = std::min(wall_time.value_or(Duration::max()), Duration(cap.rule->most));
+    }
+  }
+  Claim whole = claim_of(job);
+  whole.duration = wall_time.value_or(whole.duration);
+  whole.standing = Standing::kQueued;
+  for (const AppliedCap& cap : caps) {
+    if (cap.rule->cap == Cap::kQueued && !job.is_placed() &&
+        job.queued_in != AccountKey(job.bank(), job.record.user)) {
+      TRY(check_room_in_queue(cluster, job, cap));
+    } else if (placing::is_too_big_for(*cap.rule, whole)) {
+      return fail("{}{}", cap_text(cap),
+                  is_in_time(cap.rule->cap) && !wall_time ? "; give the job a --wall-time" : "");
+    }
+  }
+  return whole.demand.gpus > 0 && !job.is_placed() ? check_gpu_allocation(cluster.books, job.bank())
+                                                   : Status();
+}
+
+}  // namespace bridle::controller

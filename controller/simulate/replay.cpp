@@ -1,0 +1,123 @@
+#include "controller/simulate/replay.h"
+
+#include <algorithm>
+#include <set>
+
+#include "controller/schedule/fair_share.h"
+
+namespace bridle::simulator {
+namespace {
+
+Time start_of(const TraceJob& job) { return Time(job.submitted + job.wait.value_or(Duration(0))); }
+
+class Replay {
+ public:
+  Replay(const Machine& machine, const PlacementSettings& settings) : machine_(machine), settings_(settings) {
+    const Resources size{Cpus::whole(machine.node_cpus)};
+    for (int64_t node = 0; node < machine.cpus / machine.node_cpus; ++node) {
+      hosts_.push_back({.name = std::to_string(node), .offer = size, .size = size, .up = true});
+    }
+  }
+
+  void run(std::span<TraceJob> jobs) {
+    for (const TraceJob& job : jobs) {
+      enrol(job);
+    }
+    while (!jobs.empty() || !ends_.empty()) {
+      now_ = std::min(jobs.empty() ? Time::max() : Time(jobs.front().submitted),
+                      ends_.empty() ? Time::max() : *ends_.begin());
+      ends_.erase(now_);
+      bring_up_to_date();
+      for (; !jobs.empty() && Time(jobs.front().submitted) == now_; jobs = jobs.subspan(1)) {
+        submit(jobs.front());
+      }
+      for (Decision& decision : schedule({settings_, hosts_, claims_, books_, now_, false})) {
+        carry_out(std::move(decision));
+      }
+    }
+  }
+
+ private:
+  void enrol(const TraceJob& job) {
+    const auto given = machine_.shares.find(job.group);
+    Bank& bank = books_.banks
+                     .try_emplace(job.group, Bank{job.group, std::string(kRootBank),
+                                                  given == machine_.shares.end() ? 1 : given->second})
+                     .first->second;
+    if (member_of(bank, job.user) == nullptr) {
+      bank.members.push_back({job.user});
+    }
+  }
+
+  // A job that is wider than a node is spread evenly over as few as will do.
+  void submit(TraceJob& job) {
+    const int64_t nodes = (job.cpus + machine_.node_cpus - 1) / machine_.node_cpus;
+    jobs_.push_back(&job);
+    claims_.push_back({.id = {std::to_string(job.line)},
+                       .owner = {.user = job.user},
+                       .nodes = nodes,
+                       .demand = {Cpus::whole((job.cpus + nodes - 1) / nodes)},
+                       .duration = job.requested,
+                       .bank = job.group});
+  }
+
+  void bring_up_to_date() {
+    size_t kept = 0;
+    for (size_t index = 0; index < jobs_.size(); ++index) {
+      const TraceJob& job = *jobs_[index];
+      Claim& claim = claims_[index];
+      if (job.wait) {
+        claim.ran_for = now_ - start_of(job);
+        claim.duration = job.requested - claim.ran_for;
+        claim.cost =
+            static_cast<double>(job.cpus) *
+            cost_of(settings_.fair_share,
+                    {.cpu = std::chrono::round<Duration>(claim.ran_for * job.busy), .wall = claim.ran_for},
+                    Cpus::whole(1), claim.rank, claim.choice);
+      }
+      if (job.wait && claim.ran_for == job.run) {
+        charge(settings_.fair_share,
+               books_.accounts.try_emplace({job.group, job.user}, Account{job.group, job.user}).first->second,
+               claim.cost, job.run, now_);
+      } else if (kept++ != index) {
+        jobs_[kept - 1] = jobs_[index];
+        claims_[kept - 1] = std::move(claim);
+      }
+    }
+    jobs_.resize(kept);
+    claims_.resize(kept);
+  }
+
+  void carry_out(Decision&& decision) {
+    Claim& claim = claims_[decision.claim];
+    TraceJob& job = *jobs_[decision.claim];
+    if (decision.kind == Decision::Kind::kStart) {
+      claim.standing = Standing::kRunning;
+      claim.placed = std::move(decision.nodes);
+      job.wait = now_ - Time(job.submitted);
+      ends_.insert(now_ + job.run);
+    } else if (decision.ages && !claim.aging_since) {
+      claim.aging_since = now_;
+    }
+  }
+
+  const Machine& machine_;
+  const PlacementSettings& settings_;
+  std::vector<Host> hosts_;
+  Books books_;
+  Time now_;
+  std::vector<TraceJob*> jobs_;  // the live ones, like the claims
+  std::vector<Claim> claims_;
+  std::set<Time> ends_;
+};
+
+}  // namespace
+
+void replay(std::vector<TraceJob>& jobs, const Machine& machine, const PlacementSettings& settings) {
+  PlacementSettings policy;
+  policy.fair_share = settings.fair_share;
+  policy.priority = settings.priority;
+  Replay(machine, policy).run(jobs);
+}
+
+}  // namespace bridle::simulator

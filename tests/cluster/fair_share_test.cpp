@@ -1,0 +1,276 @@
+#include "common/base/unit_text.h"
+#include "tests/cluster/lab.h"
+
+namespace bridle::test {
+namespace {
+
+std::string name_of(uid_t user) { return std::to_string(user); }
+
+Json share_of(const Lab& lab, const std::string& bank, const Json& user = nullptr) {
+  const Json rows = lab.json({"share"});
+  return *std::find_if(rows.begin(), rows.end(),
+                       [&](const Json& row) { return row["bank"] == bank && row["user"] == user; });
+}
+
+Time time_in(const Json& text) {
+  return parse_time(text.get<std::string>(), time_now(), Tense::kPast).value();
+}
+
+TEST(Banks, PutWhoeverHasUsedLessFirstAndOutlastTheController) {
+  const Lab lab({.nodes = 1});
+  lab.must({"bank", "add", "science", "--shares", "3"});
+  lab.must({"bank", "add", "physics", "--parent", "science", "--shares", "2"});
+  lab.must({"bank", "add", "arts", "--shares", "1"});
+  lab.must({"bank", "grant", "physics", name_of(kOwner), "--shares", "1"});
+  lab.must({"bank", "grant", "arts", name_of(kOwner)});
+  lab.must({"bank", "grant", "arts", name_of(kStranger)});
+  const RunOptions heavy = lab.on("node1", kOwner);
+  const RunOptions light = lab.on("node1", kStranger);
+  EXPECT_THAT(refusal(lab.bridle({"submit", "--bank", "physics", "--", "true"}, light)),
+              HasSubstr("not in bank physics, but in arts"));
+  EXPECT_THAT(refusal(lab.bridle({"submit", "--bank", "fysics", "--", "true"}, light)),
+              HasSubstr("no bank 'fysics'"));
+  EXPECT_THAT(refusal(lab.bridle({"bank", "set", "science", "--parent", "physics"})), HasSubstr("within it"));
+  const Json spent = lab.await_end(
+      lab.submit({"--wall-time", "1m", "--mem", "100M", "--", "payload", "spin", "0.3"}, heavy));
+  EXPECT_EQ(spent["bank"], "physics");
+
+  lab.crash("controller");
+  lab.start("controller");
+  EXPECT_NEAR(share_of(lab, "science")["usage"], spent["cpu_seconds"], 0.001);
+  const std::string full = lab.running_job({"--slots", "2", "--", "payload", "hold"});
+  const std::string first = lab.submit({"--slots", "2", "--", "sh", "-c", "echo heavy >>order"}, heavy);
+  lab.write("order", "", 0666);
+  lab.submit({"--slots", "2", "--", "sh", "-c", "echo light >>order"}, light);
+  EXPECT_TRUE(lab.explains(first, "number 2 in the queue, of class normal, in bank physics"));
+  EXPECT_EQ(share_of(lab, "physics", name_of(kOwner))["normalised_shares"], 0.6);
+  EXPECT_THAT(lab.must({"share"}), HasSubstr("   `- physics/"));
+  EXPECT_THAT(refusal(lab.bridle({"bank", "rm", "physics"})), HasSubstr(first));
+  lab.must({"kill", full});
+  lab.await_end(first);
+  EXPECT_THAT(lab.lines("order"), ElementsAre("light", "heavy"));
+
+  lab.must({"bank", "grant", "arts", name_of(kOwner), "--default"}, heavy);
+  EXPECT_EQ(lab.record(lab.submit({"--hold", "--", "true"}, heavy))["bank"], "arts");
+  lab.must({"bank", "rm", "physics"});
+  EXPECT_GE(share_of(lab, "science")["usage"], 0.29);
+}
+
+TEST(Accounting, CountsEachOfTheClustersJobsOnceBesideWhatItAsked) {
+  const Lab lab;
+  lab.must({"bank", "add", "lab"});
+  lab.must({"bank", "grant", "lab", "root"});
+  const Json wide = lab.await_end(lab.submit(
+      {"--nodes", "2", "--each-node", "--wall-time", "1m", "--mem", "100M", "--", "payload", "spin", "0.1"}));
+  lab.must({"run", "--", "true"});
+  const Json banks = lab.json({"usage", "--by", "bank"});
+  ASSERT_EQ(banks.size(), 2) << banks;
+  EXPECT_EQ(banks[0]["bank"], "lab");
+  EXPECT_EQ(banks[0]["jobs"], 1);
+  EXPECT_EQ(banks[0]["cpu_seconds"], wide["cpu_seconds"]);
+  EXPECT_NEAR(banks[0]["requested_cpu_seconds"], 2 * wide["wall_seconds"].get<double>(), 1e-5);
+  EXPECT_EQ(banks[0]["requested_wall_seconds"], 60);
+  EXPECT_EQ(banks[0]["requested_memory_bytes"], 100 << 20);
+  EXPECT_EQ(banks[0]["used_memory_bytes"], wide["peak_memory_bytes"]);
+  EXPECT_EQ(banks[1]["bank"], nullptr);
+  EXPECT_EQ(banks[1]["requested_wall_seconds"], nullptr);
+  EXPECT_EQ(lab.json({"usage"}).at(0)["jobs"], 2);
+
+  RunOptions far_east = lab.on("node2");
+  far_east.env["TZ"] = "UTC-14";
+  const std::string day = format_rfc3339(time_in(wide["ended_at"]) + std::chrono::hours(14)).substr(0, 10);
+  EXPECT_THAT(lab.must({"usage", "--by", "day", "--csv"}, far_east), HasSubstr("\n" + day + ",1,0,"));
+}
+
+TEST(Coordinators, HaveAuthorityOverTheirSubtreeAndNoFurther) {
+  const Lab lab({.nodes = 1});
+  lab.must({"bank", "add", "lab"});
+  lab.must({"bank", "grant", "lab", name_of(kStranger), "--coordinator"});
+  const RunOptions coordinator = lab.on("node1", kStranger);
+  const RunOptions owner = lab.on("node1", kOwner);
+  lab.must({"bank", "add", "team", "--parent", "lab", "--shares", "5"}, coordinator);
+  lab.must({"bank", "grant", "team", name_of(kOwner)}, coordinator);
+  for (const Args& beyond : {Args{"set", "lab", "--shares", "99"},
+                             {"add", "rival"},
+                             {"limit", "lab", "--running", "unlimited"},
+                             {"set", "team", "--parent", "root"},
+                             {"set", "team", "--gpu-time", "1h"}}) {
+    EXPECT_THAT(refusal(lab.bridle(join({"bank"}, beyond), coordinator)), HasSubstr("operator"));
+  }
+  EXPECT_THAT(refusal(lab.bridle({"bank", "permit", "team", name_of(kOwner), "--expedite", "--for", "1d"},
+                                 coordinator)),
+              HasSubstr("only pass on"));
+  EXPECT_THAT(refusal(lab.bridle({"bank", "grant", "team", name_of(kOwner), "--shares", "9"}, owner)),
+              HasSubstr("coordinator"));
+  EXPECT_THAT(refusal(lab.bridle({"hold", lab.submit({"--hold", "--", "true"})}, coordinator)),
+              HasSubstr("owner"));
+
+  const std::string id = lab.submit({"--hold", "--", "payload", "say", "secret", "hold"}, owner);
+  lab.must({"hold", id}, coordinator);
+  lab.must({"hold", id});
+  EXPECT_THAT(lab.record(id)["queue"]["held_by"], ElementsAre("owner", "coordinator", "operator"));
+  EXPECT_THAT(refusal(lab.bridle({"release", id}, owner)), HasSubstr("only an operator"));
+  EXPECT_THAT(lab.record(id)["queue"]["held_by"], ElementsAre("coordinator", "operator"));
+  EXPECT_THAT(refusal(lab.bridle({"release", id}, coordinator)), HasSubstr("only an operator"));
+  EXPECT_THAT(lab.record(id)["queue"]["held_by"], ElementsAre("operator"));
+  EXPECT_THAT(lab.must({"set", id, "--priority", "low", "--json"}, coordinator),
+              testing::Not(HasSubstr("secret")));
+  lab.must({"release", id});
+  ASSERT_TRUE(lab.comes_to(id, "running"));
+  lab.must({"kill", id}, coordinator);
+  EXPECT_EQ(lab.record(id)["reason"], "cancelled");
+}
+
+TEST(Limits, RefuseOrHoldBackUntilAPermitSetsThemAside) {
+  const Lab lab({.nodes = 1,
+                 .settings = {{"node1", "[access]\ndevices = [61001]\n[devices]\ngpus = ['/dev/full']\n"}}});
+  const RunOptions owner = lab.on("node1", kOwner);
+  lab.must({"bank", "add", "lab"});
+  lab.must({"bank", "grant", "lab", name_of(kOwner)});
+  EXPECT_THAT(refusal(lab.bridle({"submit", "--gpus", "1", "--", "true"}, owner)),
+              HasSubstr("GPU allocation"));
+  lab.must({"bank", "set", "lab", "--gpu-time", "100ms"});
+  lab.must({"submit", "--wait", "--gpus", "1", "--", "sleep", "0.1"}, owner);
+  EXPECT_THAT(refusal(lab.bridle({"submit", "--gpus", "1", "--", "true"}, owner)), HasSubstr("used up"));
+
+  lab.must({"bank", "limit", "lab", "--each-user", "--running", "1", "--queued", "1", "--job-time", "1h"});
+  EXPECT_THAT(refusal(lab.bridle({"submit", "--wall-time", "2h", "--", "true"}, owner)),
+              HasSubstr("'job-time'"));
+  const std::string first = lab.running_job({"--", "payload", "hold"}, owner);
+  EXPECT_EQ(lab.record(first)["limits"]["wall_time_seconds"], 3600);
+  EXPECT_THAT(refusal(lab.bridle({"set", first, "--wall-time", "2h"}, owner)), HasSubstr("'job-time'"));
+  const std::string second = lab.submit({"--", "true"}, owner);
+  EXPECT_TRUE(lab.explains(second, "bank lab allows each user 1 running job"));
+  EXPECT_THAT(refusal(lab.bridle({"submit", "--", "true"}, owner)), HasSubstr("'queued'"));
+
+  for (const Args& favour :
+       {Args{"--exempt", "running"}, {"--class", "expedite"}, {"--force-priority", "1"}}) {
+    EXPECT_THAT(refusal(lab.bridle(join({"set", second}, favour), owner)), HasSubstr("needs a grant"));
+  }
+  lab.must({"bank", "permit", "lab", name_of(kOwner), "--exempt", "running", "--expedite", "--force-priority",
+            "--for", "1h"});
+  lab.must({"set", second, "--force-priority", "7", "--class", "expedite"}, owner);
+  EXPECT_TRUE(lab.explains(second, "7.0000: that was forced"));
+  EXPECT_THAT(refusal(lab.bridle({"set", second, "--exempt", "all"}, owner)), HasSubstr("'queued'"));
+  lab.must({"set", second, "--exempt", "running"}, owner);
+  EXPECT_EQ(lab.await_end(second)["exit_code"], 0);
+
+  lab.must({"bank", "permit", "lab", name_of(kOwner), "--expedite", "--for", "1s"});
+  EXPECT_TRUE(eventually([&] {
+    return lab.must({"events", "--rule", "permit"}).find("has expired") != std::string::npos;
+  }));
+  EXPECT_THAT(refusal(lab.bridle({"submit", "--class", "expedite", "--", "true"}, owner)),
+              HasSubstr("needs a grant"));
+  EXPECT_THAT(lab.must({"events"}), AllOf(HasSubstr("root permitted"), HasSubstr("expedited it"),
+                                          HasSubstr("forced its priority to 7"), HasSubstr("exempted it")));
+}
+
+TEST(Backfill, FillsTheGapAndSaysWhenTheRestWillStart) {
+  const Lab lab;
+  const std::string running = lab.running_job({"--slots", "2", "--wall-time", "1h", "--", "payload", "hold"});
+  const std::string wide = lab.submit({"--nodes", "2", "--slots", "2", "--wall-time", "30m", "--", "true"});
+  const std::string slow = lab.submit({"--wall-time", "2h", "--", "true"});
+  EXPECT_EQ(lab.bridle({"submit", "--wait", "--wall-time", "30m", "--", "true"}).status, 0);
+  EXPECT_TRUE(lab.explains(slow, "job " + wide + " is ahead of it"));
+  const auto minutes_until = [&](const std::string& id) {
+    return to_seconds(time_in(lab.record(id)["queue"]["estimated_start"]) -
+                      time_in(lab.record(running)["started_at"])) /
+           60;
+  };
+  EXPECT_NEAR(minutes_until(wide), 60.17, 0.1);
+  EXPECT_NEAR(minutes_until(slow), 90.33, 0.1);
+  lab.must({"kill", running});
+  EXPECT_LE(time_in(lab.await_end(wide)["started_at"]), time_in(lab.await_end(slow)["started_at"]));
+}
+
+TEST(Reservations, RunTheForecastOnTimeAboveAResearchLoad) {
+  const Lab lab;
+  lab.must({"bank", "add", "forecast"});
+  lab.must({"bank", "grant", "forecast", "root"});
+  const RunOptions researcher = lab.on("node1", kOwner);
+  const std::string warned =
+      lab.running_job({"--slots", "2", "--warn", "USR1@1s", "--output", "warned", "--", "sh", "-c",
+                       "trap 'echo warned' USR1; echo ready; while :; do sleep 0.1; done"},
+                      researcher);
+  const std::string standby = lab.running_job(
+      {"--slots", "2", "--class", "standby", "--", "sh", "-c", "trap '' TERM; sleep 600"}, researcher);
+  ASSERT_TRUE(eventually([&] { return lab.read("warned") == "ready\n"; }));
+  const Args create{"reserve", "create", "run",     "--nodes", "2",      "--at",    "+8s",
+                    "--for",   "3s",     "--every", "1h",      "--bank", "forecast"};
+  EXPECT_THAT(refusal(lab.bridle(create, researcher)), HasSubstr("operator"));
+  const Json reservation = lab.json(create);
+  EXPECT_THAT(
+      refusal(lab.bridle({"reserve", "create", "rival", "--nodes", "1", "--at", "+1h", "--for", "1m"})),
+      HasSubstr("finds 0"));
+  const std::string forecast =
+      lab.submit({"--nodes", "2", "--slots", "2", "--begin", reservation["start"], "--", "true"});
+  const std::string overrunning = lab.submit({"--wall-time", "10m", "--", "true"}, researcher);
+
+  EXPECT_EQ(lab.await_end(forecast)["exit_code"], 0);
+  EXPECT_EQ(lab.record(standby)["reason"], "preempted");
+  EXPECT_LE(time_in(lab.record(standby)["ended_at"]), time_in(reservation["start"]));
+  const Json made_way = events_with_rule(lab.record(warned), "preemption");
+  const Json suspension = *std::find_if(made_way.begin(), made_way.end(),
+                                        [](const Json& event) { return event["action"] == "suspend"; });
+  EXPECT_LE(time_in(suspension["time"]), time_in(reservation["start"]));
+  EXPECT_EQ(suspension["evidence"]["reservation"], "run");
+  EXPECT_GE(time_in(lab.await_end(overrunning)["started_at"]), time_in(reservation["end"]));
+  EXPECT_TRUE(lab.comes_to(warned, "running"));
+  EXPECT_TRUE(eventually([&] { return lab.read("warned") == "ready\nwarned\n"; }));
+
+  lab.crash("controller");
+  lab.start("controller");
+  EXPECT_EQ(time_in(lab.json({"reserve", "ls"}).at(0)["start"]),
+            time_in(reservation["start"]) + std::chrono::hours(1));
+  EXPECT_TRUE(lab.explains(lab.submit({"--", "true"}, researcher), "it has no --wall-time"));
+  lab.must({"reserve", "rm", "run"});
+  EXPECT_TRUE(eventually([&] { return lab.record(warned)["announced_stop"].is_null(); }));
+}
+
+TEST(Reservations, ReplaceANodeThatLeavesService) {
+  const Lab lab;
+  EXPECT_THAT(lab.json({"reserve", "create", "later", "--nodes", "1", "--at", "+1d", "--for", "1h", "--user",
+                        "root"})["nodes"],
+              ElementsAre("node1"));
+  lab.must({"drain"});
+  EXPECT_TRUE(eventually([&] {
+    return lab.json({"reserve", "ls"}).at(0)["nodes"] == Json::array({"node2"});
+  }));
+}
+
+TEST(Drain, SparesTheBankThatItKeeps) {
+  const Lab lab({.nodes = 1});
+  lab.must({"bank", "add", "forecast"});
+  lab.must({"bank", "add", "night", "--parent", "forecast"});
+  lab.must({"bank", "grant", "night", name_of(kOwner)});
+  const std::string kept = lab.running_job({"--", "payload", "hold"}, lab.on("node1", kOwner));
+  const std::string other = lab.running_job({"--", "payload", "hold"});
+  EXPECT_THAT(refusal(lab.bridle({"drain", "--in", "0", "--keep-bank", "forcast"})), HasSubstr("no bank"));
+  lab.must({"drain", "--in", "0", "--keep-bank", "forecast"});
+  EXPECT_EQ(lab.await_end(other)["reason"], "drained");
+  EXPECT_TRUE(lab.explains(lab.submit({"--", "true"}), "kept for bank forecast"));
+  EXPECT_EQ(lab.bridle({"submit", "--wait", "--", "true"}, lab.on("node1", kOwner)).status, 0);
+  EXPECT_EQ(lab.record(kept)["state"], "running");
+}
+
+TEST(Simulate, WritesTheLogBackWithItsWaits) {
+  const Sandbox sandbox;
+  sandbox.write("log.swf",
+                "; a comment\r\n1\t0\t-1\t10\t2 -1 -1 -1 -1 -1 1 1 1 -1 -1 -1 -1 -1\r\n"
+                "2 4 -1 10 2 -1 -1 -1 -1 -1 1 2 2 -1 -1 -1 -1 -1\r\n3 5 -1 -1 2 -1 -1 -1 -1 -1 5 2 2 -1 -1 "
+                "-1 -1 -1\r\n");
+  sandbox.write("policy.toml", "[priority]\naging = 0.5\n");
+  const Args command{"bridle-controller", "simulate", "log.swf", "--cpus", "2", "--config", "policy.toml"};
+  const Outcome outcome =
+      sandbox.run(join(command, {"--out", "result.swf", "--svg", "result.svg", "--json"}));
+  EXPECT_EQ(Json::parse(output_of(outcome))["mean_wait_seconds"], 3);
+  EXPECT_THAT(outcome.err, HasSubstr("line 4 is not used: its run time is unknown"));
+  EXPECT_THAT(sandbox.read("result.swf"), HasSubstr("\n2 4 6 10 2 "));
+  EXPECT_THAT(sandbox.read("result.svg"), HasSubstr("50.0% used"));
+  EXPECT_THAT(refusal(sandbox.run(join(command, {"--out", "./log.swf"}))), HasSubstr("overwrite"));
+  sandbox.write("policy.toml", "[priority]\nageing = 0.5\n");
+  EXPECT_THAT(refusal(sandbox.run(command)), HasSubstr("aging"));
+}
+
+}  // namespace
+}  // namespace bridle::test

@@ -1,0 +1,112 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "controller/schedule/schedule.h"
+#include "tests/unit/properties.h"
+#include "tests/unit/refusals.h"
+
+namespace bridle::schedule_test {
+
+using namespace std::chrono_literals;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using Kind = Decision::Kind;
+using Names = std::vector<std::string>;
+
+// Nodes n1, n2… of 4 slots and 4G, and jobs 0, 1… in order of arrival.
+struct Site {
+  explicit Site(int64_t nodes) {
+    settings.priority.size = 0;
+    const Resources size{Cpus::whole(4), mebibytes(4096)};
+    for (int64_t node = 1; node <= nodes; ++node) {
+      hosts.push_back({.name = fmt::format("n{}", node), .offer = size, .size = size, .up = true});
+    }
+  }
+
+  Bank& bank(const std::string& name, int64_t shares, const std::string& parent = "root") {
+    return books.banks[name] = {name, parent, shares};
+  }
+  // A queued job of a user who has one share of that bank.
+  Claim& of(const std::string& bank, const std::string& user, int64_t nodes = 1, int64_t slots = 4) {
+    if (member_of(books.banks.at(bank), user) == nullptr) {
+      books.banks.at(bank).members.push_back({user});
+    }
+    Claim& claim = queued(nodes, slots);
+    claim.bank = bank;
+    claim.owner.user = user;
+    return claim;
+  }
+  void used(const std::string& bank, const std::string& user, double usage) {
+    books.accounts[{bank, user}] = {bank, user, usage, now};
+  }
+  [[nodiscard]] Decision decision_on(size_t claim) const {
+    const std::vector<Decision> decisions = decide();
+    return decisions.at(std::ranges::find(decisions, claim, &Decision::claim) - decisions.begin());
+  }
+  // Carries out the starts, and says whose they were.
+  Names start_jobs() {
+    Names started;
+    for (const Decision& decision : decide()) {
+      Claim& claim = claims[decision.claim];
+      if (decision.kind == Kind::kStart) {
+        claim.standing = Standing::kRunning;
+        claim.placed = decision.nodes;
+        started.push_back(claim.id.text);
+      }
+      claim.aging_since = decision.ages ? claim.aging_since.value_or(now) : claim.aging_since;
+    }
+    return started;
+  }
+  // Jobs end at their limits.
+  void let_pass(Duration time) {
+    now += time;
+    for (Claim& claim : claims) {
+      claim.duration -=
+          claim.standing == Standing::kRunning && claim.duration != Duration::max() ? time : Duration(0);
+    }
+    std::erase_if(claims, [](const Claim& claim) { return claim.duration <= Duration(0); });
+  }
+
+  Claim& queued(int64_t nodes, int64_t slots, JobClass rank = JobClass::kNormal) {
+    return claims.emplace_back(Claim{.id = {std::to_string(submitted++)},
+                                     .owner = {1000, "ada", {"staff"}},
+                                     .nodes = nodes,
+                                     .demand = {Cpus::whole(slots)},
+                                     .rank = rank});
+  }
+  Claim& running(const Names& nodes, int64_t slots, JobClass rank = JobClass::kNormal) {
+    Claim& claim = queued(std::ssize(nodes), slots, rank);
+    claim.standing = Standing::kRunning;
+    claim.placed = nodes;
+    return claim;
+  }
+  [[nodiscard]] Situation situation() const { return {settings, hosts, claims, books, now}; }
+  [[nodiscard]] std::vector<Decision> decide() const { return schedule(situation()); }
+  // "0 start n1 n2", "1 wait: …"
+  [[nodiscard]] Names plan() const {
+    constexpr auto kWords = std::to_array({"start", "resume", "preempt", "move", "wait: ", "announce"});
+    Names lines;
+    for (const Decision& decision : decide()) {
+      lines.push_back(fmt::format("{} {}{}{}{}", decision.claim,
+                                  kWords.at(static_cast<size_t>(decision.kind)),
+                                  decision.nodes.empty() ? "" : " ", fmt::join(decision.nodes, " "),
+                                  decision.kind == Kind::kWait ? decision.reason : ""));
+    }
+    return lines;
+  }
+  [[nodiscard]] std::string refusal_of(const Claim& claim) const {
+    return refusal(check_could_ever_run(settings, hosts, claim));
+  }
+
+  PlacementSettings settings;
+  std::vector<Host> hosts;
+  std::vector<Claim> claims;
+  Books books;
+  int64_t submitted = 0;
+  Time now{1h};
+};
+
+}  // namespace bridle::schedule_test

@@ -1,0 +1,144 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <random>
+
+#include "common/base/files.h"
+#include "controller/simulate/summary.h"
+#include "tests/unit/refusals.h"
+
+namespace bridle::simulator {
+namespace {
+
+using namespace std::chrono_literals;
+using testing::ElementsAre;
+using testing::FieldsAre;
+using testing::HasSubstr;
+
+constexpr std::string_view kShortLog =
+    "; Computer: one of four processors\n"
+    "1 0 -1 100 3 -1 -1 -1 -1 -1 -1 1 1 -1 -1 -1 -1 -1\n"
+    "2 1 -1 50 -1 -1 -1 4 60 -1 1 2 1 -1 -1 -1 -1 -1\n"
+    "3 2 -1 10 1 9.5 -1 -1 500 -1 1 3 2 -1 -1 -1 -1 -1\n"
+    "4 3 -1 20 1 -1 -1 -1 -1 -1 1 -1 -1 -1 -1 -1 -1 -1\n"
+    "5 200 -1 0 4 -1 -1 -1 -1 -1 1 1 1 -1 -1 -1 -1 -1\n";
+
+std::string replayed_in_order(std::string_view text) {
+  Trace trace = parse_trace(text, 4);
+  replay(trace.jobs, {4, 4}, {.priority = {0, 0, 0, 0}});
+  return format_trace(trace);
+}
+
+std::string with_each(char letter, std::string_view replacement) {
+  std::string text;
+  for (const char each : kShortLog) {
+    text += each == letter ? replacement : std::string_view(&each, 1);
+  }
+  return text;
+}
+
+TEST(Simulator, FillsInTheWaitsOfFirstComeFirstServedWithBackfill) {
+  const std::string written = replayed_in_order(kShortLog);
+  std::vector<std::string_view> third_words;
+  for (const std::string_view line : split(written, "\n")) {
+    third_words.push_back(split(line).at(2));
+  }
+  EXPECT_THAT(third_words, ElementsAre("one", "0", "99", "148", "0", "0"));
+
+  Trace trace = parse_trace(kShortLog, 4);
+  replay(trace.jobs, {4, 4}, {.priority = {0, 0, 0, 0}});
+  const Summary summary = summarise(trace.jobs, {4, 4, {{"1", 2}}});
+  EXPECT_THAT(summary.waits,
+              FieldsAre(5, 49.4, 0, 148, 148, testing::DoubleEq((1 + 2.98 + 15.8 + 1 + 1) / 5)));
+  EXPECT_DOUBLE_EQ(summary.utilisation, 530.0 / 800);
+  EXPECT_DOUBLE_EQ(summary.banks.front().used, 500.0 / 530);
+  EXPECT_EQ(summary.banks.front().entitled, 0.5);
+  EXPECT_THAT(summary_chart(summary),
+              testing::AllOf(HasSubstr("94.3% used"), testing::Not(HasSubstr("nan"))));
+}
+
+TEST(Simulator, ReadsTracesAsTheyArePublished) {
+  const std::string expected = replayed_in_order(kShortLog);
+  for (const std::string& text :
+       {with_each('\n', "\r\n"), with_each('\n', "\r"), "\xEF\xBB\xBF" + std::string(kShortLog),
+        std::string(kShortLog.substr(0, kShortLog.size() - 1))}) {
+    EXPECT_EQ(replayed_in_order(text), expected);
+  }
+  EXPECT_THAT(replayed_in_order(with_each(' ', "\t ")),
+              testing::EndsWith(expected.substr(expected.find('\n'))));
+
+  const std::string path = fmt::format("{}trace-{}.swf.gz", testing::TempDir(), getpid());
+  ASSERT_TRUE(write_text_file(path, kShortLog));
+  EXPECT_THAT(read_file(path).value(), testing::StartsWith("\x1f\x8b"));
+  EXPECT_EQ(read_text_file(path).value(), kShortLog);
+  std::filesystem::resize_file(path, 60);
+  EXPECT_THAT(refusal(read_text_file(path)), HasSubstr("unexpected end"));
+  std::filesystem::remove(path);
+}
+
+TEST(Simulator, NamesEachRowThatItCannotUseAndKeepsIt) {
+  const std::string text = std::string(kShortLog) +
+                           "6 5 7 -1 1 -1 -1 -1 -1 -1 5 1 1 -1 -1 -1 -1 -1\n"
+                           "7 5 -1 9 8 -1 -1 -1 -1 -1 1 1 1 -1 -1 -1 -1 -1\n"
+                           "8 5 -1 9 -1 -1 -1 -1 -1 -1 1 1 1 -1 -1 -1 -1 -1\n"
+                           "9 5 -1 nan 1 -1 -1 -1 -1 -1 1 1 1 -1 -1 -1 -1 -1\n"
+                           "10 5 -1\n";
+  EXPECT_THAT(parse_trace(text, 4).unusable,
+              ElementsAre(FieldsAre(7, "its run time is unknown"), FieldsAre(8, HasSubstr("8 processors")),
+                          FieldsAre(9, HasSubstr("processors is unknown")),
+                          FieldsAre(10, HasSubstr("field 4")), FieldsAre(11, HasSubstr("3 fields"))));
+  EXPECT_THAT(replayed_in_order(text),
+              testing::AllOf(HasSubstr("\n6 5 -1 -1 1 "), HasSubstr("; Unreadable: 10 5 -1\n")));
+}
+
+TEST(SimulatorProperties, UnderSaturationBanksGetTheirSharesToWithinThreePoints) {
+  for (unsigned seed = 1; seed <= 4; ++seed) {
+    std::mt19937 random(seed);
+    const auto any = [&](int64_t least, int64_t most) {
+      return std::uniform_int_distribution(least, most)(random);
+    };
+    const Machine machine{
+        16, seed % 2 == 0 ? 16 : 4, {{"1", any(20, 60)}, {"2", any(20, 60)}, {"3", any(20, 60)}}};
+    std::vector<TraceJob> jobs;
+    // Each bank asks for the whole machine.
+    for (int64_t number = 0; number < 450; ++number) {
+      const Duration run = std::chrono::minutes(any(10, 60));
+      jobs.push_back({.submitted = number * 2min,
+                      .run = run,
+                      .requested = run * any(1, 2),
+                      .cpus = any(1, 4),
+                      .user = std::to_string(any(1, 2)),
+                      .group = std::to_string(1 + number % 3)});
+    }
+    replay(jobs, machine, {});
+    for (const BankOutcome& bank : summarise(jobs, machine).banks) {
+      EXPECT_NEAR(bank.used_when_contended.value(), bank.entitled, 0.03) << "seed " << seed;
+    }
+  }
+}
+
+// The cleaned log of NASA's iPSC/860, by Bill Nitzberg, from the Parallel Workloads Archive.
+TEST(Simulator, ReplaysTheWholeNasaLog) {
+  const char* path = secure_getenv("BRIDLE_NASA_LOG");
+  if (path == nullptr) {
+    GTEST_SKIP() << "BRIDLE_NASA_LOG does not name NASA-iPSC-1993-3.1-cln.swf.gz";
+  }
+  Trace trace = parse_trace(read_text_file(path).value(), 128);
+  ASSERT_EQ(trace.jobs.size(), 18239);
+  replay(trace.jobs, {128, 128}, {});
+  std::multimap<Duration, int64_t> changes;
+  for (const TraceJob& job : trace.jobs) {
+    changes.emplace(job.submitted + job.wait.value() + job.run, -job.cpus);
+  }
+  for (const TraceJob& job : trace.jobs) {
+    changes.emplace(job.submitted + *job.wait, job.cpus);
+  }
+  int64_t busy = 0;
+  for (const auto& [time, cpus] : changes) {
+    ASSERT_LE(busy += cpus, 128);
+  }
+}
+
+}  // namespace
+}  // namespace bridle::simulator
