@@ -6,6 +6,7 @@
 #include "common/base/unit_text.h"
 #include "controller/cluster.h"
 #include "controller/schedule/fair_share.h"
+#include "controller/schedule/gates.h"
 
 namespace bridle::controller {
 namespace {
@@ -44,9 +45,9 @@ Deed set_terms(const Cluster& cluster, const Call& call, const BankRequest& requ
     }
     bank.gpu_time = request.gpu_time > Duration(0) ? request.gpu_time : std::nullopt;
   }
-  return fmt::format("{} bank {}{}, with {} shares{}",
-                     request.change == BankChange::kAdd ? "added" : "changed", bank.name,
-                     bank.parent.empty() ? "" : " beneath " + bank.parent, bank.shares,
+  return fmt::format("{} bank {}{}, with {}{}", request.change == BankChange::kAdd ? "added" : "changed",
+                     bank.name, bank.parent.empty() ? "" : " beneath " + bank.parent,
+                     placing::counted(bank.shares, "share"),
                      bank.gpu_time ? " and GPU time of " + format_duration(*bank.gpu_time) : "");
 }
 
@@ -101,8 +102,8 @@ Deed grant(Cluster& cluster, const Call& call, const BankRequest& request, Bank&
       save(cluster, Bank(other));
     }
   }
-  return fmt::format("gave {} {} shares of bank {}{}{}", member.user, member.shares, bank.name,
-                     member.is_default ? ", as their default" : "",
+  return fmt::format("gave {} {} of bank {}{}{}", member.user, placing::counted(member.shares, "share"),
+                     bank.name, member.is_default ? ", as their default" : "",
                      member.coordinates ? ", and made them its coordinator" : "");
 }
 
@@ -121,9 +122,16 @@ Deed revoke(const Cluster& cluster, const Call& call, const BankRequest& request
   return fmt::format("took {} out of bank {}", request.user, bank.name);
 }
 
-// A coordinator may limit the users of their bank, but not the bank itself.
+// A coordinator may limit single users of their bank, within what has been set from above for each.
 Deed limit(const Cluster& cluster, const Call& call, const BankRequest& request, Bank& bank) {
-  TRY(check_authority(cluster, call, request.user.empty() ? bank.parent : bank.name, "set that limit"));
+  const auto loosens = [&](const CapRule& rule) {
+    return rule.most != kUnlimitedCount && std::ranges::any_of(bank.caps, [&](const CapRule& general) {
+             return general.cap == rule.cap && general.user == kEachUser && general.most < rule.most;
+           });
+  };
+  const bool is_from_above =
+      request.user.empty() || request.user == kEachUser || std::ranges::any_of(request.caps, loosens);
+  TRY(check_authority(cluster, call, is_from_above ? bank.parent : bank.name, "set that limit"));
   std::vector<std::string> changes;
   for (CapRule rule : request.caps) {
     if (rule.most < 0) {

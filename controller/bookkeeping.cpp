@@ -83,8 +83,8 @@ double attempt_cost(const Cluster& cluster, const ClusterJob& job) {
   const JobRecord& record = job.record;
   const auto cost = [&](const Usage& usage) {
     return cost_of(cluster.settings.placement.fair_share, usage,
-                   {slots_of(record.limits).milli * job.course.nodes}, record.sharing.rank(),
-                   record.queueing->choice.value_or(kUsualChoice));
+                   {std::max(slots_of(record.limits), job.course.most_slots).milli * job.course.nodes},
+                   record.sharing.rank(), record.queueing->choice.value_or(kUsualChoice));
   };
   return std::max(cost(record.usage) - cost(job.course.charged), 0.0);
 }

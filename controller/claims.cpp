@@ -59,8 +59,11 @@ void add_time_left(const ClusterJob& job, Time now, Claim& claim) {
   const auto known = [](const std::optional<Duration>& figure) { return figure.value_or(Duration(0)); };
   claim.ran_for = job.is_placed() ? now - course.attempt_began : Duration(0);
   claim.grace = limits.grace.value_or(kDefaultGrace);
-  // A gang's running time says little about when it ends.
-  if (limits.wall_time && limits.wall_time != Duration::max() && !claim.gang) {
+  // The running time of a gang, or of a job that its node has suspended, says little about when it ends.
+  const bool is_paused =
+      record.state == JobState::kSuspended && course.terms.want == Want::kRun &&
+      std::ranges::any_of(record.suspended_by, [](Hold hold) { return hold != Hold::kCluster; });
+  if (limits.wall_time && limits.wall_time != Duration::max() && !claim.gang && !is_paused) {
     const bool goes_on = job.is_placed() ? course.terms.generation > 0 : record.image.has_value();
     claim.duration = *limits.wall_time -
                      (goes_on ? known(course.charged.wall) - record.uncharged.wall : Duration(0)) -

@@ -47,6 +47,7 @@ struct Course {
   std::vector<std::string> cpu_features;  // of the node where its processes began
   Usage charged;                          // what its earlier attempts used
   Time attempt_began;
+  Cpus most_slots;  // that this attempt has had on a node
 
   static void fields(auto& self, auto&& field) {
     field("owner", self.owner);
@@ -68,6 +69,7 @@ struct Course {
     field("cpu_features", self.cpu_features);
     field("charged", self.charged);
     field("attempt_began_usec", self.attempt_began);
+    field("most_slots", self.most_slots);
   }
 };
 

@@ -9,6 +9,19 @@
 namespace bridle::controller {
 namespace {
 
+Duration grace_to_be_gone_by(const Cluster& cluster, Time time) {
+  return std::max(time - cluster.settings.placement.reservations.lead / 4 - time_now(), Duration(0));
+}
+
+void hurry(Cluster& cluster, const ClusterJobPtr& job, Time time) {
+  Terms& terms = job->course.terms;
+  if (terms.want == Want::kEnd) {
+    terms.grace = std::min(terms.grace.value_or(Duration::max()), grace_to_be_gone_by(cluster, time));
+    terms.preempt_at = time;
+    change_terms(cluster, job, Want::kEnd, terms.reason);
+  }
+}
+
 void preempt(Cluster& cluster, const ClusterJobPtr& job, const Claim& claim, const Decision& decision) {
   const OnPreempt fate = claim.duration == Duration(0) && decision.time ? OnPreempt::kKill : claim.fate;
   Event event{.action = fate == OnPreempt::kKill      ? "end"
@@ -19,10 +32,8 @@ void preempt(Cluster& cluster, const ClusterJobPtr& job, const Claim& claim, con
               .evidence = decision.evidence};
   job->course.terms.preempt_at.reset();
   if (fate == OnPreempt::kKill || fate == OnPreempt::kRequeue) {
-    const Duration margin = cluster.settings.placement.reservations.lead / 4;
     end_job(cluster, job, EndReason::kPreempted, std::move(event),
-            decision.time ? std::optional(std::max(*decision.time - margin - time_now(), Duration(0)))
-                          : std::nullopt);
+            decision.time ? std::optional(grace_to_be_gone_by(cluster, *decision.time)) : std::nullopt);
     return;
   }
   note(cluster, job, std::move(event));
@@ -74,6 +85,8 @@ void carry_out(Cluster& cluster, const ClusterJobPtr& job, const Claim& claim, D
       return change_terms(cluster, job, Want::kRun, "there is room for it again");
     case Decision::Kind::kPreempt:
       return preempt(cluster, job, claim, decision);
+    case Decision::Kind::kHurry:
+      return hurry(cluster, job, decision.time.value_or(Time()));
     case Decision::Kind::kAnnounce:
       return announce(cluster, job, decision);
     case Decision::Kind::kMove:

@@ -72,6 +72,21 @@ Status check_favours(const Cluster& cluster, const Call& call, const QueueWishes
   return {};
 }
 
+// Who has authority over a job goes by its bank.
+Status check_may_rebank(const Cluster& cluster, const Call& call, const JobRecord& record,
+                        const std::string& to) {
+  const auto& holders = record.queueing->held_by;
+  const auto level = authority_over(cluster, call, record);
+  if (!holders.empty() && holders.back() > level) {
+    return fail("job {} stays in its bank until the {} has released it", record.id.text,
+                word_for(holders.back()));
+  }
+  if (!call.is_operator && call.caller.uid != record.uid && !coordinates(cluster, call, to)) {
+    return fail("a coordinator may move another's job only to a bank that they coordinate");
+  }
+  return {};
+}
+
 Status check_room_in_queue(const Cluster& cluster, const ClusterJob& job, const AppliedCap& cap) {
   int64_t waiting = 0;
   for (const auto& [account, count] : cluster.queued_jobs) {
@@ -143,6 +158,7 @@ Result<std::vector<std::string>> grant_wishes(const Cluster& cluster, const Call
     return fail("job {} has started, so its bank, class and --priority are settled", job.record.id.text);
   }
   const bool is_new = !job.record.queueing;
+  TRY(!is_new && wishes.bank ? check_may_rebank(cluster, call, job.record, *wishes.bank) : Status());
   Queueing& queueing = is_new ? job.record.queueing.emplace() : *job.record.queueing;
   std::vector<std::string> deeds;
   if (is_new || wishes.bank) {
@@ -202,7 +218,10 @@ Status fit_to_bank(const Cluster& cluster, ClusterJob& job) {
       TRY(check_room_in_queue(cluster, job, cap));
     } else if (placing::is_too_big_for(*cap.rule, whole)) {
       return fail("{}{}", cap_text(cap),
-                  is_in_time(cap.rule->cap) && !wall_time ? "; give the job a --wall-time" : "");
+                  !is_in_time(cap.rule->cap)          ? ""
+                  : !wall_time                        ? "; give the job a --wall-time"
+                  : whole.grace > placing::kFreeGrace ? "; a --grace beyond 1m counts too"
+                                                      : "");
     }
   }
   return whole.demand.gpus > 0 && !job.is_placed() ? check_gpu_allocation(cluster.books, job.bank())

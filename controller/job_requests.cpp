@@ -81,10 +81,24 @@ Status check_keeps_its_room(const Cluster& cluster, const Call& call, const Clus
     return fail("job {} has been given its room; only an operator may raise its slots or memory now",
                 job.record.id.text);
   }
-  if (!call.is_operator && is_longer && !cluster.queued_jobs.empty()) {
+  const auto is_ready = [now](const auto& entry) {
+    const ClusterJob& other = *entry.second;
+    return other.is_waiting() && other.course.after.empty() && other.course.begin <= now;
+  };
+  const auto is_node_time = [&](const AppliedCap& cap) {
+    return cap.rule->cap == Cap::kNodeTime && std::ranges::count(before.exempt, Cap::kNodeTime) == 0;
+  };
+  if (call.is_operator || !is_longer) {
+    return {};
+  }
+  if (std::ranges::any_of(cluster.jobs, is_ready)) {
     return fail(
         "other jobs are waiting, and count on the time limit of job {}; only an operator may raise it now",
         job.record.id.text);
+  }
+  if (std::ranges::any_of(caps_for(cluster.books, job.bank(), job.record.user), is_node_time)) {
+    return fail("job {} was started under the limit 'node-time'; only an operator may lengthen it",
+                job.record.id.text);
   }
   return {};
 }

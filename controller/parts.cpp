@@ -112,6 +112,8 @@ void place(Cluster& cluster, const ClusterJobPtr& job, const std::vector<std::st
     course.terms.banks.push_back(bank->name);
   }
   course.placed_at = course.attempt_began = time_now();
+  course.most_slots = slots_of(record.limits);
+  course.aging_since.reset();
   course.requeue = false;
   course.decided_on = course.bound_for = std::nullopt;
   record.nodes = nodes;

@@ -68,7 +68,7 @@ class Foresight {
   // When the job has room, and where.
   std::optional<std::pair<Time, HostList>> find_room() {
     int windows = 0;
-    for (Time time = board_.situation.now; time != Time::max() && windows < kMostWindows;) {
+    for (Time time = board_.situation.now; time != Time::max();) {
       for (; !stays_.empty() && stays_.back().until <= time; stays_.pop_back()) {
         release(stays_.back());
       }
@@ -76,17 +76,20 @@ class Foresight {
       Time next = next_release;
       std::vector<bool> open(fitting_.size());
       int64_t found = 0;
+      int64_t but_for_reservations = 0;
       for (const GroupIndex group : pool_.reach.groups) {
         const auto obstacle = reservation_in_the_way(board_, group, claim_, time);
         open[group] = !obstacle;
         found += obstacle ? 0 : fitting_[group];
+        but_for_reservations += fitting_[group];
         next = obstacle ? std::min(next, obstacle->second + obstacle->first->length) : next;
       }
       if (HostList chosen = found >= claim_.nodes ? choose(open) : HostList(); !chosen.empty()) {
         return std::pair(time, std::move(chosen));
       }
-      windows += next_release == Time::max() ? 1 : 0;
-      time = next;
+      time = but_for_reservations >= claim_.nodes && next < next_release && ++windows < kMostWindows
+                 ? next
+                 : next_release;
     }
     return std::nullopt;
   }

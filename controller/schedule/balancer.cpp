@@ -191,7 +191,8 @@ std::vector<Decision> empty_draining_nodes(Board& board, Time placed_by) {
   const std::vector<bool> none(board.hosts.size());
   std::vector<Decision> decisions;
   for (const size_t index : std::vector(board.settled)) {
-    if (!may_be_moved(board, index, placed_by) || !board.hosts[board.placed[index].front()].draining) {
+    if (!may_be_moved(board, index, placed_by) ||
+        serves(board, board.hosts[board.placed[index].front()], board.claims[index])) {
       continue;
     }
     if (const auto to = find_destination(board, index, std::nullopt, none)) {

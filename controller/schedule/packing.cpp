@@ -43,12 +43,12 @@ std::vector<Candidates> candidates_for(const Board& board, const Claim& claim, c
   return candidates;
 }
 
+}  // namespace
+
 bool serves(const Board& board, const Host& host, const Claim& claim) {
   return host.up &&
          (!host.draining || (host.kept_bank && board.situation.books.is_within(claim.bank, *host.kept_bank)));
 }
-
-}  // namespace
 
 Result<Reach> in_service(const Board& board, const Claim& claim, Reach reach) {
   constexpr size_t kMostNamed = 3;

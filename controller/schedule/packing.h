@@ -30,6 +30,8 @@ class Headcount {
   int64_t total_ = 0;
 };
 
+// Whether the node is up, and no drain of it concerns the job.
+bool serves(const Board& board, const Host& host, const Claim& claim);
 // Leaves out nodes that are down or draining. The error says which, if too few are left.
 Result<Reach> in_service(const Board& board, const Claim& claim, Reach reach);
 // The error names the cumulative limit that leaves the job too few nodes.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "controller/schedule/gates.h"
+#include "controller/schedule/windows.h"
 
 namespace bridle::placing {
 namespace {
@@ -10,7 +11,10 @@ namespace {
 // What the job counts for against a limit.
 double measure_of(Cap cap, const Claim& claim) {
   const auto nodes = static_cast<double>(claim.nodes);
-  const auto time = static_cast<double>(claim.duration.count());
+  const auto time =
+      static_cast<double>(later_by(Time(claim.duration), std::max(claim.grace - kFreeGrace, Duration(0)))
+                              .time_since_epoch()
+                              .count());
   switch (cap) {
     case Cap::kRunning:
       return 1;
@@ -49,15 +53,35 @@ Rations::Rations(const Situation& situation, const ShareTree& shares)
       take(index);
     }
   }
+}
+
+void Rations::count_as_waiting(size_t claim) {
+  const Claim& job = situation_.claims[claim];
+  Stakeholder* owner = allowance_of(claim).stakeholder;
   // Two stakeholders would wait for each other for ever if jobs wider than their shares counted.
-  for (size_t index = 0; index < situation.claims.size() && !stakeholders_.empty(); ++index) {
-    const Claim& claim = situation.claims[index];
-    Stakeholder* owner = allowance_of(index).stakeholder;
-    if (owner != nullptr && claim.standing == Standing::kQueued && claim.rank != JobClass::kStandby &&
-        in_cpus(total_slots(claim)) <= owner->share && obstacles(index, false).empty()) {
-      counts_as_waiting_[index] = true;
-      ++owner->waiting;
+  if (owner != nullptr && job.rank != JobClass::kStandby && in_cpus(total_slots(job)) <= owner->share) {
+    counts_as_waiting_[claim] = true;
+    ++owner->waiting;
+  }
+}
+
+bool Rations::has_rules_for(size_t claim) {
+  return !allowance_of(claim).bounds.empty() || allowance_of(claim).stakeholder != nullptr;
+}
+
+void Rations::await(size_t claim) {
+  const Claim& job = situation_.claims[claim];
+  const Allowance& allowance = allowance_of(claim);
+  for (const auto& [rule, counter, text] : allowance.bounds) {
+    const double wanted = measure_of(rule->cap, job);
+    if (counter->held + wanted > static_cast<double>(rule->most) &&
+        std::ranges::count(job.exempt, rule->cap) == 0) {
+      counter->awaited = counter->awaited > 0 || is_too_big_for(*rule, job) ? counter->awaited : wanted;
+      return;
     }
+  }
+  if (counts_as_waiting_[claim] && allowance.stakeholder->slots.awaited == 0) {
+    allowance.stakeholder->slots.awaited = stake_obstacle(claim, false) ? in_cpus(total_slots(job)) : 0;
   }
 }
 
@@ -126,7 +150,8 @@ std::vector<std::string> Rations::obstacles(size_t claim, bool outlasts_promises
   }
   for (const auto& [rule, counter, text] : allowance_of(claim).bounds) {
     const double room = static_cast<double>(rule->most) - counter->held - measure_of(rule->cap, job);
-    if (room < (outlasts_promises ? counter->kept : 0) && std::ranges::count(job.exempt, rule->cap) == 0) {
+    if (room < counter->awaited + (outlasts_promises ? counter->kept : 0) &&
+        std::ranges::count(job.exempt, rule->cap) == 0) {
       found.push_back(room < 0 ? text : text + ", and a job ahead of it needs what is left");
     }
   }
@@ -147,8 +172,8 @@ std::optional<std::string> Rations::stake_obstacle(size_t claim, bool outlasts_p
   if (own == nullptr || job.rank != JobClass::kNormal) {
     return std::nullopt;
   }
-  double excess =
-      own->slots.held + (outlasts_promises ? own->slots.kept : 0) + in_cpus(total_slots(job)) - own->share;
+  double excess = own->slots.held + own->slots.awaited + (outlasts_promises ? own->slots.kept : 0) +
+                  in_cpus(total_slots(job)) - own->share;
   if (excess <= kRounding) {
     return std::nullopt;
   }

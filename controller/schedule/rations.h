@@ -4,6 +4,9 @@
 
 namespace bridle::placing {
 
+// A longer one counts against the limits on time.
+constexpr Duration kFreeGrace = std::chrono::minutes(1);
+
 // Whether the job by itself passes that limit.
 bool is_too_big_for(const CapRule& rule, const Claim& claim);
 
@@ -15,6 +18,11 @@ class Rations {
   void take(size_t claim);
   // For a job that has been promised a start, so that those behind it leave it its ration.
   void keep_for(size_t claim);
+  // For a job that only one limit holds back, so that smaller ones do not go on taking what it waits for.
+  void await(size_t claim);
+  // For a job that only room, or its stakeholder's share, holds back.
+  void count_as_waiting(size_t claim);
+  [[nodiscard]] bool has_rules_for(size_t claim);
   // Each limit that the queued job would pass. With `outlasts_promises`, it must leave what is kept.
   [[nodiscard]] std::vector<std::string> obstacles(size_t claim, bool outlasts_promises);
   [[nodiscard]] std::optional<std::string> stake_obstacle(size_t claim, bool outlasts_promises);
@@ -23,6 +31,7 @@ class Rations {
   struct Counter {
     double held = 0;
     double kept = 0;
+    double awaited = 0;
   };
   struct Bound {
     const CapRule* rule = nullptr;

@@ -15,14 +15,13 @@ struct Collision {
   Time window = Time::max();
 };
 
-Collision first_collision(const Board& board, size_t index) {
+Collision first_collision(const Board& board, size_t index, Time until) {
   const Claim& claim = board.claims[index];
   Collision first;
   for (const HostIndex host : board.placed[index]) {
     for (const Reservation* reservation : board.map.groups()[board.map.group_of(host)].reservations) {
       const Time window = window_after(*reservation, board.situation.now).value_or(Time::max());
-      if (window < std::min(first.window, gone_by(claim, board.situation.now)) &&
-          !board.admits(*reservation, claim)) {
+      if (window < std::min(first.window, until) && !board.admits(*reservation, claim)) {
         first = {reservation, window};
       }
     }
@@ -39,14 +38,30 @@ Time time_to_preempt(const Situation& situation, const Claim& claim, Time window
   return std::max(window - needed, situation.now + (window - situation.now) / 2);
 }
 
+// A job that is leaving already may have a long grace.
+std::vector<Decision> hurry_leavers(const Board& board) {
+  const Time soon = board.situation.now + board.situation.settings.reservations.lead;
+  std::vector<Decision> decisions;
+  for (size_t index = 0; index < board.claims.size() && !board.situation.books.reservations.empty();
+       ++index) {
+    const Claim& claim = board.claims[index];
+    const Collision collision =
+        claim.standing == Standing::kLeaving ? first_collision(board, index, soon) : Collision();
+    if (collision.reservation != nullptr && claim.preempt_at != collision.window) {
+      decisions.push_back({.kind = Decision::Kind::kHurry, .claim = index, .time = collision.window});
+    }
+  }
+  return decisions;
+}
+
 }  // namespace
 
 std::vector<Decision> clear_reserved_nodes(Board& board) {
   const Time now = board.situation.now;
-  std::vector<Decision> decisions;
+  std::vector<Decision> decisions = hurry_leavers(board);
   for (const size_t index : std::vector(board.settled)) {
     const Claim& claim = board.claims[index];
-    const auto [reservation, window] = first_collision(board, index);
+    const auto [reservation, window] = first_collision(board, index, gone_by(claim, now));
     // Only its grace would be in the way, and that is cut short when the time comes.
     const bool ends_in_time = later_by(now, claim.duration) <= std::max(window, now);
     if (reservation == nullptr || (ends_in_time && window > now)) {

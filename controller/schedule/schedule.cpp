@@ -80,6 +80,9 @@ class Pass {
     if (board_.situation.settings.balancer.on) {
       adopt(empty_draining_nodes(board_, placed_by_));
     }
+    if (board_.situation.settings.fair_share.stakeholders) {
+      count_who_waits();
+    }
     const auto& places = ranking_.places();
     for (size_t at = 0; at < places.size(); ++at) {
       const Ranking::Place& place = places[at];
@@ -108,12 +111,28 @@ class Pass {
     return pools && leave_reserved_nodes(board_, claim, pools->front().reach) && start(index, pools->front());
   }
 
-  [[nodiscard]] bool changes_nothing(const Ranking::Place& place) const {
+  void count_who_waits() {
+    for (const Ranking::Place& place : ranking_.places()) {
+      const Claim& claim = board_.claims[place.claim];
+      if (claim.standing != Standing::kQueued || claim.forced_priority == 0.0 ||
+          !rations_.obstacles(place.claim, false).empty()) {
+        continue;
+      }
+      auto pools = pools_for(board_, claim);
+      if (pools && std::ranges::any_of(*pools, [&](Pool& pool) {
+            return leave_reserved_nodes(board_, claim, pool.reach).has_value();
+          })) {
+        rations_.count_as_waiting(place.claim);
+      }
+    }
+  }
+
+  [[nodiscard]] bool changes_nothing(const Ranking::Place& place) {
     const Claim& claim = board_.claims[place.claim];
     return claim.standing == Standing::kQueued && !claim.gang &&
            total_slots(claim).milli > board_.free_slots() && !outranks_any(claim) &&
            !board_.situation.settings.balancer.on && backfill_.has_line_everywhere() &&
-           (!place.ages || claim.aging_since);
+           !rations_.has_rules_for(place.claim) && (!place.ages || claim.aging_since);
   }
 
   [[nodiscard]] bool outranks_any(const Claim& claim) const {
@@ -130,7 +149,10 @@ class Pass {
     if (!pools) {
       reasons.push_back(pools.error().message);
     } else if (!reasons.empty()) {
-      // One that more room would not help keeps no one waiting.
+      // More room would not help it, so it keeps no one from any node.
+      if (reasons.size() == 1) {
+        rations_.await(index);
+      }
       if (std::string lack = shortage_of(claim, pools->front(), lesson_for(claim, pools->front()));
           !lack.empty()) {
         reasons.push_back(std::move(lack));
@@ -150,7 +172,7 @@ class Pass {
     const Claim& claim = board_.claims[index];
     const bool outlasts = board_.outlasts_promises(claim);
     std::vector<std::string> reasons = rations_.obstacles(index, outlasts);
-    if (auto stake = rations_.stake_obstacle(index, outlasts); stake && !has_open_reservation(claim)) {
+    if (auto stake = rations_.stake_obstacle(index, outlasts); stake && !has_nodes_set_aside(claim)) {
       reasons.push_back(*std::move(stake));
     }
     if (claim.forced_priority == 0.0) {
@@ -159,12 +181,16 @@ class Pass {
     return reasons;
   }
 
-  [[nodiscard]] bool has_open_reservation(const Claim& claim) const {
-    const Situation& situation = board_.situation;
-    return std::ranges::any_of(situation.books.reservations, [&](const Reservation& reservation) {
-      return window_after(reservation, situation.now).value_or(Time::max()) <= situation.now &&
-             board_.admits(reservation, claim);
-    });
+  [[nodiscard]] bool has_nodes_set_aside(const Claim& claim) const {
+    for (GroupIndex group = 0; group < board_.map.groups().size(); ++group) {
+      const Reservation* open = board_.open_reservation(group);
+      const Host& like = *board_.map.groups()[group].like;
+      if ((open != nullptr && board_.admits(*open, claim)) ||
+          (like.draining && serves(board_, like, claim))) {
+        return true;
+      }
+    }
+    return false;
   }
 
   bool place_or_explain(size_t index, const std::vector<Pool>& pools, std::vector<std::string>& reasons,

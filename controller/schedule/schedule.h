@@ -64,15 +64,15 @@ struct Claim {
 };
 
 struct Decision {
-  enum class Kind { kStart, kResume, kPreempt, kMove, kWait, kAnnounce };
+  enum class Kind { kStart, kResume, kPreempt, kMove, kWait, kAnnounce, kHurry };
 
   Kind kind = Kind::kWait;
   size_t claim = 0;
   std::vector<std::string> nodes;  // for kStart; for kMove, the one to go to
   std::string reason;              // a clause: "it needs 4 nodes with 2 free slots, and finds 3"
   std::vector<Fact> evidence;
-  // kWait: its estimated start. kAnnounce: when it will be preempted, if at all. kPreempt: when it must be
-  // gone.
+  // kWait: its estimated start. kAnnounce: when it will be preempted, if at all. kPreempt and kHurry: when it
+  // must be gone.
   std::optional<Time> time;
   // With kWait.
   std::vector<std::string> further_reasons;

@@ -1,3 +1,5 @@
+#include <csignal>
+
 #include "common/base/unit_text.h"
 #include "tests/cluster/lab.h"
 
@@ -93,6 +95,7 @@ TEST(Coordinators, HaveAuthorityOverTheirSubtreeAndNoFurther) {
   for (const Args& beyond : {Args{"set", "lab", "--shares", "99"},
                              {"add", "rival"},
                              {"limit", "lab", "--running", "unlimited"},
+                             {"limit", "lab", "--each-user", "--nodes", "9"},
                              {"set", "team", "--parent", "root"},
                              {"set", "team", "--gpu-time", "1h"}}) {
     EXPECT_THAT(refusal(lab.bridle(join({"bank"}, beyond), coordinator)), HasSubstr("operator"));
@@ -111,6 +114,7 @@ TEST(Coordinators, HaveAuthorityOverTheirSubtreeAndNoFurther) {
   EXPECT_THAT(lab.record(id)["queue"]["held_by"], ElementsAre("owner", "coordinator", "operator"));
   EXPECT_THAT(refusal(lab.bridle({"release", id}, owner)), HasSubstr("only an operator"));
   EXPECT_THAT(lab.record(id)["queue"]["held_by"], ElementsAre("coordinator", "operator"));
+  EXPECT_THAT(refusal(lab.bridle({"set", id, "--bank", "team"}, owner)), HasSubstr("stays in its bank"));
   EXPECT_THAT(refusal(lab.bridle({"release", id}, coordinator)), HasSubstr("only an operator"));
   EXPECT_THAT(lab.record(id)["queue"]["held_by"], ElementsAre("operator"));
   EXPECT_THAT(lab.must({"set", id, "--priority", "low", "--json"}, coordinator),
@@ -179,6 +183,7 @@ TEST(Backfill, FillsTheGapAndSaysWhenTheRestWillStart) {
   };
   EXPECT_NEAR(minutes_until(wide), 60.17, 0.1);
   EXPECT_NEAR(minutes_until(slow), 90.33, 0.1);
+  EXPECT_THAT(lab.must({"ls"}), HasSubstr("STARTS IN"));
   lab.must({"kill", running});
   EXPECT_LE(time_in(lab.await_end(wide)["started_at"]), time_in(lab.await_end(slow)["started_at"]));
 }
@@ -225,6 +230,17 @@ TEST(Reservations, RunTheForecastOnTimeAboveAResearchLoad) {
   EXPECT_TRUE(lab.explains(lab.submit({"--", "true"}, researcher), "it has no --wall-time"));
   lab.must({"reserve", "rm", "run"});
   EXPECT_TRUE(eventually([&] { return lab.record(warned)["announced_stop"].is_null(); }));
+}
+
+TEST(Reservations, AreNotHeldUpByALongGrace) {
+  const Lab lab({.nodes = 1});
+  const std::string id = lab.running_job(
+      {"--grace", "1h", "--output", "out", "--", "payload", "ignore", "TERM", "say", "ready", "hold"});
+  ASSERT_TRUE(eventually([&] { return lab.read("out") == "ready\n"; }));
+  const Process killer = lab.background({"bridle", "kill", id});
+  ASSERT_TRUE(lab.explains(id, "being ended"));
+  lab.must({"reserve", "create", "now", "--nodes", "1", "--at", "+1s", "--for", "1h"});
+  EXPECT_EQ(lab.await_end(id)["signal"], SIGKILL);
 }
 
 TEST(Reservations, ReplaceANodeThatLeavesService) {

@@ -127,6 +127,25 @@ TEST(Reservations, WarnAndPreemptInTimeAndLetJobsGoOnAfterwards) {
   EXPECT_THAT(site.plan(), ElementsAre("0 resume"));
 }
 
+TEST(Reservations, CutShortTheGraceOfAJobThatIsLeaving) {
+  Site site = site_with_reservation();
+  site.running({"n1"}, 1).standing = Standing::kLeaving;
+  EXPECT_THAT(site.plan(), IsEmpty());
+  site.now += 1h - 1s;
+  EXPECT_THAT(site.plan(), ElementsAre("0 hurry"));
+  site.claims[0].preempt_at = site.decision_on(0).time;
+  EXPECT_THAT(site.plan(), IsEmpty());
+}
+
+TEST(Reservations, DoNotHideAStartThatIsManyWindowsAway) {
+  Site site = site_with_reservation();
+  Claim& lasting = site.running({"n1", "n2"}, 4);
+  lasting.bank = "forecast";
+  lasting.duration = std::chrono::days(36000);
+  site.queued(1, 1).duration = 2h;
+  EXPECT_EQ(site.decision_on(1).time, site.now + std::chrono::days(36000) + 90min);
+}
+
 TEST(Reservations, TakeTheNodesWhereTheyDoLeastHarm) {
   Site site(4);
   site.running({"n1"}, 4);

@@ -161,6 +161,46 @@ TEST(Caps, AUsersOwnReplacesThatForEachUserAndEveryConditionIsGiven) {
               ElementsAre(HasSubstr("3 nodes at once"), HasSubstr("and finds 0")));
 }
 
+TEST(Caps, SmallJobsDoNotGoOnTakingWhatAWideOneWaitsFor) {
+  for (const bool by_stake : {false, true}) {
+    Site site(4);
+    site.settings.fair_share.stakeholders = by_stake;
+    site.bank("a", 1).caps.resize(by_stake ? 0 : 1, {Cap::kNodes, "", 2});
+    site.bank("b", 1);
+    site.of("a", "ada");
+    site.start_jobs();
+    site.of("a", "ada", 2).forced_priority = 9;
+    site.of("a", "ada").forced_priority = 8;
+    site.of("b", "bob");
+    EXPECT_THAT(site.start_jobs(), ElementsAre("3"));
+  }
+}
+
+TEST(Caps, ALongGraceCountsAsTime) {
+  Site site(1);
+  site.books.banks.at("root").caps = {{Cap::kJobTime, "", Duration(1h).count()}};
+  site.queued(1, 1).duration = 1h;
+  site.claims[0].grace = 1min;
+  EXPECT_EQ(site.decision_on(0).kind, Kind::kStart);
+  site.claims[0].grace = 2min;
+  EXPECT_THAT(site.decision_on(0).reason, HasSubstr("'job-time'"));
+}
+
+TEST(Stakeholders, LendWhatTheirOwnJobsCannotUseAndHaveAllThatIsKeptForThem) {
+  Site site(2);
+  site.settings.fair_share.stakeholders = true;
+  site.bank("a", 1);
+  site.bank("b", 1);
+  site.of("a", "ada", 2);
+  site.of("b", "bob").forced_priority = 0;
+  EXPECT_EQ(site.decision_on(0).kind, Kind::kStart);
+  for (Host& host : site.hosts) {
+    host.draining = true;
+    host.kept_bank = "a";
+  }
+  EXPECT_EQ(site.decision_on(0).kind, Kind::kStart);
+}
+
 TEST(Stakeholders, BorrowOnlyFromThoseWithNothingWaiting) {
   Site site(4);
   site.settings.fair_share.stakeholders = true;

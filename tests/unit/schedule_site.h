@@ -87,7 +87,8 @@ struct Site {
   [[nodiscard]] std::vector<Decision> decide() const { return schedule(situation()); }
   // "0 start n1 n2", "1 wait: …"
   [[nodiscard]] Names plan() const {
-    constexpr auto kWords = std::to_array({"start", "resume", "preempt", "move", "wait: ", "announce"});
+    constexpr auto kWords =
+        std::to_array({"start", "resume", "preempt", "move", "wait: ", "announce", "hurry"});
     Names lines;
     for (const Decision& decision : decide()) {
       lines.push_back(fmt::format("{} {}{}{}{}", decision.claim,

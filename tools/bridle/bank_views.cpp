@@ -30,6 +30,8 @@ const Bank& bank_of(const ShareReport& report, const ShareRow& row) {
   return *std::ranges::find(report.banks, row.bank, &Bank::name);
 }
 
+std::string shares_text(int64_t shares) { return fmt::format("{} share{}", shares, shares == 1 ? "" : "s"); }
+
 std::string cap_amount(const CapRule& rule) {
   return is_in_time(rule.cap) ? format_exactly(Duration(rule.most)) : std::to_string(rule.most);
 }
@@ -122,15 +124,17 @@ std::string bank_terms(const std::vector<Bank>& banks) {
   Table table;
   table.add({"BANK", "WHO", "HAS"});
   for (const Bank& bank : banks) {
-    table.add({bank.name, "-",
-               fmt::format("{}{}",
-                           bank.parent.empty() ? "the whole cluster"
-                                               : fmt::format("{} shares of {}", bank.shares, bank.parent),
-                           bank.gpu_time ? ", and GPU time of " + format_exactly(*bank.gpu_time) : "")});
+    table.add(
+        {bank.name, "-",
+         fmt::format("{}{}",
+                     bank.parent.empty() ? "the whole cluster"
+                                         : fmt::format("{} of {}", shares_text(bank.shares), bank.parent),
+                     bank.gpu_time ? ", and GPU time of " + format_exactly(*bank.gpu_time) : "")});
     for (const Membership& member : bank.members) {
-      table.add({"", member.user,
-                 fmt::format("{} shares{}{}", member.shares, member.is_default ? ", as their default" : "",
-                             member.coordinates ? ", and coordinates it" : "")});
+      table.add(
+          {"", member.user,
+           fmt::format("{}{}{}", shares_text(member.shares), member.is_default ? ", as their default" : "",
+                       member.coordinates ? ", and coordinates it" : "")});
     }
     for (const CapRule& rule : bank.caps) {
       table.add({"",
