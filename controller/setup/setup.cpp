@@ -72,14 +72,21 @@ Result<InitRequest> parse_init(std::span<const std::string> words) {
   return request;
 }
 
+// The commands start in the folder, so that they hold wherever the copy has been put.
+void tell_to_run(std::string_view host, const std::string& folder, const std::vector<std::string>& commands) {
+  fmt::print("On {}, as root, in a copy of {}:\n  {}\n", host, folder, fmt::join(commands, "\n  "));
+}
+
+// Root comes to own the files. They keep their modes, whatever its umask.
+std::string copying_to(std::string_view home) { return fmt::format("cp -r --preserve=mode . {}", home); }
+
 void tell_of_nodes(const SiteFolder& site, std::span<const std::string> names) {
   for (const std::string& name : names) {
     if (site.plan().in_place) {
       fmt::print("Give the agent of {} the settings {}/bridled.d/cluster.toml\n", name,
                  site.node_folder(name));
     } else {
-      fmt::print("On {}: copy what is in {} into {}, and run\n  systemctl restart bridled\n", name,
-                 site.node_folder(name), kBridleHome);
+      tell_to_run(name, site.node_folder(name), {copying_to(kBridleHome), "systemctl restart bridled"});
     }
   }
 }
@@ -90,8 +97,8 @@ void tell_of_users(const SiteFolder& site) {
       fmt::print("Send SIGHUP to the nats-server that reads {}/nats-server.conf\n",
                  site.broker_folder(index));
     } else {
-      fmt::print("On {}: copy {}/users.conf into {}, and run\n  systemctl reload nats-server\n",
-                 site.plan().servers[index].host, site.broker_folder(index), kBrokerHome);
+      tell_to_run(site.plan().servers[index].host, site.broker_folder(index),
+                  {fmt::format("cp users.conf {}", kBrokerHome), "systemctl reload nats-server"});
     }
   }
 }
@@ -101,22 +108,19 @@ void tell_of_servers(const SiteFolder& site) {
     if (site.plan().in_place) {
       fmt::print("Run nats-server --config {}/nats-server.conf\n", site.broker_folder(index));
     } else {
-      fmt::print(R"(On {0}: copy {1} as {2}, and run
-  chown -R nats: {2}
-  echo 'include "bridle-broker/nats-server.conf"' >/etc/nats-server.conf
-  systemctl restart nats-server
-)",
-                 site.plan().servers[index].host, site.broker_folder(index), kBrokerHome);
+      tell_to_run(site.plan().servers[index].host, site.broker_folder(index),
+                  {copying_to(kBrokerHome), fmt::format("chown -R nats: {}", kBrokerHome),
+                   R"(echo 'include "bridle-broker/nats-server.conf"' >/etc/nats-server.conf)",
+                   "systemctl restart nats-server"});
     }
   }
   if (site.plan().in_place) {
     fmt::print("Run bridle-controller --config {}/controller.toml\n", site.controller_folder());
   } else {
-    fmt::print(R"(On the controller's host: copy what is in {0} into {1}, and run
-  chown -R bridle-controller: {1}/controller
-  systemctl restart bridle-controller
-)",
-               site.controller_folder(), kBridleHome);
+    tell_to_run(
+        "the controller's host", site.controller_folder(),
+        {copying_to(kBridleHome), fmt::format("chown -R bridle-controller: {}/controller", kBridleHome),
+         "systemctl restart bridle-controller"});
   }
 }
 

@@ -190,6 +190,7 @@ Status SiteFolder::make_brokers() {
 Status SiteFolder::make_controller() {
   const std::string folder = controller_folder();
   TRY(make_folder(folder));
+  TRY(make_folder(folder + "/controller.d"));
   TRY(write_credentials(folder + "/controller", authority_,
                         {"Bridle controller", fmt::format("email:{}", kControllerIdentity), "clientAuth"}));
   return write_new(folder + "/controller.toml",

@@ -117,7 +117,7 @@ TEST(Setup, KeepsKeysSecretAndOverwritesNothing) {
   const Sandbox box;
   const auto set_up = [&](const Args& args) { return box.run(join({"bridle-controller"}, args)); };
   const Args init{"init", "site", "--server", "head", "--server", "[fd00::1]:4000", "--node", "n1"};
-  EXPECT_THAT(output_of(set_up(init)), AllOf(HasSubstr("On head: copy"), HasSubstr("On n1: copy")));
+  EXPECT_THAT(output_of(set_up(init)), AllOf(HasSubstr("On head, as root"), HasSubstr("On n1, as root")));
   EXPECT_EQ(output_of(box.shell("find site -name '*key*' -printf '%m\\n' | sort -u")), "600");
   const std::string key = box.read("site/nodes/n1/cluster/key.pem");
 
