@@ -28,7 +28,7 @@ bool is_about_own_process(int file, const Holding& holding) {
          to_number(parts[1]).has_value() && !holding.writes;
 }
 
-bool is_open_to(const Owner& owner, const Holding& holding) {
+bool is_open_to(const Credentials& owner, const Holding& holding) {
   const auto held = open_file(holding.link, O_PATH);
   if (!held || is_about_own_process(held->get(), holding)) {
     return held.has_value();
@@ -53,7 +53,7 @@ bool is_open_to(const Owner& owner, const Holding& holding) {
 
 }  // namespace
 
-Status check_access(const std::vector<Member>& members, const Owner& owner,
+Status check_access(const std::vector<Member>& members, const Credentials& owner,
                     std::span<const std::string> excused) {
   std::set<std::tuple<dev_t, ino_t, int>> passed;
   for (const Member& member : members) {

@@ -6,22 +6,11 @@
 #include <string>
 #include <vector>
 
+#include "checkpoint/credentials.h"
 #include "common/base/job_record.h"
 #include "common/base/result.h"
 
 namespace bridle::checkpoint {
-
-struct Owner {
-  uid_t uid = 0;
-  gid_t gid = 0;
-  std::vector<gid_t> groups;
-
-  static void fields(auto& self, auto&& field) {
-    field("uid", self.uid);
-    field("gid", self.gid);
-    field("groups", self.groups);
-  }
-};
 
 // What another node needs in order to carry on with the job's record.
 struct JobSoFar {
@@ -89,7 +78,7 @@ struct Manifest {
   int64_t version = kManifestVersion;
   std::string series;
   int64_t generation = 0;
-  Owner owner;
+  Credentials owner;
   JobSoFar job;
   Time time;
   std::string node;
@@ -133,7 +122,7 @@ struct Order {
   int64_t keep = 1;
   std::string desk;  // a directory in `root` for this errand's work, progress and outcome
 
-  Owner owner;
+  Credentials owner;
   std::vector<std::string> namespace_files;  // of the job's caller
   std::optional<std::string> directory;      // where the images are, if not in `root`
   std::string series;                        // the name of the job's images there

@@ -131,7 +131,7 @@ Failure has_changed(const HeldFile& file, const Error& how) {
 
 }  // namespace
 
-std::vector<HeldFile> record_files(const std::vector<Member>& members, const Owner& owner) {
+std::vector<HeldFile> record_files(const std::vector<Member>& members, const Credentials& owner) {
   std::map<std::string, HeldFile> by_path;
   for (const Member& member : members) {
     for (const Holding& holding : member.holdings) {
@@ -158,7 +158,7 @@ std::vector<HeldFile> record_files(const std::vector<Member>& members, const Own
   return files;
 }
 
-Status flush_files(std::span<const HeldFile> files, const Owner& owner) {
+Status flush_files(std::span<const HeldFile> files, const Credentials& owner) {
   const AsOwner acting(owner);
   for (const HeldFile& file : files) {
     // A job that runs on may have removed it by now.
@@ -171,7 +171,7 @@ Status flush_files(std::span<const HeldFile> files, const Owner& owner) {
   return {};
 }
 
-Result<std::vector<std::string>> roll_back(const Manifest& manifest, const Owner& owner) {
+Result<std::vector<std::string>> roll_back(const Manifest& manifest, const Credentials& owner) {
   const AsOwner acting(owner);
   std::vector<const HeldFile*> grown;
   for (const HeldFile& file : manifest.held) {

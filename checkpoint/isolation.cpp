@@ -23,7 +23,7 @@ constexpr unsigned kExecutableMemory = 0x10;  // MFD_EXEC, which Linux 6.3 added
 
 }  // namespace
 
-Result<Streams> open_streams(const Owner& owner, std::span<const std::string> paths) {
+Result<Streams> open_streams(const Credentials& owner, std::span<const std::string> paths) {
   const AsOwner acting(owner);
   Streams streams;
   for (size_t index = 0; index < std::min(paths.size(), streams.size()); ++index) {

@@ -17,7 +17,7 @@ constexpr pid_t kLeaderPid = 2;
 using Streams = std::array<Fd, 3>;
 
 // Opens standard streams as the owner. One whose path is "" stays closed.
-Result<Streams> open_streams(const Owner& owner, std::span<const std::string> paths);
+Result<Streams> open_streams(const Credentials& owner, std::span<const std::string> paths);
 // Makes them the calling process's, with /dev/null for any that is closed.
 Status take_streams(const Streams& streams);
 

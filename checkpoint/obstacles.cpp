@@ -126,7 +126,7 @@ Status check_connections(const std::vector<Socket>& sockets) {
 }
 
 // Its memory would be the owner's to read in an image, and its privilege could be set to work on other files.
-bool is_privileged(const Member& member, const Owner& owner) {
+bool is_privileged(const Member& member, const Credentials& owner) {
   const auto all_are = [&](std::string_view key, unsigned id) {
     return std::ranges::all_of(split(keyed_text(member.status, key).value_or("")),
                                [&](auto word) { return to_number(word) == id; });
@@ -163,7 +163,7 @@ std::optional<std::string> unsupported_kind(const Holding& holding) {
 
 }  // namespace
 
-Status check_restorable(const std::vector<Member>& members, const Owner& owner) {
+Status check_restorable(const std::vector<Member>& members, const Credentials& owner) {
   if (std::ranges::none_of(
           members, [](const Member& one) { return one.pid.inner == kLeaderPid && !one.is_zombie(); })) {
     return fail("its first process has ended");

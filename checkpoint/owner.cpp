@@ -3,9 +3,12 @@
 #include <grp.h>
 #include <unistd.h>
 
+#include <cerrno>
+#include <cstdlib>
+
 namespace bridle::checkpoint {
 
-AsOwner::AsOwner(const Owner& owner) {
+AsOwner::AsOwner(const Credentials& owner) {
   if (setgroups(owner.groups.size(), owner.groups.data()) != 0 || setegid(owner.gid) != 0 ||
       seteuid(owner.uid) != 0) {
     std::abort();

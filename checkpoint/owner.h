@@ -1,6 +1,6 @@
 #pragma once
 
-#include "checkpoint/formats.h"
+#include "checkpoint/credentials.h"
 
 namespace bridle::checkpoint {
 
@@ -8,7 +8,7 @@ namespace bridle::checkpoint {
 // signal nor trace it, since its real user is still root. It aborts rather than go on as the wrong user.
 class AsOwner {
  public:
-  explicit AsOwner(const Owner& owner);
+  explicit AsOwner(const Credentials& owner);
   AsOwner(const AsOwner&) = delete;
   AsOwner& operator=(const AsOwner&) = delete;
   ~AsOwner();

@@ -15,7 +15,7 @@ namespace bridle::checkpoint {
 namespace {
 
 // The init runs twice, and the second stands for the command.
-Status become_idle_job(const Owner& owner) {
+Status become_idle_job(const Credentials& owner) {
   setsid();
   TRY(isolate());
   TRY(take_streams({}));

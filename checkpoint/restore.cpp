@@ -36,7 +36,7 @@ Result<std::optional<Shelf::Image>> newest_image(const Errand& errand) {
 }
 
 // The processes get back the groups that they had.
-Status check_groups(const Owner& then, const Owner& now) {
+Status check_groups(const Credentials& then, const Credentials& now) {
   std::vector<gid_t> groups = then.groups;
   groups.push_back(then.gid);
   for (const gid_t group : groups) {

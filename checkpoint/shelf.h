@@ -37,7 +37,7 @@ class Shelf {
 
  private:
   [[nodiscard]] bool is_shared() const { return order_.directory.has_value(); }
-  [[nodiscard]] AsOwner keeper() const { return AsOwner(is_shared() ? order_.owner : Owner()); }
+  [[nodiscard]] AsOwner keeper() const { return AsOwner(is_shared() ? order_.owner : Credentials()); }
   [[nodiscard]] Status make() const;
   Status copy_out(const std::string& images, const std::string& draft, Manifest& manifest) const;
   [[nodiscard]] Result<Manifest> read_manifest(const std::string& directory, int64_t generation) const;

@@ -146,7 +146,7 @@ checkpoint::Order base_order(const Node& node, checkpoint::Task task, const Cred
       .key_file = settings.key_file,
       .keep = settings.generations,
       .desk = fmt::format("{}/desk-{}", checkpoint_root(node), random_name()),
-      .owner = {owner.uid, owner.gid, owner.groups},
+      .owner = owner,
       .namespace_files = namespaces ? act_as(owner, namespaces).namespace_files : std::vector<std::string>()};
 }
 

@@ -56,6 +56,13 @@ void await_own_exit(Node& node, const JobPtr& job) {
       }));
 }
 
+void note_unrecorded_save(Node& node, Job& job, const checkpoint::Outcome& outcome) {
+  note(node, job,
+       {.action = "notice",
+        .rule = "checkpoint",
+        .message = "its own checkpoint could not be recorded: " + outcome.error.value_or("")});
+}
+
 }  // namespace
 
 void ask_to_save_itself(Node& node, const JobPtr& job) {
@@ -99,10 +106,7 @@ void confirm_own_save(Node& node, const JobPtr& job) {
                    {.action = Action::kCheckpoint, .rule = "request", .message = "it has saved itself"},
                    outcome);
       } else {
-        note(node, *job,
-             {.action = "notice",
-              .rule = "checkpoint",
-              .message = "its own checkpoint could not be recorded: " + outcome.error.value_or("")});
+        note_unrecorded_save(node, *job, outcome);
       }
       job->confirming = false;
       save_eventually(node, *job);
@@ -136,10 +140,7 @@ void judge_own_exit(Node& node, const JobPtr& job, const std::function<void()>& 
                  job->life.vacated = verdict;
                  job->life.attempt.end_reason.reset();
                } else {
-                 note(node, *job,
-                      {.action = "notice",
-                       .rule = "checkpoint",
-                       .message = "its own checkpoint could not be recorded: " + outcome.error.value_or("")});
+                 note_unrecorded_save(node, *job, outcome);
                }
                tell_awaiting_save(*job,
                                   outcome.generation > 0 ? Status() : fail("{}", outcome.error.value_or("")));

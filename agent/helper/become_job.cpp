@@ -82,7 +82,7 @@ Status prepare(const LaunchPlan& plan) {
   const Credentials& owner = plan.owner.credentials;
   if (plan.isolated || !plan.streams.empty()) {
     // Before /proc becomes the job's own, which does not show the caller.
-    const auto streams = TRY(checkpoint::open_streams({owner.uid, owner.gid, owner.groups}, plan.streams));
+    const auto streams = TRY(checkpoint::open_streams(owner, plan.streams));
     TRY(plan.isolated ? checkpoint::isolate() : Status());
     TRY(checkpoint::take_streams(streams));
   }

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "checkpoint/credentials.h"
 #include "common/base/limits.h"
 
 // What the agent remembers of processes.
@@ -20,18 +21,6 @@ struct ProcessRef {
   static void fields(auto& self, auto&& field) {
     field("pid", self.pid);
     field("start_ticks", self.start_ticks);
-  }
-};
-
-struct Credentials {
-  uid_t uid = 0;
-  gid_t gid = 0;
-  std::vector<gid_t> groups;
-
-  static void fields(auto& self, auto&& field) {
-    field("uid", self.uid);
-    field("gid", self.gid);
-    field("groups", self.groups);
   }
 };
 
