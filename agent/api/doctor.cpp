@@ -163,7 +163,7 @@ void diagnose(Node& node, const Call& call, const Result<std::shared_ptr<const H
         }
         for (const auto& guard : node.guards) {
           for (const auto& [name, status] : guard->health()) {
-            checks.push_back(check_of(name, status, "the rule is in force"));
+            checks.push_back(check_of(name, status, "this host can apply the rule"));
           }
         }
         utsname names{};
