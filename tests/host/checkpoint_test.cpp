@@ -244,35 +244,5 @@ TEST(Checkpoint, AJobAsksForItsOwnAndKeepsItsExitStatusWithoutBpf) {
   EXPECT_EQ(agent.await_end(id)["exit_code"], 3);
 }
 
-TEST_F(OutsideTheVm, ASlurmJobThatNeedsMoreThanItsTimeLimitFinishesByRequeueing) {
-  const Sandbox sandbox;
-  if (!sandbox.exists("/sys/fs/cgroup/freezer")) {
-    GTEST_SKIP() << "a private Slurm needs cgroup v1";
-  }
-  // Slurm's least is a minute, so the job is given only the first seconds of each.
-  sandbox.write("batch", R"(#!/bin/sh
-#SBATCH --time 1 --mem 200M --requeue --open-mode append --output slurm.out
-bridle run --requeue true 2>refused
-bridle run --mem 1G cat /proc/self/cgroup >cgroups
-exec bridle run --requeue --checkpoint-dir images --vacate-ahead 56s --output out --report report payload count 400 0.01
-)",
-                0755);
-  const Outcome lab = sandbox.run({build_directory() / "tests/bin/slurm_lab", "slurm", "--", "sh", "-ec", R"(
-    export BRIDLE_SOCKET=$PWD/agent.sock
-    touch settings; bridled --config settings --state-dir state --socket agent.sock & agent=$!
-    until bridle ls >/dev/null 2>&1; do sleep 0.1; done
-    sbatch batch
-    until grep -qs 'JobState=COMPLETED\|JobState=FAILED\|JobState=TIMEOUT' slurm/completed; do sleep 0.2; done
-    kill $agent; wait $agent)"},
-                                  {.timeout = Seconds(200)});
-  ASSERT_EQ(lab.status, 0) << lab;
-  EXPECT_THAT(sandbox.read("slurm/completed"), HasSubstr("JobState=COMPLETED"))
-      << sandbox.read("slurm.out") << lab;
-  EXPECT_GE(Json::parse(sandbox.read("report"))["restarts"], 1);
-  EXPECT_EQ(sandbox.read("out"), sandbox.run({"payload", "count", "400", "0"}).out);
-  EXPECT_THAT(sandbox.read("refused"), HasSubstr("other nodes cannot read"));
-  EXPECT_THAT(sandbox.read("cgroups"), testing::ContainsRegex("memory:/slurm[^\n]*/job_1/[^\n]*/bridle-"));
-}
-
 }  // namespace
 }  // namespace bridle::test

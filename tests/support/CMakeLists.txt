@@ -1,5 +1,6 @@
 add_library(test_support STATIC
   agent.cpp
+  guide.cpp
   leftovers.cpp
   process.cpp
   sandbox.cpp
@@ -7,6 +8,7 @@ add_library(test_support STATIC
 target_link_libraries(test_support PUBLIC base GTest::gmock nlohmann_json::nlohmann_json)
 target_precompile_headers(test_support REUSE_FROM test_headers)
 bridle_compile_together(test_support)
+set_source_files_properties(guide.cpp PROPERTIES COMPILE_DEFINITIONS BRIDLE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 add_dependencies(test_support payload)
 
 # Beside the test programs, so that it goes into the VM with them. tools/setup unpacks it.

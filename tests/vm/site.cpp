@@ -6,13 +6,12 @@ namespace bridle::test {
 
 void Site::SetUpTestSuite() {
   ASSERT_TRUE(in_vm()) << "these tests change the whole machine; run them with tests/vm/run";
+  if (std::filesystem::exists("/root/key")) {
+    return;
+  }
+  must("ssh-keygen -q -t ed25519 -N '' -f /root/key");
+  add_users("owner stranger");
   must(R"(
-    [ -e /root/key ] && exit
-    ssh-keygen -q -t ed25519 -N '' -f /root/key
-    for user in owner stranger; do
-      useradd --create-home --shell /bin/sh --password '*' $user
-      install -D -m 644 /root/key.pub /home/$user/.ssh/authorized_keys
-    done
     loginctl enable-linger owner  # so that their service manager outlasts each login
     install -m 755 /opt/build/tests/bin/payload /usr/local/bin
     systemctl start ssh)");
@@ -65,15 +64,27 @@ Args Site::login(const std::string& user, const std::string& script) {
           "set -e; " + script};
 }
 
-Outcome Site::as_user(const std::string& user, const std::string& script) {
+Args Site::session(const std::string& user, const std::string& script) {
   Args command = login(user, script);
   std::erase(command, "-tt");
-  return run_command(command);
+  return command;
+}
+
+Outcome Site::as_user(const std::string& user, const std::string& script) {
+  return run_command(session(user, script));
 }
 
 std::string Site::must(const std::string& script) { return output_of(as_root(script)); }
 
 void Site::install() { must("dpkg --install /opt/build/bridle_*.deb"); }
+
+void Site::add_users(const std::string& names) {
+  must(fmt::format(R"(for user in {}; do
+      useradd --create-home --shell /bin/sh --password '*' $user
+      install -D -m 644 /root/key.pub /home/$user/.ssh/authorized_keys
+    done)",
+                   names));
+}
 
 std::string Site::detach(const std::string& user, const std::string& arguments) {
   return output_of(as_user(user, "bridle run --detach " + arguments));

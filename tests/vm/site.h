@@ -19,12 +19,15 @@ class Site : public testing::Test {
   // Shell commands. Each of a user's is a login session of its own.
   static Outcome as_root(const std::string& script);
   static Outcome as_user(const std::string& user, const std::string& script);
-  // The command for a session with a terminal.
+  // The commands for a session without a terminal, and with one.
+  static Args session(const std::string& user, const std::string& script);
   static Args login(const std::string& user, const std::string& script);
   // The output of a command of root's that must succeed.
   static std::string must(const std::string& script);
 
-  static void install();
+  virtual void install();
+  // Their names have spaces between.
+  static void add_users(const std::string& names);
   // Returns the id of the user's new detached job.
   static std::string detach(const std::string& user, const std::string& arguments);
   static Json record(const std::string& id);
