@@ -5,6 +5,7 @@ bridle_library(schedule
   books.cpp
   fair_share.cpp
   gates.cpp
+  lessons.cpp
   packing.cpp
   ranking.cpp
   rations.cpp

@@ -114,6 +114,34 @@ Result<Pool> within_limits(const Board& board, const Claim& claim, Reach reach) 
   return pool;
 }
 
+Result<std::vector<Pool>> pools_for(const Board& board, const Claim& claim, bool in_service_only) {
+  std::vector<Pool> pools;
+  std::vector<std::string> reasons;
+  for (Reach& reach : TRY(board.map.reach_of(claim))) {
+    auto pool = (in_service_only ? in_service(board, claim, std::move(reach)) : std::move(reach))
+                    .and_then([&](Reach&& left) { return within_limits(board, claim, std::move(left)); });
+    pool ? pools.push_back(*std::move(pool)) : reasons.push_back(std::move(pool.error().message));
+  }
+  if (pools.empty()) {
+    return fail("{}", fmt::join(reasons, "; "));
+  }
+  return pools;
+}
+
+Result<std::vector<Pool>> own_nodes(const Board& board, size_t index) {
+  Reach reach{.only = board.placed[index]};
+  for (const std::string& name : board.claims[index].placed) {
+    const auto host = board.map.names().find(name);
+    if (!host || !board.hosts[*host].up) {
+      return fail("node {} is down", name);
+    }
+    if (std::ranges::count(reach.groups, board.map.group_of(*host)) == 0) {
+      reach.groups.push_back(board.map.group_of(*host));
+    }
+  }
+  return std::vector{Pool{std::move(reach)}};
+}
+
 std::optional<std::pair<const Reservation*, Time>> reservation_in_the_way(const Board& board,
                                                                           GroupIndex group,
                                                                           const Claim& claim, Time start) {

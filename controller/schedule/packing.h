@@ -37,6 +37,11 @@ Result<Reach> in_service(const Board& board, const Claim& claim, Reach reach);
 // The error names the cumulative limit that leaves the job too few nodes.
 Result<Pool> within_limits(const Board& board, const Claim& claim, Reach reach);
 
+// Both, for each domain that suits a queued job. The error has the reason for each, if none is left.
+Result<std::vector<Pool>> pools_for(const Board& board, const Claim& claim, bool in_service_only = true);
+// A preempted job has passed the gates and still counts against the limits. A drain lets it finish.
+Result<std::vector<Pool>> own_nodes(const Board& board, size_t index);
+
 // The reservation that keeps the job from starting on the group's nodes at `start`, and its window.
 std::optional<std::pair<const Reservation*, Time>> reservation_in_the_way(const Board& board,
                                                                           GroupIndex group,

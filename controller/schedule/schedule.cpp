@@ -7,6 +7,7 @@
 #include "controller/schedule/backfill.h"
 #include "controller/schedule/balancer.h"
 #include "controller/schedule/gates.h"
+#include "controller/schedule/lessons.h"
 #include "controller/schedule/ranking.h"
 #include "controller/schedule/rations.h"
 #include "controller/schedule/reserved_nodes.h"
@@ -16,10 +17,8 @@ namespace bridle {
 namespace placing {
 namespace {
 
-// Bounds on the work of one pass, which is soon followed by another.
-constexpr int kMostFailedFits = 20'000;
-constexpr int kMostTrials = 64;  // of preemption and of moves
-constexpr int kMostShortagesCounted = 256;
+// Of preemption and of moves, in one pass. Each looks at every running job.
+constexpr int kMostTrials = 64;
 
 // A long queue does not fit the CPU's cache, and is read in no order that the CPU could foresee.
 constexpr size_t kLookAhead = 4;
@@ -30,36 +29,6 @@ void prefetch(const Claim& claim) {
   }
 }
 
-// The error has the reason for each domain, if none is left.
-Result<std::vector<Pool>> pools_for(const Board& board, const Claim& claim, bool in_service_only = true) {
-  std::vector<Pool> pools;
-  std::vector<std::string> reasons;
-  for (Reach& reach : TRY(board.map.reach_of(claim))) {
-    auto pool = (in_service_only ? in_service(board, claim, std::move(reach)) : std::move(reach))
-                    .and_then([&](Reach&& left) { return within_limits(board, claim, std::move(left)); });
-    pool ? pools.push_back(*std::move(pool)) : reasons.push_back(std::move(pool.error().message));
-  }
-  if (pools.empty()) {
-    return fail("{}", fmt::join(reasons, "; "));
-  }
-  return pools;
-}
-
-// A preempted job has passed the gates and still counts against the limits. A drain lets it finish.
-Result<std::vector<Pool>> own_nodes(const Board& board, size_t index) {
-  Reach reach{.only = board.placed[index]};
-  for (const std::string& name : board.claims[index].placed) {
-    const auto host = board.map.names().find(name);
-    if (!host || !board.hosts[*host].up) {
-      return fail("node {} is down", name);
-    }
-    if (std::ranges::count(reach.groups, board.map.group_of(*host)) == 0) {
-      reach.groups.push_back(board.map.group_of(*host));
-    }
-  }
-  return std::vector{Pool{std::move(reach)}};
-}
-
 class Pass {
  public:
   explicit Pass(const Situation& situation)
@@ -68,6 +37,7 @@ class Pass {
         ranking_(situation, shares_),
         rations_(situation, shares_),
         backfill_(board_),
+        lessons_(board_),
         placed_by_(situation.now - situation.settings.balancer.do_not_disturb) {}
 
   std::vector<Decision> run() && {
@@ -95,12 +65,6 @@ class Pass {
   }
 
  private:
-  // What has been learnt of jobs that need the same room on the same nodes. Room only shrinks in a pass.
-  struct Lesson {
-    std::optional<Time> fails_from;  // for jobs that last until then
-    std::optional<std::string> shortage;
-  };
-
   // A job that is on its way between nodes takes the room that was kept for it, whoever is in the queue.
   bool finish_move(size_t index) {
     const Claim& claim = board_.claims[index];
@@ -153,7 +117,8 @@ class Pass {
       if (reasons.size() == 1) {
         rations_.await(index);
       }
-      if (std::string lack = shortage_of(claim, pools->front(), lesson_for(claim, pools->front()));
+      if (std::string lack =
+              lessons_.shortage_of(claim, pools->front(), lessons_.about(claim, pools->front()));
           !lack.empty()) {
         reasons.push_back(std::move(lack));
       }
@@ -196,33 +161,29 @@ class Pass {
   bool place_or_explain(size_t index, const std::vector<Pool>& pools, std::vector<std::string>& reasons,
                         std::optional<Time>& estimate) {
     const Claim& claim = board_.claims[index];
-    const Time now = board_.situation.now;
-    std::vector<std::pair<Pool, Lesson*>> worth_trying;
+    std::vector<std::pair<Pool, Lessons::Lesson*>> worth_trying;
     for (const Pool& whole : pools) {
       Pool pool = whole;
       const Status open = leave_reserved_nodes(board_, claim, pool.reach);
-      Lesson* lesson = open ? lesson_for(claim, pool) : nullptr;
-      if (open && failed_fits_ < kMostFailedFits &&
-          (lesson == nullptr || !lesson->fails_from || gone_by(claim, now) < lesson->fails_from)) {
+      Lessons::Lesson* lesson = open ? lessons_.about(claim, pool) : nullptr;
+      if (open && lessons_.is_worth_trying(claim, lesson)) {
         if (start(index, pool)) {
           return true;
         }
-        ++failed_fits_;
+
         worth_trying.emplace_back(pool, lesson);
       }
       if (reasons.empty()) {
-        reasons.push_back(open ? shortage_of(claim, pool, lesson) : open.error().message);
+        reasons.push_back(open ? lessons_.shortage_of(claim, pool, lesson) : open.error().message);
       }
     }
     for (const auto& [pool, lesson] : worth_trying) {
       if (await_room(index, pool) || (make_room(claim, pool) && await_room(index, pool))) {
         reasons = {"jobs that are ending or making way have not yet left its nodes"};
-        estimate = now;
+        estimate = board_.situation.now;
         return false;
       }
-      if (lesson != nullptr) {
-        lesson->fails_from = gone_by(claim, now);
-      }
+      lessons_.learn_of_failure(claim, lesson);
     }
     estimate = join_line(index, pools, reasons);
     return false;
@@ -250,35 +211,6 @@ class Pass {
       }
     }
     return backfill_.estimate(claim, pools.front().reach);
-  }
-
-  // Null for a job whose choice of nodes is its own.
-  Lesson* lesson_for(const Claim& claim, const Pool& pool) {
-    if (!pool.reach.only.empty() || !pool.allowance.empty()) {
-      return nullptr;
-    }
-    const std::array<int64_t, 5> need{claim.nodes, claim.demand.slots.milli, claim.demand.memory.count,
-                                      claim.demand.gpus,
-                                      2 * static_cast<int>(claim.rank) + (claim.gang ? 1 : 0)};
-    key_.assign(reinterpret_cast<const char*>(need.data()), sizeof(need));
-    key_.append(reinterpret_cast<const char*>(pool.reach.groups.data()),
-                pool.reach.groups.size() * sizeof(GroupIndex));
-    return &lessons_[key_];
-  }
-
-  // Empty if there is room but for promises, or if too many have been counted.
-  std::string shortage_of(const Claim& claim, const Pool& pool, Lesson* lesson) {
-    if (lesson != nullptr && lesson->shortage) {
-      return *lesson->shortage;
-    }
-    if (pool.reach.only.empty() && ++shortages_counted_ > kMostShortagesCounted) {
-      return "";
-    }
-    const std::string lack = shortage(board_, board_.later(), claim, pool);
-    if (lesson != nullptr) {
-      lesson->shortage = lack;
-    }
-    return claim.standing == Standing::kQueued || lack.empty() ? lack : "to resume on its own nodes " + lack;
   }
 
   const HostList* take(size_t index, const std::vector<Load>& loads, const Pool& pool) {
@@ -324,12 +256,9 @@ class Pass {
   Ranking ranking_;
   Rations rations_;
   Backfill backfill_;
+  Lessons lessons_;
   Time placed_by_;
-  std::unordered_map<std::string, Lesson> lessons_;
-  std::string key_;
-  int failed_fits_ = 0;
   int trials_ = 0;
-  int shortages_counted_ = 0;
   std::vector<Decision> decisions_;
 };
 

@@ -50,7 +50,8 @@ Result<int> drain(const Invocation& invocation) {
   if (invocation.has("json")) {
     return print(jobs_json(affected.records));
   }
-  for (const JobRecord& record : *time ? affected.records : std::vector<JobRecord>()) {
+  for (JobRecord record : *time ? affected.records : std::vector<JobRecord>()) {
+    record.id = record.part_of.value_or(record.id);
     say(fmt::format("{} of {}: {}", job_title(record), record.user,
                     stop_text({**time, StopCause::kDrain}, record.sharing.fate(StopCause::kDrain))));
   }

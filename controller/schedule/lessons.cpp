@@ -1,0 +1,53 @@
+#include "controller/schedule/lessons.h"
+
+#include <array>
+
+namespace bridle::placing {
+namespace {
+
+// Bounds on the work of one pass, which is soon followed by another.
+constexpr int kMostFailedFits = 20'000;
+constexpr int kMostShortagesCounted = 256;
+
+}  // namespace
+
+Lessons::Lesson* Lessons::about(const Claim& claim, const Pool& pool) {
+  if (!pool.reach.only.empty() || !pool.allowance.empty()) {
+    return nullptr;
+  }
+  const std::array<int64_t, 5> need{claim.nodes, claim.demand.slots.milli, claim.demand.memory.count,
+                                    claim.demand.gpus,
+                                    2 * static_cast<int>(claim.rank) + (claim.gang ? 1 : 0)};
+  key_.assign(reinterpret_cast<const char*>(need.data()), sizeof(need));
+  key_.append(reinterpret_cast<const char*>(pool.reach.groups.data()),
+              pool.reach.groups.size() * sizeof(GroupIndex));
+  return &lessons_[key_];
+}
+
+std::string Lessons::shortage_of(const Claim& claim, const Pool& pool, Lesson* lesson) {
+  if (lesson != nullptr && lesson->shortage) {
+    return *lesson->shortage;
+  }
+  if (pool.reach.only.empty() && ++shortages_counted_ > kMostShortagesCounted) {
+    return "";
+  }
+  const std::string lack = shortage(board_, board_.later(), claim, pool);
+  if (lesson != nullptr) {
+    lesson->shortage = lack;
+  }
+  return claim.standing == Standing::kQueued || lack.empty() ? lack : "to resume on its own nodes " + lack;
+}
+
+bool Lessons::is_worth_trying(const Claim& claim, const Lesson* lesson) const {
+  return failures_ < kMostFailedFits && (lesson == nullptr || !lesson->fails_from ||
+                                         gone_by(claim, board_.situation.now) < lesson->fails_from);
+}
+
+void Lessons::learn_of_failure(const Claim& claim, Lesson* lesson) {
+  ++failures_;
+  if (lesson != nullptr) {
+    lesson->fails_from = gone_by(claim, board_.situation.now);
+  }
+}
+
+}  // namespace bridle::placing
