@@ -1,7 +1,8 @@
-add_executable(bench checkpoints.cpp cluster.cpp crowd.cpp figure.cpp footprint.cpp gangs.cpp limits.cpp login.cpp
-                     main.cpp mpi.cpp schedule.cpp signals.cpp sweep.cpp)
+add_executable(bench checkpoints.cpp cluster.cpp crowd.cpp daemon_use.cpp figure.cpp footprint.cpp gangs.cpp
+                     growth.cpp limits.cpp login.cpp main.cpp mpi.cpp overhead.cpp schedule.cpp signals.cpp slurm.cpp
+                     soak.cpp soak_episodes.cpp sweep.cpp throughput.cpp)
 target_sources(bench PRIVATE ../cluster/lab.cpp)
-target_link_libraries(bench PRIVATE broker schedule test_cgroup)
+target_link_libraries(bench PRIVATE broker schedule store test_cgroup)
 target_precompile_headers(bench REUSE_FROM test_headers)
 bridle_compile_together(bench)
 # What it times includes its own handling of the results.

@@ -1,4 +1,4 @@
-// A real cluster on loopback: how closely its nodes switch gangs, and how fast it runs trivial jobs.
+// A real cluster on loopback: how closely its nodes switch gangs.
 
 #include <sys/inotify.h>
 
@@ -15,7 +15,6 @@ namespace bridle::test {
 namespace {
 
 constexpr int kSwitchingNodes = 3;
-constexpr int kTrivialJobs = 200;
 
 // Those of the first job on each node.
 std::vector<std::string> first_freezers(const Lab& lab) {
@@ -46,18 +45,6 @@ Samples times_of_writes(const std::vector<std::string>& files, size_t count) {
   return times;
 }
 
-double jobs_a_second_in_slurm() {
-  const Sandbox sandbox;
-  const std::string script = fmt::format(R"(
-    began=$(date +%s%N)
-    seq {0} | xargs -P 4 -I % sbatch --quiet --partition crowded --mem 1M --output /dev/null --wrap true
-    until [ $(grep -cs COMPLETED slurm/completed) -ge {0} ] 2>/dev/null; do sleep 0.01; done
-    echo $(($(date +%s%N) - began)))",
-                                         kTrivialJobs);
-  const Args command{build_directory() / "tests/bin/slurm_lab", "slurm", "--", "sh", "-ec", script};
-  return kTrivialJobs / (std::stod(output_of(sandbox.run(command, {.timeout = Seconds(300)}))) / 1e9);
-}
-
 }  // namespace
 
 Figures bench_cluster_switch() {
@@ -84,27 +71,6 @@ Figures bench_cluster_switch() {
     }
   }
   return {{"From the first node's switch to the third's", "ms", spreads, Goal{Goal::kMedianAtMost, 2}}};
-}
-
-Figures bench_cluster_rate() {
-  Figure rate{.what = "Trivial jobs, submission to record", .unit = "/s", .floor_what = "Slurm"};
-  Figure ratio{.what = "That over Slurm's rate", .unit = "x", .goal = Goal{Goal::kMedianAtLeast, 3}};
-  const Lab lab({.nodes = 1});
-  const std::string script = fmt::format(R"(
-    seq {} | xargs -P 4 -I % bridle submit --slots 0.015 --output /dev/null -- true >/dev/null
-    while bridle ls --quiet | grep -q .; do sleep 0.01; done)",
-                                         kTrivialJobs);
-  for (int round = 0; round < 3; ++round) {
-    rate.samples.push_back(kTrivialJobs * 1000 / milliseconds_for([&] { output_of(lab.shell(script)); }));
-    rate.floor.push_back(jobs_a_second_in_slurm());
-    ratio.samples.push_back(rate.samples.back() / rate.floor.back());
-  }
-  const Json records = lab.json({"ls", "--all"});
-  if (std::count_if(records.begin(), records.end(), [](const Json& job) { return job["exit_code"] == 0; }) !=
-      3 * kTrivialJobs) {
-    throw std::runtime_error("not every job succeeded");
-  }
-  return {rate, ratio};
 }
 
 }  // namespace bridle::test

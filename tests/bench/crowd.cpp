@@ -8,6 +8,7 @@
 
 #include "common/base/files.h"
 #include "common/broker/broker.h"
+#include "tests/bench/daemon_use.h"
 #include "tests/bench/rows.h"
 #include "tests/cluster/lab.h"
 #include "tests/support/checked.h"
@@ -120,13 +121,6 @@ BrokerSettings settings_of_node(const Lab& lab, const std::string& name) {
           folder + "/cluster/key.pem"};
 }
 
-double cpu_seconds_of(const Lab& lab, const std::string& process) {
-  const std::string stat = lab.read(process + "/stat");
-  const auto words = split(std::string_view(stat).substr(stat.rfind(')') + 1));
-  return static_cast<double>(to_number(words.at(11)).value() + to_number(words.at(12)).value()) /
-         static_cast<double>(sysconf(_SC_CLK_TCK));
-}
-
 }  // namespace
 
 Figures bench_crowd() {
@@ -158,13 +152,14 @@ Figures bench_crowd() {
   }
   run_loop_for(loop, kSimulatedJob + 2 * kHeartbeat);
 
-  const std::string controller = fmt::format("/proc/{}", trim(lab.read(lab.file("controller.pid"))));
-  const double before = cpu_seconds_of(lab, controller);
+  const pid_t controller = lab.await_pid(lab.file("controller.pid"));
+  const double before = cpu_seconds(controller);
   tally.start_milliseconds.clear();
   tally.ended = 0;
   run_loop_for(loop, kCrowdWatch);
-  const double cores = (cpu_seconds_of(lab, controller) - before) / to_seconds(kCrowdWatch);
-  const auto peak = static_cast<double>(keyed_number(lab.read(controller + "/status"), "VmHWM:").value());
+  const double cores = (cpu_seconds(controller) - before) / to_seconds(kCrowdWatch);
+  const auto peak = static_cast<double>(
+      keyed_number(lab.read(fmt::format("/proc/{}/status", controller)), "VmHWM:").value());
   return {{"Controller's CPU with 1,000 agents", "core", {cores}, Goal{Goal::kEveryAtMost, 0.5}},
           {"Its peak memory", "MiB", {peak / 1024}, Goal{Goal::kEveryAtMost, 200}},
           {"Jobs recorded, of 50 a second submitted", "/s", {tally.ended / to_seconds(kCrowdWatch)}},

@@ -47,6 +47,18 @@ Samples repeat(int times, const std::function<double()>& measure) {
   return samples;
 }
 
+Samples ratios(const Samples& samples, const Samples& bases) {
+  Samples quotients;
+  std::ranges::transform(samples, bases, std::back_inserter(quotients), std::divides());
+  return quotients;
+}
+
+Samples percent_over(const Samples& samples, const Samples& bases) {
+  Samples excesses = ratios(samples, bases);
+  std::ranges::transform(excesses, excesses.begin(), [](double ratio) { return 100 * (ratio - 1); });
+  return excesses;
+}
+
 std::string table_heading() {
   return fmt::format(kColumns, "ROW", "FIGURE", "MEDIAN", "RANGE", "GOAL", "MET", "WITHOUT BRIDLE");
 }

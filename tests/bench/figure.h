@@ -31,6 +31,9 @@ using Figures = std::vector<Figure>;
 double median(Samples samples);
 double milliseconds_for(const std::function<void()>& work);
 Samples repeat(int times, const std::function<double()>& measure);
+// Of each sample to the one in the same place.
+Samples ratios(const Samples& samples, const Samples& bases);
+Samples percent_over(const Samples& samples, const Samples& bases);
 
 std::string table_heading();
 std::string table_line(const std::string& row, const Figure& figure);

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include "common/base/files.h"
+#include "tests/bench/daemon_use.h"
 #include "tests/bench/rows.h"
 
 namespace bridle::test {
@@ -9,18 +10,13 @@ namespace {
 
 constexpr size_t kLiveJobs = 1000;
 
-double pss_kibibytes(const Agent& agent) {
-  const std::string rollup = agent.read(fmt::format("/proc/{}/smaps_rollup", agent.pid()));
-  return static_cast<double>(keyed_number(rollup, "Pss:").value());
-}
-
 }  // namespace
 
 Figures bench_idle() {
   const auto after_one_job = [] {
     const Agent agent;
     output_of(agent.bridle({"run", "--mem", "100M", "true"}));
-    return pss_kibibytes(agent) / 1024;
+    return pss_kibibytes(agent.pid()) / 1024;
   };
   return {{"PSS of the idle agent", "MiB", repeat(5, after_one_job), Goal{Goal::kEveryAtMost, 10}}};
 }
@@ -32,11 +28,11 @@ Figures bench_many_jobs() {
         {"--mem", "100M", "--cpu-time", "1h", "--wall-time", "1h", "--output", "/dev/null", "sleep", "600"});
   };
   start_job();
-  const double with_one = pss_kibibytes(agent);
+  const double with_one = pss_kibibytes(agent.pid());
   for (size_t count = 1; count < kLiveJobs; ++count) {
     start_job();
   }
-  const double for_each = (pss_kibibytes(agent) - with_one) / (kLiveJobs - 1);
+  const double for_each = (pss_kibibytes(agent.pid()) - with_one) / (kLiveJobs - 1);
 
   const auto take_up = [&] {
     agent.crash();

@@ -1,4 +1,4 @@
-// How soon a job starts, how closely limits hold, and how well a peak is seen.
+// How closely limits hold, and how well a peak is seen.
 #include <fmt/format.h>
 
 #include <cmath>
@@ -22,17 +22,6 @@ double time_command(const Sandbox& sandbox, const Args& command, int status) {
 }
 
 }  // namespace
-
-Figures bench_launch() {
-  constexpr int kRounds = 200;
-  const Agent agent;
-  Figure figure{.what = "bridle run --mem 100M -- true", .unit = "ms", .floor_what = "env true"};
-  for (int round = 0; round < kRounds; ++round) {
-    figure.samples.push_back(time_command(agent, {"bridle", "run", "--mem", "100M", "--", "true"}, 0));
-    figure.floor.push_back(time_command(agent, {"env", "true"}, 0));
-  }
-  return {figure};
-}
 
 Figures bench_cpu_time() {
   const Agent agent;

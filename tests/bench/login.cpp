@@ -1,10 +1,10 @@
 // What the login policy costs a host whose users keep within it.
 #include <fmt/format.h>
 
-#include <ctime>
 #include <thread>
 
 #include "common/base/files.h"
+#include "tests/bench/daemon_use.h"
 #include "tests/bench/rows.h"
 
 namespace bridle::test {
@@ -20,20 +20,10 @@ std::string lenient_login_rule() {
       kWatchedUser);
 }
 
-// A sum over each thread's schedstat would lose the threads that end meanwhile.
-double agent_cpu_seconds(const Agent& agent) {
-  clockid_t clock = 0;
-  timespec used{};
-  if (clock_getcpuclockid(agent.pid(), &clock) != 0 || clock_gettime(clock, &used) != 0) {
-    throw std::runtime_error("cannot read the agent's CPU time");
-  }
-  return static_cast<double>(used.tv_sec) + static_cast<double>(used.tv_nsec) / 1e9;
-}
-
 double small_build_milliseconds(const Sandbox& sandbox) {
   sandbox.write("unit.c", "int unit(void) { return 0; }\n");
   return milliseconds_for([&] {
-    output_of(sandbox.shell("for i in $(seq 200); do cc -c unit.c -o $i.o || exit; done",
+    output_of(sandbox.shell("for i in $(seq 40); do cc -c unit.c -o $i.o || exit; done",
                             {.user = User{kWatchedUser}}));
   });
 }
@@ -48,20 +38,20 @@ Figures bench_watch() {
   if (trim(sleepers.out()) != "forked 5000") {
     throw std::runtime_error(fmt::format("the host did not allow 5000 processes ({})", trim(sleepers.out())));
   }
-  const double before = agent_cpu_seconds(agent);
+  const double before = cpu_seconds(agent.pid());
   const double elapsed = milliseconds_for([] { std::this_thread::sleep_for(Seconds(30)); }) / 1000;
-  const double percent = 100 * (agent_cpu_seconds(agent) - before) / elapsed;
+  const double percent = 100 * (cpu_seconds(agent.pid()) - before) / elapsed;
   return {{"Share of a core to watch 5,000 processes", "%", {percent}, Goal{Goal::kEveryAtMost, 0.3}}};
 }
 
 Figures bench_hooks() {
   const auto bare = [] { return small_build_milliseconds(Sandbox()); };
   const auto watched = [] { return small_build_milliseconds(Agent({.settings = lenient_login_rule()})); };
-  Figure time{.what = "A build of 200 small files under [login]", .unit = "ms", .floor_what = "no agent"};
+  Figure time{.what = "A build of 40 small files under [login]", .unit = "ms", .floor_what = "no agent"};
   Figure cost{.what = "How much slower that is", .unit = "%", .goal = Goal{Goal::kMedianAtMost, 2}};
   bare();
-  // They take turns at going first, so that a drift in the host's speed favours neither.
-  for (int round = 0; round < 8; ++round) {
+  // The host's speed drifts. So the pairs are short and many, and the two take turns at going first.
+  for (int round = 0; round < 60; ++round) {
     if (round % 2 == 0) {
       time.floor.push_back(bare());
     }

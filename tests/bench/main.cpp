@@ -2,46 +2,63 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
-#include <array>
 
+#include "common/base/unit_text.h"
 #include "tests/bench/rows.h"
 
 namespace bridle::test {
 namespace {
 
 struct Row {
-  const char* name;
-  Figures (*measure)();
+  std::string name;
+  std::function<Figures()> measure;
 };
 
-constexpr std::array<Row, 21> kRows{{{"launch", bench_launch},
-                                     {"cpu-time", bench_cpu_time},
-                                     {"wall-time", bench_wall_time},
-                                     {"spike", bench_spike},
-                                     {"sweep", bench_sweep},
-                                     {"idle", bench_idle},
-                                     {"many-jobs", bench_many_jobs},
-                                     {"suspend", bench_suspend},
-                                     {"warn", bench_warn},
-                                     {"switch", bench_switch},
-                                     {"gangs", bench_gangs},
-                                     {"mpi", bench_mpi},
-                                     {"watch", bench_watch},
-                                     {"hooks", bench_hooks},
-                                     {"checkpoint", bench_checkpoint},
-                                     {"checkpoint-shared", bench_checkpoint_shared},
-                                     {"pre-dump", bench_pre_dump},
-                                     {"cluster-switch", bench_cluster_switch},
-                                     {"cluster-rate", bench_cluster_rate},
-                                     {"crowd", bench_crowd},
-                                     {"schedule", bench_schedule}}};
+std::vector<Row> usual_rows() {
+  return {{"launch", bench_launch},
+          {"rate", bench_rate},
+          {"daemons", bench_daemons},
+          {"slowdown", bench_slowdown},
+          {"more-jobs", bench_more_jobs},
+          {"more-processes", bench_more_processes},
+          {"more-records", bench_more_records},
+          {"cpu-time", bench_cpu_time},
+          {"wall-time", bench_wall_time},
+          {"spike", bench_spike},
+          {"sweep", bench_sweep},
+          {"idle", bench_idle},
+          {"many-jobs", bench_many_jobs},
+          {"suspend", bench_suspend},
+          {"warn", bench_warn},
+          {"switch", bench_switch},
+          {"gangs", bench_gangs},
+          {"mpi", bench_mpi},
+          {"watch", bench_watch},
+          {"hooks", bench_hooks},
+          {"checkpoint", bench_checkpoint},
+          {"checkpoint-shared", bench_checkpoint_shared},
+          {"pre-dump", bench_pre_dump},
+          {"cluster-switch", bench_cluster_switch},
+          {"crowd", bench_crowd},
+          {"schedule", bench_schedule}};
+}
+
+std::optional<Row> row_named(const std::string& word) {
+  if (word == "soak" || word.starts_with("soak=")) {
+    const auto length = parse_duration(word == "soak" ? "20m" : word.substr(word.find('=') + 1));
+    return length ? std::optional(Row{"soak", [length] { return bench_soak(*length); }}) : std::nullopt;
+  }
+  const std::vector<Row> rows = usual_rows();
+  const auto row = std::ranges::find(rows, word, &Row::name);
+  return row == rows.end() ? std::nullopt : std::optional(*row);
+}
 
 int show_usage(FILE* stream, int status) {
   fmt::print(stream, "Usage: sudo tools/bench [--json] [ROW...]\nThe rows, all by default:");
-  for (const Row& row : kRows) {
+  for (const Row& row : usual_rows()) {
     fmt::print(stream, " {}", row.name);
   }
-  fmt::print(stream, "\n");
+  fmt::print(stream, "\nOnly when named: soak, for 20 minutes, or soak=DURATION\n");
   return status;
 }
 
@@ -74,9 +91,8 @@ int run_benchmarks(Args words) {
   const bool as_json = std::erase(words, "--json") > 0;
   std::vector<Row> rows;
   for (const std::string& word : words) {
-    const auto* row =
-        std::find_if(kRows.begin(), kRows.end(), [&](const Row& each) { return each.name == word; });
-    if (row == kRows.end()) {
+    const auto row = row_named(word);
+    if (!row) {
       return word == "--help" ? show_usage(stdout, 0) : show_usage(stderr, 2);
     }
     rows.push_back(*row);
@@ -84,7 +100,7 @@ int run_benchmarks(Args words) {
   if (geteuid() != 0) {
     return show_usage(stderr, 2);
   }
-  return measure_rows(rows.empty() ? std::vector(kRows.begin(), kRows.end()) : rows, as_json) ? 0 : 1;
+  return measure_rows(rows.empty() ? usual_rows() : rows, as_json) ? 0 : 1;
 }
 
 }  // namespace

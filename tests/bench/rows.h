@@ -6,6 +6,12 @@
 namespace bridle::test {
 
 Figures bench_launch();
+Figures bench_rate();
+Figures bench_daemons();
+Figures bench_slowdown();
+Figures bench_more_jobs();
+Figures bench_more_processes();
+Figures bench_more_records();
 Figures bench_cpu_time();
 Figures bench_wall_time();
 Figures bench_spike();
@@ -18,7 +24,6 @@ Figures bench_switch();
 Figures bench_gangs();
 Figures bench_mpi();
 Figures bench_cluster_switch();
-Figures bench_cluster_rate();
 Figures bench_crowd();
 Figures bench_schedule();
 Figures bench_watch();
@@ -26,5 +31,6 @@ Figures bench_hooks();
 Figures bench_checkpoint();
 Figures bench_checkpoint_shared();
 Figures bench_pre_dump();
+Figures bench_soak(Seconds length);
 
 }  // namespace bridle::test

@@ -3,6 +3,7 @@
 //   witness stretches N SECONDS   N processes each run for SECONDS, and then print "START END" for every
 //                                 stretch in which they ran without a break
 //   witness signal N              keeps N cores busy, and prints the time at which SIGUSR1 came
+//   witness compute N MILLIONS    N processes each take that many steps; prints how long they all took
 #include <err.h>
 #include <signal.h>
 #include <stdio.h>
@@ -56,14 +57,33 @@ static void note_stretches(long long wanted) {
   }
 }
 
-static int report_stretches(long processes, long seconds) {
-  if (fork_children(processes)) {
-    note_stretches((long long)seconds * kMillion);
-  }
+static int any_child_failed(void) {
   int failed = 0;
   for (int status = 0; wait(&status) > 0;) {
     failed |= status != 0;
   }
+  return failed;
+}
+
+static int report_stretches(long processes, long seconds) {
+  if (fork_children(processes)) {
+    note_stretches((long long)seconds * kMillion);
+  }
+  return any_child_failed();
+}
+
+// Each step needs the one before, so that the time depends little on what shares the core.
+static int time_computing(long processes, long millions) {
+  const long long began = microseconds(CLOCK_MONOTONIC);
+  if (fork_children(processes)) {
+    unsigned long long state = began;
+    for (long long step = 0; step < (long long)millions * kMillion; ++step) {
+      state = (state ^ state >> 29) * 0xbf58476d1ce4e5b9;
+    }
+    _exit(state == 0);
+  }
+  const int failed = any_child_failed();
+  printf("%lld\n", microseconds(CLOCK_MONOTONIC) - began);
   return failed;
 }
 
@@ -79,8 +99,11 @@ int main(int argc, char** argv) {
   if (argc == 4 && strcmp(argv[1], "stretches") == 0) {
     return report_stretches(strtol(argv[2], NULL, 10), strtol(argv[3], NULL, 10));
   }
+  if (argc == 4 && strcmp(argv[1], "compute") == 0) {
+    return time_computing(strtol(argv[2], NULL, 10), strtol(argv[3], NULL, 10));
+  }
   if (argc != 3 || strcmp(argv[1], "signal") != 0) {
-    errx(2, "usage: witness stretches N SECONDS, or witness signal N");
+    errx(2, "usage: witness stretches N SECONDS, witness signal N, or witness compute N MILLIONS");
   }
   signal(SIGUSR1, print_time_and_exit);
   fork_children(strtol(argv[2], NULL, 10) - 1);
