@@ -29,3 +29,13 @@ function(bridle_library name)
   target_precompile_headers(${name} REUSE_FROM bridle_headers)
   bridle_compile_together(${name})
 endfunction()
+
+# For a program that is started for every job. Loading the C++ libraries would take longer than its own work.
+add_library(static_fmt OBJECT cmake/static_fmt.cpp)
+target_link_libraries(static_fmt PRIVATE fmt::fmt)
+function(bridle_start_quickly name)
+  if(NOT BRIDLE_SANITIZE)
+    target_link_libraries(${name} PRIVATE static_fmt)
+    target_link_options(${name} PRIVATE -static-libstdc++ -static-libgcc)
+  endif()
+endfunction()

@@ -11,7 +11,7 @@
 #include "common/base/affinity.h"
 #include "common/base/files.h"
 #include "common/proto/framing.h"
-#include "enforce/cgroup/members.h"
+#include "enforce/cgroup/launch_claim.h"
 
 namespace bridle {
 namespace {

@@ -12,7 +12,7 @@
 #include "agent/jobs/shortages.h"
 #include "agent/jobs/suspension.h"
 #include "agent/launch/starting.h"
-#include "enforce/cgroup/members.h"
+#include "enforce/cgroup/launch_claim.h"
 
 namespace bridle {
 namespace {

@@ -1,7 +1,6 @@
 #include "enforce/cgroup/members.h"
 
 #include <sys/resource.h>
-#include <sys/xattr.h>
 
 #include <algorithm>
 #include <set>
@@ -119,15 +118,5 @@ Result<size_t> signal_all(const Group& job, Reach reach, const std::vector<int>&
 }
 
 Status kill_all(const Group& job) { return write_control("cgroup.kill", "1", job.fd()); }
-
-Result<bool> claim_launch(int directory_fd) {
-  if (fsetxattr(directory_fd, "user.bridle.launch", "1", 1, XATTR_CREATE) == 0) {
-    return true;
-  }
-  if (errno == EEXIST) {
-    return false;
-  }
-  return fail_errno("cannot mark the job's cgroup");
-}
 
 }  // namespace bridle::cgroup

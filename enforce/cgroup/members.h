@@ -28,8 +28,4 @@ Result<size_t> signal_all(const Group& job, Reach reach, const std::vector<int>&
 // Nested jobs too.
 Status kill_all(const Group& job);
 
-// True for the first caller only, over the whole life of the directory. A spawned process and an agent that
-// has restarted settle by it whether the job has begun.
-Result<bool> claim_launch(int directory_fd);
-
 }  // namespace bridle::cgroup
