@@ -33,6 +33,7 @@ bridle_library(agent
   cluster/questions.cpp
   cluster/scratch.cpp
   cluster/timetable.cpp
+  cluster/vacated_parts.cpp
   guards/accounts.cpp
   guards/couriers.cpp
   guards/cpu_guard.cpp

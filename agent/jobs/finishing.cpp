@@ -6,6 +6,7 @@
 #include "agent/checkpoints/images.h"
 #include "agent/checkpoints/self_saving.h"
 #include "agent/cluster/link.h"
+#include "agent/cluster/vacated_parts.h"
 #include "agent/jobs/delivery.h"
 #include "agent/jobs/ending.h"
 #include "agent/jobs/history.h"
@@ -220,6 +221,9 @@ void release(Node& node, const JobPtr& job) {
   node.homes.release_unused_soon();
   review_room_soon(node);
   settle(node, *job);
+  if (job->life.terms && job->life.vacated) {
+    watch_vacated_parts(node);
+  }
   if (const JobPtr parent = node.jobs.parent_of(*job); parent && parent->phase() != Phase::kRunning) {
     look_at_ending(node, parent);
   }

@@ -131,6 +131,19 @@ TEST(Migration, GivesTheResultOfAnUninterruptedRun) {
   EXPECT_EQ(lab.read("out"), lab.run({"payload", "count", "200", "0"}).out);
 }
 
+TEST(Migration, LeavesNothingOnTheFirstNodeOnceTheJobHasEnded) {
+  const Lab lab;
+  const std::string id = lab.running_job({"--checkpoint", "criu", "--", "payload", "await", "go"});
+  const std::string first = lab.record(id)["nodes"][0];
+  const std::string scratch = lab.file(first + ".scratch/" + id);
+  lab.must({"migrate", id});
+  EXPECT_TRUE(lab.exists(scratch));
+  lab.write("go", "");
+  EXPECT_EQ(lab.await_end(id)["exit_code"], 0);
+  EXPECT_TRUE(eventually([&] { return lab.json({"checkpoints", "ls"}, lab.on(first)).empty(); }));
+  EXPECT_FALSE(lab.exists(scratch));
+}
+
 TEST(Migration, IsRefusedWhereTheCpuLacksAFeature) {
   const Lab lab;
   const std::string feature = lab.read("/proc/cpuinfo").find(" sse2") != std::string::npos ? "sse2" : "asimd";

@@ -1,0 +1,75 @@
+#include "agent/cluster/vacated_parts.h"
+
+#include <algorithm>
+
+#include "agent/checkpoints/images.h"
+#include "agent/cluster/link.h"
+
+namespace bridle {
+namespace {
+
+constexpr Duration kFirstInquiry = std::chrono::milliseconds(500);
+constexpr Duration kRarestInquiry = std::chrono::minutes(1);
+
+bool is_vacated_part(const JobRecord& record) {
+  return record.part_of && record.state == JobState::kCheckpointed;
+}
+
+void discard_parts_of(Node& node, const JobRecord& ended) {
+  const auto found = shelved_job(
+      node, [&](const JobRecord& record) { return is_vacated_part(record) && record.part_of == ended.id; });
+  if (!found || !*found || node.stopping) {
+    return;
+  }
+  // A later part took these totals over, and `usage` must not count them twice.
+  if (JobRecord& part = (*found)->record; ended.restarts > part.restarts) {
+    part.usage = {};
+  }
+  const Event why{
+      .action = "end", .rule = "cluster", .message = fmt::format("job {} has ended", ended.id.text)};
+  discard_image(node, *found, why, [&node, ended](const Status& discarded) {
+    node.log.warn_if(discarded);
+    if (discarded) {
+      discard_parts_of(node, ended);
+    }
+  });
+}
+
+void inquire_after(Node& node, const JobId& cluster_job) {
+  const Call call{.caller = std::make_shared<const Caller>(),
+                  .connection = node.link,
+                  .reply = [&node](const Reply& reply) {
+                    if (const auto* shown = std::get_if<JobReply>(&reply);
+                        shown != nullptr && shown->record.state == JobState::kEnded) {
+                      discard_parts_of(node, shown->record);
+                    }
+                  }};
+  node.link->questions.ask(call, ShowRequest{cluster_job});
+}
+
+void inquire_in(Node& node, Duration delay) {
+  node.chores.vacated_parts = node.loop.after(delay, [&node, delay] {
+    std::set<JobId> cluster_jobs;
+    for (const auto& stored : node.store.jobs_with_images().value_or(std::vector<JobStore::LiveJob>())) {
+      if (is_vacated_part(stored.record)) {
+        cluster_jobs.insert(*stored.record.part_of);
+      }
+    }
+    for (const JobId& id : cluster_jobs) {
+      inquire_after(node, id);
+    }
+    if (!cluster_jobs.empty()) {
+      inquire_in(node, std::min(delay * 3 / 2, kRarestInquiry));
+    }
+  });
+}
+
+}  // namespace
+
+void watch_vacated_parts(Node& node) {
+  if (node.link) {
+    inquire_in(node, kFirstInquiry);
+  }
+}
+
+}  // namespace bridle
