@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 
+#include <algorithm>
 #include <array>
 
 namespace bridle {
@@ -95,10 +96,12 @@ std::string_view trim(std::string_view text) {
 }
 
 std::optional<std::string_view> keyed_text(std::string_view text, std::string_view key) {
-  for (std::string_view line : split(text, "\n")) {
-    if (line.substr(0, line.find_first_of(" \t")) == key) {
+  while (!text.empty()) {
+    const std::string_view line = text.substr(0, text.find('\n'));
+    if (line.starts_with(key) && line.substr(0, line.find_first_of(" \t")) == key) {
       return trim(line.substr(key.size()));
     }
+    text.remove_prefix(std::min(line.size() + 1, text.size()));
   }
   return std::nullopt;
 }
