@@ -4,7 +4,9 @@
 // If the agent dies first, it exits. It becomes the user for good before it opens any path that the user
 // named.
 
+#include <linux/sched.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 
 #include "agent/helper/steps.h"
 #include "common/base/files.h"
@@ -13,8 +15,26 @@
 namespace bridle {
 namespace {
 
+// Only the copy returns.
+void go_on_in_cgroup(const Frame& order) {
+  int pidfd = -1;
+  clone_args arguments{.flags = CLONE_PARENT | CLONE_PIDFD | CLONE_INTO_CGROUP |
+                                (order.bytes == kEnterWithOwnPids ? CLONE_NEWPID : 0),
+                       .pidfd = reinterpret_cast<uintptr_t>(&pidfd),
+                       .cgroup = static_cast<uint64_t>(order.descriptor.get())};
+  const long pid = syscall(SYS_clone3, &arguments, sizeof(arguments));
+  if (pid != 0) {
+    const std::string error = pid < 0 ? fail_errno("cannot start a process").value().message : "";
+    _exit(send_frame(kHelperSocket, error, pid < 0 ? -1 : pidfd) ? 0 : kExitRefused);
+  }
+}
+
 Result<Plan> receive_plan() {
-  const Frame frame = TRY(receive_frame(kHelperSocket, 0));
+  Frame frame = TRY(receive_frame(kHelperSocket, kEnterWithOwnPids.size()));
+  if (!frame.bytes.empty()) {
+    go_on_in_cgroup(frame);
+    frame = TRY(receive_frame(kHelperSocket, 0));
+  }
   return decode_plan(TRY(read_all(frame.descriptor.get())));
 }
 

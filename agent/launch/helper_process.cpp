@@ -20,8 +20,16 @@ namespace {
 
 constexpr int kDyingMsec = 5'000;
 
-// The child of a process with threads: nothing here may allocate or lock.
-[[noreturn]] void exec_helper(const char* name, int program, int socket, int null) {
+struct HelperStart {
+  const char* name;
+  int program;
+  int socket;
+  int null;
+};
+
+// The child of a process with threads, whose memory it may share: nothing here may allocate or lock.
+[[noreturn]] void exec_helper(const HelperStart& how) {
+  const auto [name, program, socket, null] = how;
   const int kept_program = fcntl(program, F_DUPFD_CLOEXEC, kHelperSocket + 1);
   const int kept_socket = fcntl(socket, F_DUPFD_CLOEXEC, kHelperSocket + 1);
   for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
@@ -38,6 +46,29 @@ constexpr int kDyingMsec = 5'000;
   std::array<const char*, 2> words = {name, nullptr};
   syscall(SYS_execveat, kept_program, "", words.data(), &words[1], AT_EMPTY_PATH);
   _exit(kExitRefused);
+}
+
+// A fork takes longer with each job that the agent has, and then makes the agent fault on each page it
+// writes.
+pid_t start_without_copying(const HelperStart& how) {
+  // NOLINTBEGIN(clang-analyzer-*fork): the child makes only system calls, and the agent has no signal
+  // handlers
+  const pid_t pid = vfork();
+  if (pid == 0) {
+    exec_helper(how);
+  }
+  // NOLINTEND(clang-analyzer-*fork)
+  return pid;
+}
+
+pid_t start_in_cgroup(const HelperStart& how, int cgroup_fd) {
+  clone_args arguments{
+      .flags = CLONE_INTO_CGROUP, .exit_signal = SIGCHLD, .cgroup = static_cast<uint64_t>(cgroup_fd)};
+  const auto pid = static_cast<pid_t>(syscall(SYS_clone3, &arguments, sizeof(arguments)));
+  if (pid == 0) {
+    exec_helper(how);
+  }
+  return pid;
 }
 
 }  // namespace
@@ -61,7 +92,7 @@ Result<HelperProgram> HelperProgram::find(const char* name) {
               directory.string());
 }
 
-Result<HelperProcess> HelperProgram::start(int cgroup_fd, bool own_pids) const {
+Result<HelperProcess> HelperProgram::start(int cgroup_fd) const {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     return fail_errno("cannot make a socket for bridle-helper");
@@ -69,20 +100,33 @@ Result<HelperProcess> HelperProgram::start(int cgroup_fd, bool own_pids) const {
   Fd ours(ends[0]);
   const Fd theirs(ends[1]);
   const Fd null = TRY(open_file("/dev/null", O_RDWR));
-  int pidfd = -1;
-  clone_args arguments{
-      .flags = CLONE_PIDFD | (own_pids ? CLONE_NEWPID : 0) | (cgroup_fd >= 0 ? CLONE_INTO_CGROUP : 0),
-      .pidfd = reinterpret_cast<uintptr_t>(&pidfd),
-      .exit_signal = SIGCHLD,
-      .cgroup = static_cast<uint64_t>(std::max(cgroup_fd, 0))};
-  const auto pid = static_cast<pid_t>(syscall(SYS_clone3, &arguments, sizeof(arguments)));
+  const HelperStart how{name_, file_.get(), theirs.get(), null.get()};
+  const pid_t pid = cgroup_fd < 0 ? start_without_copying(how) : start_in_cgroup(how, cgroup_fd);
   if (pid < 0) {
     return fail_errno("cannot start a process");
   }
-  if (pid == 0) {
-    exec_helper(name_, file_.get(), theirs.get(), null.get());
+  auto pidfd = open_pidfd(pid);
+  if (!pidfd) {
+    kill(pid, SIGKILL);
+    waitpid(pid, nullptr, 0);
   }
-  return HelperProcess{.pid = pid, .pidfd = Fd(pidfd), .socket = std::move(ours)};
+  return HelperProcess{.pid = pid, .pidfd = TRY(std::move(pidfd)), .socket = std::move(ours)};
+}
+
+// In two steps, since a process in a job's cgroup must not share our memory: the job would be charged our
+// peak, and could freeze this thread.
+Result<HelperProcess> HelperProgram::start_in_job(int cgroup_fd, bool own_pids) const {
+  HelperProcess first = TRY(start());
+  const int socket = first.socket.get();
+  auto answer = send_frame(socket, own_pids ? kEnterWithOwnPids : kEnter, cgroup_fd).and_then([&] {
+    return receive_frame(socket, kMaxRequestSize);
+  });
+  kill_and_reap(first.pidfd.get());
+  if (!answer || !answer->descriptor) {
+    return fail("{}", answer ? answer->bytes : "bridle-helper did not start: " + answer.error().message);
+  }
+  const pid_t pid = TRY(pid_of(answer->descriptor.get()));
+  return HelperProcess{.pid = pid, .pidfd = std::move(answer->descriptor), .socket = std::move(first.socket)};
 }
 
 // In a file, so that sending a plan of any size never waits for the helper.

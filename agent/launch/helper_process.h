@@ -24,7 +24,9 @@ class HelperProgram {
   static Result<HelperProgram> find(const char* name);
 
   // In the given cgroup2 directory, or else in the agent's own. It can wait for the kernel's cgroup lock.
-  [[nodiscard]] Result<HelperProcess> start(int cgroup_fd = -1, bool own_pids = false) const;
+  [[nodiscard]] Result<HelperProcess> start(int cgroup_fd = -1) const;
+  // Likewise, but only for bridle-helper, and without the cost of copying the agent.
+  [[nodiscard]] Result<HelperProcess> start_in_job(int cgroup_fd, bool own_pids) const;
 
  private:
   Fd file_;

@@ -72,7 +72,7 @@ Status take_in_leader(const Order& order, const cgroup::Group& group) {
 Status start_helper(const Node& node, bool isolated, Prepared& prepared) {
   const cgroup::Group& group = *prepared.group;
   const Fd leaf = TRY(open_file(std::string(cgroup::kLeaf), O_RDONLY | O_DIRECTORY, 0, group.fd()));
-  prepared.helper = TRY(node.helper.start(leaf.get(), isolated));
+  prepared.helper = TRY(node.helper.start_in_job(leaf.get(), isolated));
   prepared.leader = TRY(facts_of(prepared.helper->pid)).ref;
   return isolated ? Status() : node.sampler->mark_leader(group.id(), prepared.helper->pidfd.get());
 }

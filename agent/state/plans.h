@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string_view>
 #include <variant>
 
 #include "agent/state/process.h"
@@ -10,6 +11,11 @@
 namespace bridle {
 
 constexpr int kHelperSocket = 3;
+
+// Before a plan may come one of these, with a cgroup2 directory. The helper starts a copy of itself there, as
+// the agent's child, to take the plan. It answers with the copy's pidfd, or with the text of an error.
+constexpr std::string_view kEnter = "enter";
+constexpr std::string_view kEnterWithOwnPids = "enter with own pids";
 
 struct ActAs {
   Credentials credentials;
@@ -25,7 +31,7 @@ struct ActAs {
 struct LaunchPlan {
   static constexpr const char* kName = "launch";
   ActAs owner;
-  std::string cgroup;  // the job's cgroup2 directory, in which the helper starts
+  std::string cgroup;  // the job's cgroup2 directory, in which the helper is by then
   std::vector<std::string> v1_cgroups;
   Surroundings surroundings;
   std::vector<Rlimit> rlimits;  // asked for, and so set as the owner
