@@ -14,6 +14,11 @@ namespace {
 constexpr int kTrivialJobs = 200;
 constexpr int kRateRounds = 3;
 
+// This Slurm neither limits nor measures its jobs. It does less than Bridle, so the goals are not set against
+// it.
+const Args kBareSlurm{"ProctrackType=proctrack/linuxproc", "TaskPlugin=task/none",
+                      "JobAcctGatherType=jobacct_gather/none"};
+
 // Prints how many microseconds each run of `commands` took.
 std::string timing_script(std::string_view commands, int runs = 1) {
   return fmt::format(R"(set -e
@@ -65,25 +70,11 @@ double rate_in_a_cluster() {
   return rate;
 }
 
-double rate_in_slurm(const std::string& submission) {
-  return jobs_a_second(Slurm().shell(timing_script(
+Samples rates_in_slurm(const std::string& submission, const Args& settings = {}) {
+  const std::string script = timing_script(
       fmt::format("{}\nuntil (($(grep -cs JobState=COMPLETED completed) + 0 >= {})); do sleep 0.01; done",
-                  submission, kTrivialJobs))));
-}
-
-// Each way in which Slurm can be given the jobs.
-Figures rates_in_slurm() {
-  const std::string options = "--quiet --partition crowded --mem 100M";
-  const std::string batch = "sbatch " + options + " --output /dev/null --wrap true";
-  Figures rates;
-  for (const auto& [way, submission] :
-       {std::pair("sbatch", four_at_a_time(batch)),
-        std::pair("one job array", fmt::format("{} --array 1-{}", batch, kTrivialJobs)),
-        std::pair("srun", four_at_a_time("srun " + options + " true"))}) {
-    rates.push_back({fmt::format("In Slurm, by {}", way), "/s",
-                     repeat(kRateRounds, [&script = submission] { return rate_in_slurm(script); })});
-  }
-  return rates;
+                  submission, kTrivialJobs));
+  return repeat(kRateRounds, [&] { return jobs_a_second(Slurm(settings).shell(script)); });
 }
 
 }  // namespace
@@ -93,26 +84,35 @@ Figures bench_launch() {
   constexpr int kRunsInARound = 20;
   const Agent agent;
   Slurm slurm;
+  Slurm bare_slurm(kBareSlurm);
   Figure ours{.what = "bridle run --mem 100M -- true", .unit = "ms", .floor_what = "env true"};
   Figure theirs{.what = "srun true", .unit = "ms"};
+  Figure bare{.what = "The same with no limits or accounting", .unit = "ms"};
   Figure ratio{.what = "srun's time over Bridle's", .unit = "x", .goal = Goal{Goal::kMedianAtLeast, 5}};
   const auto last_round = [](const Samples& all) { return median({all.end() - kRunsInARound, all.end()}); };
   for (int round = 0; round < kRounds; ++round) {
     add_milliseconds(output_of(agent.shell(timing_script(ours.what, kRunsInARound))), ours.samples);
     add_milliseconds(output_of(agent.shell(timing_script(ours.floor_what, kRunsInARound))), ours.floor);
     add_milliseconds(slurm.shell(timing_script(theirs.what, kRunsInARound)), theirs.samples);
+    add_milliseconds(bare_slurm.shell(timing_script(theirs.what, kRunsInARound)), bare.samples);
     ratio.samples.push_back(last_round(theirs.samples) / last_round(ours.samples));
   }
-  return {ours, theirs, ratio};
+  return {ours, theirs, bare, ratio};
 }
 
 Figures bench_rate() {
   constexpr Goal kGoal{Goal::kMedianAtLeast, 8};
-  Figures figures = rates_in_slurm();
+  const std::string options = "--quiet --partition crowded --mem 100M";
+  const std::string batch = "sbatch " + options + " --output /dev/null --wrap true";
+  const std::string array = fmt::format("{} --array 1-{}", batch, kTrivialJobs);
+  Figures figures{{"In Slurm, by sbatch", "/s", rates_in_slurm(four_at_a_time(batch))},
+                  {"In Slurm, by srun", "/s", rates_in_slurm(four_at_a_time("srun " + options + " true"))},
+                  {"In Slurm, as one job array", "/s", rates_in_slurm(array)}};
   double best = 0;
   for (const Figure& way : figures) {
     best = std::max(best, median(way.samples));
   }
+  figures.push_back({"The same with no limits or accounting", "/s", rates_in_slurm(array, kBareSlurm)});
   const Samples node = repeat(kRateRounds, rate_on_a_node);
   const Samples cluster = repeat(kRateRounds, rate_in_a_cluster);
   const Samples slurm(kRateRounds, best);
