@@ -18,12 +18,14 @@
 #include "agent/jobs/queue.h"
 #include "agent/jobs/suspension.h"
 #include "common/base/files.h"
+#include "enforce/cgroup/readings.h"
 
 namespace bridle {
 namespace {
 
 constexpr std::string_view kPartKind = "part";
 constexpr int64_t kUsualOpenFiles = 1024;
+constexpr Duration kLongestUnmeasured = std::chrono::seconds(30);
 
 // With the submission's own token, since a new controller would count its jobs from 1 again.
 std::string part_token(const PartId& id, std::string_view submission) {
@@ -88,6 +90,19 @@ Result<Application> application_for(const Node& node, const ClusterSettings& set
   auto& job_class = application.options.sharing.job_class;
   job_class = job_class == JobClass::kExpedite ? JobClass::kNormal : job_class;
   return application;
+}
+
+// A job that has used no CPU time since it was measured has changed little but its clocks.
+bool carry_forward_if_asleep(const Job& job, Usage& measured) {
+  Usage now{.cpu = job.group ? cgroup::cpu_time(*job.group) : std::nullopt};
+  read_clock(job, now);
+  now = with_earlier_runs(now, job.life.earlier_runs);
+  if (!now.cpu || now.cpu != measured.cpu) {
+    return false;
+  }
+  measured.wall = now.wall;
+  measured.suspended = now.suspended;
+  return true;
 }
 
 std::string vacate_setback(const JobRecord& record) {
@@ -256,8 +271,13 @@ std::optional<PartReport> Parts::report(const PartId& id, bool with_events) {
 
 void Parts::measure_all() {
   std::vector<JobRecord> records;
-  for (const auto& job : node_.jobs.all()) {
-    if (job->life.terms && job->is_active()) {
+  for (auto& [id, part] : known_) {
+    const JobPtr job = part.job ? node_.jobs.find(*part.job) : nullptr;
+    if (!job || !job->is_active()) {
+      continue;
+    }
+    const bool is_recent = part.usage && instant_now() - part.measured < kLongestUnmeasured;
+    if (!is_recent || !carry_forward_if_asleep(*job, *part.usage)) {
       records.push_back(job->record);
     }
   }
@@ -270,6 +290,7 @@ void Parts::measure_all() {
       if (const auto record = std::ranges::find(measured, part.job.value_or(JobId()), &JobRecord::id);
           record != measured.end()) {
         part.usage = record->usage;
+        part.measured = instant_now();
       }
     }
   });

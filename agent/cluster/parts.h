@@ -30,6 +30,7 @@ class Parts {
     std::optional<JobId> job;
     std::optional<JobRecord> refusal;
     std::optional<Usage> usage;
+    Instant measured;
   };
 
   Status start(Assignment assignment);
