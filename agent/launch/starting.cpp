@@ -89,7 +89,11 @@ Status prepare(const Node& node, const Order& order, Prepared& prepared) {
   return order.launches_later ? Status() : start_helper(node, order.isolated, prepared);
 }
 
-bool awaits_other_parts(const Job& job) { return job.life.terms && job.life.terms->want == Want::kPrepare; }
+// A part that is told to end while it is being prepared must not get to run its command either.
+bool awaits_other_parts(const Job& job) {
+  const auto& terms = job.life.terms;
+  return terms && (terms->want == Want::kPrepare || (terms->want == Want::kEnd && terms->nodes.size() > 1));
+}
 
 bool is_isolated(const Job& job) { return job.record.sharing.saving.by == SavedBy::kCriu; }
 
