@@ -15,7 +15,10 @@ class Lessons {
     std::optional<std::string> shortage;
   };
 
-  explicit Lessons(const Board& board) : board_(board) {}
+  explicit Lessons(const Board& board);
+
+  // Of a queued job. It is good until the next call.
+  const Result<std::vector<Pool>>& pools_of(const Claim& claim);
 
   // Null for a job whose choice of nodes is its own.
   Lesson* about(const Claim& claim, const Pool& pool);
@@ -26,6 +29,9 @@ class Lessons {
 
  private:
   const Board& board_;
+  bool treats_users_alike_ = false;
+  std::unordered_map<std::string, Result<std::vector<Pool>>> surveys_;
+  Result<std::vector<Pool>> own_survey_;
   std::unordered_map<std::string, Lesson> lessons_;
   std::string key_;
   int failures_ = 0;

@@ -108,7 +108,8 @@ class Pass {
     const Claim& claim = board_.claims[index];
     const bool is_queued = claim.standing == Standing::kQueued;
     std::vector<std::string> reasons = is_queued ? obstacles_to(index) : std::vector<std::string>();
-    const auto pools = is_queued ? pools_for(board_, claim) : own_nodes(board_, index);
+    const auto resuming = is_queued ? Result<std::vector<Pool>>() : own_nodes(board_, index);
+    const auto& pools = is_queued ? lessons_.pools_of(claim) : resuming;
     std::optional<Time> estimate;
     if (!pools) {
       reasons.push_back(pools.error().message);
