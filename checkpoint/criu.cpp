@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <linux/sched.h>
 #include <poll.h>
+#include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -139,6 +140,16 @@ Status exec_criu(const Order& order, const Criu::Placement& placement, int socke
   return fail_errno("cannot run it");
 }
 
+// CRIU 3 names its sockets by the pids that it restores, which are the same in every job. So in one network
+// namespace such restores must take turns, whichever agent they are for.
+Result<Fd> await_turn_to_restore() {
+  Fd network = TRY(open_file("/proc/self/ns/net", O_RDONLY));
+  if (flock(network.get(), LOCK_EX) != 0) {
+    return fail_errno("cannot wait for other restores");
+  }
+  return network;
+}
+
 }  // namespace
 
 Result<Criu> Criu::start(const Order& order, const Placement& placement) {
@@ -206,6 +217,9 @@ std::optional<std::string> Criu::first_complaint() const {
 }
 
 Status Criu::call(const CriuCall& call) {
+  const Fd turn = call.kind == CriuCall::Kind::kRestore && version_.starts_with("3.")
+                      ? TRY(await_turn_to_restore())
+                      : Fd();
   const Fd images = TRY(open_file(call.images, O_RDONLY | O_DIRECTORY));
   const Fd desk = TRY(open_file(desk_, O_RDONLY | O_DIRECTORY));
   send_request(socket_.get(),

@@ -123,6 +123,22 @@ TEST(Checkpoint, ThreeRoundsStayLimitedAndTrackedWhoeverHasTheOldPids) {
   EXPECT_EQ(agent.await_end(id)["reason"], "memory");
 }
 
+TEST(Checkpoint, SeveralJobsAreRestoredAtOnce) {
+  const Agent agent;
+  Args ids;
+  for (const char* name : {"one", "two", "three"}) {
+    ids.push_back(agent.detach({"--checkpoint", "criu", "payload", "mark", name, "hold"}, saver()));
+    agent.await_pid(name);
+    vacate(agent, ids.back());
+  }
+  const Outcome outcome =
+      agent.shell(fmt::format("echo {} | xargs -n1 -P3 bridle restore", fmt::join(ids, " ")), saver());
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  for (const std::string& id : ids) {
+    EXPECT_EQ(state_of(agent, id), "running");
+  }
+}
+
 TEST(Checkpoint, AForegroundJobGoesOnInAnotherTerminalOrAFile) {
   const Agent agent;
   const Args command{
