@@ -17,6 +17,8 @@ TEST(ClusterGuide, RunsJobsOnSeveralNodesAndDrainsOne) {
   Guide guide("docs/guides/cluster.md",
               lab.complete({.env = {{"OMPI_ALLOW_RUN_AS_ROOT", "1"},
                                     {"OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"},
+                                    // Its daemons on one host would race to map the same topology file.
+                                    {"OMPI_MCA_rtc_hwloc_vmhole", "none"},
                                     {"OMPI_MCA_oob_tcp_if_include", "lo"},
                                     {"OMPI_MCA_hwloc_base_binding_policy", "none"}}}));
   guide.follow("Run an MPI job");

@@ -62,7 +62,8 @@ TEST(WideJobs, HoldTheRanksOfMpirun) {
   const Lab lab({.wrapper = {"unshare", "--net", "sh", "-c", "ip link set lo up && exec \"$@\"", "-"}});
   lab.write("job", R"(#!/bin/sh
 #BRIDLE --nodes 2 --slots 2 --output out
-mpirun --mca plm_rsh_agent "bridle rsh" --mca oob_tcp_if_include lo --hostfile "$BRIDLE_HOSTFILE" \
+mpirun --mca plm_rsh_agent "bridle rsh" --mca oob_tcp_if_include lo \
+  --mca rtc_hwloc_vmhole none --hostfile "$BRIDLE_HOSTFILE" \
   --bind-to none sh -c 'grep ^0:: /proc/self/cgroup'
 )");
   const Json record = lab.await_end(lab.submit({"job"}, lab.on("node1", kOwner)));

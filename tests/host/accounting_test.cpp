@@ -54,16 +54,17 @@ TEST(Record, SaysWhatWasAskedAndWhatBecameOfIt) {
 
 TEST(Record, CountsWhatEveryProcessUsed) {
   Agent agent;
+  // The first process begins as a copy of `bridle`, which is over 40 MiB under the sanitizers.
   output_of(agent.bridle({"run", "sh", "-c",
-                          "payload name big touch 40 sleep 0.2; payload write data 4; payload read data; "
+                          "payload name big touch 100 sleep 0.2; payload write data 4; payload read data; "
                           "exec payload name busy spin 0.5"}));
   const Json job = agent.last_record();
   const auto figure = [&](const char* name) { return job.at(name).get<double>(); };
   EXPECT_GE(figure("cpu_seconds"), 0.5);
   EXPECT_NEAR(figure("user_seconds") + figure("system_seconds"), figure("cpu_seconds"), 0.001);
   EXPECT_GE(figure("wall_seconds"), 0.7);
-  EXPECT_NEAR(figure("peak_memory_bytes") / kMebibyte, 40, 3);
-  EXPECT_GE(figure("memory_byte_seconds"), 0.2 * 38 * kMebibyte);
+  EXPECT_NEAR(figure("peak_memory_bytes") / kMebibyte, 100, 3);
+  EXPECT_GE(figure("memory_byte_seconds"), 0.2 * 98 * kMebibyte);
   EXPECT_LE(figure("memory_byte_seconds"), figure("wall_seconds") * figure("peak_memory_bytes"));
   EXPECT_GE(figure("write_bytes"), 4 * kMebibyte);
   EXPECT_GE(figure("read_bytes"), 4 * kMebibyte);
