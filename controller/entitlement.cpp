@@ -120,11 +120,8 @@ std::optional<Authority> authority_over(const Cluster& cluster, const Call& call
 
 std::optional<Time> permitted_until(const Cluster& cluster, const Call& call, std::string_view bank,
                                     Favour favour, std::optional<Cap> cap) {
-  const auto& listed = cluster.settings.access.expedite;
-  const bool is_listed = std::ranges::any_of(listed, [&](const std::string& name) {
-    return name.starts_with('@') ? call.caller.is_in_group(name.substr(1)) : call.caller.is_user(name);
-  });
-  if (call.is_operator || (favour == Favour::kExpedite && is_listed)) {
+  if (call.is_operator ||
+      (favour == Favour::kExpedite && is_listed(cluster.settings.access.expedite, call.caller))) {
     return Time::max();
   }
   std::optional<Time> until;

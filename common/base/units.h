@@ -31,6 +31,10 @@ struct Bytes {
 
 constexpr Bytes mebibytes(int64_t count) { return {count << 20}; }
 
+// For the ratio of two of a kind.
+inline double as_real(Duration duration) { return to_seconds(duration); }
+inline double as_real(Bytes size) { return static_cast<double>(size.count); }
+
 // A number of CPUs, in thousandths.
 struct Cpus {
   int64_t milli = 0;

@@ -5,13 +5,6 @@
 namespace bridle {
 namespace {
 
-bool is_listed(const Principals& principals, const Identity& caller) {
-  return caller.uid == 0 || std::ranges::any_of(principals, [&](std::string_view principal) {
-           return principal.starts_with('@') ? caller.is_in_group(principal.substr(1))
-                                             : caller.is_user(principal);
-         });
-}
-
 Status allow_if(bool allowed, std::string_view who, std::string_view what) {
   return allowed ? Status() : Failure(Error{fmt::format("only {} may {}", who, what), EPERM});
 }
@@ -22,6 +15,13 @@ bool Identity::is_user(std::string_view name) const { return name == user || nam
 
 bool Identity::is_in_group(std::string_view name) const {
   return std::ranges::find(groups, name) != groups.end();
+}
+
+bool is_listed(const Principals& principals, const Identity& caller) {
+  return caller.uid == 0 || std::ranges::any_of(principals, [&](std::string_view principal) {
+           return principal.starts_with('@') ? caller.is_in_group(principal.substr(1))
+                                             : caller.is_user(principal);
+         });
 }
 
 Status authorise(const AccessSettings& access, const Identity& caller, Act act, std::optional<uid_t> owner) {

@@ -50,6 +50,8 @@ enum class Act {
   kDiagnose,
 };
 
+bool is_listed(const Principals& principals, const Identity& caller);
+
 // The one authorisation function. `owner` is that of the job or process acted on. Its error says who may.
 Status authorise(const AccessSettings& access, const Identity& caller, Act act,
                  std::optional<uid_t> owner = std::nullopt);

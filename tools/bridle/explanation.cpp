@@ -31,8 +31,6 @@ void add_cause(Lines& lines, const JobRecord& record, std::string_view action) {
 
 std::string amount(Duration duration) { return format_duration(duration); }
 std::string amount(Bytes size) { return format_size(size); }
-double count_of(Duration duration) { return to_seconds(duration); }
-double count_of(Bytes size) { return static_cast<double>(size.count); }
 
 template <typename Quantity>
 void add_margin(Lines& lines, std::string_view what, std::string_view option, std::optional<Quantity> used,
@@ -46,7 +44,7 @@ void add_margin(Lines& lines, std::string_view what, std::string_view option, st
     return;
   }
   lines.push_back(fmt::format("{}: {} of {} ({:.0f}%), so {} is left (--{})", what, amount(*used),
-                              amount(*limit), 100 * count_of(*used) / count_of(*limit),
+                              amount(*limit), 100 * as_real(*used) / as_real(*limit),
                               amount(std::max(*limit - *used, Quantity())), option));
 }
 

@@ -17,9 +17,6 @@ std::string number_field(const std::optional<Duration>& duration) {
 
 std::string number_field(const std::optional<Bytes>& size) { return size ? std::to_string(size->count) : ""; }
 
-double as_real(Duration duration) { return to_seconds(duration); }
-double as_real(Bytes size) { return static_cast<double>(size.count); }
-
 template <typename Figure>
 std::string part_used(const std::optional<Figure>& used, const std::optional<Figure>& requested) {
   return used && requested > Figure() ? fmt::format("{:.0f}%", 100 * as_real(*used) / as_real(*requested))

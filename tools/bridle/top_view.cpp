@@ -25,15 +25,12 @@ struct Section {
       rows;  // each with its weight: the heaviest goes first
 };
 
-double amount_of(Bytes size) { return static_cast<double>(size.count); }
-double amount_of(Duration duration) { return to_seconds(duration); }
-
 // "[###   ] 1.2G/4G", or the figure alone where there is no limit.
 template <typename Quantity>
 std::string gauge(const std::optional<Quantity>& used, const std::optional<Quantity>& limit, size_t width) {
-  return used && limit ? fmt::format("{} {}/{}", bar(amount_of(*used) / amount_of(*limit), width), cell(used),
-                                     cell(limit))
-                       : cell(used);
+  return used && limit
+             ? fmt::format("{} {}/{}", bar(as_real(*used) / as_real(*limit), width), cell(used), cell(limit))
+             : cell(used);
 }
 
 std::string cpu_gauge(std::optional<double> used, std::optional<Cpus> limit, size_t width) {
@@ -54,7 +51,7 @@ std::string brief_state(const JobRecord& job) {
 // Of its two time limits, the one that it is nearer to.
 std::string time_gauge(const JobRecord& job, size_t width) {
   const auto share = [](const auto& used, const auto& limit) {
-    return used && limit ? amount_of(*used) / amount_of(*limit) : -1;
+    return used && limit ? as_real(*used) / as_real(*limit) : -1;
   };
   return share(job.usage.cpu, job.limits.cpu_time) > share(job.usage.wall, job.limits.wall_time)
              ? gauge(job.usage.cpu, job.limits.cpu_time, width) + " CPU"
