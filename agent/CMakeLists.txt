@@ -29,12 +29,13 @@ bridle_library(agent
   checkpoints/self_saving.cpp
   cluster/exec.cpp
   cluster/link.cpp
+  cluster/part_launch.cpp
   cluster/parts.cpp
   cluster/questions.cpp
   cluster/scratch.cpp
+  cluster/terms.cpp
   cluster/timetable.cpp
   cluster/vacated_parts.cpp
-  guards/accounts.cpp
   guards/couriers.cpp
   guards/cpu_guard.cpp
   guards/idle_guard.cpp
@@ -75,10 +76,12 @@ bridle_library(agent
   launch/helper_process.cpp
   launch/homes.cpp
   launch/inspect.cpp
+  launch/namespaces.cpp
   launch/process_tree.cpp
   launch/scope.cpp
   launch/starting.cpp
   metrics.cpp
+  runtime/accounts.cpp
   runtime/instance.cpp
   service.cpp
   USES agent_state broker cgroups checkpoint_formats runtime policy sampler settings store PkgConfig::libsystemd PkgConfig::prometheus

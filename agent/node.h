@@ -39,6 +39,7 @@ struct Chores {
   Watch vacated_parts;
   Watch take_points;
   Instant next_point = Instant::max();  // min() while points are being taken
+  bool folding_log = false;
 };
 
 // Whose turn it is among the gangs.

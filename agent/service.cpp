@@ -38,6 +38,14 @@ Status leave_starter(const std::string& state_directory) {
   return {};
 }
 
+// A failure is left for the store's own writes to report.
+void fold_log_soon(Node& node) {
+  if (!std::exchange(node.chores.folding_log, true)) {
+    node.errands.run([path = node.store.path()] { return Database::fold_log(path); },
+                     [&node](const Status& /*folded*/) { node.chores.folding_log = false; });
+  }
+}
+
 void configure_guards(const Node& node) {
   for (const auto& guard : node.guards) {
     guard->configure();
@@ -53,6 +61,7 @@ bool is_steady(const JobPtr& job) {
 
 Status Service::run() {
   TRY(server_.listen());
+  node_.store.fold_log_elsewhere([&node = node_] { fold_log_soon(node); });
   node_.notifier = std::make_shared<Notifier>(node_);
   node_.login = std::make_shared<LoginGuard>(node_);
   node_.guards = {make_cpu_guard(node_), make_pressure_guard(node_), make_idle_guard(node_), node_.login};

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <set>
 #include <string>
 
 #include "bpf/sampler.h"
@@ -29,8 +28,6 @@ struct ProcessReading {
 
 // Nothing if the process has been reaped.
 std::optional<ProcessReading> read_process(pid_t pid);
-// The processes at and beneath a cgroup2 directory, without zombies.
-std::set<pid_t> list_processes(const std::string& directory);
 
 struct MemoryReading {
   Bytes memory;  // anonymous and shared

@@ -6,6 +6,7 @@
 #include "bpf/proc_history.h"
 #include "bpf/sampler.h"
 #include "bpf/user_watch.h"
+#include "common/base/cgroup_files.h"
 #include "common/base/pidfd.h"
 
 namespace bridle {
@@ -38,7 +39,7 @@ void add_leader(int pidfd, JobReading& reading) {
 
 JobReading read_job(const Target& target) {
   JobReading reading{.time = instant_now()};
-  for (const pid_t pid : list_processes(target.job.directory)) {
+  for (const pid_t pid : cgroup_processes(target.job.directory)) {
     if (auto process = read_process(pid)) {
       reading.processes.emplace(pid, *std::move(process));
     }
@@ -53,10 +54,6 @@ JobReading read_job(const Target& target) {
   std::erase_if(reading.processes,
                 [](const auto& entry) { return kill(entry.first, 0) != 0 && errno == ESRCH; });
   return reading;
-}
-
-bool is_at_or_beneath(std::string_view path, std::string_view top) {
-  return !top.empty() && path.starts_with(top) && (path.size() == top.size() || path[top.size()] == '/');
 }
 
 class ProcSampler final : public Sampler {
@@ -186,7 +183,8 @@ class ProcSampler final : public Sampler {
   void add_oom_kills() {
     for (const OomKill& kill : oom_log_.read_new()) {
       for (auto& [group, job] : jobs_) {
-        job.history.add(kill, is_at_or_beneath(kill.memory_cgroup.value_or(""), job.memory_cgroup));
+        job.history.add(kill, !job.memory_cgroup.empty() &&
+                                  is_within(kill.memory_cgroup.value_or(""), job.memory_cgroup));
       }
     }
   }

@@ -29,6 +29,7 @@ bridle_library(checkpoint
   digest.cpp
   errand.cpp
   held_files.cpp
+  image_files.cpp
   network_lock.cpp
   obstacles.cpp
   rehearsal.cpp
@@ -36,6 +37,7 @@ bridle_library(checkpoint
   restore_mounts.cpp
   save.cpp
   shelf.cpp
+  standstill.cpp
   survey.cpp
   USES checkpoint_formats isolation OpenSSL::Crypto)
 

@@ -136,7 +136,10 @@ Status exec_criu(const Order& order, const Criu::Placement& placement, int socke
   }
   std::ignore = std::signal(SIGPIPE, SIG_DFL);
   setenv("PATH", "/usr/sbin:/usr/bin:/sbin:/bin", 1);
-  execl(order.criu.c_str(), "criu", "swrk", std::to_string(socket).c_str(), nullptr);
+  // Before 3.19, CRIU's own check of build ids moves the position in each program or library that the job
+  // has open. `roll_back` checks them in its place.
+  execl(order.criu.c_str(), "criu", "--file-validation", "filesize", "swrk", std::to_string(socket).c_str(),
+        nullptr);
   return fail_errno("cannot run it");
 }
 

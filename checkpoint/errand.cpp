@@ -9,6 +9,7 @@
 
 #include "checkpoint/digest.h"
 #include "checkpoint/shelf.h"
+#include "common/base/cgroup_files.h"
 #include "common/base/files.h"
 #include "common/proto/framing.h"
 
@@ -113,8 +114,7 @@ Status report(const Order& order, const Outcome& outcome) {
 void kill_job(const Order& order) {
   std::ignore = write_control(order.cgroup + "/cgroup.kill", "1");
   const Instant deadline = instant_now() + kDyingPatience;
-  while (keyed_number(read_file(order.cgroup + "/cgroup.events").value_or(""), "populated") == 1 &&
-         instant_now() < deadline) {
+  while (cgroup_reports(order.cgroup, "populated") && instant_now() < deadline) {
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
   }
 }

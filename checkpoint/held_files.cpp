@@ -9,6 +9,7 @@
 #include <map>
 
 #include "checkpoint/digest.h"
+#include "checkpoint/image_files.h"
 #include "checkpoint/owner.h"
 #include "common/base/files.h"
 #include "common/base/text.h"
@@ -20,10 +21,8 @@ namespace {
 // The job is stopped while its files are read, so of a large one only some pieces are.
 constexpr int64_t kPieceSize = 64 << 10;
 constexpr int64_t kMostPieces = 64;
-
-int64_t modified_nsec(const struct stat& status) {
-  return status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec;
-}
+// A program or library has its build id there, which stands for the rest.
+constexpr int64_t kProgramHead = 16 << 10;
 
 // A write through a mapping does not always show in the file's time.
 bool is_read_whole(const HeldFile& file) {
@@ -46,14 +45,14 @@ std::optional<std::string> digest_of(const HeldFile& file) {
   if (!opened) {
     return std::nullopt;
   }
-  const int64_t pieces = is_read_whole(file) ? (file.size + kPieceSize - 1) / kPieceSize : kMostPieces;
+  const int64_t size = file.use == Use::kRun ? std::min(file.size, kProgramHead) : file.size;
+  const bool is_unbroken = file.use == Use::kRun || is_read_whole(file);
+  const int64_t pieces = is_unbroken ? (size + kPieceSize - 1) / kPieceSize : kMostPieces;
   Digest digest;
   std::string piece(kPieceSize, '\0');
   for (int64_t index = 0; index < pieces; ++index) {
-    const int64_t offset =
-        is_read_whole(file) ? index * kPieceSize : (file.size - kPieceSize) / (pieces - 1) * index;
-    const ssize_t count =
-        pread(opened->get(), piece.data(), std::min(kPieceSize, file.size - offset), offset);
+    const int64_t offset = is_unbroken ? index * kPieceSize : (size - kPieceSize) / (pieces - 1) * index;
+    const ssize_t count = pread(opened->get(), piece.data(), std::min(kPieceSize, size - offset), offset);
     digest.add(std::string_view(piece).substr(0, std::max<ssize_t>(count, 0)));
   }
   return digest.finish();
@@ -96,9 +95,7 @@ Result<bool> compare(const HeldFile& file) {
   if (now.st_size < file.size || (now.st_size > file.size && file.use < Use::kExtend)) {
     return fail("it had {} bytes then, and has {} now", file.size, now.st_size);
   }
-  // CRIU compares the build ids of programs and libraries.
-  if (file.use != Use::kRun && (!file.digest || (!is_read_whole(file) && file.use != Use::kExtend) ||
-                                digest_of(file) != file.digest)) {
+  if (!file.digest || digest_of(file) != file.digest) {
     return fail("what it held then has been written over");
   }
   return now.st_size > file.size;
@@ -151,7 +148,9 @@ std::vector<HeldFile> record_files(const std::vector<Member>& members, const Cre
   std::vector<HeldFile> files;
   for (auto& entry : by_path) {
     HeldFile& file = files.emplace_back(std::move(entry.second));
-    if (file.use == Use::kExtend || (file.use >= Use::kRead && is_read_whole(file))) {
+    // Pieces of a large file could not show that it is unchanged, unless it is only added to or run.
+    if (file.use == Use::kExtend || file.use == Use::kRun ||
+        (file.use >= Use::kRead && is_read_whole(file))) {
       file.digest = digest_of(file);
     }
   }

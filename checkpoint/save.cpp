@@ -16,12 +16,13 @@
 #include "checkpoint/obstacles.h"
 #include "checkpoint/restore_mounts.h"
 #include "checkpoint/shelf.h"
+#include "checkpoint/standstill.h"
 #include "common/base/files.h"
 
 namespace bridle::checkpoint {
 namespace {
 
-// Much that stands in the way lasts only a moment, such as a call of the job library, or a vfork.
+// Much that stands in the way lasts only a moment, such as a call of the job library.
 constexpr int kMostTries = 3;
 constexpr auto kPauseBetweenTries = std::chrono::milliseconds(150);
 // A smaller job is dumped in less time than a pre-dump would save.
@@ -167,8 +168,12 @@ class Saver {
     call.leave_running = !order_.vacate;
     call.parent_images = outcome_.pre_dumped ? std::optional<std::string>(kPreDumpDirectory) : std::nullopt;
     Instant stopped = instant_now();
+    std::optional<Standstill> standstill;
     call.at_stage = [&](std::string_view stage, pid_t /*tree*/) {
-      stopped = stage == "pre-dump" ? instant_now() : stopped;
+      if (stage == "pre-dump") {
+        stopped = instant_now();
+        standstill.emplace(order_.cgroup);
+      }
       return stage == "post-dump" ? while_stopped() : Status();
     };
     TRY(criu.call(call));

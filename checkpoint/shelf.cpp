@@ -2,99 +2,24 @@
 
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 
 #include <algorithm>
 #include <filesystem>
 
 #include "checkpoint/digest.h"
+#include "checkpoint/image_files.h"
 #include "common/base/files.h"
 #include "common/base/text.h"
-#include "common/base/unit_text.h"
 
 namespace bridle::checkpoint {
 namespace {
 
 namespace fs = std::filesystem;
 
-// For CRIU's other files, and so that the agent's store keeps room.
-constexpr Bytes kSpareRoom = mebibytes(8);
 constexpr int64_t kLargestManifest = 64 << 20;
-constexpr int64_t kCopyPiece = 1 << 20;
-
-Status sync_path(const std::string& path) {
-  const Fd file = TRY(open_file(path, O_RDONLY));
-  return fsync(file.get()) == 0 || errno == EINVAL ? Status() : fail_errno("cannot put {} on disk", path);
-}
-
-Status make_directory(const std::string& path) {
-  if (mkdir(path.c_str(), 0700) == 0) {
-    return sync_path(fs::path(path).parent_path());
-  }
-  return errno == EEXIST ? Status() : fail_errno("cannot make {}", printable(path));
-}
-
-ImageFile describe_file(const std::string& directory, const std::string& name) {
-  struct stat status {};
-  lstat(fmt::format("{}/{}", directory, name).c_str(), &status);
-  return {name, status.st_size, status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec};
-}
-
-std::vector<ImageFile> list_files(const std::string& images) {
-  std::vector<ImageFile> files;
-  for (const auto& entry : fs::recursive_directory_iterator(images)) {
-    if (entry.is_regular_file()) {
-      files.push_back(describe_file(images, entry.path().lexically_relative(images)));
-    }
-  }
-  return files;
-}
-
 bool has_pre_dump(const Manifest& manifest) {
   return std::ranges::any_of(manifest.files,
                              [](const ImageFile& file) { return fs::path(file.name).has_parent_path(); });
-}
-
-Status check_free(const std::string& directory, Bytes size) {
-  struct statvfs disk {};
-  if (statvfs(directory.c_str(), &disk) != 0 || disk.f_blocks == 0) {
-    return {};
-  }
-  const Bytes free{static_cast<int64_t>(disk.f_bavail * disk.f_frsize)};
-  if (free < size + kSpareRoom) {
-    return fail(
-        "there is no space for its image: that needs about {} in {}, which has {} free; make room there",
-        format_size(size + kSpareRoom), printable(directory), format_size(free));
-  }
-  return {};
-}
-
-// Returns the digest of exactly what was written.
-Result<std::string> copy_bytes(int from, int to, int64_t size, const std::function<void(int64_t)>& copied) {
-  Digest digest;
-  std::string buffer(std::min(size, kCopyPiece), '\0');
-  for (int64_t left = size; left > 0;) {
-    const ssize_t count = read(from, buffer.data(), std::min(left, kCopyPiece));
-    if (count <= 0) {
-      return count < 0 ? fail_errno("cannot read it") : fail("it is cut short");
-    }
-    const std::string_view piece(buffer.data(), count);
-    digest.add(piece);
-    TRY(write_all(to, piece));
-    left -= count;
-    copied(count);
-  }
-  return digest.finish();
-}
-
-Result<Fd> open_regular(const std::string& path, int64_t& size) {
-  Fd file = TRY(open_file(path, O_RDONLY | O_NONBLOCK | O_NOCTTY));
-  struct stat status {};
-  if (fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode)) {
-    return fail("{} is not a file", printable(path));
-  }
-  size = status.st_size;
-  return file;
 }
 
 Failure unusable(const std::string& directory, std::string_view why) {

@@ -25,4 +25,6 @@ if(BRIDLE_SANITIZE)
   set(CMAKE_CXX_FLAGS_RELEASE "-O0 -g1")
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all)
   add_link_options(-fsanitize=address,undefined)
+  # Or else each start relocates 28 MB of the sanitizers' tables, which would also count as a job's memory.
+  string(APPEND CMAKE_EXE_LINKER_FLAGS " -no-pie")
 endif()

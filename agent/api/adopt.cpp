@@ -3,6 +3,7 @@
 #include "agent/jobs/ledger.h"
 #include "agent/launch/accept.h"
 #include "agent/launch/process_tree.h"
+#include "agent/runtime/accounts.h"
 #include "common/base/files.h"
 #include "common/base/pidfd.h"
 #include "enforce/cgroup/inherited.h"
@@ -108,9 +109,7 @@ Status adopt_as_job(Node& node, const Call& call, const AdoptRequest& request, c
                       .cgroups = adoptee.position,
                       .confined = adoptee.caller_confined,
                       .paths = {.report = request.report}};
-  for (const auto& space : *job->namespaces) {
-    job->life.origin.namespaces.push_back(space.ref);
-  }
+  job->life.origin.namespaces = refs_of(job->namespaces);
   if (request.report && adoptee.caller_confined) {
     return fail(
         "--report cannot be written later for a caller that is confined; use `bridle wait --json` instead");

@@ -6,6 +6,7 @@
 #include "agent/jobs/finishing.h"
 #include "agent/jobs/ledger.h"
 #include "agent/jobs/lifecycle.h"
+#include "common/base/cgroup_files.h"
 #include "common/base/text.h"
 
 namespace bridle {
@@ -105,7 +106,7 @@ Status handle(Node& node, const Call& call, const CheckpointRequest& request) {
     call.reply(Done{});
   } else if (job->phase() != Phase::kRunning) {
     return fail("job {} is not running, so there is nothing to save", job->record.id.text);
-  } else if (cgroup::is_within(call.caller->cgroup, job->life.position.unified)) {
+  } else if (is_within(call.caller->cgroup, job->life.position.unified)) {
     call.reply(Done{});
     job->watches.asked_save = node.loop.after(kHangUpTime, [&node, verdict] { carry_out(node, verdict); });
   } else {
@@ -165,9 +166,7 @@ Status handle(Node& node, const Call& call, const RestoreRequest& request) {
     return fail("job {} ran under Slurm, so only its owner can say where it goes on", request.id.text);
   }
   job->namespaces = TRY(host_namespaces(node.under_systemd));
-  for (const auto& space : *job->namespaces) {
-    origin.namespaces.push_back(space.ref);
-  }
+  origin.namespaces = refs_of(job->namespaces);
   job->launch = std::make_unique<Launch>(std::move(launch));
   return apply_for_job(node, call, std::move(application));
 }

@@ -1,10 +1,10 @@
 // Requests about the host and its users, and not about one job.
 
 #include "agent/api/lookup.h"
-#include "agent/guards/accounts.h"
 #include "agent/guards/login_guard.h"
 #include "agent/jobs/ledger.h"
 #include "agent/jobs/making_way.h"
+#include "agent/runtime/accounts.h"
 #include "bpf/host_activity.h"
 #include "common/store/event_query.h"
 

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "agent/api/lookup.h"
 #include "agent/checkpoints/images.h"
 #include "agent/jobs/ledger.h"
@@ -67,9 +69,7 @@ Status inspect(const Node& node, const Caller& caller, std::vector<std::string> 
   origin.device_cgroup = is_in_slurm_job(origin.cgroups) ? device_cgroup_of(caller.pid) : std::nullopt;
   if (!origin.confined) {
     job.namespaces = TRY(namespaces_of(caller.pid));
-    for (const auto& space : *job.namespaces) {
-      origin.namespaces.push_back(space.ref);
-    }
+    origin.namespaces = refs_of(job.namespaces);
   }
   // A set-user-ID program that it has become since it connected may have raised its own limits.
   if (const uid_t uid = caller.credentials.uid; uid != 0 && TRY(owner_of(caller.pid)).effective.uid != uid) {
@@ -89,6 +89,14 @@ Status check_same_process(const Node& node, const JobId& id, const std::optional
     return fail("job {0} ended before its command started; `bridle why {0}` says how", id.text);
   }
   return {};
+}
+
+// Until it is back where it came from, its cgroups would be taken for its caller's.
+bool is_being_given_back(const Node& node, int pidfd) {
+  return std::ranges::any_of(node.jobs.all(), [&](const JobPtr& job) {
+    const auto& leader = job->life.attempt.leader;
+    return job->phase() == Phase::kClearing && leader && pid_of(pidfd) == leader->pid;
+  });
 }
 
 // With --resume, a job that this node has checkpointed under the key goes on under its own id.
@@ -137,9 +145,7 @@ Status apply_for_job(Node& node, const Call& call, Application application) {
   }
   const JobPtr holder = node.jobs.holding(application.job->life.origin.cgroups.unified);
   if (child && holder && holder->life.attempt.leader == child) {
-    call.reply(Refusal{.message = fmt::format("that process is the first of job {}", holder->record.id.text),
-                       .retry = holder->phase() == Phase::kClearing});
-    return {};
+    return fail("that process is the first of job {}", holder->record.id.text);
   }
   accept(node, std::move(application),
          [call, answer](const Result<JobId>& id) { call.refuse_if(id.and_then(answer)); });
@@ -167,6 +173,10 @@ void apply_as_caller(Node& node, const Call& call, Application application,
 Status handle(Node& node, const Call& call, RunRequest request, Fd pidfd) {
   TRY(may(node, call, Act::kRun));
   TRY(check_request(request));
+  if (!request.spawn && is_being_given_back(node, pidfd.get())) {
+    call.reply(Refusal{.message = "an earlier start of that process is being undone", .retry = true});
+    return {};
+  }
   const JobPtr job = TRY(job_for(node, call, request));
   if (request.portable && !node.settings.checkpoint.key_file) {
     job->notices.emplace_back(

@@ -7,6 +7,7 @@
 #include <filesystem>
 
 #include "agent/launch/accept.h"
+#include "agent/runtime/accounts.h"
 #include "common/base/pidfd.h"
 
 namespace bridle {

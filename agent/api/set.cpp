@@ -7,14 +7,16 @@
 #include "agent/jobs/ledger.h"
 #include "agent/jobs/measure.h"
 #include "agent/jobs/queue.h"
+#include "common/base/cgroup_files.h"
 #include "enforce/cgroup/write_limits.h"
 #include "enforce/policy/admission.h"
+#include "enforce/policy/scalars.h"
 
 namespace bridle {
 namespace {
 
 bool caller_is_inside(const Call& call, const Job& job) {
-  return cgroup::is_within(call.caller->cgroup, job.life.position.unified);
+  return is_within(call.caller->cgroup, job.life.position.unified);
 }
 
 Result<Limits> new_limits(const Node& node, const Call& call, const Job& job, const Limits& change) {
@@ -42,15 +44,12 @@ Result<Limits> new_limits(const Node& node, const Call& call, const Job& job, co
 // What an operator sets on another's job binds its owner from then on.
 void impose(Job& job, const Limits& change) {
   Limits imposed = tightest(change, job.life.imposed);
-  const auto replace = [&](auto member) {
-    if (change.*member) {
-      imposed.*member = change.*member;
+  unwrap(for_each_scalar([&](const auto& limit) {
+    if (limit.in(change)) {
+      limit.in(imposed) = limit.in(change);
     }
-  };
-  std::apply(
-      [&](auto... members) { (replace(members), ...); },
-      std::tuple(&Limits::cpus, &Limits::slots, &Limits::memory, &Limits::swap, &Limits::pids,
-                 &Limits::io_rate, &Limits::cpu_time, &Limits::wall_time, &Limits::stop_at, &Limits::grace));
+    return Status();
+  }));
   imposed.cores = change.cores.empty() ? job.life.imposed.cores : change.cores;
   job.life.imposed = imposed;
 }

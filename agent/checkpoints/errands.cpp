@@ -74,6 +74,15 @@ void remove_desk(const std::string& desk) {
   std::filesystem::remove_all(desk, ignored);
 }
 
+void remove_desk_soon(Node& node, const std::string& desk) {
+  node.workers.run(
+      [desk] {
+        remove_desk(desk);
+        return Status();
+      },
+      [](const Status& /*removed*/) {});
+}
+
 // The desk goes only once its outcome has been acted on, and so is stored.
 void collect_errand(Node& node, const JobPtr& job, const std::shared_ptr<Errand>& errand,
                     const ErrandDone& done) {
@@ -95,12 +104,7 @@ void collect_errand(Node& node, const JobPtr& job, const std::shared_ptr<Errand>
           job->image_lock = found.lock ? std::move(found.lock) : std::move(job->image_lock);
         }
         done(found.outcome);
-        node.workers.run(
-            [errand] {
-              remove_desk(errand->desk);
-              return Status();
-            },
-            [](const Status& /*removed*/) {});
+        remove_desk_soon(node, errand->desk);
       });
 }
 
@@ -255,12 +259,7 @@ void clear_abandoned_desks(Node& node) {
     desks.erase(job->life.attempt.errand.value_or(ErrandRef()).desk);
   }
   for (const std::string& desk : desks) {
-    node.workers.run(
-        [desk] {
-          remove_desk(desk);
-          return Status();
-        },
-        [](const Status& /*removed*/) {});
+    remove_desk_soon(node, desk);
   }
 }
 

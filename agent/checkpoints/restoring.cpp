@@ -11,6 +11,7 @@
 #include "checkpoint/isolation.h"
 #include "common/base/files.h"
 #include "common/base/pidfd.h"
+#include "common/base/process_stat.h"
 #include "common/base/text.h"
 #include "common/base/unit_text.h"
 #include "enforce/cgroup/members.h"
@@ -185,11 +186,9 @@ Status find_leader_under_init(Node& node, Job& job) {
 void release_leader(Job& job) {
   Attempt& attempt = job.life.attempt;
   if (!attempt.wait_status && job.leader && pid_of(job.leader.get())) {
-    constexpr size_t kExitCodeAfterName = 49;
-    const std::string stat = read_file(fmt::format("/proc/{}/stat", job.record.pid.value_or(0))).value_or("");
-    const auto words = split(std::string_view(stat).substr(stat.rfind(')') + 1));
-    attempt.wait_status =
-        words.size() > kExitCodeAfterName ? to_number<int>(words[kExitCodeAfterName]) : std::nullopt;
+    if (const auto stat = ProcessStat::of(job.record.pid.value_or(0))) {
+      attempt.wait_status = static_cast<int>(stat->number(ProcessStat::kExitCode));
+    }
   }
   std::ignore = signal_process(job.init.get(), SIGTERM);
 }

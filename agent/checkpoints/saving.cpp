@@ -2,7 +2,6 @@
 
 #include "agent/checkpoints/errands.h"
 #include "agent/checkpoints/self_saving.h"
-#include "agent/guards/notifier.h"
 #include "agent/jobs/deadlines.h"
 #include "agent/jobs/ending.h"
 #include "agent/jobs/ledger.h"
@@ -164,23 +163,17 @@ void take_up_saves(Node& node, const JobPtr& job) {
   }
 }
 
-void note_image(Node& node, Job& job, const Verdict& verdict, const checkpoint::Outcome& outcome) {
+void note_image(Node& node, Job& job, Verdict verdict, const checkpoint::Outcome& outcome) {
   job.record.image = {outcome.generation, outcome.time, outcome.size};
-  Event event{.action = std::string(word_for(verdict.action)),
-              .rule = verdict.rule,
-              .message = verdict.message,
-              .evidence = verdict.evidence,
-              .lifts = verdict.lifts};
-  event.evidence.push_back(fact("generation", outcome.generation));
+  // It is for a job that could not be saved.
+  verdict.advice.reset();
+  verdict.evidence.push_back(fact("generation", outcome.generation));
   if (job.record.sharing.saving.by == SavedBy::kCriu) {
-    event.evidence.push_back(fact("image_bytes", outcome.size));
-    event.evidence.push_back(fact("pause_seconds", outcome.pause));
-    event.evidence.push_back(fact("pre_dumps", int64_t{outcome.pre_dumped ? 1 : 0}));
+    verdict.evidence.push_back(fact("image_bytes", outcome.size));
+    verdict.evidence.push_back(fact("pause_seconds", outcome.pause));
+    verdict.evidence.push_back(fact("pre_dumps", int64_t{outcome.pre_dumped ? 1 : 0}));
   }
-  note(node, job, std::move(event));
-  if (verdict.notify) {
-    node.notifier->send({job.record.id, job.record.uid, job.record.user, job.record.events.back()});
-  }
+  note_verdict(node, job, verdict);
 }
 
 void close_save(Node& node, const JobPtr& job, const Status& saved) {

@@ -1,22 +1,17 @@
 #include "agent/cluster/parts.h"
 
 #include <fmt/format.h>
-#include <sys/resource.h>
 
 #include <algorithm>
 #include <set>
 
 #include "agent/api/lookup.h"
 #include "agent/cluster/link.h"
+#include "agent/cluster/part_launch.h"
 #include "agent/cluster/scratch.h"
-#include "agent/guards/accounts.h"
-#include "agent/jobs/deadlines.h"
-#include "agent/jobs/ledger.h"
-#include "agent/jobs/lifecycle.h"
+#include "agent/cluster/terms.h"
 #include "agent/jobs/making_way.h"
 #include "agent/jobs/measure.h"
-#include "agent/jobs/queue.h"
-#include "agent/jobs/suspension.h"
 #include "common/base/files.h"
 #include "enforce/cgroup/readings.h"
 
@@ -24,73 +19,9 @@ namespace bridle {
 namespace {
 
 constexpr std::string_view kPartKind = "part";
-constexpr int64_t kUsualOpenFiles = 1024;
 constexpr Duration kLongestUnmeasured = std::chrono::seconds(30);
 
-// With the submission's own token, since a new controller would count its jobs from 1 again.
-std::string part_token(const PartId& id, std::string_view submission) {
-  return fmt::format("{}/{}/{}", id.job.text, id.attempt, submission);
-}
-
 std::string part_name(const PartId& id) { return fmt::format("{} {}", id.job.text, id.attempt); }
-
-// The agent's own, without what it has taken for its work.
-Result<Surroundings> surroundings_for(const SubmitRequest& work) {
-  Surroundings surroundings = TRY(surroundings_of(getpid()));
-  surroundings.nice = std::max(surroundings.nice, 0);
-  surroundings.oom_score_adj = std::max(surroundings.oom_score_adj, 0);
-  surroundings.umask = static_cast<mode_t>(work.umask & 0777);
-  for (Rlimit& limit : surroundings.rlimits) {
-    limit.soft = limit.resource == RLIMIT_NOFILE ? std::min(limit.soft, kUsualOpenFiles) : limit.soft;
-  }
-  return surroundings;
-}
-
-// On a worker. The owner's groups are those that this node knows, whatever the submitting node said.
-Result<Application> application_for(const Node& node, const ClusterSettings& settings,
-                                    const Assignment& assignment) {
-  const SubmitRequest& work = *assignment.work;
-  const Terms& terms = assignment.terms;
-  const auto rank = std::ranges::find(terms.nodes, settings.name) - terms.nodes.begin();
-  const Credentials owner = credentials_of(assignment.uid);
-  const auto job = std::make_shared<Job>();
-  job->record = {.command = work.command,
-                 .directory = work.directory,
-                 .restarts = terms.restarts,
-                 .part_of = terms.id.job};
-  job->life.terms = terms;
-  job->life.origin = {
-      .way = WayIn::kSpawn, .owner = owner, .cgroups = node.own_position, .paths = work.paths};
-  if (node.under_systemd) {
-    job->life.origin.cgroups = {.controlled = std::vector<std::string>(cgroup::kControllers.size())};
-  }
-  job->namespaces = TRY(host_namespaces(node.under_systemd));
-  for (const auto& space : *job->namespaces) {
-    job->life.origin.namespaces.push_back(space.ref);
-  }
-  std::vector<std::string> variables = TRY(make_scratch(settings, terms, owner, work.options.limits));
-  variables.push_back(fmt::format("BRIDLE_NODES={}", fmt::join(terms.nodes, ",")));
-  variables.push_back(fmt::format("BRIDLE_NODE_RANK={}", rank));
-  variables.push_back("BRIDLE_NODE=" + settings.name);
-  Launch launch{.environment = merge_environment(work.environment, variables), .script = work.script};
-  launch.surroundings = TRY(surroundings_for(work));
-  if (rank > 0) {
-    job->life.origin.paths.report.reset();
-  }
-  // It only holds the job's place, for the commands of `bridle exec`.
-  if (rank > 0 && !work.each_node) {
-    job->record.command = {"/bin/sleep", "infinity"};
-    launch.script.reset();
-  }
-  job->launch = std::make_unique<Launch>(std::move(launch));
-  const Identity identity = identity_of(owner);
-  Application application{identity,     identity,     part_token(terms.id, work.token),
-                          work.options, std::nullopt, job};
-  // The controller has granted the class, and preempts by it.
-  auto& job_class = application.options.sharing.job_class;
-  job_class = job_class == JobClass::kExpedite ? JobClass::kNormal : job_class;
-  return application;
-}
 
 // A job that has used no CPU time since it was measured has changed little but its clocks.
 bool carry_forward_if_asleep(const Job& job, Usage& measured) {
@@ -253,9 +184,12 @@ std::optional<PartReport> Parts::report(const PartId& id, bool with_events) {
     auto record = part.job ? stored_record(node_, *part.job) : *part.refusal;
     return record ? std::optional(PartReport{id, part.terms.serial, std::move(*record)}) : std::nullopt;
   }
-  PartReport report{id, job->life.obeyed, public_record(node_, *job)};
-  JobRecord& record = report.record;
   const Terms& terms = *job->life.terms;
+  // Most reports are a heartbeat's, of such a part, and need nothing from the store.
+  const bool runs_on =
+      job->phase() == Phase::kRunning && terms.want != Want::kVacate && !job->life.attempt.errand;
+  PartReport report{id, job->life.obeyed, runs_on && !with_events ? job->record : public_record(node_, *job)};
+  JobRecord& record = report.record;
   if (terms.want == Want::kVacate && job->life.obeyed == terms.serial && job->phase() == Phase::kRunning &&
       !is_vacating(*job) && !job->life.vacated) {
     report.setback = vacate_setback(record);
@@ -286,52 +220,17 @@ void Parts::measure_all() {
   }
   measure(node_, std::move(records), false, [this](const std::vector<JobRecord>& measured) {
     measuring_ = false;
+    std::map<JobId, const Usage*> usage_by_job;
+    for (const JobRecord& record : measured) {
+      usage_by_job[record.id] = &record.usage;
+    }
     for (auto& [id, part] : known_) {
-      if (const auto record = std::ranges::find(measured, part.job.value_or(JobId()), &JobRecord::id);
-          record != measured.end()) {
-        part.usage = record->usage;
+      if (const auto usage = usage_by_job.find(part.job.value_or(JobId())); usage != usage_by_job.end()) {
+        part.usage = *usage->second;
         part.measured = instant_now();
       }
     }
   });
-}
-
-void obey_terms(Node& node, const JobPtr& job) {
-  if (!job->life.terms || job->life.obeyed == job->life.terms->serial) {
-    return;
-  }
-  const Terms terms = *job->life.terms;
-  Verdict verdict{.job = job->record.id,
-                  .rule = "cluster",
-                  .message = terms.reason,
-                  .reason = terms.end_reason,
-                  .grace = terms.grace,
-                  .hold = Hold::kCluster};
-  if (terms.want == Want::kEnd) {
-    verdict.action = Action::kEnd;
-    if (terms.end_reason == EndReason::kPreempted) {
-      verdict.grace = std::min(terms.grace.value_or(Duration::max()), node.settings.preemption.grace);
-    }
-  } else if (job->phase() != Phase::kRunning) {
-    return;
-  } else {
-    verdict.action = terms.want == Want::kVacate ? Action::kVacate
-                     : terms.want == Want::kRun  ? Action::kResume
-                                                 : Action::kSuspend;
-  }
-  job->life.obeyed = terms.serial;
-  carry_out(node, verdict);
-  if (terms.preempt_at || job->record.announced_stop) {
-    review_deadlines(node, job);
-  }
-  if (job->record.sharing.is_gang()) {
-    review_room_soon(node);
-  }
-  // The first terms are stored with the job, and obeying them again does no harm.
-  if (terms.serial > 1) {
-    save_eventually(node, *job);
-  }
-  report_soon(node, *job);
 }
 
 }  // namespace bridle

@@ -43,7 +43,4 @@ class Parts {
   bool measuring_ = false;
 };
 
-// Brings a part into line with its terms. It does nothing to any other job.
-void obey_terms(Node& node, const JobPtr& job);
-
 }  // namespace bridle

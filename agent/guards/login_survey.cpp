@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "agent/guards/accounts.h"
+#include "agent/runtime/accounts.h"
 #include "common/base/files.h"
 
 namespace bridle {

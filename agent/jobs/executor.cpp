@@ -17,23 +17,6 @@ namespace {
 
 constexpr Duration kFluxRetry = std::chrono::milliseconds(20);
 
-Event event_of(const Verdict& verdict) {
-  return {.action = std::string(word_for(verdict.action)),
-          .rule = verdict.rule,
-          .message = verdict.message,
-          .advice = verdict.advice,
-          .evidence = verdict.evidence,
-          .lifts = verdict.lifts,
-          .dry_run = verdict.dry_run};
-}
-
-void note_verdict(Node& node, Job& job, const Verdict& verdict) {
-  note(node, job, event_of(verdict));
-  if (verdict.notify) {
-    node.notifier->send({job.record.id, job.record.uid, job.record.user, job.record.events.back()});
-  }
-}
-
 // A job that has ended by itself keeps that reason, unless it lost a process for memory on the way.
 bool comes_too_late(const Job& job, EndReason reason) {
   const bool lost_a_process = reason == EndReason::kMemory || reason == EndReason::kMemoryPressure;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "agent/launch/homes.h"
+#include "agent/launch/namespaces.h"
 #include "agent/state/life.h"
 #include "common/runtime/event_loop.h"
 #include "enforce/cgroup/alarms.h"

@@ -3,6 +3,7 @@
 #include <sys/statvfs.h>
 
 #include "agent/cluster/link.h"
+#include "agent/guards/notifier.h"
 #include "common/base/unit_text.h"
 
 namespace bridle {
@@ -40,6 +41,23 @@ void note(Node& node, Job& job, Event event) {
     events.erase(events.begin() + kMostUnsavedEvents / 2);
   }
   events.push_back(std::move(event));
+}
+
+Event event_of(const Verdict& verdict) {
+  return {.action = std::string(word_for(verdict.action)),
+          .rule = verdict.rule,
+          .message = verdict.message,
+          .advice = verdict.advice,
+          .evidence = verdict.evidence,
+          .lifts = verdict.lifts,
+          .dry_run = verdict.dry_run};
+}
+
+void note_verdict(Node& node, Job& job, const Verdict& verdict) {
+  note(node, job, event_of(verdict));
+  if (verdict.notify) {
+    node.notifier->send({job.record.id, job.record.uid, job.record.user, job.record.events.back()});
+  }
 }
 
 LoggedEvent record_event(Node& node, LoggedEvent logged) {

@@ -7,6 +7,9 @@ namespace bridle {
 
 // Adds an event, timed now. It is stored with the next `save`.
 void note(Node& node, Job& job, Event event);
+Event event_of(const Verdict& verdict);
+// Notes it, and tells the job's owner if the verdict says so.
+void note_verdict(Node& node, Job& job, const Verdict& verdict);
 // Times and stores an event of a user, or of the whole host.
 LoggedEvent record_event(Node& node, LoggedEvent logged);
 

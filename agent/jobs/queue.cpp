@@ -94,6 +94,11 @@ void lift_stale_claims(Node& node, const JobPtr& job) {
   }
 }
 
+// Every move of a plan is for such a job.
+bool waits_for_room(const JobPtr& job) {
+  return job->phase() == Phase::kQueued || has_hold(*job, Hold::kPreemption);
+}
+
 const Move& move_of(const std::vector<Move>& moves, size_t tenant) {
   return *std::find_if(moves.begin(), moves.end(), [&](const Move& move) { return move.tenant == tenant; });
 }
@@ -183,10 +188,11 @@ Status check_growth(const Node& node, const Job& job, const Limits& limits) {
 void review_room(Node& node) {
   node.chores.review_room = {};
   if (!node.stopping) {
-    for (const auto& job : node.jobs.all()) {
+    const auto jobs = node.jobs.all();
+    for (const auto& job : jobs) {
       lift_stale_claims(node, job);
     }
-    const Tenants tenants = tenants_of(node);
+    const Tenants tenants = std::ranges::any_of(jobs, waits_for_room) ? tenants_of(node) : Tenants();
     for (const Move& move : plan_room(node.capacity, node.settings.gang, tenants.facts)) {
       make_move(node, tenants, move);
     }

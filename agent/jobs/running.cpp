@@ -4,6 +4,7 @@
 
 #include "agent/checkpoints/saving.h"
 #include "agent/cluster/parts.h"
+#include "agent/cluster/terms.h"
 #include "agent/jobs/deadlines.h"
 #include "agent/jobs/ending.h"
 #include "agent/jobs/history.h"

@@ -49,6 +49,8 @@ void Tenants::add(const Node& node, const JobPtr& job) {
 
 Tenants tenants_of(const Node& node) {
   Tenants tenants;
+  tenants.jobs.reserve(node.jobs.size() + 1);
+  tenants.facts.reserve(node.jobs.size() + 1);
   for (const auto& job : node.jobs.all()) {
     const bool gone = job->phase() == Phase::kEnded || job->phase() == Phase::kClearing;
     if (!job->record.parent && !gone &&

@@ -157,10 +157,11 @@ void review_warnings(Node& node, const JobPtr& job) {
 
 Duration notice_wanted(const Node& node, const JobPtr& job) {
   Duration longest{};
-  for (const auto& member : node.jobs.family_of(job)) {
-    for (const Registration& registration : member->life.attempt.registrations) {
-      longest = std::max(longest, registration.fired ? Duration(0) : registration.lead.value_or(Duration(0)));
-    }
+  for (const Registration& registration : job->life.attempt.registrations) {
+    longest = std::max(longest, registration.fired ? Duration(0) : registration.lead.value_or(Duration(0)));
+  }
+  for (const auto& nested : node.jobs.nested_in(*job)) {
+    longest = std::max(longest, notice_wanted(node, nested));
   }
   return longest;
 }

@@ -2,6 +2,7 @@
 #include "agent/jobs/ledger.h"
 #include "agent/jobs/lifecycle.h"
 #include "agent/launch/starting.h"
+#include "common/base/cgroup_files.h"
 #include "enforce/cgroup/members.h"
 
 namespace bridle {
@@ -16,9 +17,14 @@ Status undo(const Node& node, const Life& life, const std::shared_ptr<const cgro
     }
     kill_and_reap(leader);
     kill_and_reap(init);
-  } else if (group) {
-    for (const pid_t pid : cgroup::processes(*group, cgroup::Reach::kNestedJobsToo)) {
-      node.log.warn_if(cgroup::move_process(node.layout, pid, life.origin.cgroups));
+  } else {
+    // An agent that died in the middle of a move has left the process in only some of them.
+    std::vector<std::string> directories = node.layout.v1_directories(life.position);
+    directories.push_back(node.layout.directory(life.position));
+    for (const std::string& directory : directories) {
+      for (const pid_t pid : cgroup_processes(directory)) {
+        node.log.warn_if(cgroup::move_process(node.layout, pid, life.origin.cgroups));
+      }
     }
   }
   return dismantle(node, life.position, group);

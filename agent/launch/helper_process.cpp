@@ -2,11 +2,13 @@
 
 #include <linux/sched.h>
 #include <poll.h>
+#include <sched.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <filesystem>
@@ -24,14 +26,14 @@ struct HelperStart {
   const char* name;
   int program;
   int socket;
-  int null;
 };
 
 // The child of a process with threads, whose memory it may share: nothing here may allocate or lock.
 [[noreturn]] void exec_helper(const HelperStart& how) {
-  const auto [name, program, socket, null] = how;
+  const auto [name, program, socket] = how;
   const int kept_program = fcntl(program, F_DUPFD_CLOEXEC, kHelperSocket + 1);
   const int kept_socket = fcntl(socket, F_DUPFD_CLOEXEC, kHelperSocket + 1);
+  const int null = open("/dev/null", O_RDWR);
   for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
     dup2(null, stream);
   }
@@ -48,17 +50,19 @@ struct HelperStart {
   _exit(kExitRefused);
 }
 
-// A fork takes longer with each job that the agent has, and then makes the agent fault on each page it
-// writes.
-pid_t start_without_copying(const HelperStart& how) {
-  // NOLINTBEGIN(clang-analyzer-*fork): the child makes only system calls, and the agent has no signal
-  // handlers
-  const pid_t pid = vfork();
-  if (pid == 0) {
-    exec_helper(how);
+int exec_with_low_descriptors(void* start) {
+  const auto& how = *static_cast<const HelperStart*>(start);
+  if (close_range(std::max(how.program, how.socket) + 1, ~0U, CLOSE_RANGE_UNSHARE) != 0) {
+    _exit(kExitRefused);
   }
-  // NOLINTEND(clang-analyzer-*fork)
-  return pid;
+  exec_helper(how);
+}
+
+// A fork would copy the agent's memory and descriptors, which grow with its jobs. This child shares both, and
+// then copies only the descriptors up to its own. The agent has no signal handler that could run in it.
+pid_t start_without_copying(HelperStart how) {
+  alignas(16) std::array<char, 32 << 10> stack;
+  return clone(exec_with_low_descriptors, stack.end(), CLONE_VM | CLONE_FILES | CLONE_VFORK | SIGCHLD, &how);
 }
 
 pid_t start_in_cgroup(const HelperStart& how, int cgroup_fd) {
@@ -85,11 +89,24 @@ Result<HelperProgram> HelperProgram::find(const char* name) {
       HelperProgram program;
       program.file_ = std::move(*file);
       program.name_ = name;
+      program.doorway_->descriptor = TRY(open_file("/dev/null", O_RDONLY));
       return program;
     }
   }
   return fail("{} is neither in {} nor in ../libexec/bridle from there; install Bridle again", name,
               directory.string());
+}
+
+pid_t HelperProgram::start_through_doorway(int socket) const {
+  const std::scoped_lock lock(doorway_->mutex);
+  const int doorway = doorway_->descriptor.get();
+  const pid_t pid =
+      dup3(socket, doorway, O_CLOEXEC) < 0 ? -1 : start_without_copying({name_, file_.get(), doorway});
+  // The helper's end must close when the helper goes.
+  const int code = errno;
+  dup3(file_.get(), doorway, O_CLOEXEC);
+  errno = code;
+  return pid;
 }
 
 Result<HelperProcess> HelperProgram::start(int cgroup_fd) const {
@@ -99,9 +116,8 @@ Result<HelperProcess> HelperProgram::start(int cgroup_fd) const {
   }
   Fd ours(ends[0]);
   const Fd theirs(ends[1]);
-  const Fd null = TRY(open_file("/dev/null", O_RDWR));
-  const HelperStart how{name_, file_.get(), theirs.get(), null.get()};
-  const pid_t pid = cgroup_fd < 0 ? start_without_copying(how) : start_in_cgroup(how, cgroup_fd);
+  const pid_t pid = cgroup_fd < 0 ? start_through_doorway(theirs.get())
+                                  : start_in_cgroup({name_, file_.get(), theirs.get()}, cgroup_fd);
   if (pid < 0) {
     return fail_errno("cannot start a process");
   }

@@ -1,6 +1,10 @@
 #pragma once
 
+#include <memory>
+#include <mutex>
+
 #include "agent/launch/inspect.h"
+#include "agent/launch/namespaces.h"
 #include "agent/state/plans.h"
 #include "common/proto/messages.h"
 
@@ -29,6 +33,15 @@ class HelperProgram {
   [[nodiscard]] Result<HelperProcess> start_in_job(int cgroup_fd, bool own_pids) const;
 
  private:
+  // A descriptor from the agent's start, whose number is low however many jobs there are.
+  struct Doorway {
+    std::mutex mutex;
+    Fd descriptor;
+  };
+
+  [[nodiscard]] pid_t start_through_doorway(int socket) const;
+
+  std::unique_ptr<Doorway> doorway_ = std::make_unique<Doorway>();
   Fd file_;
   const char* name_ = nullptr;
 };

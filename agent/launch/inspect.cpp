@@ -1,23 +1,21 @@
 #include "agent/launch/inspect.h"
 
-#include <grp.h>
-#include <pwd.h>
 #include <sched.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 
 #include <algorithm>
 #include <filesystem>
 
+#include "agent/launch/namespaces.h"
 #include "common/base/affinity.h"
 #include "common/base/files.h"
 #include "common/base/pidfd.h"
+#include "common/base/process_stat.h"
 
 namespace bridle {
 namespace {
 
 constexpr uint64_t kKernelThreadFlag = 0x00200000;
-constexpr size_t kLargestNameEntry = size_t{16} << 20;
 
 std::string proc_path(pid_t pid, std::string_view file) { return fmt::format("/proc/{}/{}", pid, file); }
 
@@ -32,19 +30,6 @@ std::vector<Id> ids_in(std::string_view status, std::string_view key) {
 
 uint64_t number_in(std::string_view status, std::string_view key, int base) {
   return to_number(keyed_text(status, key).value_or(""), base).value_or(0);
-}
-
-template <typename Entry, typename Id>
-std::optional<std::string> name_of(Id id, int (*look_up)(Id, Entry*, char*, size_t, Entry**),
-                                   char* Entry::*name) {
-  Entry entry{};
-  Entry* found = nullptr;
-  std::vector<char> buffer(4096);
-  while (look_up(id, &entry, buffer.data(), buffer.size(), &found) == ERANGE &&
-         buffer.size() < kLargestNameEntry) {
-    buffer.resize(buffer.size() * 4);
-  }
-  return found != nullptr ? std::optional<std::string>(entry.*name) : std::nullopt;
 }
 
 // From /proc, since prlimit would need CAP_SYS_RESOURCE. After a heading, line N is resource N.
@@ -62,20 +47,6 @@ Result<std::vector<Rlimit>> rlimits_of(pid_t pid) {
   return limits;
 }
 
-std::optional<uint64_t> namespace_inode(pid_t pid, std::string_view kind) {
-  struct stat status {};
-  return stat(proc_path(pid, fmt::format("ns/{}", kind)).c_str(), &status) == 0 ? std::optional(status.st_ino)
-                                                                                : std::nullopt;
-}
-
-Result<OpenNamespace> open_namespace(pid_t pid, const std::string& kind) {
-  Fd fd = TRY(open_file(proc_path(pid, "ns/" + kind), O_RDONLY));
-  struct stat status {};
-  fstat(fd.get(), &status);
-  const bool own = namespace_inode(getpid(), kind) == status.st_ino;
-  return OpenNamespace{.ref = {kind, status.st_ino}, .fd = own ? Fd() : std::move(fd)};
-}
-
 bool has_security_label(pid_t pid) {
   const std::string label = read_file(proc_path(pid, "attr/current")).value_or("unconfined");
   return label.find("unconfined") == std::string::npos &&
@@ -85,17 +56,12 @@ bool has_security_label(pid_t pid) {
 }  // namespace
 
 Result<ProcessFacts> facts_of(pid_t pid) {
-  const std::string stat = TRY(read_file(proc_path(pid, "stat")));
-  // The name may hold anything, brackets too. The third field follows it.
-  const size_t name_start = stat.find('(') + 1;
-  const size_t name_end = stat.rfind(')');
-  const auto fields = split(std::string_view(stat).substr(name_end + 1));
-  const auto field = [&](size_t number) { return to_number<int64_t>(fields.at(number - 3)).value_or(0); };
-  return ProcessFacts{.ref = {.pid = pid, .start_ticks = field(22)},
-                      .parent = static_cast<pid_t>(field(4)),
-                      .name = stat.substr(name_start, name_end - name_start),
-                      .state = fields.at(0).front(),
-                      .kernel_thread = (field(9) & kKernelThreadFlag) != 0};
+  const ProcessStat stat = TRY(ProcessStat::of(pid));
+  return ProcessFacts{.ref = {.pid = pid, .start_ticks = stat.number(ProcessStat::kStartTicks)},
+                      .parent = static_cast<pid_t>(stat.number(ProcessStat::kParent)),
+                      .name = stat.name,
+                      .state = stat.state,
+                      .kernel_thread = (stat.number(ProcessStat::kFlags) & kKernelThreadFlag) != 0};
 }
 
 Result<ProcessOwner> owner_of(pid_t pid) {
@@ -111,18 +77,6 @@ Fd reopen(const ProcessRef& process) {
   auto pidfd = open_pidfd(process.pid);
   const auto facts = facts_of(process.pid);
   return pidfd && facts && facts->ref == process ? std::move(*pidfd) : Fd();
-}
-
-Identity identity_of(const Credentials& credentials) {
-  Identity identity{.uid = credentials.uid};
-  identity.user =
-      name_of(credentials.uid, getpwuid_r, &passwd::pw_name).value_or(std::to_string(credentials.uid));
-  std::vector<gid_t> gids = credentials.groups;
-  gids.push_back(credentials.gid);
-  for (const gid_t gid : gids) {
-    identity.groups.push_back(name_of(gid, getgrgid_r, &group::gr_name).value_or(std::to_string(gid)));
-  }
-  return identity;
 }
 
 Result<Surroundings> surroundings_of(pid_t pid) {
@@ -165,31 +119,6 @@ Result<std::optional<std::string>> confinement_of(pid_t pid) {
     return "dropped capabilities";
   }
   return has_security_label(pid) ? std::optional<std::string>("a security module's profile") : std::nullopt;
-}
-
-Result<Namespaces> namespaces_of(pid_t pid) {
-  std::vector<OpenNamespace> spaces;
-  for (const char* kind : {"cgroup", "ipc", "net", "uts", "mnt"}) {
-    spaces.push_back(TRY(open_namespace(pid, kind)));
-  }
-  return std::make_shared<const std::vector<OpenNamespace>>(std::move(spaces));
-}
-
-Result<Namespaces> find_namespaces(const std::vector<NamespaceRef>& wanted, std::optional<pid_t> member) {
-  std::vector<OpenNamespace> spaces;
-  for (const auto& ref : wanted) {
-    const size_t before = spaces.size();
-    for (const pid_t pid : {getpid(), 1, member.value_or(1)}) {
-      if (auto space = open_namespace(pid, ref.kind); space && space->ref.inode == ref.inode) {
-        spaces.push_back(std::move(*space));
-        break;
-      }
-    }
-    if (spaces.size() == before) {
-      return fail("its caller's {} namespace has gone", ref.kind);
-    }
-  }
-  return std::make_shared<const std::vector<OpenNamespace>>(std::move(spaces));
 }
 
 }  // namespace bridle

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "common/base/affinity.h"
+#include "common/base/cgroup_files.h"
 #include "common/base/files.h"
 #include "enforce/cgroup/members.h"
 
@@ -39,7 +40,7 @@ Result<std::vector<ProcessRef>> tree_members(const cgroup::Layout& layout, const
 // Another request may have been quicker.
 Status check_arrived(const ProcessRef& root, const cgroup::Group& job) {
   const auto position = job.layout().position_of(root.pid);
-  if (position && !cgroup::is_within(position->unified, job.position().unified)) {
+  if (position && !is_within(position->unified, job.position().unified)) {
     return fail("process {} has ended or moved to another cgroup meanwhile", root.pid);
   }
   return {};

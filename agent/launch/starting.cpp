@@ -153,9 +153,11 @@ Status release_helper(Node& node, const JobPtr& job, HelperProcess process) {
                                            }));
   // Its owner can hold the helper up for ever, as with a FIFO. It must not keep its slots and GPUs beyond the
   // reach of time limits, preemption and drains.
-  job->watches.retry =
-      node.loop.after(std::min(kLongestStart, job->record.limits.wall_time.value_or(kLongestStart)),
-                      while_alive(job, [&node](const JobPtr& slow) { begin(node, slow); }));
+  // A job under an init cannot begin before its command has, so a short limit must not hurry it.
+  const Duration limit =
+      is_isolated(*job) ? kLongestStart : job->record.limits.wall_time.value_or(kLongestStart);
+  job->watches.retry = node.loop.after(std::min(kLongestStart, limit),
+                                       while_alive(job, [&node](const JobPtr& slow) { begin(node, slow); }));
   return {};
 }
 

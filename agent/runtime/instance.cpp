@@ -1,15 +1,16 @@
 #include "agent/runtime/instance.h"
 
-#include <poll.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
 
 #include <csignal>
 #include <cstdlib>
 #include <filesystem>
+#include <thread>
 
 #include "common/base/files.h"
 #include "common/base/pidfd.h"
+#include "common/base/units.h"
 
 namespace bridle {
 namespace {
@@ -17,9 +18,10 @@ namespace {
 // Record locks, since they name their holder and no child inherits them.
 constexpr off_t kAgentByte = 0;
 constexpr off_t kEmbeddedByte = 1;
-constexpr int kHandOverMsec = 10'000;
-// An agent that was killed a moment ago holds its lock until the kernel has cleared it away.
-constexpr int kPredecessorMsec = 1'000;
+constexpr Duration kHandOverPatience = std::chrono::seconds(10);
+// An agent that was killed a moment ago holds its lock until the kernel has cleared it away, and so does a
+// helper that it was starting.
+constexpr Duration kPredecessorPatience = std::chrono::seconds(1);
 
 flock lock_on(off_t byte) { return {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1}; }
 
@@ -36,12 +38,13 @@ pid_t holder(const Fd& file, off_t byte) {
 void wait_for_holder(const Fd& file) {
   const pid_t pid = holder(file, kAgentByte);
   const auto pidfd = open_pidfd(pid);
-  if (!pidfd) {
-    return;
+  const bool leaving = pidfd && holder(file, kEmbeddedByte) == pid && signal_process(pidfd->get(), SIGTERM);
+  const Instant deadline = instant_now() + (leaving ? kHandOverPatience : kPredecessorPatience);
+  // Its other files are closed after that one.
+  while ((holder(file, kAgentByte) != 0 || (pidfd && !has_exited(pidfd->get()))) &&
+         instant_now() < deadline) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
-  const bool leaving = holder(file, kEmbeddedByte) == pid && signal_process(pidfd->get(), SIGTERM);
-  pollfd gone{.fd = pidfd->get(), .events = POLLIN};
-  poll(&gone, 1, leaving ? kHandOverMsec : kPredecessorMsec);
 }
 
 Result<Fd> lock_directory(const std::string& directory, bool embedded) {

@@ -1,21 +1,23 @@
 bridle_library(base
   affinity.cpp
+  cgroup_files.cpp
   duration_text.cpp
   event_json.cpp
   files.cpp
-  job_options.cpp
   job_files.cpp
+  job_options.cpp
   job_program.cpp
+  pidfd.cpp
+  process_stat.cpp
   record_json.cpp
   record_text.cpp
-  pidfd.cpp
   result.cpp
   rlimits.cpp
   scanner.cpp
+  sharing.cpp
+  sharing_options.cpp
   text.cpp
   time_text.cpp
   unit_text.cpp
-  sharing.cpp
-  sharing_options.cpp
   usage.cpp
   USES tl::expected)

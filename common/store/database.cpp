@@ -8,6 +8,18 @@
 namespace bridle {
 namespace {
 
+constexpr int kLongLogPages = 1000;
+constexpr int kLongestLogPages = 4000;
+
+int after_commit(void* fold_soon, sqlite3* connection, const char* name, int log_pages) {
+  if (log_pages >= kLongestLogPages) {
+    sqlite3_wal_checkpoint(connection, name);
+  } else if (log_pages >= kLongLogPages) {
+    (*static_cast<std::function<void()>*>(fold_soon))();
+  }
+  return SQLITE_OK;
+}
+
 // Values are not copied: they outlive the statement's run.
 struct Binder {
   sqlite3_stmt* statement;
@@ -156,6 +168,15 @@ Status Database::transaction(const std::function<Status()>& work) {
     TRY(run("ROLLBACK"));
   }
   return done;
+}
+
+void Database::fold_log_elsewhere(std::function<void()> fold_soon) {
+  fold_soon_ = std::make_unique<std::function<void()>>(std::move(fold_soon));
+  sqlite3_wal_hook(connection_.get(), after_commit, fold_soon_.get());
+}
+
+Status Database::fold_log(const std::string& path) {
+  return TRY(connect(path, SQLITE_OPEN_READWRITE)).run_script("PRAGMA wal_checkpoint(PASSIVE)");
 }
 
 Failure Database::last_error() const {

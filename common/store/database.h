@@ -49,6 +49,11 @@ class Database {
   // The first column of the first row, if there is one.
   Result<std::optional<int64_t>> integer(const char* sql, const std::vector<SqlValue>& parameters = {});
   Status transaction(const std::function<Status()>& work);
+  // Folding the log into the database waits for the disk. From now on, a commit that leaves the log long
+  // calls `fold_soon`, which is to have `fold_log` run on another thread. Only if that falls far behind does
+  // a commit wait.
+  void fold_log_elsewhere(std::function<void()> fold_soon);
+  static Status fold_log(const std::string& path);
   [[nodiscard]] const std::string& path() const { return path_; }
 
  private:
@@ -64,6 +69,7 @@ class Database {
   [[nodiscard]] Failure last_error() const;
 
   std::string path_;
+  std::unique_ptr<std::function<void()>> fold_soon_;
   std::unique_ptr<sqlite3, Closer> connection_;
   std::map<const char*, std::unique_ptr<sqlite3_stmt, Closer>> statements_;
 };

@@ -25,6 +25,9 @@ class JobStore {
   static Result<JobStore> open(const std::string& path, std::string_view id_prefix = "");
   // From now on a commit waits for the disk, and so outlasts a loss of power.
   Status make_durable() { return database_.run("PRAGMA synchronous = FULL"); }
+  void fold_log_elsewhere(std::function<void()> fold_soon) {
+    database_.fold_log_elsewhere(std::move(fold_soon));
+  }
   // Makes one commit of all the calls in `work`.
   Status batch(const std::function<Status()>& work) { return database_.transaction(work); }
   [[nodiscard]] const std::string& path() const { return database_.path(); }

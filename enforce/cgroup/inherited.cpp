@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/base/cgroup_files.h"
 #include "common/base/files.h"
 #include "common/base/unit_text.h"
 #include "enforce/cgroup/readings.h"

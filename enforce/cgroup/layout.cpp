@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "common/base/cgroup_files.h"
 #include "common/base/files.h"
 
 namespace bridle::cgroup {
@@ -67,10 +68,6 @@ Result<std::string> path_in_mount(std::optional<std::string_view> path, std::str
 }
 
 }  // namespace
-
-bool is_within(std::string_view path, std::string_view ancestor) {
-  return path.starts_with(ancestor) && (path.size() == ancestor.size() || path[ancestor.size()] == '/');
-}
 
 std::string parent_path(const std::string& path) { return path.substr(0, path.rfind('/')); }
 

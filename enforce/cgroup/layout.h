@@ -38,7 +38,6 @@ struct Position {
   }
 };
 
-bool is_within(std::string_view path, std::string_view ancestor);
 std::string parent_path(const std::string& path);
 
 // Which hierarchy has each controller on this host, and where they are mounted.

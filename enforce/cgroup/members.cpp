@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <set>
 
+#include "common/base/cgroup_files.h"
 #include "common/base/files.h"
 #include "common/base/pidfd.h"
+#include "common/base/process_stat.h"
 
 namespace bridle::cgroup {
 namespace {
@@ -16,23 +18,6 @@ size_t pidfds_at_once() {
   rlimit files{};
   getrlimit(RLIMIT_NOFILE, &files);
   return std::clamp<size_t>(files.rlim_cur / 16, 16, 16'384);
-}
-
-void collect_processes(int job_fd, const std::string& path, std::vector<pid_t>& into) {
-  const std::string listing = read_file(path + "/cgroup.procs", job_fd).value_or("");
-  for (const auto word : split(listing)) {
-    // A process outside our PID namespace is listed as 0.
-    if (const pid_t pid = to_number<pid_t>(word).value_or(0); pid > 0) {
-      into.push_back(pid);
-    }
-  }
-  for (const auto& child : list_directories(path, job_fd).value_or(std::vector<std::string>())) {
-    collect_processes(job_fd, fmt::format("{}/{}", path, child), into);
-  }
-}
-
-bool reports(const Group& job, std::string_view state) {
-  return keyed_number(read_file("cgroup.events", job.fd()).value_or(""), state) == 1;
 }
 
 // A pid may pass to a stranger at any time, so each is pinned by a pidfd first and then found in the job
@@ -72,11 +57,7 @@ Result<size_t> signal_members(const Group& job, Reach reach, const std::vector<i
 }  // namespace
 
 std::vector<pid_t> processes(const Group& job, Reach reach) {
-  std::vector<pid_t> pids;
-  collect_processes(job.fd(), std::string(reach == Reach::kOwnProcesses ? kLeaf : "."), pids);
-  std::sort(pids.begin(), pids.end());
-  pids.erase(std::unique(pids.begin(), pids.end()), pids.end());
-  return pids;
+  return cgroup_processes(std::string(reach == Reach::kOwnProcesses ? kLeaf : "."), job.fd());
 }
 
 int64_t load_of(const Group& job) {
@@ -84,17 +65,16 @@ int64_t load_of(const Group& job) {
   for (const pid_t pid : processes(job, Reach::kNestedJobsToo)) {
     const std::string tasks = fmt::format("/proc/{}/task", pid);
     for (const std::string& thread : list_directories(tasks).value_or(std::vector<std::string>())) {
-      const std::string stat = read_file(fmt::format("{}/{}/stat", tasks, thread)).value_or("");
-      const std::string_view state = std::string_view(stat).substr(stat.rfind(')') + 1);
-      load += state.starts_with(" R") || state.starts_with(" D") ? 1 : 0;
+      const auto stat = ProcessStat::read(fmt::format("{}/{}/stat", tasks, thread));
+      load += stat && (stat->state == 'R' || stat->state == 'D') ? 1 : 0;
     }
   }
   return load;
 }
 
-bool is_populated(const Group& job) { return reports(job, "populated"); }
+bool is_populated(const Group& job) { return cgroup_reports(".", "populated", job.fd()); }
 
-bool is_frozen(const Group& job) { return reports(job, "frozen"); }
+bool is_frozen(const Group& job) { return cgroup_reports(".", "frozen", job.fd()); }
 
 Status move_process(const Layout& layout, pid_t pid, const Position& destination) {
   // Limits first, so that whatever counts as a member is under them.

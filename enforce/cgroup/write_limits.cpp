@@ -142,10 +142,8 @@ Status require(const Group& place, Controller controller, std::string_view optio
   }
   return fail(
       "--{0} cannot be enforced here: the {1} controller is not available in {2}; leave the option out, or "
-      "have "
-      "the administrator enable it there (`+{1}` in cgroup.subtree_control of the cgroups above) or run "
-      "bridled "
-      "under systemd",
+      "have the administrator enable it there (`+{1}` in cgroup.subtree_control of the cgroups above) or run "
+      "bridled under systemd",
       option, word_for(controller), place.layout().directory(place.position()));
 }
 
@@ -154,8 +152,7 @@ Status check_swap(const Group& place, const Limits& limits) {
   if (!accounts_for_swap(place)) {
     return fail(
         "--swap cannot be enforced here: the kernel does not account for swap; leave the option out, or boot "
-        "with "
-        "swapaccount=1");
+        "with swapaccount=1");
   }
   if (!limits.memory && place.layout().on_v1(Controller::kMemory)) {
     return fail("--swap cannot be enforced here without --mem: cgroup v1 limits only their sum; add --mem");
@@ -179,8 +176,7 @@ Status check_io(const Group& place) {
   if (!place.read(Controller::kIo, v1 ? "blkio.throttle.read_bps_device" : "io.max") || disks().empty()) {
     return fail(
         "--io-rate cannot be enforced here: it needs a local disk and a kernel with "
-        "CONFIG_BLK_DEV_THROTTLING; "
-        "leave the option out");
+        "CONFIG_BLK_DEV_THROTTLING; leave the option out");
   }
   return {};
 }

@@ -3,8 +3,8 @@
 
 #include <array>
 
-#include "bpf/proc_files.h"
 #include "bpf/sampler.h"
+#include "common/base/cgroup_files.h"
 #include "common/base/files.h"
 #include "tests/bench/rows.h"
 #include "tests/support/checked.h"
@@ -16,7 +16,7 @@ namespace {
 constexpr size_t kProcesses = 5000;
 constexpr size_t kSweepRounds = 21;
 
-std::vector<std::string> proc_files_of(const std::set<pid_t>& pids) {
+std::vector<std::string> proc_files_of(const std::vector<pid_t>& pids) {
   std::vector<std::string> paths;
   for (const pid_t pid : pids) {
     for (const char* name : {"stat", "statm", "io"}) {
@@ -61,8 +61,8 @@ Figures compare_sweeps(Sampler& bpf) {
   Child leader(fork_sleepers);
   cgroup.add(leader.pid());
   leader.start();
-  std::set<pid_t> pids;
-  if (!eventually([&] { return (pids = list_processes(cgroup.job().directory)).size() == kProcesses; })) {
+  std::vector<pid_t> pids;
+  if (!eventually([&] { return (pids = cgroup_processes(cgroup.job().directory)).size() == kProcesses; })) {
     throw std::runtime_error(fmt::format("could start only {} processes", pids.size()));
   }
   const std::vector<std::string> paths = proc_files_of(pids);

@@ -118,7 +118,8 @@ TEST(ClusterPreemption, ClearsEveryNodeForAHigherClass) {
   EXPECT_TRUE(lab.grows("out"));
 }
 
-const Args kMovableCount{"--checkpoint", "criu", "--output", "out", "--", "payload", "count", "200", "0.01"};
+const Args kMovableCount{"--checkpoint", "criu", "--output", "out",   "--", "payload",
+                         "count",        "200",  "0.01",     "await", "go"};
 
 TEST(Migration, GivesTheResultOfAnUninterruptedRun) {
   const Lab lab;
@@ -126,6 +127,7 @@ TEST(Migration, GivesTheResultOfAnUninterruptedRun) {
   ASSERT_TRUE(lab.grows("out"));
   const std::string target = lab.record(id)["nodes"][0] == "node1" ? "node2" : "node1";
   lab.must({"migrate", id, "--to", target});
+  lab.write("go", "");
   const Json record = lab.await_end(id);
   EXPECT_EQ(record["exit_code"], 0);
   EXPECT_THAT(record["nodes"], ElementsAre(target));
@@ -159,6 +161,7 @@ TEST(Migration, IsRefusedWhereTheCpuLacksAFeature) {
   ASSERT_TRUE(lab.node_comes_to("node2", "up"));
 
   EXPECT_THAT(refusal(lab.bridle({"migrate", id, "--to", "node2"})), HasSubstr(feature));
+  lab.write("go", "");
   EXPECT_THAT(lab.await_end(id)["nodes"], ElementsAre("node1"));
   EXPECT_EQ(lab.read("out"), lab.run({"payload", "count", "200", "0"}).out);
 }

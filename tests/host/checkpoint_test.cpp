@@ -18,7 +18,8 @@ void expect_same_after_three_restores(const Agent& agent, const std::string& scr
   }
   agent.write("go", "");
   const Json record = agent.await_end(id);
-  EXPECT_EQ(record["exit_code"], 0) << agent.read("bridle-1.out");
+  EXPECT_EQ(record["exit_code"], 0);
+  EXPECT_EQ(agent.read("bridle-1.out"), "");
   EXPECT_EQ(record["restarts"], 3);
   EXPECT_GT(size_of(agent, "result"), 0);
   EXPECT_TRUE(agent.read("result") == agent.read("plain/result"));
@@ -74,6 +75,47 @@ TEST(Checkpoint, ThreadsAndADaemonGiveTheSameBytes) {
       fmt::format("payload daemon await go say last >daemon; payload threads 4 share 4 count {} 0 >result{}; "
                   "until [ -s daemon ]; do :; done; cat daemon >>result",
                   in_vm() ? 300 : 4000, kUntilGo));
+}
+
+// As the dynamic loader has each library, whenever a program starts.
+TEST(Checkpoint, AProgramThatIsOpenForReadingKeepsItsPosition) {
+  const Agent agent;
+  const std::string id = agent.detach(
+      {"--checkpoint", "criu", "sh", "-c", "exec </bin/sh; payload mark pid await go; cmp - /bin/sh"},
+      saver());
+  agent.await_pid("pid");
+  vacate(agent, id);
+  restore(agent, id);
+  agent.write("go", "");
+  EXPECT_EQ(agent.await_end(id)["exit_code"], 0) << agent.read("bridle-1.out");
+}
+
+TEST(Checkpoint, AProgramMayBeInstalledAgainButNotAsAnotherBuild) {
+  const Agent agent;
+  output_of(agent.shell("cp ../bin/payload mine", saver()));
+  const std::string id = agent.detach({"--checkpoint", "criu", "./mine", "mark", "pid", "hold"}, saver());
+  agent.await_pid("pid");
+  vacate(agent, id);
+  // The last bytes of an ELF file's identification are padding.
+  output_of(agent.shell("printf x | dd of=mine bs=1 seek=15 conv=notrunc status=none"));
+  EXPECT_THAT(agent.bridle({"restore", id}, saver()), IsRefusedFor(agent.path("mine")));
+  output_of(agent.shell("rm mine; cp ../bin/payload mine", saver()));
+  restore(agent, id);
+}
+
+// Left to CRIU, the job would be held for ten seconds in most dumps, and more than half of the requests would
+// fail.
+TEST(Checkpoint, AJobThatIsMostlyInAVforkIsSaved) {
+  const Agent agent;
+  const std::string id =
+      agent.detach({"--checkpoint", "criu", "payload", "mark", "pid", "vforks", "0.2"}, saver());
+  agent.await_pid("pid");
+  for (int round = 0; round < 3; ++round) {
+    must_do(agent, {"checkpoint", id});
+  }
+  EXPECT_EQ(agent.control(id, "main/cgroup.freeze"), "0");
+  vacate(agent, id);
+  restore(agent, id);
 }
 
 TEST(Checkpoint, OutputSinceTheImageIsRolledBackAndKept) {

@@ -51,6 +51,35 @@ TEST(Recovery, KeepsDeadlinesAndWhatHappenedMeanwhile) {
   EXPECT_LT(ended["wall_seconds"], std::max(wall_at_return, 10.0) + 4);
 }
 
+// A process is moved into a job's cgroups of v1 one by one, and last into its leaf on v2.
+constexpr const char* kDieBeforeTheLastMove = R"(
+#include <signal.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+int openat(int directory, const char* path, int flags, unsigned mode) {
+  if (strstr(path, "/main/cgroup.procs") && unlink("work/doomed") == 0) kill(getpid(), SIGKILL);
+  return syscall(SYS_openat, directory, path, flags, mode);
+}
+)";
+
+TEST_F(OutsideTheVm, AProcessThatACrashLeftHalfwayIntoAJobGoesBackAndRunsOnce) {
+  Agent agent({.start = false});
+  agent.preload(kDieBeforeTheLastMove);
+  agent.start();
+  agent.write("doomed", "");
+  Process run = agent.background({"bridle", "run", "sh", "-c", "echo ran; exit 7"});
+  ASSERT_TRUE(eventually([&] { return !is_alive(agent.pid()); }));
+  run.signal(SIGSTOP);
+  agent.crash();
+  agent.start();
+  EXPECT_TRUE(eventually([&] { return agent.json({"ls"}).empty(); }));
+  run.signal(SIGCONT);
+  const Outcome outcome = run.wait();
+  EXPECT_EQ(outcome.status, 7) << outcome;
+  EXPECT_EQ(outcome.out, "ran\n");
+}
+
 TEST(Recovery, EndsTheJobsOfAnEarlierBoot) {
   Agent agent({.settings = "[node]\ncpus = 1\nwhen_full = \"wait\"\n"});
   const RunOptions owner = by_user(kOwner);

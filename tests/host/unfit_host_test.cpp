@@ -52,9 +52,7 @@ void expect_refusal_by_name(const Agent& agent, const std::string& option, const
 
 TEST(UnfitHost, WithoutSwapAccountingJobsRunAndItIsSaidOnce) {
   Agent agent({.start = false});
-  agent.write("hide.c", kHideSwapFiles);
-  output_of(agent.run({"cc", "-shared", "-fPIC", "-o", "hide.so", "hide.c"}));
-  agent.options().env = {{"LD_PRELOAD", agent.path("hide.so")}, {"ASAN_OPTIONS", "verify_asan_link_order=0"}};
+  agent.preload(kHideSwapFiles);
   agent.start();
 
   const Outcome first = agent.bridle({"run", "--mem", "64M", "true"});

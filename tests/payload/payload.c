@@ -189,6 +189,20 @@ static void brief(struct State* state, char** args) {
   }
 }
 
+static void vforks(struct State* state, char** args) {
+  const useconds_t pause = (useconds_t)(number(args[0]) * 1e6);
+  for (;;) {
+    // NOLINTBEGIN(clang-analyzer-*fork): the child only sleeps
+    if (vfork() == 0) {
+      usleep(pause);
+      _exit(0);
+    }
+    // NOLINTEND(clang-analyzer-*fork)
+    wait(NULL);
+    usleep(pause / 5);
+  }
+}
+
 static void storm(struct State* state, char** args) {
   int born = 0;
   for (int left = (int)number(args[0]); left > 0; --left) {
@@ -255,11 +269,12 @@ static const struct Step kSteps[] = {
     {"fork", 1, workers},      // N: children take the remaining steps; the parent waits, and exits 0
     {"daemon", 0, daemonise},  // a grandchild in a new session takes the remaining steps; the parent exits 0
     {"brief", 1, brief},       // N: children, one after another, that exit at once
-    {"storm", 1, storm},       // N: tries for children that hold, and prints "forked COUNT"
-    {"ignore", 1, ignore},     // SIGNAL: such as TERM
-    {"trap", 1, trap},         // SIGNAL: on it, prints "trapped" and exits 0
-    {"raise", 1, send_self},   // SIGNAL
-    {"exit", 1, quit},         // STATUS
+    {"vforks", 1, vforks},    // SECONDS: for ever, waits that long in a vfork, and then a fifth of it outside
+    {"storm", 1, storm},      // N: tries for children that hold, and prints "forked COUNT"
+    {"ignore", 1, ignore},    // SIGNAL: such as TERM
+    {"trap", 1, trap},        // SIGNAL: on it, prints "trapped" and exits 0
+    {"raise", 1, send_self},  // SIGNAL
+    {"exit", 1, quit},        // STATUS
 };
 
 static const struct Step* step_named(const char* verb) {

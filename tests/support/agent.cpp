@@ -63,6 +63,12 @@ void Agent::start() {
   instance_ = trim(read(state() + "/instance"));
 }
 
+void Agent::preload(std::string_view source) {
+  write("preload.c", source);
+  output_of(run({"cc", "-shared", "-fPIC", "-o", "preload.so", "preload.c"}));
+  options_.env = {{"LD_PRELOAD", path("preload.so")}, {"ASAN_OPTIONS", "verify_asan_link_order=0"}};
+}
+
 int Agent::end_with(int signal) {
   process_.value().signal(signal);
   const int status = process_->wait().status;

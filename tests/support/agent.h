@@ -49,6 +49,8 @@ class Agent : public Sandbox {
   std::string reload(std::string_view settings);
   // What the next start() uses, apart from the settings, which are in config() by then.
   AgentOptions& options() { return options_; }
+  // From the next start(), the functions of this C source stand in for those of libc.
+  void preload(std::string_view source);
 
   [[nodiscard]] pid_t pid() const { return process_.value().pid(); }
   [[nodiscard]] std::string config() const { return root() / "bridled.toml"; }

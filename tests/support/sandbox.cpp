@@ -27,16 +27,35 @@ void make_directory(const fs::path& path, fs::perms mode) {
   fs::permissions(path, mode);
 }
 
-void copy_programs(const fs::path& bin) {
-  for (const char* name : {"bin/bridle", "bin/bridled", "bin/bridle-helper", "bin/bridle-checkpoint",
-                           "bin/bridle-criu", "bin/bridle-controller", "tests/bin/payload"}) {
-    const fs::path program = build_directory() / name;
-    if (fs::exists(program)) {
-      fs::copy_file(program, bin / program.filename());
-      fs::permissions(bin / program.filename(), fs::perms{0755});
+// Copied once for all sandboxes, since under the sanitizers they are hundreds of megabytes.
+class ProgramCopies {
+ public:
+  ProgramCopies() : folder_(make_root()) {
+    for (const char* name : {"bin/bridle", "bin/bridled", "bin/bridle-helper", "bin/bridle-checkpoint",
+                             "bin/bridle-criu", "bin/bridle-controller", "tests/bin/payload"}) {
+      const fs::path program = build_directory() / name;
+      if (fs::exists(program)) {
+        fs::copy_file(program, folder_ / program.filename());
+        fs::permissions(folder_ / program.filename(), fs::perms{0755});
+      }
     }
   }
-}
+  ProgramCopies(const ProgramCopies&) = delete;
+  ProgramCopies& operator=(const ProgramCopies&) = delete;
+  ~ProgramCopies() {
+    std::error_code ignored;
+    fs::remove_all(folder_, ignored);
+  }
+
+  void link_into(const fs::path& bin) const {
+    for (const auto& program : fs::directory_iterator(folder_)) {
+      fs::create_hard_link(program, bin / program.path().filename());
+    }
+  }
+
+ private:
+  fs::path folder_;
+};
 
 }  // namespace
 
@@ -47,7 +66,8 @@ fs::path build_directory() {
 Sandbox::Sandbox() : root_(make_root()) {
   make_directory(root_ / "bin", fs::perms{0755});
   make_directory(root_ / "work", fs::perms{0777});
-  copy_programs(root_ / "bin");
+  static const ProgramCopies kPrograms;
+  kPrograms.link_into(root_ / "bin");
   env_["PATH"] = (root_ / "bin").string() + ":/usr/sbin:/usr/bin:/sbin:/bin";
   env_["HOME"] = root_ / "work";
 }
