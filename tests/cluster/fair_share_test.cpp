@@ -169,6 +169,39 @@ TEST(Limits, RefuseOrHoldBackUntilAPermitSetsThemAside) {
                                           HasSubstr("forced its priority to 7"), HasSubstr("exempted it")));
 }
 
+TEST(Limits, OnNodesAndSlotsHoldForThoseWhoMustHaveABank) {
+  const Lab lab({.settings = {{"controller", "[fair_share]\nrequire_bank = true\n"}}});
+  EXPECT_THAT(refusal(lab.bridle({"submit", "--", "true"})), HasSubstr("is in no bank"));
+  lab.must({"bank", "add", "lab"});
+  lab.must({"bank", "grant", "lab", "root"});
+  lab.must({"bank", "limit", "lab", "--job-nodes", "1", "--job-slots", "1"});
+  EXPECT_THAT(refusal(lab.bridle({"submit", "--nodes", "2", "--", "true"})), HasSubstr("'job-nodes'"));
+  EXPECT_THAT(refusal(lab.bridle({"submit", "--slots", "2", "--", "true"})), HasSubstr("'job-slots'"));
+  lab.must({"bank", "limit", "lab", "--nodes", "1"});
+  lab.running_job({"--wall-time", "1h", "--", "payload", "hold"});
+  const std::string second = lab.submit({"--wall-time", "1h", "--", "true"});
+  EXPECT_TRUE(lab.explains(second, "'nodes'"));
+  lab.must({"bank", "limit", "lab", "--nodes", "unlimited", "--node-time", "90m"});
+  EXPECT_TRUE(lab.explains(second, "'node-time'"));
+  lab.must({"bank", "limit", "lab", "--node-time", "2h"});
+  EXPECT_EQ(lab.await_end(second)["exit_code"], 0);
+}
+
+TEST(Banks, AreChargedByTheSitesWeightsAndForgetByItsHalfLife) {
+  const std::string weights = "[fair_share]\ncpu_weight = 0\nmemory_weight = 100\nconnect_weight = 2\n";
+  const Lab lab({.nodes = 1, .settings = {{"controller", weights}}});
+  lab.must({"bank", "add", "lab"});
+  lab.must({"bank", "grant", "lab", "root"});
+  const Json job =
+      lab.await_end(lab.submit({"--slots", "2", "--", "payload", "touch", "50", "sleep", "0.3"}));
+  const double cost =
+      100 * job["memory_byte_seconds"].get<double>() / (1 << 30) + 2 * 2 * job["wall_seconds"].get<double>();
+  EXPECT_NEAR(share_of(lab, "lab")["usage"], cost, cost / 100);
+  lab.configure("controller", weights + "half_life = '1s'\n");
+  lab.signal("controller", SIGHUP);
+  EXPECT_TRUE(eventually([&] { return share_of(lab, "lab")["usage"] < cost / 2; }));
+}
+
 TEST(Backfill, FillsTheGapAndSaysWhenTheRestWillStart) {
   const Lab lab;
   const std::string running = lab.running_job({"--slots", "2", "--wall-time", "1h", "--", "payload", "hold"});
@@ -230,6 +263,19 @@ TEST(Reservations, RunTheForecastOnTimeAboveAResearchLoad) {
   EXPECT_TRUE(lab.explains(lab.submit({"--", "true"}, researcher), "it has no --wall-time"));
   lab.must({"reserve", "rm", "run"});
   EXPECT_TRUE(eventually([&] { return lab.record(warned)["announced_stop"].is_null(); }));
+}
+
+TEST(Reservations, HaveAJobThatCanBeSavedVacateAndComeBack) {
+  const Lab lab({.nodes = 1});
+  const std::string id =
+      lab.running_job({"--checkpoint", "criu", "--output", "out", "--", "payload", "count", "50000", "0.01"});
+  ASSERT_TRUE(lab.grows("out"));
+  lab.must({"reserve", "create", "now", "--nodes", "1", "--at", "+1s", "--for", "1h"});
+  ASSERT_TRUE(lab.comes_to(id, "checkpointed")) << lab.must({"why", id});
+  lab.must({"reserve", "rm", "now"});
+  EXPECT_TRUE(lab.comes_to(id, "running"));
+  EXPECT_TRUE(lab.grows("out"));
+  EXPECT_EQ(lab.record(id)["restarts"], 1);
 }
 
 TEST(Reservations, AreNotHeldUpByALongGrace) {
