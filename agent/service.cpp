@@ -40,7 +40,7 @@ Status leave_starter(const std::string& state_directory) {
 
 // A failure is left for the store's own writes to report.
 void fold_log_soon(Node& node) {
-  if (!std::exchange(node.chores.folding_log, true)) {
+  if (!node.stopping && !std::exchange(node.chores.folding_log, true)) {
     node.errands.run([path = node.store.path()] { return Database::fold_log(path); },
                      [&node](const Status& /*folded*/) { node.chores.folding_log = false; });
   }
