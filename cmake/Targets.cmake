@@ -30,12 +30,12 @@ function(bridle_library name)
   bridle_compile_together(${name})
 endfunction()
 
-# For a program that is started for every job. Loading the C++ libraries would take longer than its own work.
+# For a program that is started for every job. Loading its libraries would take longer than its own work.
 add_library(static_fmt OBJECT cmake/static_fmt.cpp)
 target_link_libraries(static_fmt PRIVATE fmt::fmt)
 function(bridle_start_quickly name)
   if(NOT BRIDLE_SANITIZE)
-    target_link_libraries(${name} PRIVATE static_fmt)
+    target_link_libraries(${name} PRIVATE static_fmt $<LINK_LIBRARY:WHOLE_ARCHIVE,${PROTOBUF_C_ARCHIVE}>)
     target_link_options(${name} PRIVATE -static-libstdc++ -static-libgcc)
   endif()
 endfunction()

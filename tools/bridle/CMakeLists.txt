@@ -1,4 +1,6 @@
-pkg_check_modules(ncurses REQUIRED ncursesw)
+# Static, since only `top` needs them and every job would pay for loading them.
+find_library(NCURSES_ARCHIVE libncursesw.a REQUIRED)
+find_library(TINFO_ARCHIVE libtinfo.a REQUIRED)
 
 bridle_library(cli
   bank_views.cpp
@@ -52,8 +54,7 @@ bridle_library(cli
   verbs/why.cpp
   waiting.cpp
   USES base proto)
-# Without its compiler flags, which only repeat g++'s own and would spoil the precompiled headers.
-target_link_libraries(cli PRIVATE ${ncurses_LINK_LIBRARIES})
+target_link_libraries(cli PRIVATE ${NCURSES_ARCHIVE} ${TINFO_ARCHIVE})
 
 add_executable(bridle main.cpp)
 target_link_libraries(bridle PRIVATE cli)
