@@ -16,16 +16,17 @@ using testing::HasSubstr;
 
 TEST(Memory, AFileFourTimesTheLimitStreamsThroughAndIsCountedAsCache) {
   Agent agent;
-  output_of(agent.run({"payload", "write", "data", "128"}));
-  const Outcome outcome = agent.bridle({"run", "--mem", "32M", "payload", "touch", "4", "read", "data"});
+  output_of(agent.run({"payload", "write", "data", "192"}));
+  // The first process begins as a copy of `bridle`, which holds 12 MiB under the sanitizers.
+  const Outcome outcome = agent.bridle({"run", "--mem", "48M", "payload", "touch", "20", "read", "data"});
   EXPECT_EQ(outcome.status, 0) << outcome;
   EXPECT_EQ(outcome.err, "");
   const Json job = agent.last_record();
-  EXPECT_GE(job["read_bytes"], 128 * kMebibyte);
-  EXPECT_GE(job["peak_memory_bytes"], 4 * kMebibyte);
-  EXPECT_LT(job["peak_memory_bytes"], 10 * kMebibyte);
+  EXPECT_GE(job["read_bytes"], 192 * kMebibyte);
+  EXPECT_GE(job["peak_memory_bytes"], 19 * kMebibyte);
+  EXPECT_LT(job["peak_memory_bytes"], 25 * kMebibyte);
   EXPECT_GT(job["cache_bytes"], 12 * kMebibyte);
-  EXPECT_LE(job["cache_bytes"], 32 * kMebibyte);
+  EXPECT_LE(job["cache_bytes"], 48 * kMebibyte);
 }
 
 TEST(Memory, ASpikeThatIsFreedAtOnceShowsInThePeak) {
