@@ -165,6 +165,14 @@ TEST(Checkpoint, ThreeRoundsStayLimitedAndTrackedWhoeverHasTheOldPids) {
   EXPECT_EQ(agent.await_end(id)["reason"], "memory");
 }
 
+TEST(Checkpoint, AWallTimeShorterThanTheStartEndsTheJobAndDoesNotRefuseIt) {
+  const Agent agent;
+  const Outcome outcome =
+      agent.bridle({"run", "--checkpoint", "criu", "--wall-time", "1ms", "payload", "hold"}, saver());
+  EXPECT_EQ(outcome.status, 124) << outcome.err;
+  EXPECT_EQ(agent.last_record()["reason"], "wall-time");
+}
+
 TEST(Checkpoint, SeveralJobsAreRestoredAtOnce) {
   const Agent agent;
   Args ids;
