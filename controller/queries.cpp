@@ -6,14 +6,12 @@
 #include "common/base/record_text.h"
 #include "common/base/text.h"
 #include "common/store/event_query.h"
+#include "common/store/job_pages.h"
 #include "common/store/usage_query.h"
 #include "controller/cluster.h"
 
 namespace bridle::controller {
 namespace {
-
-constexpr size_t kJobsInAPage = 500;
-constexpr size_t kBytesInAPage = size_t{2} << 20;
 
 bool may_inspect(const Call& call, uid_t owner) {
   return call.is_operator || (call.is_vouched_for && call.caller.uid == owner);
@@ -67,6 +65,19 @@ void show_with(Cluster& cluster, const Call& call, const ClusterJob& job,
   call.reply(JobReply{as_seen_by(call, std::move(record))});
 }
 
+Status reply_with_page(Cluster& cluster, const Call& call, const PageOfIds& wanted) {
+  JobList page = TRY(fill_page(wanted, [&](const JobId& id) {
+    const auto live = cluster.jobs.find(id);
+    return live != cluster.jobs.end() ? std::optional(shown_record(cluster, *live->second))
+                                      : cluster.store.record_with_events(id);
+  }));
+  for (JobRecord& record : page.records) {
+    record = as_seen_by(call, std::move(record));
+  }
+  call.reply(std::move(page));
+  return {};
+}
+
 NodeRecord record_of(const Cluster& cluster, const std::string& name, const Member& member) {
   const Offer& offer = member.offer;
   NodeRecord node{.name = name,
@@ -117,11 +128,10 @@ void reply_at_rest(Cluster& cluster, const Call& call, const ClusterJobPtr& job,
 }
 
 Result<JobRecord> stored_record(Cluster& cluster, const JobId& id) {
-  auto record = TRY(cluster.store.record(id));
+  auto record = TRY(cluster.store.record_with_events(id));
   if (!record) {
     return fail("there is no job {} in the cluster; `bridle ls --all` lists them", quote(id.text));
   }
-  record->events = TRY(cluster.store.events(id));
   return std::move(*record);
 }
 
@@ -146,30 +156,26 @@ Result<ClusterJobPtr> find_job_in_charge(Cluster& cluster, const Call& call, con
 }
 
 Status serve(Cluster& cluster, const Call& call, const ListRequest& request) {
-  const JobId after = request.after.value_or(JobId());
-  std::vector<JobId> ids;
-  if (request.all) {
-    ids = TRY(cluster.store.ids_after(
-        to_number<int64_t>(after.text.substr(std::min(kClusterPrefix.size(), after.text.size()))).value_or(0),
-        kJobsInAPage));
+  if (!request.all) {
+    PageOfIds page;
+    auto live = cluster.jobs.upper_bound(request.after.value_or(JobId()));
+    for (; live != cluster.jobs.end() && std::ssize(page.ids) < kRecordsInAPage; ++live) {
+      page.ids.push_back(live->first);
+    }
+    page.has_more = live != cluster.jobs.end();
+    return reply_with_page(cluster, call, page);
   }
-  for (auto live = cluster.jobs.upper_bound(after);
-       !request.all && live != cluster.jobs.end() && ids.size() < kJobsInAPage; ++live) {
-    ids.push_back(live->first);
-  }
-  JobList page;
-  for (size_t bytes = 0; page.records.size() < ids.size() && bytes < kBytesInAPage;
-       bytes += bridle::encode(page.records.back()).size()) {
-    const JobId& id = ids[page.records.size()];
-    JobRecord record = cluster.jobs.contains(id) ? shown_record(cluster, *cluster.jobs.at(id))
-                                                 : TRY(stored_record(cluster, id));
-    record.history.clear();
-    page.records.push_back(as_seen_by(call, std::move(record)));
-  }
-  if (page.records.size() < ids.size() || ids.size() == kJobsInAPage) {
-    page.next_after = page.records.back().id;
-  }
-  call.reply(std::move(page));
+  cluster.workers.run(
+      [path = cluster.store.path(), request] { return find_page_of_ids(path, kClusterPrefix, request); },
+      [&cluster, call](const Result<PageOfIds>& found) {
+        run_round(cluster, [&] {
+          const Status replied =
+              found.and_then([&](const PageOfIds& ids) { return reply_with_page(cluster, call, ids); });
+          if (!replied) {
+            call.refuse(replied.error());
+          }
+        });
+      });
   return {};
 }
 

@@ -10,6 +10,9 @@ namespace {
 
 // These read another process's memory, the whole store, or the host, on threads that all users share.
 bool is_slow(const Request& request) {
+  if (const auto* list = std::get_if<ListRequest>(&request)) {
+    return list->all;
+  }
   return std::holds_alternative<AdoptRequest>(request) || std::holds_alternative<UsageRequest>(request) ||
          std::holds_alternative<DoctorRequest>(request) || std::holds_alternative<EventsRequest>(request) ||
          std::holds_alternative<StandingRequest>(request) ||

@@ -72,11 +72,10 @@ JobRecord public_record(Node& node, const Job& job) {
 }
 
 Result<JobRecord> stored_record(Node& node, const JobId& id) {
-  auto record = TRY(node.store.record(id));
+  auto record = TRY(node.store.record_with_events(id));
   if (!record) {
     return no_such_job(id);
   }
-  record->events = TRY(node.store.events(id));
   return std::move(*record);
 }
 

@@ -2,54 +2,43 @@
 #include "agent/jobs/ledger.h"
 #include "agent/jobs/measure.h"
 #include "agent/jobs/suspension.h"
+#include "common/store/job_pages.h"
 #include "common/store/usage_query.h"
 
 namespace bridle {
 namespace {
 
-constexpr int64_t kPageRecords = 1000;
-constexpr size_t kPageBytes = size_t{4} << 20;
-
-// Whether there is room for another record after this one.
-bool add_to_page(JobList& page, size_t& bytes, JobRecord record) {
-  record.history.clear();
-  bytes += encode(record).size();
-  page.records.push_back(std::move(record));
-  if (std::ssize(page.records) < kPageRecords && bytes < kPageBytes) {
-    return true;
-  }
-  page.next_after = page.records.back().id;
-  return false;
-}
-
-Result<JobList> page_of(Node& node, const ListRequest& request) {
-  JobList page;
-  size_t bytes = 0;
-  const int64_t after = request.after ? job_number(*request.after).value_or(0) : 0;
+// With the checkpointed ones. One past a page is enough to show that there are more.
+Result<PageOfIds> live_ids(Node& node, const ListRequest& request) {
+  const int64_t after = job_number(request.after.value_or(JobId())).value_or(0);
   std::vector<JobId> ids;
-  if (request.all) {
-    ids = TRY(node.store.ids_after(after, kPageRecords));
-  } else {
-    for (const auto& job : node.jobs.all(after)) {
+  for (const auto& job : node.jobs.all(after)) {
+    if (std::ssize(ids) <= kRecordsInAPage && (!job->settled || job->life.vacated)) {
       ids.push_back(job->record.id);
     }
-    for (const auto& id : TRY(node.store.checkpointed_after(after))) {
-      if (!node.jobs.find(id)) {
-        ids.push_back(id);
-      }
-    }
-    std::ranges::sort(ids, {}, job_number);
   }
-  for (const auto& id : ids) {
+  for (const auto& id : TRY(node.store.checkpointed_after(after))) {
+    if (!node.jobs.find(id)) {
+      ids.push_back(id);
+    }
+  }
+  std::ranges::sort(ids, {}, [](const JobId& id) { return job_number(id); });
+  return PageOfIds{std::move(ids)};
+}
+
+Status reply_with_page(Node& node, const Call& call, const PageOfIds& wanted) {
+  JobList page = TRY(fill_page(wanted, [&](const JobId& id) {
     const JobPtr job = node.jobs.find(id);
-    if (job && job->settled && !job->life.vacated && !request.all) {
-      continue;
-    }
-    if (!add_to_page(page, bytes, job ? public_record(node, *job) : TRY(stored_record(node, id)))) {
-      break;
-    }
-  }
-  return page;
+    return job ? std::optional(public_record(node, *job)) : node.store.record_with_events(id);
+  }));
+  measure(node, std::move(page.records), false,
+          [&node, call, next = page.next_after](std::vector<JobRecord> records) {
+            for (auto& record : records) {
+              redact_for(node, call, record);
+            }
+            call.reply(JobList{.records = std::move(records), .next_after = next});
+          });
+  return {};
 }
 
 void reply_with_record(Node& node, const Call& call, JobRecord record, bool with_processes) {
@@ -97,14 +86,14 @@ bool is_over(const Job& job) { return job.phase() == Phase::kFinishing || job.ph
 
 Status handle(Node& node, const Call& call, const ListRequest& request) {
   TRY(may(node, call, Act::kList));
-  JobList page = TRY(page_of(node, request));
-  measure(node, std::move(page.records), false,
-          [&node, call, next = page.next_after](std::vector<JobRecord> records) {
-            for (auto& record : records) {
-              redact_for(node, call, record);
-            }
-            call.reply(JobList{.records = std::move(records), .next_after = next});
-          });
+  if (!request.all) {
+    return reply_with_page(node, call, TRY(live_ids(node, request)));
+  }
+  node.errands.run([path = node.store.path(), request] { return find_page_of_ids(path, "", request); },
+                   [&node, call](const Result<PageOfIds>& found) {
+                     call.refuse_if(found.and_then(
+                         [&](const PageOfIds& ids) { return reply_with_page(node, call, ids); }));
+                   });
   return {};
 }
 

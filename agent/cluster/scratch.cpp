@@ -9,9 +9,7 @@
 
 namespace bridle {
 
-bool is_cluster_id(const JobId& id) {
-  return id.text.starts_with(kClusterPrefix) && job_number({id.text.substr(kClusterPrefix.size())});
-}
+bool is_cluster_id(const JobId& id) { return job_number(id, kClusterPrefix).has_value(); }
 
 std::string directory_of_part(const ClusterSettings& settings, const JobId& cluster_job) {
   return fmt::format("{}/{}", settings.scratch, cluster_job.text);

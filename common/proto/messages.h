@@ -82,11 +82,18 @@ struct ListRequest {
   bool all = false;
   std::optional<JobId> after;
   bool cluster = false;  // the controller's jobs, and not the node's own
+  // These narrow `all`.
+  std::optional<std::string> user;  // a name or a uid
+  std::optional<Time> since;        // leaves out those that ended before it
+  bool without_parts = false;       // of the cluster's jobs, which the controller lists
 
   static void fields(auto& self, auto&& field) {
     field("all", self.all);
     field("after", self.after);
     field("cluster", self.cluster);
+    field("user", self.user);
+    field("since_usec", self.since);
+    field("without_parts", self.without_parts);
   }
 };
 

@@ -1,6 +1,7 @@
 bridle_library(store
   database.cpp
   event_query.cpp
+  job_pages.cpp
   job_store.cpp
   schema.cpp
   usage_query.cpp

@@ -50,26 +50,14 @@ Result<std::string> as_string(std::string_view bytes) { return std::string(bytes
 
 }  // namespace
 
-std::optional<int64_t> job_number(const JobId& id) {
-  const auto number = to_number<int64_t>(id.text);
-  return number && *number > 0 && id.text.front() != '0' ? number : std::nullopt;
+std::optional<int64_t> job_number(const JobId& id, std::string_view id_prefix) {
+  const auto digits = std::string_view(id.text).substr(std::min(id_prefix.size(), id.text.size()));
+  const auto number = id.text.starts_with(id_prefix) ? to_number<int64_t>(digits) : std::nullopt;
+  return number && *number > 0 && digits.front() != '0' ? number : std::nullopt;
 }
 
 Result<JobStore> JobStore::open(const std::string& path, std::string_view id_prefix) {
   return JobStore(TRY(Database::open(path, agent_migrations())), id_prefix);
-}
-
-int64_t JobStore::key_of(const JobId& id) const {
-  return id.text.starts_with(id_prefix_) ? job_number({id.text.substr(id_prefix_.size())}).value_or(0) : 0;
-}
-
-Result<std::vector<JobId>> JobStore::ids_from(const char* query, const std::vector<SqlValue>& parameters) {
-  std::vector<JobId> ids;
-  TRY(database_.run(query, parameters, [&](const Row& row) {
-    ids.push_back(id_of(row.integer(0).value_or(0)));
-    return Status();
-  }));
-  return ids;
 }
 
 Status JobStore::add(JobRecord& record, std::string_view token, const std::optional<std::string>& launch,
@@ -175,7 +163,12 @@ Result<std::vector<JobStore::LiveJob>> JobStore::jobs_with_images() {
 }
 
 Result<std::vector<JobId>> JobStore::checkpointed_after(int64_t number) {
-  return ids_from("SELECT job FROM images WHERE job > ? AND checkpointed", {number});
+  std::vector<JobId> ids;
+  TRY(database_.run("SELECT job FROM images WHERE job > ? AND checkpointed", {number}, [&](const Row& row) {
+    ids.push_back(id_of(row.integer(0).value_or(0)));
+    return Status();
+  }));
+  return ids;
 }
 
 Result<std::vector<JobStore::LiveJob>> JobStore::jobs_with_lives(const char* query) {
@@ -193,6 +186,14 @@ Result<std::optional<JobRecord>> JobStore::record(const JobId& id) {
   TRY(database_.run("SELECT record FROM jobs WHERE id = ?", {key_of(id)},
                     decoding_into(found, decode_record)));
   return found.empty() ? std::nullopt : std::optional(std::move(found.front()));
+}
+
+Result<std::optional<JobRecord>> JobStore::record_with_events(const JobId& id) {
+  auto found = TRY(record(id));
+  if (found) {
+    found->events = TRY(events(id));
+  }
+  return found;
 }
 
 Result<std::optional<JobId>> JobStore::job_with_token(uid_t uid, std::string_view token) {
@@ -219,10 +220,6 @@ Result<std::vector<Event>> JobStore::events(const JobId& id) {
       " SELECT id FROM (SELECT id FROM events WHERE job = ?1 ORDER BY id DESC LIMIT ?2)) ORDER BY id",
       {key_of(id), kEventsFromEachEnd}, decoding_into(events, decode_event)));
   return events;
-}
-
-Result<std::vector<JobId>> JobStore::ids_after(int64_t number, int64_t most) {
-  return ids_from("SELECT id FROM jobs WHERE id > ? ORDER BY id LIMIT ?", {number, most});
 }
 
 Result<int64_t> JobStore::expire(Time time, int64_t most) {

@@ -9,8 +9,8 @@
 
 namespace bridle {
 
-// The number behind the id of one of this node's jobs; absent if the text is no such id.
-std::optional<int64_t> job_number(const JobId& id);
+// The number behind an id with that prefix, of which a node's own jobs have none; absent if it is no such id.
+std::optional<int64_t> job_number(const JobId& id, std::string_view id_prefix = "");
 
 // The agent's jobs, live and past. Each call is one transaction. A record is stored apart from its events:
 // those in a record that is written are appended, and only `events` reads them.
@@ -53,11 +53,11 @@ class JobStore {
   Result<std::vector<LiveJob>> jobs_with_images();
   Result<std::vector<JobId>> checkpointed_after(int64_t number);
   Result<std::optional<JobRecord>> record(const JobId& id);
+  Result<std::optional<JobRecord>> record_with_events(const JobId& id);
   Result<std::optional<JobId>> job_with_token(uid_t uid, std::string_view token);
   Result<std::string> launch(const JobId& id);
   // In order. Of very many, the first and the last few hundred.
   Result<std::vector<Event>> events(const JobId& id);
-  Result<std::vector<JobId>> ids_after(int64_t number, int64_t most);
   // Deletes up to `most` jobs that ended before `time`, and returns how many. Older events of no job go too.
   Result<int64_t> expire(Time time, int64_t most);
 
@@ -68,9 +68,8 @@ class JobStore {
  private:
   JobStore(Database database, std::string_view id_prefix)
       : database_(std::move(database)), id_prefix_(id_prefix) {}
-  [[nodiscard]] int64_t key_of(const JobId& id) const;
+  [[nodiscard]] int64_t key_of(const JobId& id) const { return job_number(id, id_prefix_).value_or(0); }
   [[nodiscard]] JobId id_of(int64_t key) const { return {id_prefix_ + std::to_string(key)}; }
-  Result<std::vector<JobId>> ids_from(const char* query, const std::vector<SqlValue>& parameters);
 
   Status write(const JobRecord& record, std::string_view life);
   Result<std::vector<LiveJob>> jobs_with_lives(const char* query);

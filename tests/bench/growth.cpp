@@ -4,10 +4,9 @@
 #include <map>
 
 #include "common/base/files.h"
-#include "common/store/job_store.h"
 #include "tests/bench/rows.h"
 #include "tests/cluster/lab.h"
-#include "tests/support/checked.h"
+#include "tests/support/history.h"
 
 namespace bridle::test {
 namespace {
@@ -67,20 +66,6 @@ void cost_of_processes(int count, Costs& costs) {
   costs["kill of a job of {} processes"].push_back(time_bridle(agent, {"kill", id}));
 }
 
-// Copies of a real job's record and events, written as the daemons write them.
-void multiply_first_record(const std::string& path, const std::string& prefix, int copies) {
-  JobStore store = checked(JobStore::open(path, prefix));
-  JobRecord record = checked(store.record({prefix + "1"})).value();
-  record.events = checked(store.events(record.id));
-  checked(store.batch([&]() -> Status {
-    for (int copy = 0; copy < copies; ++copy) {
-      TRY(store.add(record, "", std::nullopt, [] { return std::string(); }));
-      TRY(store.retire(record.id));
-    }
-    return {};
-  }));
-}
-
 void add_questions(const Sandbox& sandbox, std::string_view whose, const std::string& id, Figures& figures) {
   for (const Args& words : {Args{"ls"}, Args{"show", id}}) {
     figures.push_back({fmt::format("{} with a million records {}", words[0], whose), "ms",
@@ -104,6 +89,12 @@ void ask_a_node_of_many_records(Figures& figures) {
   figures.push_back({"usage over a million records", "ms", of_many});
   figures.push_back(
       {"That over the time for 100,000", "x", ratios(of_many, of_few), Goal{Goal::kMedianAtMost, kGrowth}});
+  const std::string lately = agent.detach({"--output", "/dev/null", "--", "true"});
+  const std::string since = agent.await_end(lately)["submitted_at"];
+  figures.push_back({"ls --since, which finds two of a million", "ms", repeat(kGrowthRounds, [&] {
+                       return time_bridle(agent, {"ls", "--since", since});
+                     })});
+  figures.push_back({"ls --all of a million", "ms", {time_bridle(agent, {"ls", "--all"})}});
   add_questions(agent, "on a node", std::to_string(kManyRecords / 2), figures);
 }
 

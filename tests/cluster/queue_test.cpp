@@ -1,4 +1,5 @@
 #include "tests/cluster/lab.h"
+#include "tests/support/history.h"
 
 namespace bridle::test {
 namespace {
@@ -47,6 +48,25 @@ TEST(Submit, RefusesWhatNoNodeCouldEverRun) {
   EXPECT_THAT(refusal(lab.bridle({"submit", "--gpus", "1", "--", "true"})), HasSubstr("GPU"));
   EXPECT_THAT(refusal(lab.bridle({"submit", "--after", "c99", "--", "true"})), HasSubstr("c99"));
   EXPECT_THAT(lab.json({"ls", "--all"}), IsEmpty());
+}
+
+TEST(Submit, ALongListHasTheNodesOwnJobsInTheirPlacesAndNoParts) {
+  const Lab lab({.nodes = 1});
+  lab.submit({"--wait", "--", "true"});
+  lab.stop("controller");
+  multiply_first_record(lab.file("controller.state/cluster.db"), "c", 299);
+  lab.start("controller");
+  ASSERT_TRUE(lab.node_comes_to("node1", "up"));
+  const std::string own = lab.must({"run", "--detach", "true"});
+  const std::string since = lab.await_end(own)["submitted_at"];
+  output_of(lab.shell("seq 260 | xargs -P4 -I{} bridle submit --hold -- true", lab.on("node1")));
+
+  const std::string held = output_of(lab.shell("seq -f c%g 301 560"));
+  EXPECT_EQ(lab.must({"ls", "-q"}), held);
+  EXPECT_EQ(lab.must({"ls", "-q", "--since", since}), own + "\n" + held);
+  EXPECT_EQ(lab.must({"ls", "-q", "--all"}),
+            fmt::format("{}\n{}\n{}", output_of(lab.shell("seq -f c%g 300")), own, held));
+  EXPECT_EQ(lab.must({"complete", "--", "release", "c301"}), "words\nc301\ttrue");
 }
 
 TEST(Submit, GivesAScratchDirectoryAndPurgesIt) {

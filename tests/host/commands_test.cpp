@@ -62,6 +62,8 @@ TEST(Commands, StatusesTellMisuseFromFailure) {
                                             {"adopt", "me"},
                                             {"usage", "--by", "colour"},
                                             {"usage", "--since", "soon"},
+                                            {"ls", "--since", "soon"},
+                                            {"ls", "--state", "asleep"},
                                             {"run", "--detach", "--output", "/dev/stdout", "true"}}) {
     const Outcome outcome = agent.bridle(args);
     EXPECT_EQ(outcome.status, 125) << args[0];

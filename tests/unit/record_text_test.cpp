@@ -8,6 +8,7 @@
 #include <nlohmann/json.hpp>
 
 #include "tools/bridle/explanation.h"
+#include "tools/bridle/jobs_table.h"
 #include "tools/bridle/table.h"
 #include "tools/bridle/views.h"
 
@@ -95,8 +96,10 @@ TEST(Views, UsersTextStaysText) {
   record.events = {{kNoon, "end", kHostile, kHostile, kHostile}, {kNoon, "notice", kHostile, kHostile}};
   const std::vector records{record, record};
   const UsageReport report{{{.key = kHostile}}};
+  JobsTable table(true);
+  table.add(record);
   for (const std::string& text :
-       {jobs_json(records), jobs_table(records, true, {}), job_details(record),
+       {jobs_json(records), std::move(table).text({}), job_details(record),
         usage_table(report, UsageGrouping::kCommand), usage_json(report, UsageGrouping::kCommand),
         usage_csv(report, UsageGrouping::kCommand), fmt::to_string(fmt::join(explain(record, kNoon), ""))}) {
     EXPECT_TRUE(is_plain_ascii(text)) << text;

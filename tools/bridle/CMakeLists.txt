@@ -20,7 +20,9 @@ bridle_library(cli
   host_views.cpp
   job_request.cpp
   job_views.cpp
+  jobs_table.cpp
   json_views.cpp
+  listing.cpp
   option_values.cpp
   output.cpp
   paths.cpp

@@ -190,28 +190,6 @@ Result<int> for_each_job(std::span<const std::string> ids,
   return status;
 }
 
-Result<std::vector<JobRecord>> fetch_jobs(Client& client, bool all) {
-  const auto fetch = [&](ListRequest request) -> Result<std::vector<JobRecord>> {
-    std::vector<JobRecord> records;
-    do {
-      JobList page = TRY(query<JobList>(client, request));
-      std::move(page.records.begin(), page.records.end(), std::back_inserter(records));
-      request.after = page.next_after;
-    } while (request.after);
-    return records;
-  };
-  auto records = TRY(fetch({.all = all}));
-  const auto clusters = fetch({.all = all, .cluster = true});
-  if (!clusters) {
-    say("only this node's jobs are listed: " + clusters.error().message);
-  } else if (!clusters->empty()) {
-    std::erase_if(records, [](const JobRecord& record) { return record.part_of.has_value(); });
-    records.insert(records.end(), clusters->begin(), clusters->end());
-    std::ranges::stable_sort(records, {}, &JobRecord::submitted_at);
-  }
-  return records;
-}
-
 Result<JobRecord> fetch_job(const std::string& id) {
   Client client;
   return TRY(query<JobReply>(client, ShowRequest{{id}})).record;

@@ -76,8 +76,6 @@ Result<Answer> query(Client& client, const Request& request) {
 }
 
 Result<JobRecord> fetch_job(const std::string& id);
-// With `all`, those that have ended too.
-Result<std::vector<JobRecord>> fetch_jobs(Client& client, bool all);
 
 // Sends a request that is answered by Done for each job, and says why any was refused. Returns the exit
 // status.

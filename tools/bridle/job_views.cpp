@@ -11,10 +11,6 @@
 namespace bridle::cli {
 namespace {
 
-std::string command_text(const JobRecord& record) {
-  return record.redacted ? "(private)" : shell_words(record.command);
-}
-
 void add_known(Table& table, const char* label, const std::optional<std::string>& text) {
   if (text) {
     table.add({label, *text});
@@ -32,11 +28,6 @@ void add_known(Table& table, const char* label, const std::optional<ProcessUsage
     table.add({label, fmt::format("{}: CPU time {}, memory {}", process_title(*process), cell(process->cpu),
                                   cell(process->memory))});
   }
-}
-
-std::string parties_text(const JobRecord& record) {
-  return record.parties.empty() ? "-"
-                                : fmt::format("{}/{}", fmt::join(record.parties, ","), record.party_count);
 }
 
 std::string sharing_text(const Sharing& sharing) {
@@ -159,43 +150,13 @@ std::string event_table(const std::vector<Event>& events) {
 
 }  // namespace
 
-std::string jobs_table(std::span<const JobRecord> records, bool with_outcome, std::optional<size_t> width) {
-  constexpr ptrdiff_t kPartyColumn = 4;
-  constexpr ptrdiff_t kOutcomeColumn = 5;
-  constexpr ptrdiff_t kStartColumn = 6;
-  const auto start_of = [](const JobRecord& job) {
-    return job.queueing ? job.queueing->estimated_start : std::nullopt;
-  };
-  const bool with_start = std::any_of(records.begin(), records.end(), start_of);
-  const bool with_party =
-      std::any_of(records.begin(), records.end(), [](const auto& job) { return !job.parties.empty(); });
-  const auto shown = [&](auto columns) {
-    if (!with_start) {
-      columns.erase(columns.begin() + kStartColumn);
-    }
-    if (!with_outcome) {
-      columns.erase(columns.begin() + kOutcomeColumn);
-    }
-    if (!with_party) {
-      columns.erase(columns.begin() + kPartyColumn);
-    }
-    return columns;
-  };
-  const std::string alignments = shown(std::string("llllllrrrrl"));
-  Table table(alignments);
-  const auto add = [&](std::vector<std::string> cells) { table.add(shown(std::move(cells))); };
-  add({"ID", "USER", "NAME", "STATE", "PARTY", "OUTCOME", "STARTS IN", "TIME", "CPU",
-       with_outcome ? "PEAK" : "MEMORY", "COMMAND"});
-  for (const JobRecord& record : records) {
-    const Usage& usage = record.usage;
-    const auto start = start_of(record);
-    add({record.id.text, record.user, record.name.value_or("-"), std::string(word_for(record.state)),
-         parties_text(record), outcome(record),
-         start ? format_duration(std::max(*start - time_now(), Duration(0))) : "-", cell(usage.wall),
-         cell(usage.cpu), cell(with_outcome ? usage.sampled.peak_memory : usage.memory),
-         command_text(record)});
-  }
-  return table.text("", width);
+std::string command_text(const JobRecord& record) {
+  return record.redacted ? "(private)" : shell_words(record.command);
+}
+
+std::string parties_text(const JobRecord& record) {
+  return record.parties.empty() ? "-"
+                                : fmt::format("{}/{}", fmt::join(record.parties, ","), record.party_count);
 }
 
 std::string job_details(const JobRecord& record) {

@@ -26,6 +26,11 @@ Result<double> parse_choice(std::string_view text) {
 
 }  // namespace
 
+Result<std::optional<Time>> since_option(const Invocation& invocation) {
+  return parsed(invocation, "since",
+                [](std::string_view text) { return parse_time(text, time_now(), Tense::kPast); });
+}
+
 std::vector<std::string> listed(const Invocation& invocation, std::string_view option) {
   std::vector<std::string> items;
   for (const auto& [name, value] : invocation.given) {

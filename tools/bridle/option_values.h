@@ -21,6 +21,7 @@ auto parsed(const Invocation& invocation, std::string_view option, Parse parse)
   return *std::move(value);
 }
 
+Result<std::optional<Time>> since_option(const Invocation& invocation);
 // From every use of the option, each of which may be a list with commas.
 std::vector<std::string> listed(const Invocation& invocation, std::string_view option);
 // "all" stands for each of them.

@@ -67,6 +67,14 @@ void Table::add(std::vector<std::string> cells) {
   rows_.push_back(std::move(cells));
 }
 
+void Table::remove_column(std::string_view heading) {
+  const auto column = std::ranges::find(rows_.front(), heading) - rows_.front().begin();
+  alignment_.erase(column, 1);
+  for (auto& row : rows_) {
+    row.erase(row.begin() + column);
+  }
+}
+
 std::string Table::text(std::string_view indent, std::optional<size_t> line_width) const {
   const Utf8Scope utf8;
   std::vector<size_t> widths;

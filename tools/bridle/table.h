@@ -16,12 +16,14 @@ class Table {
   explicit Table(std::string_view alignment = "") : alignment_(alignment) {}
 
   void add(std::vector<std::string> cells);
+  // By its cell in the first row. Every row must have it.
+  void remove_column(std::string_view heading);
   // With `line_width`, the last column is cut short to fit.
   [[nodiscard]] std::string text(std::string_view indent = "",
                                  std::optional<size_t> line_width = std::nullopt) const;
 
  private:
-  std::string_view alignment_;
+  std::string alignment_;
   std::vector<std::vector<std::string>> rows_;
 };
 

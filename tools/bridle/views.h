@@ -9,7 +9,6 @@
 // What the reporting verbs print. Each text ends with a newline.
 namespace bridle::cli {
 
-std::string jobs_table(std::span<const JobRecord> records, bool with_outcome, std::optional<size_t> width);
 std::string job_details(const JobRecord& record);
 std::string usage_table(const UsageReport& report, UsageGrouping by);
 std::string usage_csv(const UsageReport& report, UsageGrouping by);
@@ -28,6 +27,10 @@ std::string diagnosis_json(const Diagnosis& diagnosis);
 std::string events_json(const std::vector<LoggedEvent>& events);
 std::string standing_json(const UserStanding& user, const std::vector<std::string>& lines);
 std::string overview_json(const Overview& host, double utilization, std::span<const JobRecord> jobs);
+
+// Cells of a table, without newlines.
+std::string command_text(const JobRecord& record);
+std::string parties_text(const JobRecord& record);
 
 // Whether no essential check failed.
 bool can_run_jobs(const Diagnosis& diagnosis);

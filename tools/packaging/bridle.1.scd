@@ -26,8 +26,9 @@ A foreground job inherits the terminal, descriptors and credentials as it would 
 *adopt* _PID_ [*--into* _ID_] [*--report* _FILE_] [_OPTIONS_]
 	Make a running process and its descendants a job, or part of one, and print the job's id.
 
-*ls* [*-a*|*--all*] [*-u*|*--user* _NAME_] [*-q*|*--quiet*]
-	List live and checkpointed jobs, or all, oldest first. *--quiet* prints only ids.
+*ls* [*-a*|*--all*] [*--since* _TIME_] [*-u*|*--user* _NAME_] [*--state* _STATE_] [*-q*|*--quiet*]
+	List live and checkpointed jobs, oldest first. *--all* adds those that have ended, and *--since* those that have
+	ended since then. *--quiet* prints only ids.
 
 *top* [*--interval* _DUR_] [*--once*]
 	Watch the host, its jobs and its users against their limits, until q. Without a terminal, print one picture.

@@ -30,11 +30,19 @@ class Candidates {
   std::string text_ = "words\n";
 };
 
-void add_jobs(Candidates& candidates, bool all) {
-  const auto reply = Client().ask_once(ListRequest{.all = all}, kAgentTimeout);
-  if (const JobList* list = reply ? std::get_if<JobList>(&*reply) : nullptr) {
-    for (const JobRecord& record : list->records) {
-      candidates.add(record.id.text, record.name.value_or(record.command.empty() ? "" : record.command[0]));
+void add_jobs(Candidates& candidates, bool with_ended) {
+  constexpr auto kLately = std::chrono::hours(24);
+  for (const bool cluster : {false, true}) {
+    const auto reply = Client().ask_once(
+        ListRequest{
+            .all = with_ended, .cluster = cluster, .since = time_now() - kLately, .without_parts = true},
+        kAgentTimeout);
+    const JobList* list = reply ? std::get_if<JobList>(&*reply) : nullptr;
+    for (const JobRecord& record :
+         list != nullptr ? std::span(list->records) : std::span<const JobRecord>()) {
+      if (!record.part_of) {
+        candidates.add(record.id.text, record.name.value_or(record.command.empty() ? "" : record.command[0]));
+      }
     }
   }
 }

@@ -1,6 +1,5 @@
-#include "common/base/unit_text.h"
 #include "tools/bridle/client.h"
-#include "tools/bridle/command.h"
+#include "tools/bridle/option_values.h"
 #include "tools/bridle/output.h"
 #include "tools/bridle/views.h"
 
@@ -32,14 +31,11 @@ void merge_events(std::vector<LoggedEvent>& own, const std::vector<LoggedEvent>&
 }
 
 Result<int> events(const Invocation& invocation) {
-  EventsRequest request{.rule = invocation.value("rule"), .user = invocation.value("user")};
-  if (const auto text = invocation.value("since")) {
-    const auto since = parse_time(*text, time_now(), Tense::kPast);
-    if (!since) {
-      return misuse("--since: " + since.error().message);
-    }
-    request.since = *since;
+  const auto since = since_option(invocation);
+  if (!since) {
+    return misuse(since.error().message);
   }
+  EventsRequest request{.since = *since, .rule = invocation.value("rule"), .user = invocation.value("user")};
   Client client;
   std::vector<LoggedEvent> all = TRY(fetch_events(client, request));
   request.cluster = true;

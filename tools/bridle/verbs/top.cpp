@@ -6,8 +6,8 @@
 
 #include "common/base/files.h"
 #include "common/base/unit_text.h"
-#include "tools/bridle/client.h"
 #include "tools/bridle/command.h"
+#include "tools/bridle/listing.h"
 #include "tools/bridle/output.h"
 #include "tools/bridle/top_view.h"
 #include "tools/bridle/views.h"
@@ -21,7 +21,10 @@ constexpr Duration kFirstWait = std::chrono::milliseconds(250);
 Result<Snapshot> take_snapshot(Client& client) {
   Snapshot snapshot;
   snapshot.host = TRY(query<Overview>(client, OverviewRequest{}));
-  snapshot.jobs = TRY(fetch_jobs(client, false));
+  TRY(visit_jobs(client, {}, [&](JobRecord&& record) {
+    snapshot.jobs.push_back(std::move(record));
+    return Status();
+  }));
   snapshot.at = instant_now();
   return snapshot;
 }

@@ -23,9 +23,7 @@ Result<UsageRequest> usage_request(const Invocation& invocation) {
   if (!by) {
     return fail("--by: cannot group by {}; use user, bank, command or day", quote(word));
   }
-  const auto since = TRY(parsed(
-      invocation, "since", [](std::string_view text) { return parse_time(text, time_now(), Tense::kPast); }));
-  return UsageRequest{.by = *by, .since = since};
+  return UsageRequest{.by = *by, .since = TRY(since_option(invocation))};
 }
 
 template <typename Figure>

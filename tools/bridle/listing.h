@@ -1,0 +1,12 @@
+#pragma once
+
+#include "tools/bridle/client.h"
+
+namespace bridle::cli {
+
+// Hands over this node's jobs and the cluster's, oldest first. There may be millions, so it holds only a page
+// of each. If the controller does not answer, it says so and goes on without it.
+Status visit_jobs(Client& client, const ListRequest& request,
+                  const std::function<Status(JobRecord&&)>& visit);
+
+}  // namespace bridle::cli
