@@ -32,10 +32,10 @@ bridle_library(agent
   cluster/part_launch.cpp
   cluster/parts.cpp
   cluster/questions.cpp
+  cluster/saved_parts.cpp
   cluster/scratch.cpp
   cluster/terms.cpp
   cluster/timetable.cpp
-  cluster/vacated_parts.cpp
   guards/couriers.cpp
   guards/cpu_guard.cpp
   guards/idle_guard.cpp

@@ -36,7 +36,7 @@ struct Chores {
   Watch review_room;
   Watch poll_sampler;
   Watch cluster_turn;
-  Watch vacated_parts;
+  Watch saved_parts;
   Watch take_points;
   Instant next_point = Instant::max();  // min() while points are being taken
   bool folding_log = false;

@@ -9,7 +9,7 @@
 
 #include "agent/checkpoints/images.h"
 #include "agent/cluster/link.h"
-#include "agent/cluster/vacated_parts.h"
+#include "agent/cluster/saved_parts.h"
 #include "agent/guards/login_guard.h"
 #include "agent/guards/notifier.h"
 #include "agent/jobs/queue.h"
@@ -70,7 +70,7 @@ Status Service::run() {
   if (node_.settings.cluster.on) {
     node_.link = std::make_shared<Link>(node_);
     TRY(node_.link->open());
-    watch_vacated_parts(node_);
+    watch_saved_parts(node_);
   }
   watches_.push_back(watch_for_strays(node_));
   watches_.push_back(node_.loop.on_signal(SIGHUP, [this] { reload(); }));

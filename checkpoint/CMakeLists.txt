@@ -39,6 +39,7 @@ bridle_library(checkpoint
   shelf.cpp
   standstill.cpp
   survey.cpp
+  two_way_pipes.cpp
   USES checkpoint_formats isolation OpenSSL::Crypto)
 
 add_executable(bridle-checkpoint main.cpp)

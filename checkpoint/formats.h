@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "checkpoint/credentials.h"
+#include "common/base/job_files.h"
 #include "common/base/job_record.h"
 #include "common/base/result.h"
 
@@ -19,6 +20,7 @@ struct JobSoFar {
   Limits limits;
   Usage usage;
   int64_t restarts = 0;
+  JobPaths paths;
 
   static void fields(auto& self, auto&& field) {
     field("id", self.id);
@@ -26,6 +28,7 @@ struct JobSoFar {
     field("limits", self.limits);
     field("usage", self.usage);
     field("restarts", self.restarts);
+    field("paths", self.paths);
   }
 };
 
@@ -72,6 +75,16 @@ struct ImageFile {
   }
 };
 
+struct TwoWayPipe {
+  std::string name;  // "pipe:[345]"
+  std::string unread;
+
+  static void fields(auto& self, auto&& field) {
+    field("name", self.name);
+    field("unread", self.unread);
+  }
+};
+
 constexpr int64_t kManifestVersion = 1;
 
 struct Manifest {
@@ -88,6 +101,7 @@ struct Manifest {
   std::vector<std::string> streams;  // for each standard stream, the pipe that led out of the job, or ""
   std::vector<HeldFile> held;
   std::vector<ImageFile> files;
+  std::vector<TwoWayPipe> two_way_pipes;
 
   [[nodiscard]] Bytes size() const;
 
@@ -105,6 +119,7 @@ struct Manifest {
     field("streams", self.streams);
     field("held", self.held);
     field("files", self.files);
+    field("two_way_pipes", self.two_way_pipes);
   }
 };
 

@@ -15,6 +15,7 @@
 #include "checkpoint/network_lock.h"
 #include "checkpoint/restore_mounts.h"
 #include "checkpoint/shelf.h"
+#include "checkpoint/two_way_pipes.h"
 #include "common/base/files.h"
 
 namespace bridle::checkpoint {
@@ -76,6 +77,7 @@ Status revive(const Errand& errand, const Shelf::Image& image, Outcome& outcome)
   RestoreMounts mounts = TRY(RestoreMounts::enter());
   CriuCall call{.kind = CriuCall::Kind::kRestore, .images = fmt::format("/proc/self/fd/{}", images.get())};
   const Streams streams = TRY(open_replacements(order, image.manifest, call.inherited));
+  const auto pipes = TRY(remake_two_way_pipes(image.manifest, order.owner, call.inherited));
   Criu criu = TRY(Criu::start(order, {order.cgroup, order.v1_cgroups, call.inherited}));
   pid_t init = 0;
   call.at_stage = [&](std::string_view stage, pid_t tree) -> Status {

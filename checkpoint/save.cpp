@@ -17,6 +17,7 @@
 #include "checkpoint/restore_mounts.h"
 #include "checkpoint/shelf.h"
 #include "checkpoint/standstill.h"
+#include "checkpoint/two_way_pipes.h"
 #include "common/base/files.h"
 
 namespace bridle::checkpoint {
@@ -189,6 +190,7 @@ class Saver {
     keeps_lock_ = order_.vacate && TRY(note_network_lock(images_, lock_));
     manifest_.cpu_features = cpu_features();
     manifest_.streams = pipes_leading_out(order_.init);
+    manifest_.two_way_pipes = record_two_way_pipes(members, manifest_.streams);
     manifest_.held = record_files(members, order_.owner);
     outcome_.processes = pids_of(members);
     return order_.vacate ? publish() : Status();

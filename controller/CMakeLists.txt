@@ -10,6 +10,7 @@ bridle_library(controller
   cluster_job.cpp
   dispatch.cpp
   entitlement.cpp
+  image_requests.cpp
   job_requests.cpp
   parts.cpp
   queries.cpp

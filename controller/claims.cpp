@@ -60,9 +60,7 @@ void add_time_left(const ClusterJob& job, Time now, Claim& claim) {
   claim.ran_for = job.is_placed() ? now - course.attempt_began : Duration(0);
   claim.grace = limits.grace.value_or(kDefaultGrace);
   // The running time of a gang, or of a job that its node has suspended, says little about when it ends.
-  const bool is_paused =
-      record.state == JobState::kSuspended && course.terms.want == Want::kRun &&
-      std::ranges::any_of(record.suspended_by, [](Hold hold) { return hold != Hold::kCluster; });
+  const bool is_paused = course.terms.want == Want::kRun && job.is_set_aside();
   if (limits.wall_time && limits.wall_time != Duration::max() && !claim.gang && !is_paused) {
     const bool goes_on = job.is_placed() ? course.terms.generation > 0 : record.image.has_value();
     claim.duration = *limits.wall_time -

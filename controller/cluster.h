@@ -180,6 +180,8 @@ void relay(Cluster& cluster, const Call& call, const std::vector<std::string>& n
 Result<ClusterJobPtr> find_job(Cluster& cluster, const Call& call, const JobId& id, bool to_act);
 // The same, for one that the caller may hold or end. Its coordinators may too.
 Result<ClusterJobPtr> find_job_in_charge(Cluster& cluster, const Call& call, const JobId& id);
+Result<ClusterJobPtr> find_live_job(Cluster& cluster, const Call& call, const JobId& id,
+                                    bool for_coordinators_too = false);
 // With its place in the queue, and without what is not the caller's to see.
 JobRecord record_for(Cluster& cluster, const Call& call, const ClusterJob& job);
 JobRecord as_seen_by(const Call& call, JobRecord record);
@@ -198,6 +200,7 @@ Status serve(Cluster& cluster, const Call& call, const KillRequest& request);
 Status serve(Cluster& cluster, const Call& call, const HoldRequest& request);
 Status serve(Cluster& cluster, const Call& call, const MigrateRequest& request);
 Status serve(Cluster& cluster, const Call& call, const RestoreRequest& request);
+Status serve(Cluster& cluster, const Call& call, const DiscardRequest& request);
 Status serve(Cluster& cluster, const Call& call, const SetRequest& request);
 Status serve(Cluster& cluster, const Call& call, const ExecRequest& request);
 Status serve(Cluster& cluster, const Call& call, const DrainRequest& request);

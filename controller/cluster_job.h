@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "common/proto/cluster_messages.h"
 #include "controller/schedule/books.h"
 
@@ -26,6 +28,19 @@ struct Part {
   }
 };
 
+// The latest `bridle migrate` of a job, and where that found it.
+struct AskedMove {
+  std::string token;
+  int64_t attempt = 0;
+  std::string from;
+
+  static void fields(auto& self, auto&& field) {
+    field("token", self.token);
+    field("attempt", self.attempt);
+    field("from", self.from);
+  }
+};
+
 // What the controller stores beside a live job's record.
 struct Course {
   Principal owner;
@@ -48,6 +63,7 @@ struct Course {
   Usage charged;                          // what its earlier attempts used
   Time attempt_began;
   Cpus most_slots;  // that this attempt has had on a node
+  std::optional<AskedMove> asked_move;
 
   static void fields(auto& self, auto&& field) {
     field("owner", self.owner);
@@ -70,6 +86,7 @@ struct Course {
     field("charged", self.charged);
     field("attempt_began_usec", self.attempt_began);
     field("most_slots", self.most_slots);
+    field("asked_move", self.asked_move);
   }
 };
 
@@ -96,6 +113,10 @@ struct ClusterJob {
 
   [[nodiscard]] bool is_placed() const { return !course.parts.empty(); }
   [[nodiscard]] std::string bank() const { return record.queueing->bank.value_or(std::string(kRootBank)); }
+  // Whether it is suspended for more than the wait for its turn.
+  [[nodiscard]] bool is_set_aside() const {
+    return std::ranges::any_of(record.suspended_by, [](Hold hold) { return hold != Hold::kGang; });
+  }
   [[nodiscard]] bool is_waiting() const {
     return !is_placed() && (record.state == JobState::kQueued || record.comes_back);
   }

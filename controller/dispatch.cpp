@@ -98,7 +98,12 @@ void carry_out(Cluster& cluster, const ClusterJobPtr& job, const Claim& claim, D
 
 void publish_timetable(Cluster& cluster, Claims claims) {
   for (size_t index = 0; index < claims.jobs.size(); ++index) {
-    claims.facts[index] = claim_of(*claims.jobs[index]);
+    ClusterJob& job = *claims.jobs[index];
+    claims.facts[index] = claim_of(job);
+    job.record.parties.clear();
+    if (job.record.sharing.is_gang() && job.is_set_aside()) {
+      claims.facts[index].standing = Standing::kPreempted;
+    }
   }
   const Timetable timetable = draw_timetable(claims.hosts, claims.facts);
   for (const auto& [id, own] : timetable.turns) {

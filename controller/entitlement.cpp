@@ -25,13 +25,14 @@ std::vector<const Bank*> banks_of(const Books& books, const std::string& user) {
 Result<std::optional<std::string>> choose_bank(const Cluster& cluster, const std::string& user,
                                                const std::optional<std::string>& wanted) {
   const std::vector<const Bank*> own = banks_of(cluster.books, user);
-  if (!wanted && own.empty() && cluster.settings.placement.fair_share.require_bank) {
+  const bool takes_default = !wanted || (own.empty() && wanted == kRootBank);
+  if (takes_default && own.empty() && cluster.settings.placement.fair_share.require_bank) {
     return fail(
         "{0} is in no bank, and this cluster's jobs need one; a coordinator can run `bridle bank grant BANK "
         "{0}`",
         user);
   }
-  if (!wanted) {
+  if (takes_default) {
     return own.empty() ? std::nullopt : std::optional(own.front()->name);
   }
   if (std::ranges::count(own, TRY(find_bank(cluster, *wanted))) == 0) {

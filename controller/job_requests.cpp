@@ -8,19 +8,10 @@
 #include "controller/cluster.h"
 #include "controller/schedule/windows.h"
 #include "enforce/policy/admission.h"
+#include "enforce/policy/scalars.h"
 
 namespace bridle::controller {
 namespace {
-
-Result<ClusterJobPtr> find_live_job(Cluster& cluster, const Call& call, const JobId& id,
-                                    bool for_coordinators_too = false) {
-  ClusterJobPtr job =
-      TRY(for_coordinators_too ? find_job_in_charge(cluster, call, id) : find_job(cluster, call, id, true));
-  if (!job || job->record.state == JobState::kEnded) {
-    return fail("job {0} has ended; `bridle why {0}` says how", id.text);
-  }
-  return job;
-}
 
 Result<std::vector<std::string>> running_on(const ClusterJob& job) {
   std::vector<std::string> nodes;
@@ -101,19 +92,6 @@ Status check_keeps_its_room(const Cluster& cluster, const Call& call, const Clus
                 job.record.id.text);
   }
   return {};
-}
-
-Status check_movable(const ClusterJob& job) {
-  const std::string& id = job.record.id.text;
-  if (job.record.state != JobState::kRunning || job.course.terms.want != Want::kRun) {
-    return fail("job {} is not running, so there is nothing to move", id);
-  }
-  if (!job.record.sharing.saving.by) {
-    return fail("job {} was not submitted with --checkpoint, so it cannot be moved", id);
-  }
-  return job.record.sharing.saving.directory
-             ? Status()
-             : fail("the images of job {} stay on its node; submit it with a shared --checkpoint-dir", id);
 }
 
 }  // namespace
@@ -199,6 +177,7 @@ Status serve(Cluster& cluster, const Call& call, const SetRequest& request) {
   const bool changes_limits = request.options.limits != Limits() || request.options.name;
   const ClusterJobPtr job = TRY(find_live_job(cluster, call, request.id, !changes_limits));
   TRY(validate(request.options));
+  TRY(check_stop_time(request.options.limits, time_now()));
   ClusterJob changed{.record = job->record, .course = job->course, .queued_in = job->queued_in};
   take_change(changed, request.options);
   const std::vector<std::string> deeds = TRY(grant_wishes(cluster, call, request.wishes, changed));
@@ -232,56 +211,6 @@ Status serve(Cluster& cluster, const Call& call, const SetRequest& request) {
     note(cluster, job, deed_of(call, "set", "changed its options"));
   }
   finish({Done{}});
-  return {};
-}
-
-Status serve(Cluster& cluster, const Call& call, const RestoreRequest& request) {
-  const ClusterJobPtr job = TRY(find_live_job(cluster, call, request.id));
-  JobRecord& record = job->record;
-  if (record.state != JobState::kCheckpointed) {
-    return fail("job {} is {}, not checkpointed", request.id.text, word_for(record.state));
-  }
-  if (!std::exchange(record.comes_back, true)) {
-    record.uncharged = {record.usage.cpu.value_or(Duration(0)), record.usage.wall.value_or(Duration(0))};
-    record.limits.stop_at = record.limits.stop_at > time_now() ? record.limits.stop_at : std::nullopt;
-    job->course.bound_for.reset();
-    note(cluster, job, deed_of(call, "release", "asked for it to be restored"));
-    cluster.needs_plan = true;
-  }
-  call.reply(Accepted{.id = record.id, .state = JobState::kQueued});
-  return {};
-}
-
-Status serve(Cluster& cluster, const Call& call, const MigrateRequest& request) {
-  const ClusterJobPtr job = TRY(find_live_job(cluster, call, request.id));
-  const Status begun = check_movable(*job).and_then([&] {
-    return begin_migration(cluster, job, request.to, call.caller.user + " asked for it to be moved");
-  });
-  if (!begun) {
-    return fail("{}; the job is as it was", begun.error().message);
-  }
-  observe(job, call,
-          [&cluster, call, attempt = job->course.terms.id.attempt,
-           from = job->record.nodes](const ClusterJob& changed) {
-            const Terms& terms = changed.course.terms;
-            const bool runs =
-                changed.is_placed() && terms.want == Want::kRun && changed.course.parts.front().has_begun();
-            const bool has_moved = terms.id.attempt > attempt && changed.record.nodes != from &&
-                                   changed.record.state != JobState::kCheckpointed;
-            if (!runs && !changed.record.is_at_rest()) {
-              return false;
-            }
-            JobRecord record = whole_record(cluster, changed);
-            const auto cause =
-                std::find_if(record.events.rbegin(), record.events.rend(), [](const Event& event) {
-                  return event.action == "stay" || event.action == "end" || event.action == "finish";
-                });
-            has_moved ? call.reply(JobReply{record})
-                      : call.refuse({fmt::format(
-                            "job {} was not moved, and is {}: {}", record.id.text, word_for(record.state),
-                            cause == record.events.rend() ? "see `bridle why`" : cause->message)});
-            return true;
-          });
   return {};
 }
 

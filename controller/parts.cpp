@@ -73,6 +73,7 @@ void close_attempt(Cluster& cluster, const ClusterJobPtr& job) {
   const bool made_way = last.reason == EndReason::kDrained || last.reason == EndReason::kPreempted;
   record.exit_code = last.exit_code;
   record.signal = last.signal;
+  record.lasting_holds = last.started_at ? last.lasting_holds : record.lasting_holds;
   record.suspended_by.clear();
   record.parties.clear();
   record.announced_stop.reset();
@@ -96,6 +97,34 @@ void close_attempt(Cluster& cluster, const ClusterJobPtr& job) {
   cluster.needs_plan = true;
 }
 
+// Its parts' reasons together. The controller's own hold counts only where it is a preemption.
+std::vector<Hold> holds_on(const Course& course) {
+  std::set<Hold> holds;
+  for (const Part& part : course.parts) {
+    if (part.has_begun()) {
+      holds.insert(part.record->suspended_by.begin(), part.record->suspended_by.end());
+    }
+  }
+  if (course.terms.want != Want::kSuspend) {
+    holds.erase(Hold::kCluster);
+  }
+  return {holds.begin(), holds.end()};
+}
+
+// A node's rule suspends only its own part. The others would wait for that one while their time ran out.
+void keep_parts_in_step(Cluster& cluster, const ClusterJobPtr& job) {
+  Terms& terms = job->course.terms;
+  const bool stalled = job->course.nodes > 1 && std::ranges::any_of(job->record.suspended_by, [](Hold hold) {
+                         return hold == Hold::kDrain || hold == Hold::kMemoryPressure;
+                       });
+  if (terms.want != Want::kEnd && std::exchange(terms.stalled, stalled) != stalled) {
+    change_terms(cluster, job, terms.want,
+                 terms.want != Want::kRun ? terms.reason
+                 : stalled                ? "one of its nodes has suspended it"
+                                          : "all its nodes are ready");
+  }
+}
+
 }  // namespace
 
 void place(Cluster& cluster, const ClusterJobPtr& job, const std::vector<std::string>& nodes) {
@@ -107,7 +136,8 @@ void place(Cluster& cluster, const ClusterJobPtr& job, const std::vector<std::st
                   .nodes = nodes,
                   .generation = record.image ? record.image->generation : 0,
                   .restarts = record.restarts,
-                  .uncharged = record.uncharged};
+                  .uncharged = record.uncharged,
+                  .lasting_holds = record.lasting_holds};
   for (const Bank* bank : cluster.books.lineage(job->bank())) {
     course.terms.banks.push_back(bank->name);
   }
@@ -192,10 +222,10 @@ void sum_parts(const Course& course, JobRecord& record) {
           own.usage.memory && sum->memory ? std::optional(*own.usage.memory + *sum->memory) : std::nullopt;
     } else {
       record.started_at = record.started_at ? record.started_at : own.started_at;
-      std::tie(record.pid, record.sampler, record.history, record.suspended_by, record.announced_stop,
-               record.throttled_cpus, record.transfer, record.uncharged) =
-          std::tie(own.pid, own.sampler, own.history, own.suspended_by, own.announced_stop,
-                   own.throttled_cpus, own.transfer, own.uncharged);
+      std::tie(record.pid, record.sampler, record.history, record.announced_stop, record.throttled_cpus,
+               record.transfer, record.uncharged) =
+          std::tie(own.pid, own.sampler, own.history, own.announced_stop, own.throttled_cpus, own.transfer,
+                   own.uncharged);
       record.image = own.image ? own.image : record.image;
       record.restarts = std::max(record.restarts, own.restarts);
     }
@@ -204,10 +234,9 @@ void sum_parts(const Course& course, JobRecord& record) {
   if (sum) {
     record.usage = with_earlier_runs(*sum, course.earlier_runs);
   }
+  record.suspended_by = holds_on(course);
   if (course.terms.want != Want::kPrepare && std::ranges::all_of(course.parts, &Part::has_begun)) {
-    const bool is_frozen =
-        course.terms.want == Want::kSuspend ||
-        (!record.suspended_by.empty() && record.suspended_by != std::vector{Hold::kCluster});
+    const bool is_frozen = course.terms.want == Want::kSuspend || !record.suspended_by.empty();
     record.state = is_frozen ? JobState::kSuspended : JobState::kRunning;
     record.comes_back = false;
   }
@@ -216,7 +245,11 @@ void sum_parts(const Course& course, JobRecord& record) {
 void review_parts(Cluster& cluster, const ClusterJobPtr& job) {
   Course& course = job->course;
   const JobState before = job->record.state;
+  const bool was_set_aside = job->is_set_aside();
   sum_parts(course, job->record);
+  keep_parts_in_step(cluster, job);
+  // The timetable gives its turns to others meanwhile.
+  cluster.needs_plan |= job->record.sharing.is_gang() && job->is_set_aside() != was_set_aside;
   const auto decider = std::ranges::find_if(course.parts, [&](const Part& part) {
     return part.is_over() && !(course.each_node && has_succeeded(*part.record));
   });

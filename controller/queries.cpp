@@ -155,6 +155,16 @@ Result<ClusterJobPtr> find_job_in_charge(Cluster& cluster, const Call& call, con
                   live == cluster.jobs.end() || !authority_over(cluster, call, live->second->record));
 }
 
+Result<ClusterJobPtr> find_live_job(Cluster& cluster, const Call& call, const JobId& id,
+                                    bool for_coordinators_too) {
+  ClusterJobPtr job =
+      TRY(for_coordinators_too ? find_job_in_charge(cluster, call, id) : find_job(cluster, call, id, true));
+  if (!job || job->record.state == JobState::kEnded) {
+    return fail("job {0} has ended; `bridle why {0}` says how", id.text);
+  }
+  return job;
+}
+
 Status serve(Cluster& cluster, const Call& call, const ListRequest& request) {
   if (!request.all) {
     PageOfIds page;

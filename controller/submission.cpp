@@ -1,6 +1,7 @@
 #include "common/base/text.h"
 #include "controller/cluster.h"
 #include "enforce/policy/admit_sharing.h"
+#include "enforce/policy/scalars.h"
 
 namespace bridle::controller {
 namespace {
@@ -19,6 +20,10 @@ Status check_submission(Cluster& cluster, const Call& call, const SubmitRequest&
     return fail("a job needs a command and a node, and may wait for at most {} others", kMostDependencies);
   }
   TRY(validate(work.options));
+  TRY(check_stop_time(work.options.limits, time_now()));
+  if (work.options.limits.stop_at && work.begin >= work.options.limits.stop_at) {
+    return fail("--begin is not before --stop-at, so the job could never run");
+  }
   if (work.options.sharing.saving.key) {
     return fail("--resume is for `bridle run`; a cluster's job is restored by its id");
   }

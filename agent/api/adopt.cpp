@@ -71,6 +71,12 @@ Status adopt_into(Node& node, const Call& call, const JobId& id, const Adoptee& 
   if (job->phase() != Phase::kRunning || !job->group) {
     return fail("job {} is not running, so it takes no process", id.text);
   }
+  if (job->record.sharing.saving.by == SavedBy::kCriu) {
+    return fail(
+        "a checkpoint of job {} would leave process {} out, and a vacate would kill it; adopt it as a job of "
+        "its own",
+        id.text, adoptee.ref.pid);
+  }
   const Limits around = limits_around(node, job);
   const Limits had = TRY(cgroup::limits_left_behind(adoptee.position, *job->group));
   if (tightest(around, had) != around) {

@@ -3,6 +3,8 @@
 #include "agent/checkpoints/errands.h"
 #include "agent/checkpoints/images.h"
 #include "agent/checkpoints/self_saving.h"
+#include "agent/cluster/link.h"
+#include "agent/cluster/scratch.h"
 #include "agent/jobs/finishing.h"
 #include "agent/jobs/ledger.h"
 #include "agent/jobs/lifecycle.h"
@@ -29,8 +31,8 @@ void save_for_caller(Node& node, const Call& call, const JobPtr& job, const Verd
   job->awaiting_save.emplace_back([&node, call, weak = std::weak_ptr(job)](const Status& saved) {
     const JobPtr same = weak.lock();
     if (!saved) {
-      call.refuse(
-          {fmt::format("job {} was not checkpointed: {}", same->record.id.text, saved.error().message)});
+      call.refuse({fmt::format("job {} was not checkpointed: {}", same->record.public_id().text,
+                               saved.error().message)});
     } else if (same->life.vacated) {
       answer_when_vacated(node, call, same);
     } else {
@@ -54,8 +56,9 @@ Status answer_for_vacated(Node& node, const Call& call, const CheckpointRequest&
     }
     request.vacate ? answer_when_vacated(node, call, job) : call.reply(JobReply{public_record(node, *job)});
   } else {
-    call.reply(Refusal{.message = fmt::format("job {} is being vacated or restored", job->record.id.text),
-                       .retry = true});
+    call.reply(
+        Refusal{.message = fmt::format("job {} is being vacated or restored", job->record.public_id().text),
+                .retry = true});
   }
   return {};
 }
@@ -91,21 +94,22 @@ Status handle(Node& node, const Call& call, const CheckpointRequest& request) {
   if (!job || job->life.vacated) {
     return answer_for_vacated(node, call, request, job);
   }
+  const std::string& id = job->record.public_id().text;
   const auto by = job->record.sharing.saving.by;
   if (!by || (request.confirm && by != SavedBy::kSignal)) {
-    return Failure(Error{fmt::format("job {} was not started with --checkpoint{}", job->record.id.text,
+    return Failure(Error{fmt::format("job {} was not started with --checkpoint{}", id,
                                      by ? " signal" : ", so it cannot be saved"),
                          ENOTSUP});
   }
   const Verdict verdict = verdict_of(call, job->record.id,
                                      request.vacate ? Action::kVacate : Action::kCheckpoint, "asked for it");
   if (job->phase() == Phase::kStarting) {
-    call.reply(Refusal{.message = fmt::format("job {} is starting", job->record.id.text), .retry = true});
+    call.reply(Refusal{.message = fmt::format("job {} is starting", id), .retry = true});
   } else if (request.confirm && job->is_active()) {
     confirm_own_save(node, job);
     call.reply(Done{});
   } else if (job->phase() != Phase::kRunning) {
-    return fail("job {} is not running, so there is nothing to save", job->record.id.text);
+    return fail("job {} is not running, so there is nothing to save", id);
   } else if (is_within(call.caller->cgroup, job->life.position.unified)) {
     call.reply(Done{});
     job->watches.asked_save = node.loop.after(kHangUpTime, [&node, verdict] { carry_out(node, verdict); });
@@ -174,7 +178,8 @@ Status handle(Node& node, const Call& call, const RestoreRequest& request) {
 Status handle(Node& node, const Call& call, const ImagesRequest& /*request*/) {
   JobList list;
   for (auto& stored : TRY(node.store.jobs_with_images())) {
-    if (may(node, call, Act::kInspect, stored.record.uid)) {
+    // The controller knows which image of a cluster's job is the present one.
+    if (may(node, call, Act::kInspect, stored.record.uid) && !(node.link && stored.record.part_of)) {
       stored.record.history.clear();
       list.records.push_back(std::move(stored.record));
     }
@@ -194,6 +199,10 @@ Status handle(Node& node, const Call& call, const DiscardRequest& request) {
   job = job ? job : TRY(shelved_job(node, by_id));
   if (job) {
     TRY(may(node, call, Act::kKill, job->record.uid));
+    if (node.link && job->record.part_of) {
+      return fail("that is a part of job {0}, which may need its images; `bridle checkpoints rm {0}` ends it",
+                  job->record.part_of->text);
+    }
     discard_image(node, job, act_of(call, "end", "removed its checkpoint"), [call](const Status& discarded) {
       discarded ? call.reply(Done{}) : call.refuse(discarded.error());
     });
@@ -203,6 +212,9 @@ Status handle(Node& node, const Call& call, const DiscardRequest& request) {
     if (by_key(live->record) || by_id(live->record)) {
       return fail("job {0} is live; end it first with `bridle kill {0}`", live->record.id.text);
     }
+  }
+  if (node.link && !request.directory && is_cluster_id({request.name})) {
+    return ask_controller(node, call, request);
   }
   const auto directory = request.directory ? request.directory : node.settings.checkpoint.directory;
   if (!directory) {

@@ -110,7 +110,12 @@ Status handle(Node& node, const Call& call, const OverviewRequest& /*request*/) 
   EventFilter filter = visible_to(node, call);
   filter.most = kRecentEvents;
   filter.latest = true;
-  with_events(node, call, filter, [overview = std::move(overview)](EventList found) mutable -> Reply {
+  with_events(node, call, filter, [&node, overview = std::move(overview)](EventList found) mutable -> Reply {
+    for (LoggedEvent& logged : found.events) {
+      if (const auto record = node.store.record(logged.job.value_or(JobId())).value_or(std::nullopt)) {
+        logged.job = record->public_id();
+      }
+    }
     overview.events = std::move(found.events);
     return overview;
   });

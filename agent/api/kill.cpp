@@ -55,7 +55,7 @@ Status handle(Node& node, const Call& call, const SignalRequest& request) {
   }
   if (!job->is_active() || !job->group) {
     return fail("job {0} has not started, so it has no process to signal; `bridle kill {0}` cancels it",
-                request.id.text);
+                job->record.public_id().text);
   }
   const size_t count =
       request.first_only

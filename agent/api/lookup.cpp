@@ -20,7 +20,8 @@ std::optional<Reply> start_outcome(const Node& node, const Job& job) {
   if ((job.phase() == Phase::kClearing || job.start_failure) && job.settled) {
     return job.start_failure.value_or(Refusal{.message = "the start was interrupted", .retry = true});
   }
-  if (job.phase() == Phase::kStarting || job.phase() == Phase::kClearing || job.start_failure) {
+  if (job.phase() == Phase::kStarting || job.phase() == Phase::kClearing || job.start_failure ||
+      job.life.limits_in_flux) {
     return std::nullopt;
   }
   return Accepted{.id = job.record.id,
@@ -54,8 +55,9 @@ Result<JobPtr> find_live_job(Node& node, const Call& call, const JobId& id, Act 
   if (!job || job->phase() == Phase::kFinishing || job->phase() == Phase::kEnded) {
     const bool shelved =
         job ? job->life.vacated.has_value() : TRY(stored_record(node, id)).state == JobState::kCheckpointed;
-    return shelved ? fail("job {0} is checkpointed; `bridle restore {0}` continues it", id.text)
-                   : fail("job {0} has ended; `bridle why {0}` says how", id.text);
+    const std::string& known = (job ? job->record.public_id() : id).text;
+    return shelved ? fail("job {0} is checkpointed; `bridle restore {0}` continues it", known)
+                   : fail("job {0} has ended; `bridle why {0}` says how", known);
   }
   return job;
 }

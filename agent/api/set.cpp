@@ -86,12 +86,13 @@ Status handle(Node& node, const Call& call, const SetRequest& request) {
     return fail("there is nothing to change; give an option, such as --mem 4G");
   }
   if (job->life.limits_in_flux || job->phase() == Phase::kStarting || job->phase() == Phase::kClearing) {
-    call.reply(Refusal{.message = fmt::format("job {} is being started or changed", request.id.text),
-                       .retry = true});
+    call.reply(
+        Refusal{.message = fmt::format("job {} is being started or changed", job->record.public_id().text),
+                .retry = true});
     return {};
   }
   if (job->phase() != Phase::kRunning && job->phase() != Phase::kQueued) {
-    return fail("job {} is ending, so its limits no longer matter", request.id.text);
+    return fail("job {} is ending, so its limits no longer matter", job->record.public_id().text);
   }
   const Limits limits = TRY(new_limits(node, call, *job, request.options.limits));
   change_limits(

@@ -17,7 +17,7 @@ constexpr Duration kFreezePatience = std::chrono::seconds(10);
 Result<JobPtr> find_running_job(Node& node, const Call& call, const JobId& id) {
   JobPtr job = TRY(find_live_job(node, call, id, Act::kSuspend));
   if (job->phase() != Phase::kRunning || !job->group) {
-    return fail("job {} {}, so it cannot be suspended or resumed", id.text,
+    return fail("job {} {}, so it cannot be suspended or resumed", job->record.public_id().text,
                 job->is_active() ? "is ending" : "has not started");
   }
   return job;
@@ -31,7 +31,7 @@ void order(Node& node, const Call& call, const Job& job, Action action, Hold hol
   verdict.hold = hold;
   verdict.rule = word_for(hold);
   if (action == Action::kSuspend) {
-    verdict.advice = fmt::format("it goes on after `bridle resume {}`{}", job.record.id.text,
+    verdict.advice = fmt::format("it goes on after `bridle resume {}`{}", job.record.public_id().text,
                                  hold == Hold::kOperator ? " by an operator" : "");
   }
   carry_out(node, verdict);
@@ -78,7 +78,8 @@ std::string what_holds(const Job& job) {
         std::pair(Hold::kMemoryPressure, "the host was short of memory, and it goes on when that has passed"),
         std::pair(Hold::kCluster, "the controller has preempted it, and it goes on when there is room"),
         std::pair(Hold::kParent, "the job that it runs inside is suspended")}) {
-    if (has_hold(job, hold)) {
+    // One that only waits for another part goes on with that.
+    if (has_hold(job, hold) && (hold != Hold::kCluster || job.life.terms->want != Want::kRun)) {
       causes.emplace_back(text);
     }
   }
@@ -96,7 +97,8 @@ Status handle(Node& node, const Call& call, const SuspendRequest& request) {
     return {};
   }
   if (is_vacating(*job)) {
-    call.reply(Refusal{.message = fmt::format("job {} is being vacated", request.id.text), .retry = true});
+    call.reply(Refusal{.message = fmt::format("job {} is being vacated", job->record.public_id().text),
+                       .retry = true});
     return {};
   }
   order(node, call, *job, Action::kSuspend,
@@ -105,7 +107,7 @@ Status handle(Node& node, const Call& call, const SuspendRequest& request) {
   const auto timer = std::make_shared<Watch>();
   await_frozen(node, {job}, kFreezePatience, *timer,
                [&node, call, job, timer, and_reclaim = request.reclaim](bool frozen) {
-                 const std::string& id = job->record.id.text;
+                 const std::string& id = job->record.public_id().text;
                  if (job->freezer_on != true) {
                    call.refuse({fmt::format("job {} ended or was resumed before it had stopped", id)});
                  } else if (!frozen) {
@@ -135,7 +137,7 @@ Status handle(Node& node, const Call& call, const ResumeRequest& request) {
   wake_from_idleness(node, call, *job);
   review_room(node);
   if (const std::string holds = what_holds(*job); !holds.empty()) {
-    return fail("job {} is still suspended: {}", request.id.text, holds);
+    return fail("job {} is still suspended: {}", job->record.public_id().text, holds);
   }
   call.reply(Done{});
   return {};

@@ -164,7 +164,8 @@ checkpoint::Order order_for(const Node& node, checkpoint::Task task, const Job& 
   order.series =
       saving.key ? series_of_key(*saving.key) : fmt::format("job-{}-{}", node.instance.id, record.id.text);
   order.generation = record.image ? record.image->generation : job.life.terms.value_or(Terms()).generation;
-  order.job = {record.id, record.command, record.limits, record.usage, record.restarts};
+  order.job = {record.id,    record.command,  record.limits,
+               record.usage, record.restarts, job.life.origin.paths};
   order.transparent = saving.by == SavedBy::kCriu;
   order.cgroup = fmt::format("{}/{}", node.layout.directory(job.life.position), cgroup::kLeaf);
   order.v1_cgroups = v1_cgroups_of(node, job);

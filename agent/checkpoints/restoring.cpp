@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "agent/checkpoints/errands.h"
+#include "agent/jobs/change_limits.h"
 #include "agent/jobs/ledger.h"
 #include "agent/launch/guests.h"
 #include "agent/launch/starting.h"
@@ -15,6 +16,7 @@
 #include "common/base/text.h"
 #include "common/base/unit_text.h"
 #include "enforce/cgroup/members.h"
+#include "enforce/cgroup/readings.h"
 #include "enforce/policy/admission.h"
 
 namespace bridle {
@@ -88,6 +90,32 @@ void note_restore(Node& node, Job& job, const checkpoint::Outcome& outcome) {
   }
 }
 
+std::string cause_of_failure(const Job& job, const Error& error) {
+  const Limits& limits = job.record.limits;
+  if (limits.memory && cgroup::oom_kills(*job.group) > 0 && cgroup::reached_memory_limit(*job.group)) {
+    return fmt::format("it does not fit in --mem {}; give it more", format_size(*limits.memory));
+  }
+  if (limits.pids && cgroup::refused_forks(*job.group) > 0) {
+    return fmt::format("it does not fit in --pids {}; give it more", *limits.pids);
+  }
+  return error.message;
+}
+
+// Its processes have those files open, whatever has been asked for this time.
+void keep_its_files(Job& job, const JobPaths& then) {
+  JobPaths& now = job.life.origin.paths;
+  const auto keep = [&](auto stream, std::string_view verb) {
+    if (then.*stream && std::exchange(now.*stream, then.*stream) != then.*stream) {
+      job.notices.push_back(fmt::format("it goes on {} {}, as it did before", verb, *(then.*stream)));
+    }
+  };
+  keep(&JobPaths::input, "reading");
+  keep(&JobPaths::output, "writing to");
+  keep(&JobPaths::error, "writing its errors to");
+  now.error = then.output ? then.error : now.error;
+  job.record.output = now.output;
+}
+
 void after_restore(Node& node, const JobPtr& job, const checkpoint::Outcome& outcome,
                    const std::function<void()>& launch) {
   const bool revived = outcome.generation > 0 && job->record.sharing.saving.by == SavedBy::kCriu;
@@ -97,10 +125,12 @@ void after_restore(Node& node, const JobPtr& job, const checkpoint::Outcome& out
                         process_in(outcome, checkpoint::kLeaderPid));
   }
   if (!taken) {
-    const std::string_view what = job->record.image || job->record.sharing.saving.key
-                                      ? "the job cannot be restored"
-                                      : "its images have no place";
-    abandon_start(node, job, Refusal{.message = fmt::format("{}: {}", what, taken.error().message)});
+    const auto& terms = job->life.terms;
+    const bool may_be_saved =
+        terms ? terms->generation > 0 : job->record.image || job->record.sharing.saving.key;
+    const std::string_view what = may_be_saved ? "the job cannot be restored" : "its images have no place";
+    abandon_start(node, job,
+                  Refusal{.message = fmt::format("{}: {}", what, cause_of_failure(*job, taken.error()))});
     return;
   }
   if (outcome.generation > 0) {
@@ -108,9 +138,14 @@ void after_restore(Node& node, const JobPtr& job, const checkpoint::Outcome& out
     note_restore(node, *job, outcome);
   }
   if (revived) {
+    keep_its_files(*job, outcome.job.value_or(checkpoint::JobSoFar()).paths);
     renew_registrations(*job, outcome);
     start_clock(node, *job);
+    const bool has_spare_room = job->life.limits_in_flux = limits_while_starting(*job) != job->record.limits;
     begin(node, job);
+    if (has_spare_room) {
+      restore_limits(node, job);
+    }
   } else {
     launch();
   }
@@ -121,6 +156,22 @@ void after_restore(Node& node, const JobPtr& job, const checkpoint::Outcome& out
 bool may_have_image(const Job& job) {
   const Saving& saving = job.record.sharing.saving;
   return job.record.image || saving.key || saving.directory;
+}
+
+Limits limits_while_starting(const Job& job) {
+  constexpr Bytes kMemoryForCriu = mebibytes(64);
+  constexpr int64_t kTasksForCriu = 16;
+  Limits limits = job.record.limits;
+  if (job.record.sharing.saving.by == SavedBy::kCriu && may_have_image(job)) {
+    // It needs a little for each process too.
+    if (auto& memory = limits.memory; memory && memory->count < Bytes::max().count / 2) {
+      memory = *memory + Bytes{memory->count / 16} + kMemoryForCriu;
+    }
+    if (auto& pids = limits.pids; pids && pids < kUnlimitedCount / 4) {
+      pids = 2 * *pids + kTasksForCriu;
+    }
+  }
+  return limits;
 }
 
 void restore_or_launch(Node& node, const JobPtr& job, const std::function<void()>& launch) {
@@ -154,7 +205,7 @@ Status grant_afresh(const Node& node, Job& job) {
     const Duration most = (ceiling.*limit).value_or(Duration::max());
     if (total >= most) {
       granted = fail("job {} has used all of the site's ceiling of {} on --{}, so it cannot go on",
-                     job.record.id.text, format_duration(most), option);
+                     job.record.public_id().text, format_duration(most), option);
     }
     return std::clamp(most - (job.record.limits.*limit).value_or(Duration(0)), Duration(0),
                       total.value_or(Duration(0)));

@@ -8,6 +8,8 @@ namespace bridle {
 
 // Whether a start must: the job may have an image, or a place for images to claim.
 bool may_have_image(const Job& job);
+// CRIU restores a job from inside its cgroups, so those have room to spare until it has gone.
+Limits limits_while_starting(const Job& job);
 // For a job whose cgroups are ready. `launch` starts its command, if that is what it needs.
 void restore_or_launch(Node& node, const JobPtr& job, const std::function<void()>& launch);
 

@@ -42,7 +42,8 @@ Result<Application> application_for(const Node& node, const ClusterSettings& set
   job->record = {.command = work.command,
                  .directory = work.directory,
                  .restarts = terms.restarts,
-                 .part_of = terms.id.job};
+                 .part_of = terms.id.job,
+                 .lasting_holds = terms.lasting_holds};
   job->life.terms = terms;
   job->life.origin = {
       .way = WayIn::kSpawn, .owner = owner, .cgroups = node.own_position, .paths = work.paths};

@@ -29,9 +29,9 @@ void obey_terms(Node& node, const JobPtr& job) {
   } else if (job->phase() != Phase::kRunning) {
     return;
   } else {
-    verdict.action = terms.want == Want::kVacate ? Action::kVacate
-                     : terms.want == Want::kRun  ? Action::kResume
-                                                 : Action::kSuspend;
+    verdict.action = terms.want == Want::kVacate                  ? Action::kVacate
+                     : terms.want == Want::kRun && !terms.stalled ? Action::kResume
+                                                                  : Action::kSuspend;
   }
   job->life.obeyed = terms.serial;
   carry_out(node, verdict);

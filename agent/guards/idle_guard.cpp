@@ -34,7 +34,9 @@ class IdleGuard final : public Guard {
 
   void look() {
     std::vector<JobPtr> jobs = top_level_jobs(node_);
-    std::erase_if(jobs, [](const JobPtr& job) { return has_hold(*job, Hold::kIdle); });
+    // A job on several nodes may be at work on another.
+    std::erase_if(
+        jobs, [](const JobPtr& job) { return has_hold(*job, Hold::kIdle) || job->record.nodes.size() > 1; });
     std::vector<std::shared_ptr<const cgroup::Group>> groups;
     std::transform(jobs.begin(), jobs.end(), std::back_inserter(groups),
                    [](const JobPtr& job) { return job->group; });

@@ -6,6 +6,7 @@
 #include "agent/jobs/ledger.h"
 #include "agent/jobs/queue.h"
 #include "agent/jobs/running.h"
+#include "agent/jobs/shortages.h"
 #include "common/base/unit_text.h"
 #include "enforce/cgroup/readings.h"
 #include "enforce/cgroup/write_limits.h"
@@ -187,6 +188,7 @@ void change_both(Node& node, const JobPtr& job, const Limits& limits, std::optio
                        review_deadlines(node, job);
                      }
                      review_room_soon(node);
+                     notify_observers(*job);
                    });
 }
 
@@ -204,8 +206,12 @@ void change_throttle(Node& node, const JobPtr& job, std::optional<Cpus> cap,
 void restore_limits(Node& node, const JobPtr& job) {
   node.workers.run([changes = plan(node, *job, in_force(*job))] { return rewrite(changes); },
                    [&node, job](const Status& rewritten) {
-                     node.log.warn_if(rewritten);
                      end_flux(node, job);
+                     if (!rewritten && job->is_active()) {
+                       node.log.warn(rewritten.error().message);
+                       end_if_over_memory_limit(node, *job);
+                     }
+                     notify_observers(*job);
                    });
 }
 

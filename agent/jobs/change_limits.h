@@ -12,7 +12,7 @@ void change_limits(Node& node, const JobPtr& job, const Limits& limits, std::fun
 void change_throttle(Node& node, const JobPtr& job, std::optional<Cpus> cap,
                      std::function<void(Status)> done);
 
-// Writes the limits of the job's record to the kernel again, after a change that was cut short.
+// Writes the limits of the job's record to the kernel again, after a restore or a change that was cut short.
 void restore_limits(Node& node, const JobPtr& job);
 
 // The tightest limits of the jobs that this one is, or is nested in.

@@ -20,7 +20,7 @@ std::vector<FileText> texts_for(Node& node, const Job& job) {
     return {};
   }
   JobRecord record = whole_record(node, job);
-  record.id = record.part_of.value_or(record.id);
+  record.id = record.public_id();
   std::vector<FileText> files;
   const bool follows_another_part = job.life.terms && job.life.terms->reason.starts_with("its part on");
   std::string lines;

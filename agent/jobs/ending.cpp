@@ -64,16 +64,29 @@ void count_leftovers(Node& node, Job& job) {
   }
 }
 
-void end_nested_jobs(Node& node, const Job& job) {
-  const Duration grace = std::max(job.life.attempt.kill_at.value_or(Instant()) - instant_now(), Duration(0));
+Verdict end_with(const Job& outer, const Job& nested) {
+  return {.job = nested.record.id,
+          .action = Action::kEnd,
+          .rule = "parent",
+          .message = fmt::format("job {}, which it ran inside, ended", outer.record.id.text),
+          .evidence = {fact("parent", outer.record.id.text)},
+          .reason = EndReason::kCancelled,
+          .grace = std::max(outer.life.attempt.kill_at.value_or(Instant()) - instant_now(), Duration(0))};
+}
+
+// Before any signal goes, or they would seem to have ended by themselves.
+void decide_nested_ends(Node& node, const Job& job) {
   for (const auto& nested : node.jobs.nested_in(job)) {
-    carry_out(node, {.job = nested->record.id,
-                     .action = Action::kEnd,
-                     .rule = "parent",
-                     .message = fmt::format("job {}, which it ran inside, ended", job.record.id.text),
-                     .evidence = {fact("parent", job.record.id.text)},
-                     .reason = EndReason::kCancelled,
-                     .grace = grace});
+    if (nested->is_active()) {
+      decide_end(node, *nested, end_with(job, *nested));
+      decide_nested_ends(node, *nested);
+    }
+  }
+}
+
+void end_nested_jobs(Node& node, const Job& job) {
+  for (const auto& nested : node.jobs.nested_in(job)) {
+    carry_out(node, end_with(job, *nested));
   }
 }
 
@@ -135,6 +148,7 @@ void await_emptiness(Node& node, const JobPtr& job) {
 }  // namespace
 
 void stop_job(Node& node, const JobPtr& job) {
+  decide_nested_ends(node, *job);
   transition(node, job, job->life.attempt.kill_at <= instant_now() ? Trigger::kKill : Trigger::kStop);
 }
 

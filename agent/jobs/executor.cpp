@@ -24,20 +24,6 @@ bool comes_too_late(const Job& job, EndReason reason) {
   return job.life.attempt.end_reason || (leader_gone && !lost_a_process);
 }
 
-// An end that comes while the job is on its way back to the queue takes the place of that.
-void decide_end(Node& node, Job& job, const Verdict& verdict) {
-  Attempt& attempt = job.life.attempt;
-  const bool overrules = (attempt.requeue || job.life.vacated) && verdict.action == Action::kEnd;
-  if (overrules) {
-    job.life.vacated.reset();
-  }
-  if (overrules || (job.phase() != Phase::kFinishing && !comes_too_late(job, verdict.reason))) {
-    attempt.end_reason = verdict.reason;
-    attempt.requeue = verdict.action == Action::kRequeue;
-    note_verdict(node, job, verdict);
-  }
-}
-
 void end_job(Node& node, const JobPtr& job, const Verdict& verdict) {
   if (job->phase() == Phase::kEnded) {
     return;
@@ -104,6 +90,20 @@ void throttle_job(Node& node, const JobPtr& job, const Verdict& verdict) {
 }
 
 }  // namespace
+
+// An end that comes while the job is on its way back to the queue takes the place of that.
+void decide_end(Node& node, Job& job, const Verdict& verdict) {
+  Attempt& attempt = job.life.attempt;
+  const bool overrules = (attempt.requeue || job.life.vacated) && verdict.action == Action::kEnd;
+  if (overrules) {
+    job.life.vacated.reset();
+  }
+  if (overrules || (job.phase() != Phase::kFinishing && !comes_too_late(job, verdict.reason))) {
+    attempt.end_reason = verdict.reason;
+    attempt.requeue = verdict.action == Action::kRequeue;
+    note_verdict(node, job, verdict);
+  }
+}
 
 void carry_out(Node& node, const Verdict& verdict) {
   if (verdict.job.text.empty()) {

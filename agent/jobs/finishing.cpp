@@ -6,7 +6,7 @@
 #include "agent/checkpoints/images.h"
 #include "agent/checkpoints/self_saving.h"
 #include "agent/cluster/link.h"
-#include "agent/cluster/vacated_parts.h"
+#include "agent/cluster/saved_parts.h"
 #include "agent/jobs/delivery.h"
 #include "agent/jobs/ending.h"
 #include "agent/jobs/history.h"
@@ -76,10 +76,14 @@ std::string how_it_finished(const JobRecord& record) {
 // A job that runs its command again has its limits afresh. One that goes on from an image does not.
 void wait_to_run_again(Node& node, const JobPtr& job) {
   JobRecord& record = job->record;
+  const auto& vacated = job->life.vacated;
+  // A drain gave its room to no other job.
+  job->life.displaced =
+      vacated ? vacated->hold != Hold::kDrain : job->life.attempt.end_reason != EndReason::kDrained;
   job->life.earlier_runs = record.usage;
   job->life.attempt = {};
-  job->life.was_queued = job->life.displaced = true;
-  if (!job->life.vacated) {
+  job->life.was_queued = true;
+  if (!vacated) {
     record.uncharged = {record.usage.cpu.value_or(Duration(0)), record.usage.wall.value_or(Duration(0))};
     record.restarts += record.image ? 0 : 1;
   }
@@ -221,8 +225,8 @@ void release(Node& node, const JobPtr& job) {
   node.homes.release_unused_soon();
   review_room_soon(node);
   settle(node, *job);
-  if (job->life.terms && job->life.vacated) {
-    watch_vacated_parts(node);
+  if (job->life.terms && job->record.image) {
+    watch_saved_parts(node);
   }
   if (const JobPtr parent = node.jobs.parent_of(*job); parent && parent->phase() != Phase::kRunning) {
     look_at_ending(node, parent);

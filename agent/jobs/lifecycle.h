@@ -14,6 +14,8 @@ void enter_phase(Node& node, const JobPtr& job);
 
 // The one place where verdicts are carried out and recorded.
 void carry_out(Node& node, const Verdict& verdict);
+// Settles why a job ends, ahead of carrying that verdict out.
+void decide_end(Node& node, Job& job, const Verdict& verdict);
 
 // The entry actions, for lifecycle.cpp alone.
 void enter_queued(Node& node, const JobPtr& job);

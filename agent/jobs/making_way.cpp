@@ -170,7 +170,7 @@ Status recover_drain(Node& node) {
 }
 
 std::string drain_text(const Drain& drain) {
-  return fmt::format("the node is being drained by {}{}{}", drain.by,
+  return fmt::format("{} by {}{}{}", kBeingDrained, drain.by,
                      drain.kept_bank ? " for bank " + *drain.kept_bank : "",
                      drain.time ? ", with a stop time of " + format_local_time(*drain.time) : "");
 }

@@ -26,6 +26,8 @@ void preempt(Node& node, const JobPtr& job, Preemption preemption);
 Status set_drain(Node& node, const std::optional<Drain>& drain);
 Status recover_drain(Node& node);
 // Why no job starts: "the node is being drained by root".
+constexpr std::string_view kBeingDrained = "the node is being drained";
+// Begins with that.
 std::string drain_text(const Drain& drain);
 
 }  // namespace bridle

@@ -38,7 +38,8 @@ Preemption preemption_for(const Tenants& tenants, const Move& move) {
 // Only a new reason is recorded, and not each job that it finds ahead of it.
 void keep_waiting(Node& node, Job& job, std::string_view rule, std::string_view reason) {
   if (job.phase() == Phase::kQueued && job.waiting_for != reason &&
-      !(reason.starts_with("job ") && !job.waiting_for.empty())) {
+      !(reason.starts_with("job ") && !job.waiting_for.empty() &&
+        !job.waiting_for.starts_with(kBeingDrained))) {
     job.waiting_for = reason;
     note(node, job, {.action = "queue", .rule = std::string(rule), .message = job.waiting_for});
     save_eventually(node, job);

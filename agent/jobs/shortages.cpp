@@ -3,6 +3,7 @@
 #include "agent/jobs/lifecycle.h"
 #include "agent/jobs/running.h"
 #include "common/base/unit_text.h"
+#include "enforce/cgroup/inherited.h"
 #include "enforce/cgroup/readings.h"
 
 namespace bridle {
@@ -110,6 +111,13 @@ void watch_for_shortages(Node& node, const JobPtr& job) {
     watches.refused_fork =
         watch_alarm(node, cgroup::refused_fork_alarm(*job->group),
                     while_alive(job, [&node](const JobPtr& due) { judge_forks(node, due); }));
+  }
+}
+
+void end_if_over_memory_limit(Node& node, const Job& job) {
+  const auto limit = job.record.limits.memory;
+  if (limit && cgroup::limits_at(node.layout, job.life.position).memory > limit) {
+    carry_out(node, over_its_limit(job, *limit, 0));
   }
 }
 

@@ -13,8 +13,7 @@ namespace {
 constexpr Duration kFirstFreezeLook = std::chrono::microseconds(50);
 constexpr Duration kLongestFreezeLook = std::chrono::milliseconds(50);
 
-void mark(Job& job, Hold hold, bool held) {
-  auto& holds = job.record.suspended_by;
+void mark(std::vector<Hold>& holds, Hold hold, bool held) {
   std::erase(holds, hold);
   if (held) {
     holds.insert(std::upper_bound(holds.begin(), holds.end(), hold), hold);
@@ -73,7 +72,8 @@ void apply_holds(Node& node, const JobPtr& job) {
     job->record.suspended_by.clear();
   }
   const JobPtr parent = node.jobs.parent_of(*job);
-  mark(*job, Hold::kParent, running && parent && parent->record.state == JobState::kSuspended);
+  mark(job->record.suspended_by, Hold::kParent,
+       running && parent && parent->record.state == JobState::kSuspended);
   const bool suspended = running && !job->record.suspended_by.empty();
   // A parent's freeze reaches down by itself.
   // A job must run in order to save itself.
@@ -94,10 +94,13 @@ void apply_holds(Node& node, const JobPtr& job) {
 }
 
 void set_hold(Node& node, const JobPtr& job, Hold hold, bool held) {
-  mark(*job, hold, held);
+  mark(job->record.suspended_by, hold, held);
+  if (hold == Hold::kOwner || hold == Hold::kOperator) {
+    mark(job->record.lasting_holds, hold, held);
+  }
   // A gang comes back to wait for its turn.
   if (hold != Hold::kGang && job->record.sharing.is_gang()) {
-    mark(*job, Hold::kGang, !is_set_aside(*job));
+    mark(job->record.suspended_by, Hold::kGang, !is_set_aside(*job));
   }
   apply_holds(node, job);
 }

@@ -162,6 +162,10 @@ Result<JobId> enrol(Node& node, const Application& application, const std::share
   }
   TRY(check_quotas(node, application));
   const JobPtr& job = application.job;
+  if (!job->life.terms) {
+    TRY(lift_to_restore(job->record,
+                        authorise(node.settings.access, application.caller, Act::kOverrule).has_value()));
+  }
   const cgroup::Group& place = parent ? *parent->group : *home->group;
   job->home = home;
   job->life.home = home ? home->record.name : "";
@@ -169,7 +173,9 @@ Result<JobId> enrol(Node& node, const Application& application, const std::share
   job->record.parent = parent ? std::optional(parent->record.id) : std::nullopt;
   job->record.user = application.owner.user;
   job->record.uid = application.owner.uid;
-  job->record.nodes = job->life.terms ? job->life.terms->nodes : std::vector{node.instance.hostname};
+  const ClusterSettings& cluster = node.settings.cluster;
+  job->record.nodes = job->life.terms ? job->life.terms->nodes
+                                      : std::vector{cluster.on ? cluster.name : node.instance.hostname};
   job->life.origin.identity = application.owner;
   job->record.submitted_at = job->record.image ? job->record.submitted_at : time_now();
 
@@ -232,7 +238,7 @@ void accept(Node& node, Application application, std::function<void(Result<JobId
 }
 
 std::vector<std::string> job_environment(const Node& node, const Job& job) {
-  std::vector<std::string> own = {"BRIDLE_JOB_ID=" + job.record.part_of.value_or(job.record.id).text,
+  std::vector<std::string> own = {"BRIDLE_JOB_ID=" + job.record.public_id().text,
                                   "BRIDLE_SOCKET=" + node.instance.socket,
                                   fmt::format("BRIDLE_RESTARTS={}", job.record.restarts)};
   // Programs that use libyogrt ask how long they have left only where this is set.

@@ -196,9 +196,12 @@ void start_clock(const Node& node, Job& job) {
 void look_for_image(Node& node, const JobPtr& job) {
   restore_or_launch(node, job, [&node, job] {
     node.workers.run(
-        [&node, group = job->group, isolated = is_isolated(*job)] {
+        [&node, group = job->group, isolated = is_isolated(*job), limits = job->record.limits,
+         until_now = limits_while_starting(*job)] {
           Prepared prepared{.group = group};
-          prepared.status = start_helper(node, isolated, prepared);
+          prepared.status = cgroup::write_limits(*group, limits, until_now).and_then([&] {
+            return start_helper(node, isolated, prepared);
+          });
           return prepared;
         },
         [&node, job](Prepared prepared) { proceed(node, job, std::move(prepared)); });
@@ -212,7 +215,7 @@ void enter_starting(Node& node, const JobPtr& job) {
                     .parent = parent ? parent->group : nullptr,
                     .way = job->life.origin.way,
                     .origin = job->life.origin.cgroups,
-                    .limits = job->record.limits,
+                    .limits = limits_while_starting(*job),
                     .denied_devices = denied_devices(node.settings.devices, job->record.limits),
                     .leader = job->life.attempt.leader,
                     .leader_pidfd = job->leader.get(),
@@ -264,6 +267,9 @@ void begin(Node& node, const JobPtr& job) {
   }
   if (awaits_other_parts(*job)) {
     set_hold(node, job, Hold::kCluster, true);
+  }
+  for (const Hold hold : std::vector(job->record.lasting_holds)) {
+    set_hold(node, job, hold, true);
   }
   transition(node, job, Trigger::kBegan);
 }

@@ -164,6 +164,8 @@ struct JobRecord {
   std::optional<JobId> part_of;       // the cluster's job, of which this is one node's part
   std::optional<Queueing> queueing;   // of a cluster's job
   std::optional<int64_t> node_count;  // that a cluster's job asked for
+  // Its owner's and an operator's suspensions, which a vacate or a requeue does not lift.
+  std::vector<Hold> lasting_holds;
 
   static void fields(auto& self, auto&& field) {
     field("id", self.id);
@@ -204,8 +206,11 @@ struct JobRecord {
     field("part_of", self.part_of);
     field("queueing", self.queueing);
     field("node_count", self.node_count);
+    field("lasting_holds", self.lasting_holds);
   }
   // Whether nothing more happens to it unless someone asks.
+  // What its owner knows it by, and can give to a command on any node.
+  [[nodiscard]] const JobId& public_id() const { return part_of ? *part_of : id; }
   [[nodiscard]] bool is_at_rest() const {
     return state == JobState::kEnded || (state == JobState::kCheckpointed && !comes_back);
   }

@@ -87,8 +87,8 @@ void redact(JobRecord& record) {
 }
 
 std::string job_title(const JobRecord& record) {
-  return printable(record.name ? fmt::format("job {} ({})", record.id.text, *record.name)
-                               : "job " + record.id.text);
+  const std::string& id = record.public_id().text;
+  return printable(record.name ? fmt::format("job {} ({})", id, *record.name) : "job " + id);
 }
 
 std::string process_title(const ProcessUsage& process) {
@@ -138,19 +138,24 @@ const Event* end_event(const JobRecord& record) {
 
 std::string how_to_continue(const JobRecord& record) {
   const auto& key = record.sharing.saving.key;
-  return key && !record.part_of && !record.id.text.starts_with(kClusterPrefix)
+  const std::string& id = record.public_id().text;
+  return key && !id.starts_with(kClusterPrefix)
              ? fmt::format("running it again with --resume {} continues it", shell_words({&*key, 1}))
-             : fmt::format("`bridle restore {}` continues it", record.id.text);
+             : fmt::format("`bridle restore {}` continues it", id);
 }
 
 std::vector<std::string> vacate_explanation(const JobRecord& record) {
   const auto event = std::find_if(record.events.rbegin(), record.events.rend(),
                                   [](const Event& each) { return each.action == "vacate" && !each.dry_run; });
   const bool has_cause = event != record.events.rend();
+  const auto failure = std::find_if(record.events.rbegin(), event, [](const Event& each) {
+    return each.action == "end" && each.rule == "launch";
+  });
   std::vector<std::string> lines{
       fmt::format("{} was checkpointed and stopped{}", job_title(record),
                   has_cause ? ": " + printable(event->message) : ""),
       usage_sentence(record.usage),
+      failure == event ? "" : "its last restore failed: " + printable(failure->message),
       record.comes_back
           ? printable((has_cause ? event->lifts : std::nullopt).value_or("it is restored when there is room"))
           : how_to_continue(record)};

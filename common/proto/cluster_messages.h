@@ -55,8 +55,10 @@ struct Terms {
   int64_t restarts = 0;
   Uncharged uncharged;
   Turns turns;
-  std::vector<std::string> banks;  // the job's, and all above it
-  std::optional<Time> preempt_at;  // for a reservation. The node warns of it, and the controller orders it
+  std::vector<std::string> banks;   // the job's, and all above it
+  std::optional<Time> preempt_at;   // for a reservation. The node warns of it, and the controller orders it
+  bool stalled = false;             // a node has suspended its part, so that the others wait for it
+  std::vector<Hold> lasting_holds;  // from the last attempt
 
   static void fields(auto& self, auto&& field) {
     field("id", self.id);
@@ -72,6 +74,8 @@ struct Terms {
     field("turns", self.turns);
     field("banks", self.banks);
     field("preempt_at_usec", self.preempt_at);
+    field("stalled", self.stalled);
+    field("lasting_holds", self.lasting_holds);
   }
 };
 

@@ -104,10 +104,12 @@ struct MigrateRequest {
   static constexpr const char* kName = "migrate";
   JobId id;
   std::optional<std::string> to;
+  std::string token;  // so that asking again does not move it again
 
   static void fields(auto& self, auto&& field) {
     field("id", self.id);
     field("to", self.to);
+    field("token", self.token);
   }
 };
 

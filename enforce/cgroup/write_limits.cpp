@@ -155,7 +155,9 @@ Status check_swap(const Group& place, const Limits& limits) {
         "with swapaccount=1");
   }
   if (!limits.memory && place.layout().on_v1(Controller::kMemory)) {
-    return fail("--swap cannot be enforced here without --mem: cgroup v1 limits only their sum; add --mem");
+    return fail(
+        "--swap cannot be enforced here without --mem: cgroup v1 limits only their sum; add --mem, which a "
+        "`swap` in the site's settings needs too");
   }
   return {};
 }

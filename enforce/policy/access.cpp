@@ -47,7 +47,7 @@ Status authorise(const AccessSettings& access, const Identity& caller, Act act, 
     case Act::kChange:
       return owner_or_operator("change it");
     case Act::kSuspend:
-      return owner_or_operator("suspend or resume it");
+      return owner_or_operator("suspend, resume, save or restore it");
     case Act::kOverrule:
       return allow_if(is_operator, "an operator", "lift an operator's suspension");
     case Act::kInspectUser:

@@ -1,5 +1,7 @@
 #include "enforce/policy/admit_sharing.h"
 
+#include <algorithm>
+
 #include "common/base/unit_text.h"
 
 namespace bridle {
@@ -52,6 +54,14 @@ Result<Saving> admit_saving(const Sharing& asked, const Settings& settings, cons
 
 }  // namespace
 
+Status lift_to_restore(JobRecord& record, bool by_operator) {
+  if (!by_operator && std::ranges::count(record.lasting_holds, Hold::kOperator) > 0) {
+    return fail("an operator suspended job {}, so only an operator may restore it", record.id.text);
+  }
+  record.lasting_holds.clear();
+  return {};
+}
+
 Result<Sharing> admit_sharing(const Sharing& asked, const Settings& settings, const Identity& caller,
                               const SharingContext& context) {
   const Sharing& defaults = settings.defaults.sharing;
@@ -72,7 +82,8 @@ Result<Sharing> admit_sharing(const Sharing& asked, const Settings& settings, co
     TRY(authorise(settings.access, caller, Act::kExpedite));
   }
   if (asked.on_preempt == OnPreempt::kRequeue && !context.can_run_again) {
-    return fail("--on-preempt requeue needs a job that the agent can start again; add --detach");
+    return fail(
+        "--on-preempt requeue needs a job that the agent can start again, as `bridle run --detach` makes");
   }
   const bool default_suits = (defaults.on_preempt != OnPreempt::kRequeue || context.can_run_again) &&
                              (defaults.on_preempt != OnPreempt::kCheckpoint || sharing.saving.by);

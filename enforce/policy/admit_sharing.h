@@ -1,5 +1,6 @@
 #pragma once
 
+#include "common/base/job_record.h"
 #include "common/base/limits.h"
 #include "enforce/policy/access.h"
 
@@ -14,5 +15,8 @@ struct SharingContext {
 // What was asked, where it can hold, with those of the site's defaults that suit the job.
 Result<Sharing> admit_sharing(const Sharing& asked, const Settings& settings, const Identity& caller,
                               const SharingContext& context);
+
+// Whoever asks for a job to be restored wants it to run, and so lifts its suspensions, if they may.
+Status lift_to_restore(JobRecord& record, bool by_operator);
 
 }  // namespace bridle

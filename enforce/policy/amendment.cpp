@@ -89,6 +89,11 @@ Result<Limits> amend(const Limits& current, const Limits& change, const Bounds& 
   if (implied_swap && amended.memory && !current.memory && !current.swap && !change.swap) {
     amended.swap = Bytes{0};
   }
+  const bool swap_is_free = std::ranges::none_of(
+      binding, [](const Bound& bound) { return bound.limits->swap.value_or(Bytes::max()) != Bytes::max(); });
+  if (current.memory && !amended.memory && current.swap == Bytes{0} && !change.swap && swap_is_free) {
+    amended.swap.reset();
+  }
   return amended;
 }
 

@@ -18,6 +18,20 @@ Time time_in(const Json& text) {
   return parse_time(text.get<std::string>(), time_now(), Tense::kPast).value();
 }
 
+TEST(Banks, AJobWhoseOwnerHasLostTheirLastCanGoToTheRoot) {
+  const Lab lab({.nodes = 1});
+  const RunOptions owner = lab.on("node1", kOwner);
+  lab.must({"bank", "add", "arts", "--shares", "1"});
+  lab.must({"bank", "grant", "arts", name_of(kOwner)});
+  const std::string id = lab.submit({"--hold", "--", "true"}, owner);
+  EXPECT_THAT(refusal(lab.bridle({"set", id, "--bank", "root"}, owner)), HasSubstr("not in bank root"));
+  lab.must({"bank", "revoke", "arts", name_of(kOwner)});
+  lab.must({"release", id}, owner);
+  EXPECT_TRUE(lab.explains(id, "no longer in bank arts"));
+  lab.must({"set", id, "--bank", "root"}, owner);
+  EXPECT_EQ(lab.await_end(id)["exit_code"], 0);
+}
+
 TEST(Banks, PutWhoeverHasUsedLessFirstAndOutlastTheController) {
   const Lab lab({.nodes = 1});
   lab.must({"bank", "add", "science", "--shares", "3"});

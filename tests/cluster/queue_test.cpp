@@ -47,6 +47,9 @@ TEST(Submit, RefusesWhatNoNodeCouldEverRun) {
   EXPECT_THAT(refusal(lab.bridle({"submit", "--slots", "64", "--", "true"})), HasSubstr("64"));
   EXPECT_THAT(refusal(lab.bridle({"submit", "--gpus", "1", "--", "true"})), HasSubstr("GPU"));
   EXPECT_THAT(refusal(lab.bridle({"submit", "--after", "c99", "--", "true"})), HasSubstr("c99"));
+  EXPECT_THAT(refusal(lab.bridle({"submit", "--stop-at", "-1h", "--", "true"})), HasSubstr("passed"));
+  EXPECT_THAT(refusal(lab.bridle({"submit", "--begin", "+2h", "--stop-at", "+1h", "--", "true"})),
+              HasSubstr("--begin is not before --stop-at"));
   EXPECT_THAT(lab.json({"ls", "--all"}), IsEmpty());
 }
 
@@ -63,6 +66,7 @@ TEST(Submit, ALongListHasTheNodesOwnJobsInTheirPlacesAndNoParts) {
 
   const std::string held = output_of(lab.shell("seq -f c%g 301 560"));
   EXPECT_EQ(lab.must({"ls", "-q"}), held);
+  EXPECT_EQ(lab.must({"ls", "-q", "--since", since, "--node", "node1"}), own);
   EXPECT_EQ(lab.must({"ls", "-q", "--since", since}), own + "\n" + held);
   EXPECT_EQ(lab.must({"ls", "-q", "--all"}),
             fmt::format("{}\n{}\n{}", output_of(lab.shell("seq -f c%g 300")), own, held));

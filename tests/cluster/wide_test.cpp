@@ -37,6 +37,31 @@ TEST(WideJobs, StartNowhereIfOneNodeRefuses) {
   EXPECT_FALSE(lab.exists("ran"));
 }
 
+TEST(WideJobs, AreSuspendedEverywhereWhileOneNodeIsDrained) {
+  const Lab lab;
+  const std::string id = lab.running_job(
+      on_both_nodes("while sleep 0.01; do echo >>$BRIDLE_NODE; done", {"--on-preempt", "suspend"}));
+  const auto state_on = [&](const std::string& node) {
+    return lab.json({"show", "1"}, lab.on(node))["state"];
+  };
+  for (const auto& [drained, other] : {std::pair("node1", "node2"), {"node2", "node1"}}) {
+    lab.must({"drain", "--node", drained, "--in", "0"});
+    EXPECT_TRUE(eventually([&, other = other] { return state_on(other) == "suspended"; }));
+    EXPECT_THAT(lab.record(id)["suspended_by"], ElementsAre("drain"));
+    EXPECT_THAT(refusal(lab.bridle({"resume", id})), HasSubstr("the node is drained"));
+    lab.must({"undrain", "--node", drained});
+    EXPECT_TRUE(lab.grows(drained) && lab.grows(other));
+  }
+}
+
+TEST(WideJobs, AreNotIdleForWhatOneNodeSees) {
+  const Lab lab({.settings = {{"nodes", "[idle]\nafter = \"1s\"\n"}}});
+  const std::string wide = lab.running_job({"--nodes", "2", "--", "payload", "hold"});
+  const std::string narrow = lab.submit({"--", "payload", "hold"});
+  EXPECT_TRUE(lab.comes_to(narrow, "suspended"));
+  EXPECT_THAT(events_with_rule(lab.record(wide), "idle"), IsEmpty());
+}
+
 TEST(WideJobs, TakeCommandsByExec) {
   const Lab lab;
   RunOptions owner = lab.on("node1", kOwner);
@@ -101,6 +126,20 @@ TEST(ClusterGangs, TakeTurnsTogetherWithOrWithoutTheController) {
   EXPECT_TRUE(lab.grows("turns"));
 }
 
+TEST(ClusterGangs, HaveTheTurnsOfOneThatIsSuspended) {
+  const Lab lab({.settings = {{"controller", "[gang]\nslice = \"200ms\"\n"}}});
+  const auto gang = [&] {
+    return lab.running_job(on_both_nodes("payload hold", {"--gang", "--slots", "2"}));
+  };
+  const Args ids{gang(), gang()};
+  EXPECT_TRUE(lab.explains(ids[1], "party 2 of 2"));
+  lab.must({"suspend", ids[0]});
+  EXPECT_TRUE(lab.explains(ids[0], "bridle resume " + ids[0]));
+  EXPECT_TRUE(lab.explains(ids[1], "party 1 of 1"));
+  lab.must({"resume", ids[0]});
+  EXPECT_TRUE(lab.explains(ids[1], "party 2 of 2"));
+}
+
 TEST(ClusterPreemption, ClearsEveryNodeForAHigherClass) {
   const Lab lab;
   const std::string standby =
@@ -116,54 +155,6 @@ TEST(ClusterPreemption, ClearsEveryNodeForAHigherClass) {
   lab.write("go", "");
   EXPECT_TRUE(lab.comes_to(normal, "running"));
   EXPECT_TRUE(lab.grows("out"));
-}
-
-const Args kMovableCount{"--checkpoint", "criu", "--output", "out",   "--", "payload",
-                         "count",        "200",  "0.01",     "await", "go"};
-
-TEST(Migration, GivesTheResultOfAnUninterruptedRun) {
-  const Lab lab;
-  const std::string id = lab.running_job(kMovableCount);
-  ASSERT_TRUE(lab.grows("out"));
-  const std::string target = lab.record(id)["nodes"][0] == "node1" ? "node2" : "node1";
-  lab.must({"migrate", id, "--to", target});
-  lab.write("go", "");
-  const Json record = lab.await_end(id);
-  EXPECT_EQ(record["exit_code"], 0);
-  EXPECT_THAT(record["nodes"], ElementsAre(target));
-  EXPECT_EQ(lab.read("out"), lab.run({"payload", "count", "200", "0"}).out);
-}
-
-TEST(Migration, LeavesNothingOnTheFirstNodeOnceTheJobHasEnded) {
-  const Lab lab;
-  const std::string id = lab.running_job({"--checkpoint", "criu", "--", "payload", "await", "go"});
-  const std::string first = lab.record(id)["nodes"][0];
-  const std::string scratch = lab.file(first + ".scratch/" + id);
-  lab.must({"migrate", id});
-  EXPECT_TRUE(lab.exists(scratch));
-  lab.write("go", "");
-  EXPECT_EQ(lab.await_end(id)["exit_code"], 0);
-  EXPECT_TRUE(eventually([&] { return lab.json({"checkpoints", "ls"}, lab.on(first)).empty(); }));
-  EXPECT_FALSE(lab.exists(scratch));
-}
-
-TEST(Migration, IsRefusedWhereTheCpuLacksAFeature) {
-  const Lab lab;
-  const std::string feature = lab.read("/proc/cpuinfo").find(" sse2") != std::string::npos ? "sse2" : "asimd";
-  output_of(lab.shell(fmt::format("sed 's/ {}\\b//' /proc/cpuinfo >cpuinfo", feature)));
-  lab.must({"drain", "--node", "node2"});
-  ASSERT_TRUE(lab.node_comes_to("node2", "draining"));
-  lab.stop("node2");
-  lab.start("node2",
-            {"unshare", "--mount", "sh", "-c", "mount --bind cpuinfo /proc/cpuinfo && exec \"$@\"", "-"});
-  const std::string id = lab.running_job(kMovableCount);
-  lab.must({"undrain"}, lab.on("node2"));
-  ASSERT_TRUE(lab.node_comes_to("node2", "up"));
-
-  EXPECT_THAT(refusal(lab.bridle({"migrate", id, "--to", "node2"})), HasSubstr(feature));
-  lab.write("go", "");
-  EXPECT_THAT(lab.await_end(id)["nodes"], ElementsAre("node1"));
-  EXPECT_EQ(lab.read("out"), lab.run({"payload", "count", "200", "0"}).out);
 }
 
 }  // namespace

@@ -59,6 +59,7 @@ TEST(Commands, StatusesTellMisuseFromFailure) {
                                             {"lss"},
                                             {"set", "1"},
                                             {"signal", "NOPE", "1"},
+                                            {"kill", "-9", "1"},
                                             {"adopt", "me"},
                                             {"usage", "--by", "colour"},
                                             {"usage", "--since", "soon"},

@@ -96,6 +96,29 @@ TEST(Nesting, ADetachedInnerJobIsCountedInAndEndsWithTheOuter) {
   EXPECT_NEAR(usage["cpu_seconds"], outer["cpu_seconds"], 1e-5);
 }
 
+// The agent is held back after each kill, so that the inner job is dead by the time that it looks.
+TEST(Nesting, AnInnerJobThatDiesWithTheOuterIsCancelled) {
+  Agent agent({.start = false});
+  agent.preload(R"(
+    #define _GNU_SOURCE
+    #include <stdio.h>
+    #include <string.h>
+    #include <sys/syscall.h>
+    #include <unistd.h>
+    ssize_t write(int fd, const void* bytes, size_t count) {
+      char link[32], path[4096] = "";
+      snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+      const int kills = readlink(link, path, sizeof path - 1) > 0 && strstr(path, "/cgroup.kill");
+      const ssize_t written = syscall(SYS_write, fd, bytes, count);
+      if (kills) usleep(100000);
+      return written;
+    })");
+  agent.start();
+  const NestedPair pair = start_nested(agent, {}, {}, {});
+  output_of(agent.bridle({"kill", "--grace", "0", pair.outer}));
+  EXPECT_EQ(agent.await_end(pair.inner)["reason"], "cancelled");
+}
+
 TEST(Nesting, NarrowingTheOuterJobNarrowsTheInner) {
   Agent agent;
   const std::vector<int> cores = cores_of_this_test();

@@ -71,6 +71,8 @@ TEST(CommandLine, MistakesGetCauseAndRemedy) {
   EXPECT_THAT(refusal({"shwo", "1"}), HasSubstr("did you mean 'show'"));
   EXPECT_THAT(refusal({"--mem", "1G", "true"}), HasSubstr("must follow a command"));
   EXPECT_THAT(refusal({"run", "--walltime=1h", "true"}), HasSubstr("did you mean --wall-time?"));
+  EXPECT_THAT(refusal({"run", "--time=1h", "true"}), HasSubstr("did you mean --wall-time?"));
+  EXPECT_THAT(refusal({"run", "--bank", "b", "true"}), HasSubstr("'run' does not take --bank"));
   EXPECT_THAT(refusal({"run", "--memory", "1G", "true"}), HasSubstr("did you mean --mem?"));
   EXPECT_THAT(refusal({"run", "-mem", "1G", "true"}), HasSubstr("did you mean --mem?"));
   EXPECT_THAT(refusal({"run", "--wall-time", "90", "true"}),

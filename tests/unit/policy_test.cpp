@@ -205,6 +205,8 @@ TEST(Amendment, ChangesWhatWasNamedAndWhatFollowsFromIt) {
   EXPECT_EQ(amended("cpus=2 slots=1", "cpus=4"), "cpus=4 slots=1");
   EXPECT_EQ(amended("", "mem=1G"), "mem=1G swap=0");
   EXPECT_EQ(amended("mem=2G", "mem=1G"), "mem=1G");
+  EXPECT_EQ(amended("mem=1G swap=0", "mem=unlimited"), "");
+  EXPECT_EQ(amended("mem=1G swap=0", "mem=unlimited", {.site = limits("swap=0")}), "swap=0");
   EXPECT_EQ(shown(amend({}, limits("mem=1G"), {}, false, time_now()).value()), "mem=1G");
   EXPECT_THAT(amended("", "gpus=1"), HasSubstr("--gpus cannot be changed"));
   EXPECT_THAT(amended("", "stop-at=-1s"), HasSubstr("passed"));

@@ -83,7 +83,8 @@ std::string_view likeliest(std::string_view word, const std::vector<std::string_
 
 Failure unknown_option(const Command& command, std::span<const Option> options, std::string_view word) {
   if (options.empty()) {
-    return fail("unexpected '{}'; usage: {}. {}", word, synopsis(command), command.details);
+    return fail("unexpected '{}'; usage: {}{}", word, synopsis(command),
+                command.details.empty() ? "" : fmt::format(" ({})", command.details));
   }
   word = word.substr(0, word.find('='));
   const std::string_view name = word.substr(std::min(word.find_first_not_of('-'), word.size()));
@@ -91,12 +92,14 @@ Failure unknown_option(const Command& command, std::span<const Option> options, 
   for (const Option& option : options) {
     names.push_back(option.name);
   }
-  const bool belongs_to_run = find_option(options_of(run_command()), word) != nullptr;
-  if (belongs_to_run || name.size() < 2) {
+  const bool belongs_elsewhere = std::ranges::any_of(
+      commands(), [&](const Command& other) { return find_option(options_of(other), word) != nullptr; });
+  if (belongs_elsewhere || name.size() < 2) {
     return fail("'{0}' does not take {1}; 'bridle {0} --help' lists what it does take", command.name, word);
   }
+  const bool is_slurms_time = name == "time" && find_option(options, "--wall-time") != nullptr;
   return fail("'{0}' has no option {1}; did you mean --{2}? See 'bridle {0} --help'", command.name, word,
-              likeliest(name, names));
+              is_slurms_time ? "wall-time" : likeliest(name, names));
 }
 
 Result<std::vector<std::string>> take_operands(const Command& command, std::span<const Option> options,

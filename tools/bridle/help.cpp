@@ -14,7 +14,7 @@ Either may be "unlimited". A TIME is 17:00, +2h or ISO 8601.
 
 std::string synopsis(const Command& command) {
   return fmt::format("bridle {}{}{}{}{}", command.name, options_of(command).empty() ? "" : " [OPTIONS]",
-                     command.operands_are_a_command ? " [--]" : "", command.operands.empty() ? "" : " ",
+                     command.operands == "CMD..." ? " [--]" : "", command.operands.empty() ? "" : " ",
                      command.operands);
 }
 

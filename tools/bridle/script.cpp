@@ -38,8 +38,8 @@ Result<std::vector<std::string>> directive_words(std::string_view text) {
 
 Result<std::string> script_bytes(const std::string& path) {
   const Fd file = TRY(open_file(path, O_RDONLY));
-  if (struct stat status{};
-      fstat(file.get(), &status) != 0 || status.st_size > kLargestScript || S_ISCHR(status.st_mode)) {
+  if (struct stat status{}; fstat(file.get(), &status) != 0 || status.st_size > kLargestScript ||
+                            S_ISCHR(status.st_mode) || S_ISDIR(status.st_mode)) {
     return fail("{} is not a script of at most 1M; to submit a command, put -- before it", quote(path));
   }
   std::string text = TRY(read_all(file.get()));

@@ -6,6 +6,7 @@
 #include "tools/bridle/client.h"
 #include "tools/bridle/command.h"
 #include "tools/bridle/job_request.h"
+#include "tools/bridle/listing.h"
 #include "tools/bridle/output.h"
 #include "tools/bridle/paths.h"
 #include "tools/bridle/table.h"
@@ -91,7 +92,15 @@ Result<int> restore_job(const Invocation& invocation) {
 
 Result<int> list_images(bool as_json) {
   Client client;
-  const auto records = TRY(query<JobList>(client, ImagesRequest{})).records;
+  auto records = TRY(query<JobList>(client, ImagesRequest{})).records;
+  TRY(visit_jobs(client, {}, [&](JobRecord&& record) {
+    if (record.image && !record.redacted && record.id.text.starts_with(kClusterPrefix)) {
+      // It is the controller's, and not for --resume.
+      record.sharing.saving.key.reset();
+      records.push_back(std::move(record));
+    }
+    return Status();
+  }));
   if (as_json) {
     return print(jobs_json(records));
   }

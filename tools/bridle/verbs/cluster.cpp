@@ -3,6 +3,7 @@
 #include "common/base/unit_text.h"
 #include "tools/bridle/client.h"
 #include "tools/bridle/command.h"
+#include "tools/bridle/job_request.h"
 #include "tools/bridle/output.h"
 #include "tools/bridle/table.h"
 #include "tools/bridle/views.h"
@@ -19,9 +20,9 @@ Result<int> release_jobs(const Invocation& invocation) {
 }
 
 Result<int> migrate(const Invocation& invocation) {
-  const JobRecord record =
-      TRY(Client().ask_for<JobReply>(MigrateRequest{{invocation.operands.front()}, invocation.value("to")}))
-          .record;
+  MigrateRequest request{{invocation.operands.front()}, invocation.value("to")};
+  request.token = TRY(random_token());
+  const JobRecord record = TRY(Client().ask_for<JobReply>(request)).record;
   say(fmt::format("{} runs on {}", job_title(record), fmt::join(record.nodes, ", ")));
   return invocation.has("json") ? print_json(record) : 0;
 }

@@ -50,8 +50,7 @@ Result<int> drain(const Invocation& invocation) {
   if (invocation.has("json")) {
     return print(jobs_json(affected.records));
   }
-  for (JobRecord record : *time ? affected.records : std::vector<JobRecord>()) {
-    record.id = record.part_of.value_or(record.id);
+  for (const JobRecord& record : *time ? affected.records : std::vector<JobRecord>()) {
     say(fmt::format("{} of {}: {}", job_title(record), record.user,
                     stop_text({**time, StopCause::kDrain}, record.sharing.fate(StopCause::kDrain))));
   }

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "common/base/record_text.h"
 #include "tools/bridle/client.h"
 #include "tools/bridle/command.h"
@@ -35,6 +37,9 @@ Status end_together(std::span<const std::string> ids, std::optional<Duration> gr
 Result<int> kill_jobs(const Invocation& invocation) {
   const std::optional<Duration> grace = invocation.job.limits.grace;
   const std::span<const std::string> ids = invocation.operands;
+  if (std::ranges::any_of(ids, [](std::string_view id) { return id.starts_with('-'); })) {
+    return misuse("'kill' takes no signal; add --grace 0 for SIGKILL at once, or use 'bridle signal SIG ID'");
+  }
   std::vector<JobRecord> ended;
   for (size_t start = 0; start < ids.size(); start += kAtOnce) {
     TRY(end_together(ids.subspan(start, std::min(kAtOnce, ids.size() - start)), grace, ended));

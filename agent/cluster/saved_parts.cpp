@@ -1,4 +1,4 @@
-#include "agent/cluster/vacated_parts.h"
+#include "agent/cluster/saved_parts.h"
 
 #include <algorithm>
 
@@ -11,18 +11,14 @@ namespace {
 constexpr Duration kFirstInquiry = std::chrono::milliseconds(500);
 constexpr Duration kRarestInquiry = std::chrono::minutes(1);
 
-bool is_vacated_part(const JobRecord& record) {
-  return record.part_of && record.state == JobState::kCheckpointed;
-}
-
 void discard_parts_of(Node& node, const JobRecord& ended) {
-  const auto found = shelved_job(
-      node, [&](const JobRecord& record) { return is_vacated_part(record) && record.part_of == ended.id; });
+  const auto found = shelved_job(node, [&](const JobRecord& record) { return record.part_of == ended.id; });
   if (!found || !*found || node.stopping) {
     return;
   }
   // A later part took these totals over, and `usage` must not count them twice.
-  if (JobRecord& part = (*found)->record; ended.restarts > part.restarts) {
+  if (JobRecord& part = (*found)->record;
+      part.state == JobState::kCheckpointed && ended.restarts > part.restarts) {
     part.usage = {};
   }
   const Event why{
@@ -48,10 +44,10 @@ void inquire_after(Node& node, const JobId& cluster_job) {
 }
 
 void inquire_in(Node& node, Duration delay) {
-  node.chores.vacated_parts = node.loop.after(delay, [&node, delay] {
+  node.chores.saved_parts = node.loop.after(delay, [&node, delay] {
     std::set<JobId> cluster_jobs;
     for (const auto& stored : node.store.jobs_with_images().value_or(std::vector<JobStore::LiveJob>())) {
-      if (is_vacated_part(stored.record)) {
+      if (stored.record.part_of && !node.jobs.find(stored.record.id)) {
         cluster_jobs.insert(*stored.record.part_of);
       }
     }
@@ -66,7 +62,7 @@ void inquire_in(Node& node, Duration delay) {
 
 }  // namespace
 
-void watch_vacated_parts(Node& node) {
+void watch_saved_parts(Node& node) {
   if (node.link) {
     inquire_in(node, kFirstInquiry);
   }

@@ -1,0 +1,136 @@
+#include "tests/cluster/lab.h"
+
+namespace bridle::test {
+namespace {
+
+const Args kMovableCount{"--checkpoint", "criu", "--output", "out",   "--", "payload",
+                         "count",        "200",  "0.01",     "await", "go"};
+
+bool has_images(const Lab& lab) { return !std::filesystem::is_empty(lab.file("checkpoints/bridle-0")); }
+
+TEST(Migration, GivesTheResultOfAnUninterruptedRun) {
+  const Lab lab;
+  const std::string id = lab.running_job(kMovableCount);
+  ASSERT_TRUE(lab.grows("out"));
+  const std::string target = lab.record(id)["nodes"][0] == "node1" ? "node2" : "node1";
+  lab.must({"migrate", id, "--to", target});
+  lab.write("go", "");
+  const Json record = lab.await_end(id);
+  EXPECT_EQ(record["exit_code"], 0);
+  EXPECT_THAT(record["nodes"], ElementsAre(target));
+  EXPECT_EQ(lab.read("out"), lab.run({"payload", "count", "200", "0"}).out);
+}
+
+TEST(Migration, LeavesNothingOnTheFirstNodeOnceTheJobHasEnded) {
+  const Lab lab;
+  const std::string id = lab.running_job({"--checkpoint", "criu", "--", "payload", "await", "go"});
+  const std::string first = lab.record(id)["nodes"][0];
+  const std::string scratch = lab.file(first + ".scratch/" + id);
+  lab.must({"migrate", id});
+  EXPECT_TRUE(lab.exists(scratch));
+  lab.write("go", "");
+  EXPECT_EQ(lab.await_end(id)["exit_code"], 0);
+  EXPECT_TRUE(eventually([&] { return !lab.exists(scratch); }));
+  EXPECT_FALSE(has_images(lab));
+}
+
+TEST(Migration, IsRefusedWhereTheCpuLacksAFeature) {
+  const Lab lab;
+  const std::string feature = lab.read("/proc/cpuinfo").find(" sse2") != std::string::npos ? "sse2" : "asimd";
+  output_of(lab.shell(fmt::format("sed 's/ {}\\b//' /proc/cpuinfo >cpuinfo", feature)));
+  lab.must({"drain", "--node", "node2"});
+  ASSERT_TRUE(lab.node_comes_to("node2", "draining"));
+  lab.stop("node2");
+  lab.start("node2",
+            {"unshare", "--mount", "sh", "-c", "mount --bind cpuinfo /proc/cpuinfo && exec \"$@\"", "-"});
+  const std::string id = lab.running_job(kMovableCount);
+  lab.must({"undrain"}, lab.on("node2"));
+  ASSERT_TRUE(lab.node_comes_to("node2", "up"));
+
+  EXPECT_THAT(refusal(lab.bridle({"migrate", id, "--to", "node2"})), HasSubstr(feature));
+  lab.write("go", "");
+  EXPECT_THAT(lab.await_end(id)["nodes"], ElementsAre("node1"));
+  EXPECT_EQ(lab.read("out"), lab.run({"payload", "count", "200", "0"}).out);
+}
+
+TEST(Migration, HappensOnceThoughItsNodeOrTheControllerRestartsMeanwhile) {
+  const Lab lab({.nodes = 3});
+  lab.must({"drain", "--node", "node3"});
+  ASSERT_TRUE(lab.node_comes_to("node3", "draining"));
+  // It saves itself only when it is let, so the move is under way for as long as the test needs.
+  const std::string id = lab.running_job({"--checkpoint", "signal", "--grace", "10m", "--", "sh", "-c",
+                                          "trap 'touch saving; payload await go; rm go saving pid; exit 159' "
+                                          "TSTP; echo $$ >pid; while :; do sleep 0.05; done"});
+  int moves = 0;
+  for (const std::string daemon : {"node3", "controller"}) {
+    lab.await_pid("pid");
+    const Json before = lab.record(id)["nodes"];
+    Process move = lab.background({"bridle", "migrate", id}, lab.on("node3"));
+    ASSERT_TRUE(eventually([&] { return lab.exists("saving"); }));
+    lab.crash(daemon);
+    lab.start(daemon);
+    lab.write("go", "");
+    EXPECT_EQ(move.wait().status, 0) << daemon;
+    const Json record = lab.record(id);
+    EXPECT_NE(record["nodes"], before);
+    EXPECT_EQ(record["restarts"], ++moves);
+  }
+}
+
+TEST(ClusterImages, AreListedAndRemovedByTheJobsOwnIdFromAnyNode) {
+  const Lab lab;
+  const std::string id = lab.running_job({"--checkpoint", "criu", "--", "payload", "hold"});
+  const std::string first = lab.record(id)["nodes"][0];
+  lab.must({"migrate", id});
+  EXPECT_THAT(refusal(lab.bridle({"checkpoints", "rm", id})), HasSubstr("bridle kill " + id));
+  lab.must({"checkpoint", "--vacate", id});
+  const Json images = lab.json({"checkpoints", "ls"}, lab.on(first));
+  ASSERT_EQ(images.size(), 1);
+  EXPECT_EQ(images[0]["id"], id);
+  EXPECT_THAT(refusal(lab.bridle({"checkpoints", "rm", "1"}, lab.on(first))),
+              HasSubstr("a part of job " + id));
+  lab.must({"restore", id});
+
+  lab.must({"checkpoint", "--vacate", id});
+  lab.must({"checkpoints", "rm", id}, lab.on(first));
+  EXPECT_EQ(lab.record(id)["reason"], "cancelled");
+  EXPECT_TRUE(eventually([&] { return !has_images(lab); }));
+}
+
+TEST(ClusterImages, GoWithAJobThatIsKilledAndWhySaysIfTheyWentBefore) {
+  const Lab lab({.nodes = 1});
+  const std::string killed = lab.running_job({"--checkpoint", "criu", "--", "payload", "hold"});
+  lab.must({"checkpoint", killed});
+  EXPECT_TRUE(has_images(lab));
+  lab.must({"kill", killed});
+  EXPECT_TRUE(eventually([&] { return !has_images(lab); }));
+
+  const std::string bereft = lab.running_job({"--checkpoint", "criu", "--", "payload", "hold"});
+  lab.must({"checkpoint", "--vacate", bereft});
+  std::filesystem::remove_all(lab.file("checkpoints/bridle-0"));
+  EXPECT_THAT(refusal(lab.bridle({"restore", bereft})), HasSubstr("was not restored"));
+  EXPECT_TRUE(lab.explains(bereft, "its last restore failed"));
+}
+
+TEST(ClusterImages, AJobThatADrainMovesStaysSuspended) {
+  const Lab lab;
+  const RunOptions owner = lab.on("node1", kOwner);
+  const std::string id = lab.running_job({"--checkpoint", "signal", "--", "sh", "-c",
+                                          "trap 'exit 159' TSTP; echo $$ >pid; while :; do sleep 0.05; done"},
+                                         owner);
+  lab.await_pid("pid");
+  const Json first = lab.record(id)["nodes"];
+  lab.must({"suspend", id});
+  lab.must({"drain", "--node", first[0], "--in", "0"});
+  ASSERT_TRUE(eventually([&] {
+    const Json record = lab.record(id);
+    return record["nodes"] != first && record["state"] == "suspended";
+  }));
+  EXPECT_THAT(refusal(lab.bridle({"resume", id}, owner)),
+              HasSubstr("job " + id + " is still suspended: an operator"));
+  lab.must({"resume", id});
+  EXPECT_TRUE(lab.comes_to(id, "running"));
+}
+
+}  // namespace
+}  // namespace bridle::test
