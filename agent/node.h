@@ -74,6 +74,7 @@ struct Node {
   Homes homes{*this};
   JobTable jobs;
   Resources capacity;
+  CoreList cores;  // that its jobs may use
   std::optional<Drain> drain;
   Rota rota;
   std::shared_ptr<Notifier> notifier;

@@ -119,7 +119,7 @@ void Service::reload() {
 
 void Service::apply_settings() {
   node_.log.warn_if(node_.sampler->set_peak_sampling(node_.settings.sampler.memory_peaks));
-  node_.capacity = measure_capacity(node_);
+  measure_capacity(node_);
   configure_guards(node_);
   review_room(node_);
   publish_metrics();

@@ -133,7 +133,9 @@ std::vector<Host> hosts_of(const Cluster& cluster) {
                        offer.cpu_features,
                        member.is_up,
                        offer.draining,
-                       offer.kept_bank});
+                       offer.kept_bank,
+                       offer.cores,
+                       offer.devices});
     }
   }
   return hosts;
@@ -153,6 +155,8 @@ Claim claim_of(const ClusterJob& job, Time now) {
                  limits.memory == Bytes::max() ? Bytes{0} : limits.memory.value_or(Bytes{0}),
                  limits.gpus.value_or(0)},
       .features = course.features,
+      .cores = limits.cores,
+      .devices = limits.devices,
       .interactive = course.interactive,
       .rank = record.sharing.rank(),
       .fate = record.sharing.fate(StopCause::kPreemption),

@@ -112,7 +112,9 @@ Offer Link::offer() const {
               .image_directory = settings.checkpoint.directory,
               .features = settings.cluster.features,
               .cpu_features = cpu_features_,
-              .kept_bank = node_.drain ? node_.drain->kept_bank : std::nullopt};
+              .kept_bank = node_.drain ? node_.drain->kept_bank : std::nullopt,
+              .cores = node_.cores,
+              .devices = settings.devices.managed};
   for (const auto& job : node_.jobs.all()) {
     if (!job->record.parent && !job->life.terms && job->is_active()) {
       const Resources demand = demand_of(node_, *job, job->record.limits);

@@ -106,17 +106,17 @@ const Move& move_of(const std::vector<Move>& moves, size_t tenant) {
 
 }  // namespace
 
-Resources measure_capacity(const Node& node) {
+void measure_capacity(Node& node) {
   // Under systemd, jobs are not beneath the agent's own cgroups.
   const Limits own = node.under_systemd ? Limits() : cgroup::limits_at(node.layout, node.own_position);
-  const CoreList cores = own.cores.empty() ? cgroup::read_cores("/sys/devices/system/cpu/online") : own.cores;
+  node.cores = own.cores.empty() ? cgroup::read_cores("/sys/devices/system/cpu/online") : own.cores;
   struct sysinfo host {};
   sysinfo(&host);
   const Bytes installed{static_cast<int64_t>(host.totalram * host.mem_unit)};
-  return {node.settings.node.cpus.value_or(
-              std::min(Cpus::whole(std::ssize(cores)), own.cpus.value_or(Cpus::max()))),
-          node.settings.node.memory.value_or(std::min(installed, own.memory.value_or(Bytes::max()))),
-          std::ssize(node.settings.devices.gpus)};
+  node.capacity = {node.settings.node.cpus.value_or(
+                       std::min(Cpus::whole(std::ssize(node.cores)), own.cpus.value_or(Cpus::max()))),
+                   node.settings.node.memory.value_or(std::min(installed, own.memory.value_or(Bytes::max()))),
+                   std::ssize(node.settings.devices.gpus)};
 }
 
 Result<Arrival> plan_arrival(Node& node, const JobPtr& job) {

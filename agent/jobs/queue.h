@@ -21,7 +21,7 @@ Status check_growth(const Node& node, const Job& job, const Limits& limits);
 void review_room(Node& node);
 void review_room_soon(Node& node);
 
-// What the node offers, by its settings and its own cgroups.
-Resources measure_capacity(const Node& node);
+// Finds what the node offers, by its settings and its own cgroups.
+void measure_capacity(Node& node);
 
 }  // namespace bridle

@@ -118,7 +118,7 @@ void carry_on(Node& node, const JobPtr& job) {
 Status recover(Node& node) {
   TRY(node.homes.recover());
   TRY(recover_drain(node));
-  node.capacity = measure_capacity(node);
+  measure_capacity(node);
   std::set<GroupId> groups;
   for (auto& stored : TRY(node.store.live_jobs())) {
     const auto job = std::make_shared<Job>();

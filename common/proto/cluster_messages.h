@@ -145,6 +145,8 @@ struct Offer {
   std::vector<std::string> features;
   std::vector<std::string> cpu_features;
   std::optional<std::string> kept_bank;  // that its drain spares
+  CoreList cores;
+  std::vector<std::string> devices;  // those that it manages, apart from GPUs
 
   bool operator==(const Offer&) const = default;
   static void fields(auto& self, auto&& field) {
@@ -161,6 +163,8 @@ struct Offer {
     field("features", self.features);
     field("cpu_features", self.cpu_features);
     field("kept_bank", self.kept_bank);
+    field("cores", self.cores);
+    field("devices", self.devices);
   }
 };
 

@@ -31,7 +31,8 @@ Lessons::Lessons(const Board& board) : board_(board), treats_users_alike_(!board
 }
 
 const Result<std::vector<Pool>>& Lessons::pools_of(const Claim& claim) {
-  if (!treats_users_alike_ || !claim.features.empty() || claim.bound_for || !claim.cpu_features.empty()) {
+  if (!treats_users_alike_ || !claim.features.empty() || claim.names_hardware() || claim.bound_for ||
+      !claim.cpu_features.empty()) {
     return own_survey_ = pools_for(board_, claim);
   }
   name_need(claim, key_);

@@ -22,6 +22,8 @@ struct Host {
   bool up = false;
   bool draining = false;
   std::optional<std::string> kept_bank;  // whose jobs its drain spares
+  CoreList cores;
+  std::vector<std::string> devices;
 };
 
 // A job that is held, or waits for a time or for another job, is not among the claims.
@@ -31,6 +33,8 @@ struct Claim {
   int64_t nodes = 1;
   Resources demand;  // on each node
   std::vector<std::string> features;
+  CoreList cores;
+  std::vector<std::string> devices;
   bool interactive = false;
   JobClass rank = JobClass::kNormal;
   OnPreempt fate = OnPreempt::kSuspend;
@@ -61,6 +65,8 @@ struct Claim {
   // Of this attempt, and not in the books yet.
   double cost = 0;
   Duration ran_for{};
+
+  [[nodiscard]] bool names_hardware() const { return !cores.empty() || !devices.empty(); }
 };
 
 struct Decision {

@@ -50,13 +50,15 @@ void SiteMap::form_groups(const Situation& situation) {
   // They are long lists, so they are compared only if some job may ask.
   const bool cpus_matter = std::ranges::any_of(
       situation.claims, [](const Claim& claim) { return claim.movable || !claim.cpu_features.empty(); });
-  const std::vector<std::string> any_cpu;
+  const bool hardware_matters = std::ranges::any_of(situation.claims, &Claim::names_hardware);
+  const Host any;
   const auto traits = [&](HostIndex index) {
     const Host& host = hosts_[index];
+    const Host& hardware = hardware_matters ? host : any;
     const Address& at = addresses_[index];
     return std::tie(at.domain, at.region, at.overflow, host.size.slots, host.size.memory, host.size.gpus,
                     host.up, host.draining, host.kept_bank, reserved[index], host.features,
-                    cpus_matter ? host.cpu_features : any_cpu);
+                    (cpus_matter ? host : any).cpu_features, hardware.cores, hardware.devices);
   };
   const auto differ = [&](HostIndex left, HostIndex right) { return traits(left) < traits(right); };
   std::map<HostIndex, GroupIndex, decltype(differ)> known(differ);
@@ -204,6 +206,12 @@ std::optional<SiteMap::Test> SiteMap::failed_test(const Group& group, const Clai
   if (!claim.features.empty() && !missing_from(group.like->features, claim.features).empty()) {
     return kFeatures;
   }
+  if (!std::ranges::includes(group.like->cores, claim.cores)) {
+    return kCores;
+  }
+  if (!missing_from(group.like->devices, claim.devices).empty()) {
+    return kDevices;
+  }
   if (size.slots < claim.demand.slots) {
     largest.slots = std::max(largest.slots, size.slots);
     return kSlots;
@@ -266,6 +274,14 @@ std::string SiteMap::failure_of(Test test, const std::string& place, int64_t lef
       return short_of(printable(fmt::format("the feature{} {}", claim.features.size() == 1 ? "" : "s",
                                             fmt::join(claim.features, ", "))),
                       "");
+    case kCores:
+      return short_of(
+          fmt::format("the core{} {}", claim.cores.size() == 1 ? "" : "s", format_cores(claim.cores)), "");
+    case kDevices:
+      return short_of(printable(fmt::format("the managed device{} {}", claim.devices.size() == 1 ? "" : "s",
+                                            fmt::join(claim.devices, ", "))),
+                      "") +
+             " (a GPU is asked for with --gpus, and other devices need no option)";
     case kSlots:
       return short_of(counted(claim.demand.slots, "slot"), format_cpus(sifting.largest.slots));
     case kMemory:

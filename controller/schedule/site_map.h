@@ -72,7 +72,7 @@ class SiteMap {
 
  private:
   // The tests that a node must pass, in order.
-  enum Test { kRegionGate, kFeatures, kSlots, kMemory, kGpus, kCpuFeatures, kTestCount };
+  enum Test { kRegionGate, kFeatures, kCores, kDevices, kSlots, kMemory, kGpus, kCpuFeatures, kTestCount };
   struct Sifting {
     std::vector<GroupIndex> ordinary;
     std::vector<GroupIndex> overflow;

@@ -147,6 +147,8 @@ TEST(Limits, RefuseOrHoldBackUntilAPermitSetsThemAside) {
   lab.must({"bank", "grant", "lab", name_of(kOwner)});
   EXPECT_THAT(refusal(lab.bridle({"submit", "--gpus", "1", "--", "true"}, owner)),
               HasSubstr("GPU allocation"));
+  EXPECT_THAT(refusal(lab.bridle({"submit", "--device", "/dev/full", "--", "true"}, owner)),
+              HasSubstr("--gpus"));
   lab.must({"bank", "set", "lab", "--gpu-time", "100ms"});
   lab.must({"submit", "--wait", "--gpus", "1", "--", "sleep", "0.1"}, owner);
   EXPECT_THAT(refusal(lab.bridle({"submit", "--gpus", "1", "--", "true"}, owner)), HasSubstr("used up"));

@@ -1,3 +1,5 @@
+#include <sched.h>
+
 #include "tests/cluster/lab.h"
 #include "tests/support/history.h"
 
@@ -46,11 +48,22 @@ TEST(Submit, RefusesWhatNoNodeCouldEverRun) {
   EXPECT_THAT(refusal(lab.bridle({"submit", "--nodes", "3", "--", "true"})), HasSubstr("3 nodes"));
   EXPECT_THAT(refusal(lab.bridle({"submit", "--slots", "64", "--", "true"})), HasSubstr("64"));
   EXPECT_THAT(refusal(lab.bridle({"submit", "--gpus", "1", "--", "true"})), HasSubstr("GPU"));
+  EXPECT_THAT(refusal(lab.bridle({"submit", "--cores", "1000", "--", "true"})), HasSubstr("the core 1000"));
+  EXPECT_THAT(refusal(lab.bridle({"submit", "--device", "/dev/full", "--", "true"})), HasSubstr("/dev/full"));
   EXPECT_THAT(refusal(lab.bridle({"submit", "--after", "c99", "--", "true"})), HasSubstr("c99"));
   EXPECT_THAT(refusal(lab.bridle({"submit", "--stop-at", "-1h", "--", "true"})), HasSubstr("passed"));
   EXPECT_THAT(refusal(lab.bridle({"submit", "--begin", "+2h", "--stop-at", "+1h", "--", "true"})),
               HasSubstr("--begin is not before --stop-at"));
   EXPECT_THAT(lab.json({"ls", "--all"}), IsEmpty());
+}
+
+TEST(Submit, AJobGoesToTheNodeThatHasItsDevice) {
+  const Lab lab({.settings = {{"node2", "[devices]\nmanaged = ['/dev/full']\n"}}});
+  const std::string core = std::to_string(sched_getcpu());
+  const Json record =
+      lab.await_end(lab.submit({"--device", "/dev/full", "--cores", core, "--", "head", "-c1", "/dev/full"}));
+  EXPECT_THAT(record["nodes"], ElementsAre("node2"));
+  EXPECT_EQ(record["exit_code"], 0);
 }
 
 TEST(Submit, ALongListHasTheNodesOwnJobsInTheirPlacesAndNoParts) {

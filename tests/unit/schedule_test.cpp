@@ -161,6 +161,23 @@ TEST(Schedule, AMovingJobKeepsItsRoomAllTheWay) {
   EXPECT_THAT(site.plan(), ElementsAre("1 start n2", HasSubstr("0 wait")));
 }
 
+TEST(Schedule, AJobGoesWhereItsCoresAndDevicesAre) {
+  Site site(4);
+  for (Host& host : site.hosts) {
+    host.cores = {0, 1};
+  }
+  site.hosts[2].cores = {0, 1, 2, 3};
+  site.hosts[3].devices = {"/dev/fpga"};
+  site.queued(1, 1);
+  site.queued(1, 1).cores = {1, 2};
+  site.queued(1, 1).devices = {"/dev/fpga"};
+  EXPECT_THAT(site.plan(), ElementsAre("0 start n1", "1 start n3", "2 start n4"));
+  Claim both = site.claims[1];
+  both.devices = {"/dev/fpga"};
+  EXPECT_THAT(refusal(check_could_ever_run(site.settings, site.hosts, both)),
+              HasSubstr("it needs 1 node with the managed device /dev/fpga, and the cluster has 0"));
+}
+
 TEST(Schedule, AMoveSaysWhatRulesItOut) {
   Site site(4);
   for (Host& host : site.hosts) {
