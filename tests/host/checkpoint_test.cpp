@@ -257,7 +257,7 @@ TEST(Checkpoint, PeriodicImagesReplaceOneAnotherAndASuspendedJobStaysSo) {
   const std::string id =
       agent.detach({"--checkpoint-every", "300ms", "payload", "touch", "40", "hold"}, saver());
   ASSERT_TRUE(eventually([&] { return agent.record(id)["checkpoint"]["generation"] >= 2; }));
-  must_do(agent, {"suspend", id});
+  must_do(agent, {"suspend", id}, saver());
   must_do(agent, {"checkpoint", id});
   EXPECT_TRUE(eventually([&] { return kernel_froze(agent, id); }));
   EXPECT_EQ(output_of(agent.shell("ls ../state/checkpoints/bridle-*/* | wc -l")), "1");
