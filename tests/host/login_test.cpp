@@ -37,9 +37,11 @@ TEST(Login, WarnsFirstAndThenEndsOnlyTheHog) {
   EXPECT_THAT(agent.bridle({"why", "--user", std::to_string(kVisitor)}).out, HasSubstr("killed: hog"));
 }
 
-TEST(Login, CountsThousandsOfBriefProcesses) {
+TEST(Login, CountsProcessesTooBriefToBeSeenAlive) {
   const Agent agent({.settings = login_rule(kWarnThenKill)});
-  Process storm = agent.background({"payload", "brief", "5000000"}, by_user(kVisitor));
+  // The children do the work: one that only forks and waits gets too little CPU on a busy host.
+  Process storm = agent.background({"sh", "-c", "for _ in $(seq 100000); do payload spin 0.002; done"},
+                                   by_user(kVisitor));
   EXPECT_GT(await_event(agent, "login", "warn")["evidence"]["cpus"], 0.1);
   EXPECT_EQ(storm.wait().signal, SIGKILL);
 }

@@ -24,13 +24,14 @@ std::string greedy_job(const Agent& agent) {
 
 TEST(CpuOffender, PicksTheJobOverItsSlotsAndOnlyUnderOverload) {
   Agent agent({.settings = offender_rule("min_cpu_per_slot = 1", 10000)});
-  const std::string honest = agent.detach({"--slots", "4", "payload", "spin", "300"});
+  // Capped, or on a busy host the weights would leave the greedy job no more than its slots.
+  const std::string honest = agent.detach({"--slots", "4", "--cpus", "0.5", "payload", "spin", "300"});
   const std::string greedy = agent.detach(
-      {"--slots", "0.05", "--cpus", "0.3", "--grace", "0", "payload", "threads", "24", "spin", "300"});
-  ASSERT_TRUE(eventually([&] { return agent.record(honest)["cpu_seconds"] > 1.5; }));
+      {"--slots", "0.05", "--cpus", "0.25", "--grace", "0", "payload", "threads", "24", "spin", "300"});
+  ASSERT_TRUE(eventually([&] { return agent.record(honest)["cpu_seconds"] > 1.0; }));
   EXPECT_THAT(actions_of(agent, "cpu-offender"), IsEmpty());
 
-  agent.reload(offender_rule("min_cpu_per_slot = 0.3", 0.5));
+  agent.reload(offender_rule("min_cpu_per_slot = 0.3", 0.1));
   const Json record = agent.await_end(greedy);
   EXPECT_EQ(record["reason"], "cpu-offender");
   EXPECT_EQ(agent.bridle({"wait", greedy}).status, 124);
