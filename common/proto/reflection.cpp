@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <array>
+#include <atomic>
 #include <bit>
 #include <cstdlib>
 #include <cstring>
@@ -22,11 +24,21 @@ void* allocated(void* memory) {
   std::abort();
 }
 
+// Searching by name is a fifth of the cost of listing a record, so first try where this name was last found.
 const ProtobufCFieldDescriptor& field_of(const ProtobufCMessage& message, const char* name) {
-  const auto* field = protobuf_c_message_descriptor_get_field_by_name(message.descriptor, name);
+  static std::array<std::atomic<uint8_t>, 4093> last_places;
+  const auto& type = *message.descriptor;
+  auto& last_place =
+      last_places.at((std::bit_cast<uintptr_t>(name) ^ std::bit_cast<uintptr_t>(&type)) % last_places.size());
+  if (const unsigned place = last_place.load(std::memory_order_relaxed);
+      place < type.n_fields && std::strcmp(type.fields[place].name, name) == 0) {
+    return type.fields[place];
+  }
+  const auto* field = protobuf_c_message_descriptor_get_field_by_name(&type, name);
   if (field == nullptr) {
     schema_mismatch(message, name);
   }
+  last_place.store(static_cast<uint8_t>(field - type.fields), std::memory_order_relaxed);
   return *field;
 }
 

@@ -20,7 +20,8 @@ constexpr int kManyRecords = 1'000'000;
 using Costs = std::map<std::string, Samples>;
 
 double time_bridle(const Sandbox& sandbox, const Args& words) {
-  return milliseconds_for([&] { output_of(sandbox.run(join({"bridle"}, words))); });
+  return milliseconds_for(
+      [&] { output_of(sandbox.run(join({"bridle"}, words), {.timeout = Seconds(600)})); });
 }
 
 double time_question(const Sandbox& sandbox, const Args& words) {
@@ -85,6 +86,7 @@ void ask_a_node_of_many_records(Figures& figures) {
     return repeat(kGrowthRounds, [&] { return time_bridle(agent, {"usage"}); });
   };
   const Samples of_few = usage_after_adding(kManyRecords / kGrowth);
+  const double listing_few = time_bridle(agent, {"ls", "--all"});
   const Samples of_many = usage_after_adding(kManyRecords - kManyRecords / kGrowth);
   figures.push_back({"usage over a million records", "ms", of_many});
   figures.push_back(
@@ -94,7 +96,12 @@ void ask_a_node_of_many_records(Figures& figures) {
   figures.push_back({"ls --since, which finds two of a million", "ms", repeat(kGrowthRounds, [&] {
                        return time_bridle(agent, {"ls", "--since", since});
                      })});
-  figures.push_back({"ls --all of a million", "ms", {time_bridle(agent, {"ls", "--all"})}});
+  const double listing_many = time_bridle(agent, {"ls", "--all"});
+  figures.push_back({"ls --all of a million", "ms", {listing_many}});
+  figures.push_back({"That over the time for 100,000",
+                     "x",
+                     {listing_many / listing_few},
+                     Goal{Goal::kMedianAtMost, kGrowth}});
   add_questions(agent, "on a node", std::to_string(kManyRecords / 2), figures);
 }
 
