@@ -58,9 +58,11 @@ TEST(Migration, HappensOnceThoughItsNodeOrTheControllerRestartsMeanwhile) {
   lab.must({"drain", "--node", "node3"});
   ASSERT_TRUE(lab.node_comes_to("node3", "draining"));
   // It saves itself only when it is let, so the move is under way for as long as the test needs.
-  const std::string id = lab.running_job({"--checkpoint", "signal", "--grace", "10m", "--", "sh", "-c",
-                                          "trap 'touch saving; payload await go; rm go saving pid; exit 159' "
-                                          "TSTP; echo $$ >pid; while :; do sleep 0.05; done"});
+  const std::string script =
+      "trap 'touch saving; payload await go; rm go saving pid; exit 159' TSTP; "
+      "echo $$ >pid; while :; do sleep 0.05; done";
+  const std::string id =
+      lab.running_job({"--checkpoint", "signal", "--grace", "10m", "--", "sh", "-c", script});
   int moves = 0;
   for (const std::string daemon : {"node3", "controller"}) {
     lab.await_pid("pid");
