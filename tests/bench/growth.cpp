@@ -28,6 +28,13 @@ double time_question(const Sandbox& sandbox, const Args& words) {
   return median(repeat(kQuestions, [&] { return time_bridle(sandbox, words); }));
 }
 
+void add_growth(const std::string& what, int large, const Samples& of_many, const Samples& of_few,
+                Figures& figures) {
+  figures.push_back({what, "ms", of_many});
+  figures.push_back({fmt::format("That over the time for {}", large / kGrowth), "x", ratios(of_many, of_few),
+                     Goal{Goal::kMedianAtMost, kGrowth}});
+}
+
 Figures compare_sizes(int large, const std::function<void(int, Costs&)>& measure) {
   Costs of_few;
   Costs of_many;
@@ -37,9 +44,7 @@ Figures compare_sizes(int large, const std::function<void(int, Costs&)>& measure
   }
   Figures figures;
   for (const auto& [what, samples] : of_many) {
-    figures.push_back({fmt::format(fmt::runtime(what), large), "ms", samples});
-    figures.push_back({fmt::format("That over the time for {}", large / kGrowth), "x",
-                       ratios(samples, of_few[what]), Goal{Goal::kMedianAtMost, kGrowth}});
+    add_growth(fmt::format(fmt::runtime(what), large), large, samples, of_few[what], figures);
   }
   return figures;
 }
@@ -88,20 +93,14 @@ void ask_a_node_of_many_records(Figures& figures) {
   const Samples of_few = usage_after_adding(kManyRecords / kGrowth);
   const double listing_few = time_bridle(agent, {"ls", "--all"});
   const Samples of_many = usage_after_adding(kManyRecords - kManyRecords / kGrowth);
-  figures.push_back({"usage over a million records", "ms", of_many});
-  figures.push_back(
-      {"That over the time for 100,000", "x", ratios(of_many, of_few), Goal{Goal::kMedianAtMost, kGrowth}});
+  add_growth("usage over a million records", kManyRecords, of_many, of_few, figures);
+  add_growth("ls --all of a million", kManyRecords, {time_bridle(agent, {"ls", "--all"})}, {listing_few},
+             figures);
   const std::string lately = agent.detach({"--output", "/dev/null", "--", "true"});
   const std::string since = agent.await_end(lately)["submitted_at"];
   figures.push_back({"ls --since, which finds two of a million", "ms", repeat(kGrowthRounds, [&] {
                        return time_bridle(agent, {"ls", "--since", since});
                      })});
-  const double listing_many = time_bridle(agent, {"ls", "--all"});
-  figures.push_back({"ls --all of a million", "ms", {listing_many}});
-  figures.push_back({"That over the time for 100,000",
-                     "x",
-                     {listing_many / listing_few},
-                     Goal{Goal::kMedianAtMost, kGrowth}});
   add_questions(agent, "on a node", std::to_string(kManyRecords / 2), figures);
 }
 
