@@ -16,6 +16,7 @@
 #include "checkpoint/restore_mounts.h"
 #include "checkpoint/shelf.h"
 #include "checkpoint/two_way_pipes.h"
+#include "common/base/cgroup_files.h"
 #include "common/base/files.h"
 
 namespace bridle::checkpoint {
@@ -70,10 +71,21 @@ Result<Streams> open_replacements(const Order& order, const Manifest& manifest,
   return streams;
 }
 
+// By descriptors from before the restore, whose mounts hide the host's /proc.
+Bytes memory_restored(const Fd& cgroup, const Fd& proc) {
+  std::vector<Member> members;
+  for (const pid_t pid : cgroup_processes(".", cgroup.get())) {
+    members.push_back({.status = read_file(fmt::format("{}/status", pid), proc.get()).value_or("")});
+  }
+  return memory_of(members);
+}
+
 Status revive(const Errand& errand, const Shelf::Image& image, Outcome& outcome) {
   const Order& order = errand.order;
   // On a mount that stays unguarded, since a link leads to the image's pre-dump.
   const Fd images = TRY(open_file(image.directory, O_RDONLY | O_DIRECTORY));
+  const Fd cgroup = TRY(open_file(order.cgroup, O_RDONLY | O_DIRECTORY));
+  const Fd proc = TRY(open_file("/proc", O_RDONLY | O_DIRECTORY));
   RestoreMounts mounts = TRY(RestoreMounts::enter());
   CriuCall call{.kind = CriuCall::Kind::kRestore, .images = fmt::format("/proc/self/fd/{}", images.get())};
   const Streams streams = TRY(open_replacements(order, image.manifest, call.inherited));
@@ -97,7 +109,9 @@ Status revive(const Errand& errand, const Shelf::Image& image, Outcome& outcome)
     }
     return {};
   };
-  errand.show_progress("restoring", Bytes(), Bytes());
+  call.meanwhile = [&] {
+    errand.show_progress("restoring", memory_restored(cgroup, proc), image.manifest.size());
+  };
   Status restored = criu.call(call);
   if (!restored) {
     kill_job(order);

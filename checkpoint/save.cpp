@@ -153,7 +153,10 @@ class Saver {
             .freeze_cgroup = order_.cgroup,
             .external = external_mounts(order_.init),
             .meanwhile = [this, images, hurry] {
-              errand_.show_progress("saving", written_so_far(images, hurry), estimate_);
+              // A published image has left `images`.
+              if (outcome_.generation == 0) {
+                errand_.show_progress("saving", written_so_far(images, hurry), estimate_);
+              }
             }};
   }
 

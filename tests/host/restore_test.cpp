@@ -9,6 +9,41 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
 
+TEST_F(OutsideTheVm, ASaveAndARestoreFillABarOnATerminal) {
+  Agent agent;
+  // CRIU runs this at each stage, and so waits with all the job's memory moved until the test has seen the
+  // bar. It is static, since a restore follows no link to a loader.
+  agent.write("stall.c", R"(
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+int main(void) {
+  const char* stage = getenv("CRTOOLS_SCRIPT_ACTION");
+  int tries = strcmp(stage, "post-dump") == 0 || strcmp(stage, "post-restore") == 0 ? 7000 : 0;
+  while (tries-- > 0 && unlink(GO) != 0) usleep(10000);
+}
+)");
+  output_of(
+      agent.run({"cc", "-static", fmt::format("-DGO=\"{}\"", agent.path("go")), "-o", "stall", "stall.c"}));
+  agent.write("criu.conf", fmt::format("action-script {}\n", agent.path("stall")));
+  agent.write("criu",
+              fmt::format("#!/bin/sh\nCRIU_CONFIG_FILE={} exec {} \"$@\"\n", agent.path("criu.conf"),
+                          (build_directory() / "bin/bridle-criu").string()),
+              0755);
+  agent.reload(fmt::format("[checkpoint]\ncriu = '{}'", agent.path("criu")));
+  const std::string id =
+      agent.detach({"--checkpoint", "criu", "payload", "touch", "100", "mark", "pid", "hold"});
+  agent.await_pid("pid");
+  const auto expect_bar = [&](const Args& command, std::string_view stage) {
+    Process shown = agent.background(command, {.terminal = true});
+    shown.await_output(fmt::format("{:<10} [{}", stage, std::string(25, '#')));
+    agent.write("go", "");
+    EXPECT_EQ(shown.wait().status, 0);
+  };
+  expect_bar({"bridle", "checkpoint", "--vacate", id}, "syncing");
+  expect_bar({"bridle", "restore", id}, "restoring");
+}
+
 TEST(Restore, FitsAJobThatFillsItsLimitsAndLeavesThemAsTheyWere) {
   const Agent agent;
   const std::string id = agent.detach({"--checkpoint", "criu", "--pids", "2", "--mem", "22M", "payload",
