@@ -2,6 +2,7 @@
 #include <malloc.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sysexits.h>
 
 #include <array>
 #include <csignal>
@@ -18,6 +19,7 @@ namespace {
 
 constexpr int kExitUsage = 2;
 constexpr int kOwnNice = -5;
+constexpr int kBadSettings = -1;  // as an Error's code, unlike any errno
 
 constexpr std::string_view kUsage = R"(Usage: bridled [OPTIONS]
 
@@ -48,8 +50,7 @@ Task parse_arguments(int count, char** arguments, ServiceOptions& options) {
       return Task::kMisuse;
     }
     if (letter == 'c') {
-      options.config = optarg;
-      options.config_required = true;
+      options.settings = {.file = optarg};
     } else if (letter == 'd') {
       options.state_directory = optarg;
     } else if (letter == 's') {
@@ -100,7 +101,44 @@ ChosenSampler choose_sampler(const Instance& instance, const SamplerSettings& se
   return {.sampler = open_proc_sampler(), .why_not_bpf = bpf.error().message};
 }
 
-Status serve(const ServiceOptions& options, Settings settings, const Log& log) {
+bool has_live_jobs(JobStore& store) {
+  return store.live_jobs().map([](const auto& jobs) { return !jobs.empty(); }).value_or(true);
+}
+
+// Its code tells `run` that another try would end the same way.
+Failure refuse_settings(const Loaded<Settings>& loaded) {
+  return Failure(Error{loaded.status.error().message, kBadSettings});
+}
+
+struct ChosenSettings {
+  Settings settings;
+  std::optional<std::string> fault;
+};
+
+// No time limit acts without an agent, so a mistake in the settings stops only one that has nothing to hold.
+Result<ChosenSettings> choose_settings(const Loaded<Settings>& loaded, const ServiceOptions& options,
+                                       JobStore& store) {
+  if (loaded.status) {
+    return ChosenSettings{loaded.settings};
+  }
+  const bool is_needed = has_live_jobs(store);
+  // Nobody reads the log of an embedded agent, but its starter shows why it gave up.
+  if (const auto copy = read_last_good(options.state_directory); copy && (is_needed || !options.embedded)) {
+    if (auto last_good = parse_settings(*copy).result()) {
+      return ChosenSettings{std::move(*last_good)};
+    }
+  }
+  if (!is_needed) {
+    return refuse_settings(loaded);
+  }
+  return ChosenSettings{salvage(loaded.settings),
+                        "the agent's settings have a mistake, which `bridled --check` shows"};
+}
+
+Status serve(const ServiceOptions& options, const Loaded<Settings>& loaded, const Log& log) {
+  if (!loaded.status && access((options.state_directory + "/jobs.db").c_str(), F_OK) != 0) {
+    return refuse_settings(loaded);
+  }
   if (geteuid() != 0) {
     return fail(
         "the agent manages cgroups, so it must run as root; start it with sudo or as bridled.service");
@@ -113,6 +151,7 @@ Status serve(const ServiceOptions& options, Settings settings, const Log& log) {
   Instance instance = TRY(claim_instance(options.state_directory, options.socket, options.embedded));
   TRY(check_socket_is_free(instance.socket));
   JobStore store = TRY(JobStore::open(instance.state_directory + "/jobs.db"));
+  auto [settings, settings_fault] = TRY(choose_settings(loaded, options, store));
   EventLoop loop = TRY(EventLoop::create());
   ChosenSampler chosen = choose_sampler(instance, settings.sampler, log);
 
@@ -125,11 +164,14 @@ Status serve(const ServiceOptions& options, Settings settings, const Log& log) {
             .checkpointer = HelperProgram::find("bridle-checkpoint"),
             .sampler = std::move(chosen.sampler),
             .why_not_bpf = chosen.why_not_bpf,
+            .settings_source = options.settings,
             .settings = std::move(settings),
+            .settings_fault = std::move(settings_fault),
+            .settings_are_stale = !loaded.status,
             .store = std::move(store),
             .loop = std::move(loop)};
-  Status served = Service(node, options).run();
-  if (!served && node.store.live_jobs().map([](const auto& jobs) { return jobs.empty(); }).value_or(false)) {
+  Status served = Service(node, options).run(loaded);
+  if (!served && !has_live_jobs(node.store)) {
     node.sampler->dismantle();
   }
   // A worker that is stuck in the kernel still uses the node.
@@ -142,7 +184,7 @@ Status serve(const ServiceOptions& options, Settings settings, const Log& log) {
 }
 
 int run(int count, char** arguments) {
-  ServiceOptions options{.config = std::string(kDefaultConfig),
+  ServiceOptions options{.settings = {.file = std::string(kDefaultConfig), .required = false},
                          .state_directory = std::string(kDefaultStateDirectory),
                          .socket = std::string(kDefaultSocket)};
   const Task task = parse_arguments(count, arguments, options);
@@ -156,16 +198,11 @@ int run(int count, char** arguments) {
     return EXIT_SUCCESS;
   }
   const Log log(!options.embedded);
-  const Status done =
-      load_settings(options.config, options.config_required).and_then([&](Settings&& settings) {
-        if (task == Task::kCheck) {
-          log.info("the settings are valid");
-          return Status();
-        }
-        return serve(options, std::move(settings), log);
-      });
+  const Loaded<Settings> loaded = load_settings(options.settings);
+  const Status done = task == Task::kCheck ? loaded.check().map([&] { log.info("the settings are valid"); })
+                                           : serve(options, loaded, log);
   log.warn_if(done);
-  return done ? EXIT_SUCCESS : EXIT_FAILURE;
+  return done ? EXIT_SUCCESS : done.error().code == kBadSettings ? EX_CONFIG : EXIT_FAILURE;
 }
 
 }  // namespace

@@ -11,6 +11,7 @@
 #include "common/runtime/event_loop.h"
 #include "common/runtime/log.h"
 #include "common/runtime/workers.h"
+#include "common/settings/settings_files.h"
 #include "common/store/job_store.h"
 #include "enforce/policy/gangs.h"
 #include "enforce/policy/room.h"
@@ -64,8 +65,13 @@ struct Node {
   const Result<HelperProgram> checkpointer;
   const std::unique_ptr<Sampler> sampler;
   const std::optional<std::string> why_not_bpf;
+  const SettingsSource settings_source;
 
   Settings settings;
+  // Why no new job may start: the site's settings have a mistake, and no earlier ones were kept.
+  std::optional<std::string> settings_fault;
+  bool settings_are_stale = false;        // the files had a mistake when they were last read
+  std::optional<std::string> join_fault;  // why a node with [cluster] has no link
   JobStore store;
   EventLoop loop;
   // Apart, so that clients' questions and a slow user database cannot hold up the start or end of a job.

@@ -1,5 +1,6 @@
 #include "agent/service.h"
 
+#include <fmt/format.h>
 #include <malloc.h>
 #include <systemd/sd-daemon.h>
 
@@ -19,6 +20,7 @@
 #include "agent/metrics.h"
 #include "agent/settings/load_settings.h"
 #include "common/base/files.h"
+#include "common/base/text.h"
 
 namespace bridle {
 namespace {
@@ -59,7 +61,7 @@ bool is_steady(const JobPtr& job) {
 
 }  // namespace
 
-Status Service::run() {
+Status Service::run(const Loaded<Settings>& loaded) {
   TRY(server_.listen());
   node_.store.fold_log_elsewhere([&node = node_] { fold_log_soon(node); });
   node_.notifier = std::make_shared<Notifier>(node_);
@@ -67,10 +69,21 @@ Status Service::run() {
   node_.guards = {make_cpu_guard(node_), make_pressure_guard(node_), make_idle_guard(node_), node_.login};
   TRY(node_.login->recover());
   TRY(recover(node_));
-  if (node_.settings.cluster.on) {
-    node_.link = std::make_shared<Link>(node_);
-    TRY(node_.link->open());
-    watch_saved_parts(node_);
+  // Live jobs need an agent more than the node needs its cluster.
+  if (Status joined = join_cluster(); !joined && node_.jobs.size() == 0) {
+    return joined;
+  }
+  if (loaded.status) {
+    node_.log.warn_if(keep_last_good(loaded.files, node_.instance.state_directory));
+  }
+  report_settings(loaded.status);
+  if (loaded.status && !loaded.references.empty()) {
+    node_.errands.run([references = loaded.references] { return check_references(references); },
+                      [this](const Status& found) {
+                        if (!found && !node_.settings_are_stale) {
+                          report_settings(found);
+                        }
+                      });
   }
   watches_.push_back(watch_for_strays(node_));
   watches_.push_back(node_.loop.on_signal(SIGHUP, [this] { reload(); }));
@@ -91,30 +104,94 @@ Status Service::run() {
   return {};
 }
 
+Status Service::join_cluster() {
+  node_.join_fault.reset();
+  if (!node_.settings.cluster.on) {
+    return {};
+  }
+  node_.link = std::make_shared<Link>(node_);
+  Status opened = node_.link->open();
+  if (opened) {
+    watch_saved_parts(node_);
+  } else {
+    node_.link = nullptr;
+    node_.join_fault = "the node is out of its cluster: " + opened.error().message;
+  }
+  return opened;
+}
+
+// One at a time, so that the settings in force and the copy that is kept are both the latest.
 void Service::reload() {
+  if (std::exchange(reloading_, true)) {
+    reload_again_ = true;
+    return;
+  }
   sd_notify(0, "RELOADING=1");
   node_.errands.run(
-      [file = options_.config, required = options_.config_required] { return load_settings(file, required); },
-      [this](Result<Settings> settings) {
+      [&node = node_] {
+        const Loaded<Settings> loaded = load_settings(node.settings_source);
+        const Status kept =
+            loaded.status ? keep_last_good(loaded.files, node.instance.state_directory) : Status();
+        return std::tuple(loaded.result(), loaded.check(), kept);
+      },
+      [this](std::tuple<Result<Settings>, Status, Status> outcome) {
+        auto& [settings, checked, kept] = outcome;
         if (settings) {
-          if (settings->sampler.bpf != node_.settings.sampler.bpf) {
-            node_.log.warn("a change of bpf in [sampler] takes effect when the agent is restarted");
-          }
-          const ClusterSettings& joined = node_.settings.cluster;
-          if (ClusterSettings& wanted = settings->cluster;
-              wanted.on != joined.on || wanted.name != joined.name || wanted.broker != joined.broker) {
-            node_.log.warn(
-                "a change of the name or the broker in [cluster] takes effect when the agent is restarted");
-            wanted = joined;
-          }
-          node_.settings = std::move(*settings);
-          apply_settings();
-          node_.log.info("reloaded the settings");
-        } else {
-          node_.log.warn(settings.error().message + "\nthe old settings stay in force");
+          take_settings(std::move(*settings));
         }
+        node_.settings_are_stale = !settings;
+        report_settings(checked);
+        if (settings) {
+          node_.log.info("reloaded the settings");
+        }
+        node_.log.warn_if(kept);
         sd_notify(0, "READY=1");
+        reloading_ = false;
+        if (std::exchange(reload_again_, false)) {
+          reload();
+        }
       });
+}
+
+void Service::take_settings(Settings settings) {
+  if (settings.sampler.bpf != node_.settings.sampler.bpf) {
+    node_.log.warn("a change of bpf in [sampler] takes effect when the agent is restarted");
+  }
+  const bool may_join = !node_.link && !node_.stopping && (node_.settings_fault || node_.join_fault);
+  const ClusterSettings& joined = node_.settings.cluster;
+  if (ClusterSettings& wanted = settings.cluster;
+      !may_join && (wanted.on != joined.on || wanted.name != joined.name || wanted.broker != joined.broker)) {
+    node_.log.warn(
+        "a change of the name or the broker in [cluster] takes effect when the agent is restarted");
+    wanted = joined;
+  }
+  node_.settings = std::move(settings);
+  node_.settings_fault.reset();
+  if (may_join) {
+    std::ignore = join_cluster();  // it leaves its error in join_fault
+  }
+  apply_settings();
+}
+
+// In the log, and on the status line of `systemctl status`.
+void Service::report_settings(const Status& checked) {
+  std::vector<std::string> lines;
+  if (!checked) {
+    lines.push_back(checked.error().message);
+  }
+  if (node_.settings_are_stale) {
+    lines.emplace_back(node_.settings_fault
+                           ? "no new job starts until the settings are corrected and reloaded"
+                           : "the old settings stay in force");
+  }
+  if (node_.join_fault) {
+    lines.push_back(*node_.join_fault);
+  }
+  node_.log.warn(fmt::format("{}", fmt::join(lines, "\n")));
+  for (std::string& line : lines) {
+    line = printable(line.substr(0, line.find('\n')));
+  }
+  sd_notify(0, fmt::format("STATUS={}", fmt::join(lines, "; ")).c_str());
 }
 
 void Service::apply_settings() {

@@ -1,12 +1,12 @@
 #pragma once
 
 #include "agent/api/server.h"
+#include "common/settings/loaded.h"
 
 namespace bridle {
 
 struct ServiceOptions {
-  std::string config;
-  bool config_required = false;
+  SettingsSource settings;
   std::string state_directory;
   std::string socket;
   bool embedded = false;  // started by `bridle`; it leaves when it has been idle for a while
@@ -17,11 +17,14 @@ class Service {
  public:
   Service(Node& node, ServiceOptions options) : node_(node), options_(std::move(options)), server_(node) {}
 
-  // Returns once it has been told to stop.
-  Status run();
+  // Returns once it has been told to stop. `loaded` is what came of reading the site's settings files.
+  Status run(const Loaded<Settings>& loaded);
 
  private:
+  Status join_cluster();
   void reload();
+  void take_settings(Settings settings);
+  void report_settings(const Status& checked);
   void apply_settings();
   void publish_metrics();
   void expire_records();
@@ -38,6 +41,8 @@ class Service {
   Watch expiry_timer_;
   Watch leave_timer_;
   std::optional<std::string> metrics_file_;
+  bool reloading_ = false;
+  bool reload_again_ = false;
   bool writing_metrics_ = false;
   bool metrics_failed_ = false;
 };

@@ -1,6 +1,7 @@
 // bridle-controller: decides who runs where. The agents enforce it, whether or not the controller is there.
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sysexits.h>
 #include <systemd/sd-daemon.h>
 
 #include <algorithm>
@@ -9,7 +10,9 @@
 #include <random>
 
 #include "common/base/files.h"
+#include "common/settings/cluster_values.h"
 #include "controller/cluster.h"
+#include "controller/settings_keeper.h"
 #include "controller/setup/setup.h"
 #include "controller/simulate/simulate.h"
 
@@ -56,25 +59,16 @@ std::optional<Options> parse_options(std::span<const std::string> words) {
   return options;
 }
 
-void read_letters(Cluster& cluster, std::span<Broker::Letter> letters) {
+void read_letters(Cluster& cluster, SettingsKeeper& keeper, std::span<Broker::Letter> letters) {
   for (auto& [node, message] : letters) {
     if (auto* report = std::get_if<Report>(&message)) {
       hear_report(cluster, node, std::move(*report));
     } else if (auto* question = std::get_if<Question>(&message)) {
-      hear_question(cluster, node, *question);
+      std::holds_alternative<DoctorRequest>(question->request) ? keeper.diagnose(node, question->number)
+                                                               : hear_question(cluster, node, *question);
     } else if (auto* answer = std::get_if<Answer>(&message)) {
       hear_answer(cluster, node, std::move(*answer));
     }
-  }
-}
-
-void reload(Cluster& cluster, const Options& options) {
-  auto settings = load_controller_settings(options.config);
-  if (settings) {
-    cluster.settings = std::move(*settings);
-    cluster.log.info("reloaded the settings");
-  } else {
-    cluster.log.warn(settings.error().message + "\nthe old settings stay in force");
   }
 }
 
@@ -89,7 +83,8 @@ Result<Fd> claim_state(const std::string& directory) {
   return lock;
 }
 
-Status serve_cluster(const Options& options, ControllerSettings&& settings, const Log& log) {
+Status serve_cluster(const Options& options, const Loaded<ControllerSettings>& loaded,
+                     ControllerSettings settings, const Log& log) {
   sigset_t handled;
   sigemptyset(&handled);
   for (const int signal : {SIGHUP, SIGINT, SIGTERM, SIGPIPE, SIGXFSZ}) {
@@ -106,19 +101,42 @@ Status serve_cluster(const Options& options, ControllerSettings&& settings, cons
                   .store = std::move(store),
                   .loop = std::move(loop)};
   TRY(recover(cluster));
-  const Broker::Listener listener{
-      [&](std::span<Broker::Letter> letters) { run_round(cluster, [&] { read_letters(cluster, letters); }); },
-      [&] { ask_for_heartbeats(cluster); }};
+  SettingsKeeper keeper(cluster, options.config, options.state_directory);
+  const Broker::Listener listener{[&](std::span<Broker::Letter> letters) {
+                                    run_round(cluster, [&] { read_letters(cluster, keeper, letters); });
+                                  },
+                                  [&] { ask_for_heartbeats(cluster); }};
   cluster.broker = TRY(
       Broker::open(cluster.loop, &cluster.log, cluster.settings.broker, Broker::from_node("*"), listener));
-  const std::array signals{cluster.loop.on_signal(SIGHUP, [&] { reload(cluster, options); }),
+  const std::array signals{cluster.loop.on_signal(SIGHUP, [&] { keeper.reload(); }),
                            cluster.loop.on_signal(SIGINT, [&] { cluster.loop.quit(); }),
                            cluster.loop.on_signal(SIGTERM, [&] { cluster.loop.quit(); })};
+  keeper.start(loaded);
   keep_ticking(cluster);
   log.info(fmt::format("started, with {} live jobs", cluster.jobs.size()));
   sd_notify(0, "READY=1");
   TRY(cluster.loop.run());
   return cluster.stored;
+}
+
+int exit_status_for(const Status& done, const Log& log) {
+  log.warn_if(done);
+  return done ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+int check_or_serve(const Options& options, const Log& log) {
+  const auto loaded = load_controller_settings(options.config);
+  if (options.check) {
+    return exit_status_for(loaded.check().map([&] { log.info("the settings are valid"); }), log);
+  }
+  const auto last_good = loaded.status ? std::nullopt : read_last_good(options.state_directory);
+  auto settings = last_good ? parse_controller_settings(*last_good).result() : loaded.result();
+  if (!settings || !check_broker_files(settings->broker)) {
+    // The unit does not restart after this status, since another try would end the same way.
+    log.warn_if(loaded.status);
+    return EX_CONFIG;
+  }
+  return exit_status_for(serve_cluster(options, loaded, std::move(*settings), log), log);
 }
 
 int run(std::span<const std::string> words) {
@@ -135,18 +153,10 @@ int run(std::span<const std::string> words) {
     return is_asked ? EXIT_SUCCESS : kExitUsage;
   }
   const Log log(true);
-  const Status done =
-      simulates  ? simulator::simulate(words.subspan(1))
-      : !options ? set_up(words)
-                 : load_controller_settings(options->config).and_then([&](ControllerSettings&& settings) {
-                     if (options->check) {
-                       log.info("the settings are valid");
-                       return Status();
-                     }
-                     return serve_cluster(*options, std::move(settings), log);
-                   });
-  log.warn_if(done);
-  return done ? EXIT_SUCCESS : EXIT_FAILURE;
+  if (simulates || !options) {
+    return exit_status_for(simulates ? simulator::simulate(words.subspan(1)) : set_up(words), log);
+  }
+  return check_or_serve(*options, log);
 }
 
 }  // namespace

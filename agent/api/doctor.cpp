@@ -13,7 +13,9 @@
 #include "agent/jobs/making_way.h"
 #include "agent/jobs/measure.h"
 #include "agent/launch/process_tree.h"
+#include "agent/settings/load_settings.h"
 #include "bpf/device_filter.h"
+#include "common/base/files.h"
 #include "enforce/cgroup/alarms.h"
 #include "enforce/cgroup/members.h"
 #include "enforce/cgroup/readings.h"
@@ -24,6 +26,7 @@ namespace bridle {
 namespace {
 
 constexpr int kPatienceMsec = 5000;
+constexpr Duration kControllerPatience = std::chrono::seconds(3);
 
 // An error reads "cause; remedy".
 Check check_of(std::string name, const Status& status, std::string detail, bool essential = false) {
@@ -142,14 +145,81 @@ std::vector<Check> examine(const Node& node, const Result<std::shared_ptr<const 
   return checks;
 }
 
+// A check for each line of the error. The lines quote files that may be closed to other users.
+void add_settings_checks(const Node& node, const Call& call, const std::string& name, const Status& checked,
+                         std::vector<Check>& checks) {
+  if (checked) {
+    checks.push_back(check_of(name, checked, "the settings are valid, and all that they name exists"));
+  } else if (!may(node, call, Act::kDrain)) {
+    checks.push_back(
+        check_of(name, fail("the settings have a mistake; have an operator run `bridle doctor`"), ""));
+  } else {
+    for (const std::string_view line : split(checked.error().message, "\n")) {
+      checks.push_back(check_of(name, fail("{}", line), ""));
+    }
+  }
+}
+
+// `checked` is of the files as they are now, which may not be what is in force.
+void add_own_settings_checks(const Node& node, const Call& call, const Status& checked,
+                             std::vector<Check>& checks) {
+  if (!checked || !node.settings_are_stale) {
+    add_settings_checks(node, call, "settings", checked, checks);
+  }
+  if (node.settings_are_stale) {
+    const Status stale = fail("they had a mistake when the agent last read them, so {}; {}",
+                              node.settings_fault ? "no new job starts" : "older ones are in force",
+                              checked ? "reload the agent" : "correct them, and reload the agent");
+    checks.push_back(check_of("settings", stale, "", node.settings_fault.has_value()));
+  }
+  if (node.join_fault) {
+    checks.push_back(check_of(
+        "broker", fail("{}; correct the certificates in [cluster], and reload the agent", *node.join_fault),
+        ""));
+  }
+}
+
+// The controller checks its own settings, and refuses with whatever it finds wrong.
+void reply_with_controllers_word(Node& node, const Call& call, Diagnosis diagnosis) {
+  if (!node.link || node.link->trouble()) {
+    call.reply(std::move(diagnosis));
+    return;
+  }
+  // The timer holds this, and the question is repeated for as long as this lives.
+  const auto timer = std::make_shared<Watch>();
+  const auto finish = [&node, call, diagnosis, weak = std::weak_ptr(timer)](const Reply* reply) {
+    Diagnosis whole = diagnosis;
+    const auto held = weak.lock();
+    if (!held) {
+      return;
+    }
+    if (reply == nullptr) {
+      whole.checks.push_back(
+          check_of("controller", fail("it does not answer; see `systemctl status bridle-controller`"), ""));
+    } else {
+      const auto* refusal = std::get_if<Refusal>(reply);
+      add_settings_checks(node, call, "controller",
+                          refusal != nullptr ? fail("{}", refusal->message) : Status(), whole.checks);
+    }
+    call.reply(std::move(whole));
+    *held = {};
+  };
+  *timer = node.loop.after(kControllerPatience, [timer, finish] { finish(nullptr); });
+  node.link->questions.ask(
+      {.caller = call.caller, .connection = timer, .reply = [finish](const Reply& reply) { finish(&reply); }},
+      DoctorRequest{});
+}
+
 void diagnose(Node& node, const Call& call, const Result<std::shared_ptr<const Home>>& home) {
   const Namespaces host = host_namespaces(node.under_systemd).value_or(nullptr);
   node.errands.run(
       [&node, home, host,
        rehearsal = base_order(node, checkpoint::Task::kRehearse, call.caller->credentials, host)] {
-        return examine(node, home, rehearsal);
+        return std::pair(examine(node, home, rehearsal), load_settings(node.settings_source).check());
       },
-      [&node, call](std::vector<Check> checks) {
+      [&node, call](std::pair<std::vector<Check>, Status> found) {
+        std::vector<Check>& checks = found.first;
+        add_own_settings_checks(node, call, found.second, checks);
         if (node.drain) {
           checks.push_back(check_of(
               "drain", fail("{}, so no job starts; `bridle undrain` ends that", drain_text(*node.drain)),
@@ -169,11 +239,12 @@ void diagnose(Node& node, const Call& call, const Result<std::shared_ptr<const H
         utsname names{};
         uname(&names);
         node.homes.release_unused_soon();
-        call.reply(Diagnosis{.version = BRIDLE_VERSION,
-                             .kernel = names.release,
-                             .cgroups = node.layout.is_hybrid() ? "hybrid" : "v2",
-                             .sampler = std::string(node.sampler->name()),
-                             .checks = std::move(checks)});
+        reply_with_controllers_word(node, call,
+                                    {.version = BRIDLE_VERSION,
+                                     .kernel = names.release,
+                                     .cgroups = node.layout.is_hybrid() ? "hybrid" : "v2",
+                                     .sampler = std::string(node.sampler->name()),
+                                     .checks = std::move(checks)});
       });
 }
 

@@ -203,8 +203,8 @@ SettingsTable login_table() {
                of("remember", &Rule::remember, quantity(parse_duration, 0s, std::chrono::days(365))),
                of("steps", &Rule::steps, read_steps),
                of("exempt_programs", &Rule::exempt_programs, read_programs),
-               of("exempt_users", &Rule::exempt_users, none_or(read_users)),
-               of("exempt_groups", &Rule::exempt_groups, none_or(read_groups)),
+               of("exempt_users", &Rule::exempt_users, none_or(read_users)).naming(Referent::kUsers),
+               of("exempt_groups", &Rule::exempt_groups, none_or(read_groups)).naming(Referent::kGroups),
                of("dry_run", &Rule::dry_run, read_boolean)},
       .turn_on = [](Settings& settings) { settings.login.on = true; },
       .check = check_login};
@@ -215,7 +215,8 @@ SettingsTable notify_table() {
   const auto of = [](auto... arguments) { return key<&Settings::notify>(arguments...); };
   return {.name = "notify",
           .keys = {of("terminals", &Rule::terminals, read_boolean), of("mail", &Rule::mail, read_boolean),
-                   of("sendmail", &Rule::sendmail, read_path), of("command", &Rule::command, read_command),
+                   of("sendmail", &Rule::sendmail, read_path).naming(Referent::kProgram),
+                   of("command", &Rule::command, read_command).naming(Referent::kProgram),
                    of("advice", &Rule::advice, read_advice),
                    of("interval", &Rule::interval, quantity(parse_duration, 0s, 24h)),
                    of("timeout", &Rule::timeout, quantity(parse_duration, 100ms, 1h))}};

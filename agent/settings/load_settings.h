@@ -1,15 +1,18 @@
 #pragma once
 
-#include <string>
-
-#include "common/base/result.h"
+#include "common/settings/loaded.h"
 #include "enforce/policy/settings.h"
 
 namespace bridle {
 
-// Reads `file`, and then the drop-ins beside it (bridled.d/*.toml for bridled.toml) in the order of their
-// names. A later key replaces an earlier one; [[limits]] accumulate. `file` may be missing unless `required`.
-// The error has one line for each mistake: "FILE:LINE: what is wrong; what would be right".
-Result<Settings> load_settings(const std::string& file, bool required);
+// A later key replaces an earlier one; [[limits]] accumulate.
+Loaded<Settings> parse_settings(SettingsTexts files);
+// Reads the main file and the drop-ins beside it (bridled.d/*.toml for bridled.toml), and sees that the
+// cluster's certificates are there.
+Loaded<Settings> load_settings(const SettingsSource& source);
+
+// What is safe to use of settings that have a mistake, for an agent that only sees its live jobs to their
+// end.
+Settings salvage(Settings partial);
 
 }  // namespace bridle

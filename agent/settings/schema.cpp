@@ -42,6 +42,7 @@ std::vector<SettingsKey> default_keys() {
       keys.push_back({key_name(option), [&option](const TomlValue& node, Settings& settings) {
                         return read_option(node, option, settings.defaults);
                       }});
+      keys.back().referent = option.name == "device" ? Referent::kDevices : Referent::kNothing;
     }
   }
   return keys;
@@ -58,8 +59,9 @@ Status read_ceiling(const TomlValue& node, const JobOption& option, Limits& ceil
 }
 
 std::vector<SettingsKey> ceiling_keys() {
-  std::vector<SettingsKey> keys{key<&Settings::ceilings>("users", &Ceiling::users, read_users),
-                                key<&Settings::ceilings>("groups", &Ceiling::groups, read_groups)};
+  std::vector<SettingsKey> keys{
+      key<&Settings::ceilings>("users", &Ceiling::users, read_users).naming(Referent::kUsers),
+      key<&Settings::ceilings>("groups", &Ceiling::groups, read_groups).naming(Referent::kGroups)};
   for (const JobOption& option : job_options()) {
     if (option.has_ceiling) {
       keys.push_back({key_name(option), [&option](const TomlValue& node, Settings& settings) {
@@ -104,14 +106,17 @@ std::vector<SettingsTable> settings_schema() {
                              quantity(parse_size, mebibytes(1), kLargestSize)),
         key<&Settings::node>("when_full", &NodeSettings::when_full, read_when_full)}},
       {"access",
-       {key<&Settings::access>("operators", &AccessSettings::operators, read_principals),
-        key<&Settings::access>("devices", &AccessSettings::devices, read_principals),
-        key<&Settings::access>("expedite", &AccessSettings::expedite, read_principals)}},
+       {key<&Settings::access>("operators", &AccessSettings::operators, read_principals)
+            .naming(Referent::kUsers),
+        key<&Settings::access>("devices", &AccessSettings::devices, read_principals).naming(Referent::kUsers),
+        key<&Settings::access>("expedite", &AccessSettings::expedite, read_principals)
+            .naming(Referent::kUsers)}},
       {"defaults", default_keys()},
       {"limits", ceiling_keys(), [](Settings& settings) { settings.ceilings.emplace_back(); }},
       {"devices",
-       {key<&Settings::devices>("gpus", &DeviceSettings::gpus, read_devices),
-        key<&Settings::devices>("managed", &DeviceSettings::managed, read_devices)}},
+       {key<&Settings::devices>("gpus", &DeviceSettings::gpus, read_devices).naming(Referent::kDevices),
+        key<&Settings::devices>("managed", &DeviceSettings::managed, read_devices)
+            .naming(Referent::kDevices)}},
       {"gang",
        {key<&Settings::gang>("slice", &GangSettings::slice, quantity(parse_duration, 50ms, 24h)),
         key<&Settings::gang>("cpu_oversubscription", &GangSettings::cpu_oversubscription, read_factor),
@@ -123,7 +128,7 @@ std::vector<SettingsTable> settings_schema() {
       {"checkpoint",
        {key<&Settings::checkpoint>("dir", &CheckpointSettings::directory, read_path),
         key<&Settings::checkpoint>("key_file", &CheckpointSettings::key_file, read_path),
-        key<&Settings::checkpoint>("criu", &CheckpointSettings::criu, read_path),
+        key<&Settings::checkpoint>("criu", &CheckpointSettings::criu, read_path).naming(Referent::kProgram),
         key<&Settings::checkpoint>("generations", &CheckpointSettings::generations,
                                    quantity(parse_count, 1, 1000)),
         key<&Settings::checkpoint>("keep", &CheckpointSettings::keep,

@@ -1,6 +1,7 @@
 bridle_library(settings_reader
   cluster_values.cpp
   document.cpp
+  references.cpp
   settings_files.cpp
   values.cpp
   USES base)

@@ -166,4 +166,15 @@ Status check_broker_is_given(const BrokerSettings& broker) {
   return broker.key.empty() ? fail("it needs key, the path of the certificate's private key") : Status();
 }
 
+Status check_broker_files(const BrokerSettings& broker) {
+  for (const auto& [key, path] :
+       {std::pair{"authority", broker.authority}, {"certificate", broker.certificate}, {"key", broker.key}}) {
+    // Whoever checks the settings need not be allowed to see the key.
+    if (access(path.c_str(), F_OK) != 0 && errno != EACCES) {
+      return fail("{}: there is no file {}; correct the path, or copy the file there", key, quote(path));
+    }
+  }
+  return {};
+}
+
 }  // namespace bridle

@@ -23,5 +23,7 @@ auto broker_keys() {
                      key<kPath...>("key", &BrokerSettings::key, read_path)};
 }
 Status check_broker_is_given(const BrokerSettings& broker);
+// A daemon cannot join its cluster without them, so a wrong path is a mistake like any other.
+Status check_broker_files(const BrokerSettings& broker);
 
 }  // namespace bridle

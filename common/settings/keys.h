@@ -3,6 +3,7 @@
 #include <functional>
 #include <set>
 
+#include "common/settings/references.h"
 #include "common/settings/values.h"
 
 // Describes the tables and keys of a settings file that is read into a struct `Target`.
@@ -14,6 +15,10 @@ struct SchemaKey {
   std::function<Status(const TomlValue&, Target&)> read;
   // Why a key that people will try is not allowed. Such a key has no `read`.
   std::string_view refusal;
+  Referent referent = Referent::kNothing;
+
+  // The same key, with its values marked as names of things that should exist.
+  [[nodiscard]] SchemaKey naming(Referent kind) const { return {name, read, refusal, kind}; }
 };
 
 template <typename Target>

@@ -6,9 +6,10 @@
 #include <map>
 #include <set>
 
+#include "common/base/files.h"
 #include "common/base/text.h"
 #include "common/settings/keys.h"
-#include "common/settings/settings_files.h"
+#include "common/settings/loaded.h"
 
 namespace bridle {
 
@@ -22,10 +23,10 @@ class SettingsLoader {
   SettingsLoader(std::vector<Table> schema, Target defaults)
       : schema_(std::move(schema)), settings_(std::move(defaults)) {}
 
-  void read(const std::string& path) {
-    path_ = path;
-    const auto document = read_settings_file(path).and_then(
-        [&](const std::string& text) { return parse_document(path, text); });
+  void read(const SettingsText& file) {
+    path_ = file.path;
+    const auto document =
+        file.text.and_then([&](const std::string& text) { return parse_document(file.path, text); });
     if (!document) {
       mistakes_.push_back(document.error().message);
       return;
@@ -35,31 +36,35 @@ class SettingsLoader {
     }
   }
 
-  Result<Target> finish() {
+  Loaded<Target> finish(SettingsTexts files) {
+    for (const auto& [key, value] : last_values_) {
+      take_value(*key, value);
+    }
+    for (const auto& [table, given] : given_) {
+      const Status agree = table->check != nullptr ? table->check(settings_, given.keys) : Status();
+      if (agree && table->turn_on != nullptr) {
+        table->turn_on(settings_);
+      }
+      // After another mistake, this one may be only its consequence.
+      if (!agree && mistakes_.empty()) {
+        mistakes_.push_back(fmt::format("{}: {}: {}", given.place, heading(*table), agree.error().message));
+      }
+    }
     if (mistakes_.size() > kMostMistakesShown) {
       mistakes_.at(kMostMistakesShown) = fmt::format("and {} more", mistakes_.size() - kMostMistakesShown);
       mistakes_.resize(kMostMistakesShown + 1);
     }
-    if (!mistakes_.empty()) {
-      return fail("{}", fmt::join(mistakes_, "\n"));
-    }
-    for (const auto& [key, node] : last_values_) {
-      TRY(key->read(node, settings_));
-    }
-    for (const auto& [table, given] : given_) {
-      if (table->turn_on != nullptr) {
-        table->turn_on(settings_);
-      }
-      if (const Status agree = table->check != nullptr ? table->check(settings_, given.keys) : Status();
-          !agree) {
-        return fail("{}: {}: {}", given.place, heading(*table), agree.error().message);
-      }
-    }
-    return settings_;
+    const Status status = mistakes_.empty() ? Status() : fail("{}", fmt::join(mistakes_, "\n"));
+    return {std::move(settings_), status, std::move(references_), std::move(files)};
   }
 
  private:
   static constexpr size_t kMostMistakesShown = 50;
+
+  struct Value {
+    TomlValue node;
+    std::string place;  // "FILE:LINE: [table] key"
+  };
 
   static std::string heading(const Table& table) {
     return table.append != nullptr ? fmt::format("[[{}]]", table.name) : fmt::format("[{}]", table.name);
@@ -134,11 +139,33 @@ class SettingsLoader {
   // later list replaces an earlier one, and is not added to it.
   void read_value(const Table& table, const Key& key, const TomlValue& node) {
     Target scratch;
-    if (const Status read = key.read(node, table.append != nullptr ? settings_ : scratch); !read) {
-      complain(node, "{} {}: {}{}", heading(table), key.name, read.error().message,
-               lacks_unit(table, key, node) ? " (give it a unit, in quotes)" : "");
+    if (table.append != nullptr) {
+      table.append(scratch);
+    }
+    const Value value{node,
+                      fmt::format("{}:{}: {} {}", printable(path_), node.line, heading(table), key.name)};
+    if (const Status read = key.read(node, scratch); !read) {
+      mistakes_.push_back(fmt::format("{}: {}{}", value.place, read.error().message,
+                                      lacks_unit(table, key, node) ? " (give it a unit, in quotes)" : ""));
     } else if (table.append == nullptr) {
-      last_values_[&key] = node;
+      last_values_[&key] = value;
+    } else {
+      take_value(key, value);
+    }
+  }
+
+  void take_value(const Key& key, const Value& value) {
+    if (const Status read = key.read(value.node, settings_); !read) {
+      mistakes_.push_back(fmt::format("{}: {}", value.place, read.error().message));
+      return;
+    }
+    for (const TomlValue& item : items_of(value.node)) {
+      if (key.referent != Referent::kNothing) {
+        references_.push_back({value.place, key.referent, std::string(trim(item.text))});
+      }
+      if (key.referent == Referent::kProgram) {
+        break;
+      }
     }
   }
 
@@ -177,20 +204,19 @@ class SettingsLoader {
   std::vector<Table> schema_;
   std::string path_;
   Target settings_;
-  std::map<const Key*, TomlValue> last_values_;
+  std::map<const Key*, Value> last_values_;
   std::map<const Table*, Given> given_;
   std::vector<std::string> mistakes_;
+  std::vector<Reference> references_;
 };
 
-// Reads `file` and then its drop-ins. The error has one line for each mistake.
 template <typename Target>
-Result<Target> load_by_schema(std::vector<SchemaTable<Target>> schema, Target defaults,
-                              const std::string& file, bool required) {
+Loaded<Target> load_by_schema(std::vector<SchemaTable<Target>> schema, Target defaults, SettingsTexts files) {
   SettingsLoader<Target> loader(std::move(schema), std::move(defaults));
-  for (const std::string& path : TRY(find_settings_files(file, required))) {
-    loader.read(path);
+  for (const SettingsText& file : files) {
+    loader.read(file);
   }
-  return loader.finish();
+  return loader.finish(std::move(files));
 }
 
 }  // namespace bridle

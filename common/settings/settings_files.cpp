@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <sstream>
 
 #include "common/base/files.h"
 #include "common/base/text.h"
@@ -12,6 +13,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr off_t kLargestFile = 1 << 20;
+constexpr const char* kLastGoodName = "/last-good-settings";
 
 Status check_trusted(const std::string& path, const struct stat& status) {
   return geteuid() == 0 ? check_only_root_can_write(path, status) : Status();
@@ -46,32 +48,6 @@ Result<std::vector<std::string>> find_drop_ins(const std::string& folder) {
   return paths;
 }
 
-}  // namespace
-
-Status check_only_root_can_write(const std::string& path, const struct stat& status) {
-  const std::string word = shell_words(std::span(&path, 1));
-  if (status.st_uid != 0) {
-    return fail("{}: it belongs to uid {}, who could gain root's powers through it; run: chown root {}",
-                printable(path), status.st_uid, word);
-  }
-  // The group's bits also show what an access list grants.
-  if ((status.st_mode & (S_IWGRP | S_IWOTH)) != 0) {
-    return fail("{}: users other than root may write it, and so gain root's powers; run: chmod go-w {}",
-                printable(path), word);
-  }
-  return {};
-}
-
-Result<std::vector<std::string>> find_settings_files(const std::string& file, bool required) {
-  std::vector<std::string> paths = TRY(find_drop_ins(fs::path(file).replace_extension(".d")));
-  // A broken link is a mistake to report, not a wish for no settings.
-  struct stat status {};
-  if (required || lstat(file.c_str(), &status) == 0 || errno != ENOENT) {
-    paths.insert(paths.begin(), file);
-  }
-  return paths;
-}
-
 Result<std::string> read_settings_file(const std::string& path) {
   const std::string name = printable(path);
   // Opening a FIFO would otherwise wait for a writer.
@@ -90,6 +66,74 @@ Result<std::string> read_settings_file(const std::string& path) {
   TRY(check_trusted(path, status));
   auto text = read_all(file->get());
   return text ? text : fail_with_code(text.error().code, name + ": cannot read the settings");
+}
+
+}  // namespace
+
+Status check_only_root_can_write(const std::string& path, const struct stat& status) {
+  const std::string word = shell_words(std::span(&path, 1));
+  if (status.st_uid != 0) {
+    return fail("{}: it belongs to uid {}, who could gain root's powers through it; run: chown root {}",
+                printable(path), status.st_uid, word);
+  }
+  // The group's bits also show what an access list grants.
+  if ((status.st_mode & (S_IWGRP | S_IWOTH)) != 0) {
+    return fail("{}: users other than root may write it, and so gain root's powers; run: chmod go-w {}",
+                printable(path), word);
+  }
+  return {};
+}
+
+SettingsTexts read_settings_files(const SettingsSource& source) {
+  SettingsTexts files;
+  // A broken link is a mistake to report, not a wish for no settings.
+  struct stat status {};
+  if (source.required || lstat(source.file.c_str(), &status) == 0 || errno != ENOENT) {
+    files.push_back({source.file, read_settings_file(source.file)});
+  }
+  const std::string folder = fs::path(source.file).replace_extension(".d");
+  const auto drop_ins = find_drop_ins(folder);
+  if (!drop_ins) {
+    files.push_back({folder, Failure(drop_ins.error())});
+    return files;
+  }
+  for (const std::string& path : *drop_ins) {
+    files.push_back({path, read_settings_file(path)});
+  }
+  return files;
+}
+
+// Each path and each text ends in a NUL, which neither can hold.
+Status keep_last_good(const SettingsTexts& files, const std::string& state_directory) {
+  std::string copy;
+  for (const SettingsText& file : files) {
+    copy += file.path + '\0' + TRY(file.text) + '\0';
+  }
+  const std::string path = state_directory + kLastGoodName;
+  if (read_file(path) == copy) {
+    return {};
+  }
+  const std::string draft = path + ".new";
+  const Fd file = TRY(open_file(draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW, 0600));
+  if (!write_all(file.get(), copy) || fsync(file.get()) != 0 || rename(draft.c_str(), path.c_str()) != 0) {
+    const Failure failure = fail_errno("cannot write {}", path);
+    unlink(draft.c_str());
+    return failure;
+  }
+  return {};
+}
+
+std::optional<SettingsTexts> read_last_good(const std::string& state_directory) {
+  const auto copy = read_file(state_directory + kLastGoodName);
+  if (!copy) {
+    return std::nullopt;
+  }
+  SettingsTexts files;
+  std::istringstream parts(*copy);
+  for (std::string path, text; std::getline(parts, path, '\0') && std::getline(parts, text, '\0');) {
+    files.push_back({path, text});
+  }
+  return files;
 }
 
 }  // namespace bridle

@@ -15,8 +15,9 @@ std::vector<ControllerTable> controller_schema() {
       {"broker", broker_keys<&All::broker>()},
       {"access",
        {key<&All::access>("uids", &ControllerAccess::uids, read_uid_range<UidRange>),
-        key<&All::access>("operators", &ControllerAccess::operators, read_principals),
-        key<&All::access>("expedite", &ControllerAccess::expedite, read_principals),
+        key<&All::access>("operators", &ControllerAccess::operators, read_principals)
+            .naming(Referent::kUsers),
+        key<&All::access>("expedite", &ControllerAccess::expedite, read_principals).naming(Referent::kUsers),
         key<&All::access>("operator_nodes", &ControllerAccess::operator_nodes, read_node_list)}},
       {"nodes",
        {key<&All::nodes>("silence", &NodeWatchSettings::silence, quantity(parse_duration, 100ms, 24h)),
@@ -32,18 +33,24 @@ std::vector<ControllerTable> controller_schema() {
   return tables;
 }
 
-Result<ControllerSettings> read_controller_settings(const std::string& file) {
+Loaded<ControllerSettings> parse_controller_settings(SettingsTexts files) {
   ControllerSettings defaults;
   defaults.quota.live_jobs = 100'000;
-  return load_by_schema(controller_schema(), std::move(defaults), file, true);
+  return load_by_schema(controller_schema(), std::move(defaults), std::move(files));
 }
 
-Result<ControllerSettings> load_controller_settings(const std::string& file) {
-  ControllerSettings settings = TRY(read_controller_settings(file));
-  if (const Status given = check_broker_is_given(settings.broker); !given) {
-    return fail("{}: [broker]: {}", printable(file), given.error().message);
+Result<ControllerSettings> read_controller_settings(const std::string& file) {
+  return parse_controller_settings(read_settings_files({file})).result();
+}
+
+Loaded<ControllerSettings> load_controller_settings(const std::string& file) {
+  Loaded<ControllerSettings> loaded = parse_controller_settings(read_settings_files({file}));
+  const BrokerSettings& broker = loaded.settings.broker;
+  const Status usable = check_broker_is_given(broker).and_then([&] { return check_broker_files(broker); });
+  if (loaded.status && !usable) {
+    loaded.status = fail("{}: [broker]: {}", printable(file), usable.error().message);
   }
-  return settings;
+  return loaded;
 }
 
 }  // namespace bridle

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "common/base/broker_settings.h"
+#include "common/settings/loaded.h"
 #include "controller/schedule/placement_settings.h"
 #include "enforce/policy/settings.h"
 
@@ -27,9 +28,10 @@ struct ControllerSettings {
   QuotaSettings quota;  // only live_jobs
 };
 
-// The file and its drop-ins, as for the agent.
-Result<ControllerSettings> load_controller_settings(const std::string& file);
-// The same, but [broker] is not required.
+Loaded<ControllerSettings> parse_controller_settings(SettingsTexts files);
+// The file and its drop-ins, as for the agent. It also sees that the certificates are there.
+Loaded<ControllerSettings> load_controller_settings(const std::string& file);
+// For the simulator, which needs no [broker].
 Result<ControllerSettings> read_controller_settings(const std::string& file);
 
 }  // namespace bridle

@@ -36,7 +36,7 @@ class SettingsFiles : public testing::Test {
   }
   Result<Settings> load(std::string_view text) const {
     write("bridled.toml", text);
-    return load_settings(path(), true);
+    return parse_settings(read_settings_files({path()})).result();
   }
   void expect_mistakes(std::initializer_list<std::pair<std::string_view, std::string_view>> rows) const {
     expect_refusals([this](std::string_view text) { return load(text); }, rows);
@@ -123,7 +123,7 @@ class ControllerFiles : public SettingsFiles {
  protected:
   Result<ControllerSettings> load_controller(std::string_view text) const {
     write("controller.toml", fmt::format("[broker]\n{}{}", kBrokerKeys, text));
-    return load_controller_settings(path("controller.toml"));
+    return read_controller_settings(path("controller.toml"));
   }
 };
 
@@ -132,7 +132,7 @@ TEST_F(ControllerFiles, OnlyTheBrokerIsRequired) {
   EXPECT_EQ(settings.quota.live_jobs, 100'000);
   EXPECT_FALSE(settings.placement.balancer.on || settings.access.uids.holds(0));
   write("controller.toml", "[balancer]");
-  EXPECT_THAT(refusal(load_controller_settings(path("controller.toml"))),
+  EXPECT_THAT(refusal(load_controller_settings(path("controller.toml")).result()),
               HasSubstr("[broker]: it needs servers"));
 }
 
@@ -222,7 +222,7 @@ TEST_F(SettingsFiles, DropInsReplaceKeysAndAddCeilings) {
        {".#a.toml", ".hidden.toml", "#a.toml#", "a.toml~", "a.toml.dpkg-old", "README"}) {
     write(fmt::format("bridled.d/{}", ignored), "not TOML");
   }
-  EXPECT_EQ(load_settings(path(), false).value().ceilings.size(), 2);
+  EXPECT_EQ(load_settings({path(), false}).result().value().ceilings.size(), 2);
   const auto settings = load("[defaults]\nenv = ['A=1']\npids = 1\nmem = '1G'\n[[limits]]\npids = 1");
   ASSERT_TRUE(settings) << refusal(settings);
   EXPECT_THAT(settings->defaults.environment, ElementsAre("C=3"));
@@ -285,13 +285,13 @@ TEST_F(SettingsFiles, BadShapesAndSyntaxAreRefusedWithTheRemedy) {
 }
 
 TEST_F(SettingsFiles, OnlyRegularFilesOfModestSizeAreRead) {
-  EXPECT_TRUE(load_settings(path(), false));
-  EXPECT_THAT(refusal(load_settings(path(), true)), HasSubstr("No such file"));
-  EXPECT_THAT(refusal(load_settings(path("bridled.d"), true)), HasSubstr("it is a directory"));
+  EXPECT_TRUE(load_settings({path(), false}).result());
+  EXPECT_THAT(refusal(load_settings({path(), true}).result()), HasSubstr("No such file"));
+  EXPECT_THAT(refusal(load_settings({path("bridled.d"), true}).result()), HasSubstr("it is a directory"));
   ASSERT_EQ(mkfifo(path("pipe").c_str(), 0600), 0);
-  EXPECT_THAT(refusal(load_settings(path("pipe"), true)), HasSubstr("a pipe"));
+  EXPECT_THAT(refusal(load_settings({path("pipe"), true}).result()), HasSubstr("a pipe"));
   fs::create_symlink("gone", path("link"));
-  EXPECT_THAT(refusal(load_settings(path("link"), false)), HasSubstr("No such file"));
+  EXPECT_THAT(refusal(load_settings({path("link"), false}).result()), HasSubstr("No such file"));
   EXPECT_TRUE(load(std::string(1 << 20, '\n')));
   EXPECT_THAT(refusal(load(std::string((1 << 20) + 1, '\n'))), HasSubstr("at most 1 MiB"));
 }
@@ -309,7 +309,7 @@ TEST_F(SettingsFiles, RootTakesNoSettingsThatOthersCanWrite) {
   write("bridled.toml", "");
   for (const std::string& open_to_all : {path(), path("bridled.d")}) {
     chmod(open_to_all.c_str(), 0777);
-    EXPECT_EQ(load_settings(path(), true).has_value(), geteuid() != 0) << open_to_all;
+    EXPECT_EQ(load_settings({path(), true}).result().has_value(), geteuid() != 0) << open_to_all;
     chmod(open_to_all.c_str(), 0700);
   }
 }
