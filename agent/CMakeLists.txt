@@ -95,7 +95,8 @@ add_executable(bridled main.cpp)
 target_link_libraries(bridled PRIVATE agent)
 target_precompile_headers(bridled REUSE_FROM bridle_headers)
 
-add_executable(bridle-helper helper/act_as.cpp helper/become_job.cpp helper/deliver.cpp helper/main.cpp)
+add_executable(bridle-helper helper/act_as.cpp helper/become_job.cpp helper/deliver.cpp helper/main.cpp
+                             helper/script.cpp)
 target_link_libraries(bridle-helper PRIVATE agent_state isolation)
 target_precompile_headers(bridle-helper REUSE_FROM bridle_headers)
 bridle_compile_together(bridle-helper)

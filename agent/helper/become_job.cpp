@@ -1,5 +1,4 @@
 #include <sched.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -104,13 +103,6 @@ Status take_files(JobFiles& files, const LaunchPlan& plan) {
   return files.keep();
 }
 
-// From memory, so that it needs no file on this node, and travels in the job's image.
-Result<std::string> hold_script(std::string_view script) {
-  const int file = memfd_create("script", 0);
-  TRY(write_all(file, script));
-  return fmt::format("/proc/self/fd/{}", file);
-}
-
 Refusal cannot_run(const Error& error) {
   return {.message = error.message, .exit_status = error.code == ENOENT ? kExitNotFound : kExitCannotRun};
 }
@@ -121,7 +113,7 @@ Refusal become_job(const LaunchPlan& plan) {
   if (const auto prepared = prepare(plan); !prepared) {
     return {.message = prepared.error().message};
   }
-  const auto program = plan.script ? hold_script(*plan.script)
+  const auto program = plan.script ? plan.command.front()
                                    : find_program(plan.command.front(), plan.directory, plan.environment);
   if (!program) {
     return cannot_run(program.error());
@@ -138,7 +130,8 @@ Refusal become_job(const LaunchPlan& plan) {
   if (plan.pause_before_exec && send_frame(kHelperSocket, encode(Reply(Done{})))) {
     std::ignore = read_all(kHelperSocket);
   }
-  const Error error = exec_program(*program, plan.command, plan.environment);
+  const Error error =
+      plan.script ? exec_script(plan) : exec_program(*program, plan.command, plan.environment);
   if (plan.pause_before_exec) {
     std::ignore = write_all(STDERR_FILENO, fmt::format("bridle: {}\n", error.message));
   }

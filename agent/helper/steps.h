@@ -15,6 +15,9 @@ Status become(const Credentials& user);
 // Returns only if the command could not be started.
 Refusal become_job(const LaunchPlan& plan);
 
+// As the job's owner. Returns only if the plan's script could not be started.
+Error exec_script(const LaunchPlan& plan);
+
 Status deliver(const DeliveryPlan& plan);
 
 }  // namespace bridle

@@ -1,5 +1,7 @@
 #include <sys/stat.h>
 
+#include <filesystem>
+
 #include "common/base/files.h"
 #include "common/base/text.h"
 #include "common/base/unit_text.h"
@@ -99,6 +101,10 @@ Result<int> submit(const Invocation& typed) {
                         .umask = umask(0)};
   request.script = script ? std::optional(script->text) : std::nullopt;
   request.default_output_directory = TRY(current_directory());
+  // The node looks for the script's own file from the job's directory.
+  if (script && request.directory != request.default_output_directory) {
+    request.command.front() = std::filesystem::path(TRY(current_directory())) / request.command.front();
+  }
   TRY(take_queue_options(invocation, request));
   const Accepted accepted = TRY(Client().ask_for<Accepted>(request));
   TRY(print_accepted(accepted));
