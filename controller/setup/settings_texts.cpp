@@ -72,6 +72,17 @@ include "users.conf"
                      servers.size() > 1 ? routes_block(servers, own, home) : "");
 }
 
+std::string broker_unit_text() {
+  return R"(# A Bridle cluster starts no job while its broker is down, so never give up on it.
+[Unit]
+StartLimitIntervalSec=0
+
+[Service]
+Restart=always
+RestartSec=1s
+)";
+}
+
 std::string users_text(const NodeIdentities& nodes) {
   std::string lines = user_line(kControllerIdentity, "bridle.to.*", "bridle.from.*");
   for (const auto& [name, identity] : nodes) {

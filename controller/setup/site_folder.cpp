@@ -183,6 +183,7 @@ Status SiteFolder::make_brokers() {
     }
     TRY(write_new(folder + "/nats-server.conf",
                   broker_settings_text(plan_.servers, index, home(folder, kBrokerHome))));
+    TRY(plan_.in_place ? Status() : write_new(folder + "/unit.conf", broker_unit_text()));
   }
   return {};
 }

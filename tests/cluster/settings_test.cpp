@@ -16,7 +16,8 @@ TEST(ClusterSettings, DaemonsThatStartWithAMistakeGoOnWithTheLastGoodSettings) {
     lab.stop(name);
     lab.configure(name, "[acess]\n");
     lab.start(name);
-    EXPECT_THAT(lab.log(name), AllOf(HasSubstr("'acess'"), HasSubstr("the old settings stay in force")));
+    EXPECT_TRUE(eventually([&] { return lab.log(name).find("old settings stay") != std::string::npos; }));
+    EXPECT_THAT(lab.log(name), HasSubstr("'acess'"));
   }
   lab.write("go", "");
   EXPECT_EQ(lab.await_end(id)["exit_code"], 7);

@@ -155,9 +155,27 @@ TEST_F(Guides, SetUpACluster) {
   guide.follow("Name the operators");
   guide.follow("Submit a job");
 
-  // An upgrade keeps the queue.
+  EXPECT_EQ(output_of(as_user(
+                "ada", R"(bridle submit --wait --output limits -- sh -c 'ulimit -l; ulimit -s' >/dev/null
+    cat limits)")),
+            "unlimited\nunlimited");
+
+  // The broker comes back by the drop-in that `init` made, and by the package's.
+  for (const char* change :
+       {"true", "rm -r /etc/systemd/system/nats-server.service.d; systemctl daemon-reload"}) {
+    must(change);
+    const std::string main_pid = "systemctl show --value --property MainPID nats-server";
+    const std::string broker = must(main_pid);
+    must("kill -KILL " + broker);
+    ASSERT_TRUE(eventually([&] { return must(main_pid) != broker && must(main_pid) != "0"; }, Seconds(3)));
+  }
+
+  // An upgrade keeps the queue, even with a mistake in the settings.
   const std::string held = output_of(as_user("ada", "bridle submit --hold -- true"));
-  must("dpkg --install /opt/build/bridle-controller_*.deb");
+  EXPECT_THAT(must(R"(echo '[acess]' >/etc/bridle/controller.d/typo.toml
+    dpkg --install /opt/build/bridle-controller_*.deb 2>&1)"),
+              HasSubstr("typo.toml:1"));
+  EXPECT_THAT(must("systemctl show --property StatusText bridle-controller"), HasSubstr("typo.toml:1"));
   output_of(as_user("ada", fmt::format("bridle release {0}; bridle wait {0}", held)));
 
   guide.begin("Add and remove nodes");

@@ -55,6 +55,10 @@ TEST_F(Package, InstallsARunningServiceWithItsManual) {
               StartsWith("complete"));
   EXPECT_THAT(must("cat /usr/share/zsh/vendor-completions/_bridle"), StartsWith("#compdef bridle"));
   EXPECT_EQ(service_property("WatchdogUSec"), "1min");
+  EXPECT_EQ(service_property("TimeoutStopUSec"), "5min");
+  EXPECT_THAT(service_property("After"),
+              AllOf(HasSubstr("network-online.target"), HasSubstr("remote-fs.target"),
+                    HasSubstr("nss-user-lookup.target"), HasSubstr("sssd.service")));
 }
 
 TEST_F(Package, TheWatchdogReplacesOnlyAnAgentThatHangs) {
@@ -79,11 +83,47 @@ TEST_F(Package, AJobTakesAlongTheLimitsOfTheUnitThatItLeaves) {
 }
 
 TEST_F(Package, TheServiceTakesOverFromAnAgentThatTheCommandStarted) {
-  const std::string id = must(R"(systemctl stop bridled; test -S /run/bridle/agent.sock; cd /scratch
-    bridle run --detach --wall-time 1h -- /usr/local/bin/payload await taken-over exit 7)");
-  must("systemctl start bridled");
+  const std::string id = must(R"(dpkg --remove bridle >/dev/null; cd /scratch
+    /opt/build/bin/bridle run --detach --wall-time 1h -- /usr/local/bin/payload await taken-over exit 7)");
+  install();
   EXPECT_EQ(must("pgrep --exact --runstates R,S,D bridled"), service_property("MainPID"));
   EXPECT_EQ(as_root("touch /scratch/taken-over; bridle wait " + id).status, 7);
+}
+
+TEST_F(Package, RootsCommandSaysThatTheServiceIsStopped) {
+  const Outcome listed = as_root("systemctl stop bridled; bridle ls");
+  EXPECT_EQ(listed.status, 1);
+  EXPECT_THAT(listed.err, HasSubstr("the service bridled is stopped"));
+  EXPECT_EQ(as_root("pgrep --exact --runstates R,S,D bridled").out, "");
+}
+
+TEST_F(Package, AnUpgradeWithAMistakeInTheSettingsSaysSoAndKeepsEnforcing) {
+  const std::string id = detach("owner", "--cpu-time 1s -- payload await upgraded spin 300");
+  EXPECT_THAT(must(R"(printf '[defaults]\npdis = 88\n' >/etc/bridle/bridled.d/typo.toml
+    dpkg --install /opt/build/bridle_*.deb 2>&1)"),
+              AllOf(HasSubstr("typo.toml:2"), HasSubstr("WARNING")));
+  ASSERT_EQ(service_property("ActiveState"), "active");
+  EXPECT_THAT(service_property("StatusText"), HasSubstr("typo.toml:2"));
+  EXPECT_EQ(as_root("touch ~owner/upgraded; bridle wait " + id).status, 124);
+  EXPECT_THAT(must("journalctl --unit bridled --priority warning"), HasSubstr("typo.toml:2"));
+
+  // With nothing to go on with and nothing to hold, it fails once.
+  EXPECT_NE(as_root("rm /var/lib/bridle/last-good-settings; systemctl restart bridled").status, 0);
+  EXPECT_EQ(service_property("SubState"), "failed");
+  must("rm /etc/bridle/bridled.d/typo.toml; systemctl reload-or-restart bridled");
+  EXPECT_EQ(service_property("StatusText"), "");
+}
+
+TEST_F(Package, AJobsSharedMemoryOutlastsItsOwnersLogin) {
+  add_users("leaver");
+  const std::string id = output_of(as_user("leaver", R"(
+    bridle run --detach -- sh -c 'touch /dev/shm/leavers; ipcmk --shmem 4096; touch made; exec payload hold'
+    payload await made)"));
+  // logind removes a user's objects as it forgets the user.
+  ASSERT_TRUE(eventually([] { return as_root("loginctl show-user leaver").status != 0; }));
+  EXPECT_EQ(record(id)["state"], "running");
+  EXPECT_THAT(must("ipcs --shmems"), HasSubstr("leaver"));
+  must("rm /dev/shm/leavers");
 }
 
 TEST_F(Package, RunsAUsersJobsInAScopeInTheirSlice) {

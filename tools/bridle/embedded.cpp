@@ -16,6 +16,8 @@ namespace {
 
 constexpr std::string_view kEmbeddedOption = "--embedded";
 constexpr Duration kLongestStart = std::chrono::seconds(60);
+// systemd makes it when it starts bridled.service, and keeps it until the next boot.
+constexpr const char* kServiceMark = "/run/bridle/service";
 
 Result<std::string> find_agent() {
   std::error_code error;
@@ -72,6 +74,11 @@ Result<std::string> read_to_end(int fd, const Waiter& waiter) {
 }  // namespace
 
 Result<std::string> start_embedded_agent(const Waiter& waiter) {
+  if (access(kServiceMark, F_OK) == 0) {
+    // With this code the caller tries again for a while, as it must if the service is only being restarted.
+    return Failure(
+        Error{"the service bridled is stopped; start it with 'systemctl start bridled'", ECONNREFUSED});
+  }
   const std::string program = TRY(find_agent());
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) {

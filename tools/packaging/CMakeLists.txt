@@ -25,8 +25,11 @@ add_custom_target(manual ALL DEPENDS ${manual})
 
 install(FILES bridle.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME bridle)
 install(FILES bridled.toml debian/copyright ${PROJECT_SOURCE_DIR}/LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})
+install(FILES logind.conf DESTINATION lib/systemd/logind.conf.d RENAME 10-bridle.conf)
 install(SCRIPT install_by_prefix.cmake)
 install(FILES debian/copyright DESTINATION ${CMAKE_INSTALL_DOCDIR}-controller COMPONENT controller)
+install(FILES nats-server.conf DESTINATION lib/systemd/system/nats-server.service.d RENAME bridle.conf
+        COMPONENT controller)
 install(SCRIPT install_controller_unit.cmake COMPONENT controller)
 
 set(CPACK_GENERATOR DEB)

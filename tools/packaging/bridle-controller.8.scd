@@ -33,7 +33,7 @@ to bridle.from._NAME_ and subscribe only to bridle.to._NAME_.
 	Where the queue and the records are kept.
 
 *--check*
-	Report mistakes in the settings, and exit.
+	Report mistakes in the settings, and any user or group that they name and this host lacks, and exit.
 
 # SETTING UP A CLUSTER
 
@@ -94,6 +94,11 @@ slowdown, utilisation and each bank's share, and names each row that it cannot u
 
 *SIGTERM*
 	Exit, and leave jobs running.
+
+# EXIT STATUS
+
+A controller that starts with a mistake in its settings goes on with the last ones that loaded. If it has kept none, it
+exits with 78. Other failures give 1.
 
 # FILES
 

@@ -262,7 +262,7 @@ The other commands exit 0, or 125 for a mistake in the command line, or 1 for an
 
 *BRIDLE_SOCKET*
 	The agent's socket, by default /run/bridle/agent.sock. If it is unset and no agent listens, root's *bridle* starts one,
-	which leaves a while after its last job.
+	which leaves a while after its last job. It starts none in place of a *bridled.service* that has been stopped.
 
 *SLURM_JOB_ID*
 	The batch job whose end *run* heeds, and which *--requeue* requeues.

@@ -33,7 +33,7 @@ as that user. *bridle doctor* says what it can enforce on this host.
 	Where it listens. Clients find it through *BRIDLE_SOCKET*.
 
 *--check*
-	Report mistakes in the settings, and exit.
+	Report mistakes in the settings, and any user, group, device or program that they name and this host lacks, and exit.
 
 *--embedded*
 	Leave a while after the last job, unless *[login]* is on. This is how root's *bridle* starts an agent when none runs.
@@ -46,6 +46,11 @@ as that user. *bridle doctor* says what it can enforce on this host.
 *SIGTERM*
 	Lift what the rules have imposed, except on idle jobs; exit, and leave jobs running. With none left, also remove the
 	agent's cgroups, BPF pins and mounts.
+
+# EXIT STATUS
+
+An agent that starts with a mistake in its settings goes on with the last ones that loaded. If it has kept none, it holds
+its live jobs and starts no new one. With no live job either, it exits with 78. Other failures give 1.
 
 # FILES
 
