@@ -16,7 +16,8 @@ constexpr auto kDeliveryPatience = std::chrono::seconds(10);
 std::vector<FileText> texts_for(Node& node, const Job& job) {
   const JobPaths& paths = job.life.origin.paths;
   const auto error_file = paths.error ? paths.error : paths.output;
-  if (!paths.report && !(error_file && job.life.attempt.end_reason)) {
+  const Attempt& attempt = job.life.attempt;
+  if (!paths.report && !(error_file && (attempt.end_reason || attempt.noted_refused_fork))) {
     return {};
   }
   JobRecord record = whole_record(node, job);

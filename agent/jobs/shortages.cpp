@@ -59,7 +59,9 @@ void judge_memory(Node& node, const JobPtr& job) {
       if (suspect != job) {
         carry_out(node, over_outer_limit(*job, *suspect, *limit, kills));
       }
-      carry_out(node, over_its_limit(*suspect, *limit, kills));
+      Verdict verdict = over_its_limit(*suspect, *limit, kills);
+      verdict.evidence.push_back(fact("kernel_bytes", cgroup::kernel_memory(*suspect->group)));
+      carry_out(node, verdict);
       return;
     }
   }
@@ -78,21 +80,33 @@ void recheck_memory(Node& node, const JobPtr& job, Duration delay) {
   }
 }
 
+// The job itself if it has a limit on tasks, or else the nearest around it that has.
+JobPtr holder_of_pids_limit(const Node& node, JobPtr job) {
+  while (job && !job->record.limits.pids) {
+    job = node.jobs.parent_of(*job);
+  }
+  return job;
+}
+
 void judge_forks(Node& node, const JobPtr& job) {
-  const auto limit = job->record.limits.pids;
-  const int64_t refused =
-      limit && !job->life.attempt.noted_refused_fork ? cgroup::refused_forks(*job->group) : 0;
+  const JobPtr holder = job->life.attempt.noted_refused_fork ? nullptr : holder_of_pids_limit(node, job);
+  const int64_t refused = holder ? cgroup::refused_forks(*job->group) : 0;
   if (refused == 0) {
     return;
   }
   job->life.attempt.noted_refused_fork = true;
   job->watches.refused_fork = nullptr;
-  carry_out(node, {.job = job->record.id,
-                   .rule = "pids",
-                   .message = fmt::format(
-                       "it reached its --pids limit of {} tasks, so a fork or a new thread failed", *limit),
-                   .advice = "to allow more, raise --pids",
-                   .evidence = {fact("limit_tasks", *limit), fact("refused_forks", refused)}});
+  const int64_t limit = *holder->record.limits.pids;
+  const std::string subject =
+      holder == job ? "it" : fmt::format("job {}, which it ran inside,", holder->record.id.text);
+  carry_out(
+      node,
+      {.job = job->record.id,
+       .rule = "pids",
+       .message = fmt::format("{} reached its --pids limit of {} tasks, so a fork or a new thread failed",
+                              subject, limit),
+       .advice = holder == job ? "to allow more, raise --pids" : "to allow more, raise that job's --pids",
+       .evidence = {fact("limit_tasks", limit), fact("refused_forks", refused)}});
 }
 
 }  // namespace

@@ -73,6 +73,71 @@ std::string culprit(EndReason reason, const SampledUsage& usage) {
   return {};
 }
 
+std::optional<Bytes> size_in_evidence(const Event& event, std::string_view name) {
+  const auto found = std::ranges::find(event.evidence, name, &Fact::name);
+  return found != event.evidence.end() && found->number
+             ? std::optional(Bytes{static_cast<int64_t>(*found->number)})
+             : std::nullopt;
+}
+
+// The limit counts what the kernel holds for the job, and the peak does not.
+std::string rest_of_memory(const JobRecord& record, const Event& end) {
+  constexpr std::string_view kExamples = "such as pipe and socket buffers, page tables and open files";
+  const auto limit = size_in_evidence(end, "limit_bytes");
+  const auto kernel = size_in_evidence(end, "kernel_bytes");
+  const auto peak = record.usage.sampled.peak_memory;
+  if (!limit || !kernel || (peak && peak->count >= limit->count / 4 * 3)) {
+    return {};
+  }
+  if (kernel->count >= limit->count / 4) {
+    return fmt::format("the limit also counts the kernel's own memory for the job, {}, which reached {}",
+                       kExamples, format_size(*kernel));
+  }
+  // The other sampler may have missed the peak.
+  return peak && record.sampler == "bpf"
+             ? fmt::format(
+                   "the rest was the kernel's own memory for the job, {}, or file data that it could not "
+                   "write out in time",
+                   kExamples)
+             : "";
+}
+
+// The first event of the job's latest run that matches.
+const Event* first_of_last_run(const JobRecord& record, std::string_view action, std::string_view rule = {}) {
+  const Event* found = nullptr;
+  for (const Event& event : record.events) {
+    if (event.action == "restore" || event.action == "requeue") {
+      found = nullptr;
+    } else if (event.action == action && (rule.empty() || event.rule == rule) && !event.dry_run &&
+               found == nullptr) {
+      found = &event;
+    }
+  }
+  return found;
+}
+
+std::string refused_fork_sentence(const JobRecord& record) {
+  const Event* event = first_of_last_run(record, "notice", "pids");
+  return event == nullptr ? "" : printable(event->message + (event->advice ? "; " + *event->advice : ""));
+}
+
+// A job that succeeded all the same, or that its user interrupted, needs no excuse.
+std::vector<std::string> own_end_explanation(const JobRecord& record) {
+  const std::string cause = refused_fork_sentence(record);
+  if (cause.empty() || exit_status(record) == 0 || exit_status(record) == kExitSignalBase + SIGINT) {
+    return {};
+  }
+  std::vector<std::string> lines{
+      fmt::format("{} failed{}: {}", job_title(record),
+                  record.signal      ? " with " + format_signal(*record.signal)
+                  : record.exit_code ? fmt::format(" with exit status {}", *record.exit_code)
+                                     : "",
+                  cause),
+      usage_sentence(record.usage)};
+  std::erase(lines, "");
+  return lines;
+}
+
 }  // namespace
 
 void redact(JobRecord& record) {
@@ -124,17 +189,7 @@ std::string stop_text(const Stop& stop, OnPreempt fate) {
                      format_local_time(stop.time), word_for(stop.cause));
 }
 
-const Event* end_event(const JobRecord& record) {
-  const Event* found = nullptr;
-  for (const Event& event : record.events) {
-    if (event.action == "restore" || event.action == "requeue") {
-      found = nullptr;
-    } else if (event.action == "end" && !event.dry_run && found == nullptr) {
-      found = &event;
-    }
-  }
-  return found;
-}
+const Event* end_event(const JobRecord& record) { return first_of_last_run(record, "end"); }
 
 std::string how_to_continue(const JobRecord& record) {
   const auto& key = record.sharing.saving.key;
@@ -167,8 +222,11 @@ std::vector<std::string> end_explanation(const JobRecord& record) {
   if (record.state == JobState::kCheckpointed) {
     return vacate_explanation(record);
   }
-  if (!record.reason || record.reason == EndReason::kExited || record.reason == EndReason::kSignaled) {
+  if (!record.reason) {
     return {};
+  }
+  if (record.reason == EndReason::kExited || record.reason == EndReason::kSignaled) {
+    return own_end_explanation(record);
   }
   const Event* event = end_event(record);
   const bool started = record.started_at && record.reason != EndReason::kLaunchFailed;
@@ -177,7 +235,9 @@ std::vector<std::string> end_explanation(const JobRecord& record) {
                   printable(event != nullptr ? event->message : cause_in_general(*record.reason)))};
   if (started) {
     lines.push_back(usage_sentence(record.usage));
+    lines.push_back(event != nullptr ? rest_of_memory(record, *event) : "");
     lines.push_back(culprit(*record.reason, record.usage.sampled));
+    lines.push_back(refused_fork_sentence(record));
   }
   if (event != nullptr && event->advice) {
     lines.push_back(printable(*event->advice));

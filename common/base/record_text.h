@@ -15,7 +15,8 @@ std::string record_json(const JobRecord& record);
 std::string notice_json(const Notice& notice);
 
 // For a job that Bridle ended, a few printable lines: the limit, what was used, which process, and the option
-// to change. Nothing for a job that ended by itself. The caller puts "bridle: " before each.
+// to change. Nothing for a job that ended by itself, unless it failed after a fork was refused. The caller
+// puts "bridle: " before each.
 std::vector<std::string> end_explanation(const JobRecord& record);
 
 // Leaves out whatever could show the job's work.

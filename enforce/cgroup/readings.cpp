@@ -79,6 +79,14 @@ bool reached_memory_limit(const Group& job) {
   return event_count(job, Controller::kMemory, "memory.events.local", "oom") > 0;
 }
 
+Bytes kernel_memory(const Group& job) {
+  if (job.layout().on_v1(Controller::kMemory)) {
+    return {number_in(job, "memory.kmem.max_usage_in_bytes").value_or(0)};
+  }
+  const std::string stat = text_of(job, Controller::kMemory, "memory.stat");
+  return keyed<Bytes>(stat, "kernel").value_or(Bytes{0}) + keyed<Bytes>(stat, "sock").value_or(Bytes{0});
+}
+
 int64_t refused_forks(const Group& job) {
   // Kernels differ on whether the limit's cgroup counts them, or the forking task's.
   return std::max(event_count(job, Controller::kPids, "pids.events", "max"),

@@ -71,6 +71,24 @@ TEST(Memory, TheLimitIsOnAllProcessesTogetherAndOnSharedMemory) {
   EXPECT_EQ(agent.last_record()["reason"], "memory");
 }
 
+TEST(Memory, AJobThatFillsItsLimitWithTheKernelsMemoryIsToldSo) {
+  Agent agent;
+  const Outcome outcome = agent.bridle({"run", "--mem", "48M", "python3", "-Sc", R"(
+import fcntl, os
+for _ in range(100):
+    writer = os.pipe()[1]
+    fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, 1 << 20)
+    os.write(writer, bytes(1 << 20))
+)"});
+  EXPECT_EQ(outcome.status, 137) << outcome;
+  EXPECT_THAT(outcome.err, AllOf(HasSubstr("memory limit of 48M"), HasSubstr("the kernel's own memory")));
+  if (uses_cgroup_v1()) {
+    EXPECT_THAT(outcome.err, ContainsRegex("which reached [34][0-9.]+M"));
+  }
+  EXPECT_THAT(agent.bridle({"run", "--mem", "48M", "payload", "touch", "64"}).err,
+              testing::Not(HasSubstr("the kernel's own")));
+}
+
 TEST(Memory, AJobThatKillsItselfIsNotBlamedOnTheLimit) {
   Agent agent;
   const Outcome outcome = agent.bridle({"run", "--mem", "48M", "payload", "raise", "KILL"});

@@ -127,6 +127,26 @@ TEST(RateLimits, AJobThatFailsAtItsPidsLimitIsToldSo) {
   EXPECT_THAT(agent.bridle({"why", agent.last_record()["id"]}).out, HasSubstr("--pids limit of 1"));
 }
 
+TEST(RateLimits, AJobThatFailsAtItsPidsLimitHasThatInItsOutput) {
+  Agent agent;
+  const auto names_the_limit = AllOf(HasSubstr("failed with exit status 1: it reached its --pids limit of 1"),
+                                     HasSubstr("raise --pids"));
+  EXPECT_THAT(agent.bridle({"run", "--pids", "1", "payload", "brief", "1"}).err, names_the_limit);
+  agent.await_end(agent.detach({"--pids", "1", "--output", "out", "payload", "brief", "1"}));
+  EXPECT_THAT(agent.read("out"), names_the_limit);
+
+  const Args storm{"run", "--pids", "1", "payload", "storm", "1"};
+  EXPECT_EQ(agent.bridle(storm).err, "");
+  EXPECT_THAT(agent
+                  .bridle({"run", "--pids", "1", "--wall-time", fmt::format("{}ms", 300 * slowness()),
+                           "payload", "storm", "1", "hold"})
+                  .err,
+              AllOf(HasSubstr("was ended"), HasSubstr("--pids limit of 1")));
+  EXPECT_THAT(
+      agent.bridle({"run", "--pids", "8", "bridle", "run", "payload", "storm", "20", "exit", "1"}).err,
+      HasSubstr("--pids limit of 8"));
+}
+
 TEST(RateLimits, IoRateSlowsWritesAndReads) {
   Agent agent;
   output_of(agent.bridle({"run", "--io-rate", "4M", "payload", "write", "data", "4"}));
