@@ -24,6 +24,7 @@ endforeach()
 
 bridle_library(sampler
   bpf_sampler.cpp
+  cgroup_programs.cpp
   device_filter.cpp
   host_activity.cpp
   job_tally.cpp

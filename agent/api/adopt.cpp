@@ -1,9 +1,12 @@
 #include "agent/api/lookup.h"
 #include "agent/jobs/change_limits.h"
+#include "agent/jobs/devices.h"
 #include "agent/jobs/ledger.h"
 #include "agent/launch/accept.h"
+#include "agent/launch/guests.h"
 #include "agent/launch/process_tree.h"
 #include "agent/runtime/accounts.h"
+#include "bpf/cgroup_programs.h"
 #include "common/base/files.h"
 #include "common/base/pidfd.h"
 #include "enforce/cgroup/inherited.h"
@@ -58,6 +61,11 @@ Status check_adoptable(const Node& node, const Call& call, const Adoptee& adopte
     return fail("process {} is in job {} already, and no process is taken out of a job", pid,
                 holder->record.id.text);
   }
+  if (is_held_by_slurm(node.layout, adoptee.position)) {
+    return fail(
+        "process {} is in a job of Slurm's, and no process is taken out of a job; start it with `bridle run`",
+        pid);
+  }
   for (const auto& job : node.jobs.all()) {
     if (job->life.attempt.leader == adoptee.ref) {
       return fail("process {} is the first of job {} already", pid, job->record.id.text);
@@ -84,10 +92,21 @@ Status adopt_into(Node& node, const Call& call, const JobId& id, const Adoptee& 
         "process {} has tighter limits than job {}, and would lose them; adopt it as a job of its own",
         adoptee.ref.pid, id.text);
   }
+  const Fd origin = TRY(open_file(node.layout.directory(adoptee.position), O_RDONLY | O_DIRECTORY));
+  if (TRY(sheds_cgroup_programs(origin.get(), job->group->fd()))) {
+    return fail(
+        "process {} has a device filter or another BPF program on its cgroup that job {} lacks; adopt it as "
+        "a "
+        "job of its own",
+        adoptee.ref.pid, id.text);
+  }
+  const Adoption adoption{.root = adoptee.ref,
+                          .origin = adoptee.position,
+                          .caller = call.caller->credentials.uid,
+                          .denied_devices = denied_devices(node.settings.devices, job->record.limits),
+                          .keep_affinity = around.cores.empty()};
   node.workers.run(
-      [adoptee, group = job->group, keep_affinity = around.cores.empty()]() -> Result<int64_t> {
-        return move_tree(adoptee.ref, adoptee.position, *group, keep_affinity);
-      },
+      [adoption, group = job->group] { return move_tree(adoption, *group); },
       [&node, call, job, pid = adoptee.ref.pid](const Result<int64_t>& moved) {
         if (!moved) {
           call.refuse(moved.error());

@@ -1,9 +1,12 @@
 #include "agent/jobs/devices.h"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <numeric>
 
 #include "bpf/device_filter.h"
@@ -29,11 +32,14 @@ Paths gpus_among(const DeviceSettings& site, Paths paths) {
 }
 
 std::optional<DeviceNumber> number_of(const std::string& path) {
-  struct stat status {};
-  if (stat(path.c_str(), &status) != 0 || (!S_ISCHR(status.st_mode) && !S_ISBLK(status.st_mode))) {
+  // It may be any file that a process holds, so its server is not asked.
+  struct statx status {};
+  if (statx(AT_FDCWD, path.c_str(), AT_STATX_DONT_SYNC, STATX_TYPE, &status) != 0 ||
+      (!S_ISCHR(status.stx_mode) && !S_ISBLK(status.stx_mode))) {
     return std::nullopt;
   }
-  return DeviceNumber{.block = S_ISBLK(status.st_mode), .number = status.st_rdev};
+  return DeviceNumber{.block = S_ISBLK(status.stx_mode),
+                      .number = makedev(status.stx_rdev_major, status.stx_rdev_minor)};
 }
 
 // Those that the job's siblings have not taken.
@@ -119,6 +125,30 @@ Status install_device_filter(const cgroup::Group& group, const Paths& denied) {
     }
   }
   return numbers.empty() ? Status() : deny_devices(group.fd(), numbers);
+}
+
+Status check_holds_none(pid_t pid, const Paths& denied) {
+  std::map<std::pair<bool, dev_t>, std::string> names;
+  for (const auto& path : denied) {
+    if (const auto device = number_of(path)) {
+      names[{device->block, device->number}] = path;
+    }
+  }
+  if (names.empty()) {
+    return {};
+  }
+  for (const char* links : {"fd", "map_files"}) {
+    std::error_code error;
+    for (std::filesystem::directory_iterator link(fmt::format("/proc/{}/{}", pid, links), error), end;
+         !error && link != end; link.increment(error)) {
+      if (const auto held = number_of(link->path()); held && names.contains({held->block, held->number})) {
+        return fail(
+            "process {} has {} open, which the job may not use; close it, or ask for it with --device", pid,
+            names[{held->block, held->number}]);
+      }
+    }
+  }
+  return {};
 }
 
 std::optional<std::string> cuda_visible_devices(const DeviceSettings& site, const Limits& limits) {

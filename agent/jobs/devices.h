@@ -19,6 +19,8 @@ bool claim_gpus(const Node& node, Job& job);
 // What the job must not open.
 std::vector<std::string> denied_devices(const DeviceSettings& site, const Limits& limits);
 Status install_device_filter(const cgroup::Group& group, const std::vector<std::string>& denied);
+// Slow. A filter only keeps a process from opening a device, so one that joins a job must have none open.
+Status check_holds_none(pid_t pid, const std::vector<std::string>& denied);
 
 // CUDA numbers the GPUs that a process can open from 0, whichever they are.
 std::optional<std::string> cuda_visible_devices(const DeviceSettings& site, const Limits& limits);

@@ -215,9 +215,9 @@ void accept(Node& node, Application application, std::function<void(Result<JobId
     return;
   }
   if (Origin& from = application.job->life.origin;
-      from.way != WayIn::kAdopt && !application.job->life.terms && is_in_slurm_job(origin)) {
+      from.way != WayIn::kAdopt && !application.job->life.terms && is_held_by_slurm(node.layout, origin)) {
     from.guest = true;
-    const auto place = from.foreground || from.relay ? cgroup::Group::visit(node.layout, origin)
+    const auto place = from.foreground || from.relay ? place_for_guest(node.layout, origin)
                                                      : fail(
                                                            "a job inside one of Slurm's must end with it; "
                                                            "run it in the foreground, with `&` if need be");
@@ -226,6 +226,7 @@ void accept(Node& node, Application application, std::function<void(Result<JobId
     }));
     return;
   }
+  application.job->life.origin.device_cgroup.reset();
   // A home that is new has to be stored too, and that error would not say as much.
   if (const Status room = check_room_in_store(node); !room) {
     done(Failure(room.error()));

@@ -4,17 +4,68 @@
 
 #include "agent/jobs/lifecycle.h"
 #include "common/base/files.h"
+#include "common/base/text.h"
 
 namespace bridle {
+namespace {
 
-// "/slurm/uid_1000/job_7/…" on cgroup v1, and "/system.slice/slurmstepd.scope/job_7/…" on v2.
+// As far as Slurm's job: "/slurm/uid_1000/job_7" on cgroup v1, "/system.slice/slurmstepd.scope/job_7" on v2.
+// What lies beneath that may belong to the job's user.
+std::optional<std::string> slurm_job_in(const std::string& path) {
+  const size_t slurm = path.find("slurm");
+  const size_t job = path.find("/job_", slurm);
+  const size_t step = path.find("/step_", slurm);
+  if (job == std::string::npos && step == std::string::npos) {
+    return std::nullopt;
+  }
+  return path.substr(0, job < step ? path.find('/', job + 1) : step);
+}
+
+struct MountedCgroup {
+  std::string mount;
+  std::string path;
+
+  [[nodiscard]] bool is_slurms() const {
+    const auto job = slurm_job_in(path);
+    return job && cgroup::only_root_controls(mount, *job);
+  }
+};
+
+std::vector<MountedCgroup> cgroups_at(const cgroup::Layout& layout, const cgroup::Position& position) {
+  std::vector<MountedCgroup> all = {{layout.directory(cgroup::Position()), position.unified}};
+  for (const auto controller : cgroup::kControllers) {
+    if (layout.on_v1(controller)) {
+      all.push_back({layout.directory(controller, ""), position.of(controller)});
+    }
+  }
+  return all;
+}
+
+}  // namespace
+
 bool is_in_slurm_job(const cgroup::Position& position) {
-  const auto is_slurms = [](const std::string& path) {
-    const size_t slurm = path.find("slurm");
-    return slurm != std::string::npos && (path.find("/job_", slurm) != std::string::npos ||
-                                          path.find("/step_", slurm) != std::string::npos);
-  };
-  return is_slurms(position.unified) || std::ranges::any_of(position.controlled, is_slurms);
+  return slurm_job_in(position.unified) || std::ranges::any_of(position.controlled, [](const auto& path) {
+           return slurm_job_in(path).has_value();
+         });
+}
+
+bool is_held_by_slurm(const cgroup::Layout& layout, const cgroup::Position& position) {
+  return is_in_slurm_job(position) &&
+         std::ranges::any_of(cgroups_at(layout, position), &MountedCgroup::is_slurms);
+}
+
+Result<std::shared_ptr<const cgroup::Group>> place_for_guest(const cgroup::Layout& layout,
+                                                             const cgroup::Position& caller) {
+  for (const MountedCgroup& each : cgroups_at(layout, caller)) {
+    if (!each.is_slurms() && !cgroup::only_root_controls(each.mount, each.path)) {
+      return fail(
+          "a job inside one of Slurm's stays beneath its caller's cgroups, and {}{} is a user's own; start "
+          "it "
+          "from the batch script or from srun",
+          each.mount, printable(each.path));
+    }
+  }
+  return cgroup::Group::visit(layout, caller);
 }
 
 std::optional<std::string> device_cgroup_of(pid_t pid) {

@@ -100,16 +100,23 @@ Result<Homes::Made> Homes::make_scope(const Node& node, HomeRecord record) {
 void Homes::make(const std::string& key, HomeRecord record) {
   const Status stored =
       record.slice ? Status() : node_.store.put_node_value(kHomeKind, record.name, encode(record));
+  const HomeRecord attempted = record;
   node_.workers.run(
       [&node = node_, record = std::move(record), stored]() -> Result<Made> {
         TRY(stored);
         if (record.slice) {
           return make_scope(node, record);
         }
-        auto group = TRY(cgroup::Group::make_home(node.layout, record.position));
-        return Made{.home = {.record = record, .group = std::move(group)}};
+        auto group = cgroup::Group::make_home(node.layout, record.position);
+        if (!group) {
+          node.log.warn_if(cgroup::remove(node.layout, record.position));
+        }
+        return Made{.home = {.record = record, .group = TRY(std::move(group))}};
       },
-      [this, key](Result<Made> made) {
+      [this, key, attempted](Result<Made> made) {
+        if (!made && !attempted.slice && !cgroup::Group::open(node_.layout, attempted.position)) {
+          forget({.record = attempted}, {});
+        }
         const auto home = keep(std::move(made));
         const auto waiting = waiting_.extract(key);
         for (const auto& found : waiting.mapped()) {

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "agent/jobs/devices.h"
 #include "common/base/affinity.h"
 #include "common/base/cgroup_files.h"
 #include "common/base/files.h"
@@ -12,9 +13,21 @@ namespace {
 
 constexpr int kMostRounds = 100;
 
+// A move takes the v1 hierarchies first, so a child that was forked during one may be partly at
+// `destination`.
+bool is_still_at(const cgroup::Position& position, const cgroup::Position& origin,
+                 const cgroup::Position& destination) {
+  return position.unified == origin.unified &&
+         std::ranges::all_of(cgroup::kControllers, [&](auto controller) {
+           return position.of(controller) == origin.of(controller) ||
+                  position.of(controller) == destination.of(controller);
+         });
+}
+
 // Parents first. The agent and its children are left out, should the tree hold them.
 Result<std::vector<ProcessRef>> tree_members(const cgroup::Layout& layout, const ProcessRef& root,
-                                             const cgroup::Position& origin) {
+                                             const cgroup::Position& origin,
+                                             const cgroup::Position& destination) {
   std::multimap<pid_t, ProcessRef> children;
   for (const auto& name : TRY(list_directories("/proc"))) {
     const auto pid = to_number<pid_t>(name);
@@ -32,7 +45,7 @@ Result<std::vector<ProcessRef>> tree_members(const cgroup::Layout& layout, const
   }
   std::erase_if(tree, [&](const ProcessRef& process) {
     const auto position = layout.position_of(process.pid);
-    return !position || position->unified != origin.unified;
+    return !position || !is_still_at(*position, origin, destination);
   });
   return tree;
 }
@@ -46,12 +59,26 @@ Status check_arrived(const ProcessRef& root, const cgroup::Group& job) {
   return {};
 }
 
+Status check_member(pid_t pid, const Adoption& adoption) {
+  if (const auto owner = owner_of(pid); adoption.caller != 0 && owner && owner->sole_uid != adoption.caller) {
+    return fail("process {} is not yours any more: it has changed its user meanwhile", pid);
+  }
+  return check_holds_none(pid, adoption.denied_devices);
+}
+
+// It is checked again, since moving those before it took time.
+Status move_member(const ProcessRef& process, const Adoption& adoption, const cgroup::Group& job) {
+  TRY(check_member(process.pid, adoption));
+  Status moved = reopen(process) ? move_into_job(process.pid, job, adoption.keep_affinity) : Status();
+  return moved || moved.error().code == ESRCH ? Status() : moved;
+}
+
 }  // namespace
 
 Result<std::optional<uid_t>> owner_of_tree(const cgroup::Layout& layout, const ProcessRef& root,
                                            const cgroup::Position& origin) {
   const auto owner = TRY(owner_of(root.pid)).sole_uid;
-  for (const auto& process : TRY(tree_members(layout, root, origin))) {
+  for (const auto& process : TRY(tree_members(layout, root, origin, origin))) {
     if (const auto found = owner_of(process.pid); found && found->sole_uid != owner) {
       return std::nullopt;
     }
@@ -68,25 +95,25 @@ Status move_into_job(pid_t pid, const cgroup::Group& job, bool keep_affinity) {
   return {};
 }
 
-Result<int64_t> move_tree(const ProcessRef& root, const cgroup::Position& origin, const cgroup::Group& job,
-                          bool keep_affinity) {
+Result<int64_t> move_tree(const Adoption& adoption, const cgroup::Group& job) {
   int64_t moved = 0;
   for (int round = 0; round < kMostRounds; ++round) {
-    const auto members = TRY(tree_members(job.layout(), root, origin));
+    const auto members = TRY(tree_members(job.layout(), adoption.root, adoption.origin, job.leaf()));
     if (members.empty()) {
-      TRY(check_arrived(root, job));
+      TRY(check_arrived(adoption.root, job));
       return moved;
     }
+    // All before any, since no process leaves a running job again.
     for (const auto& process : members) {
-      const Status status = reopen(process) ? move_into_job(process.pid, job, keep_affinity) : Status();
-      if (!status && status.error().code != ESRCH) {
-        return Failure(status.error());
-      }
+      TRY(check_member(process.pid, adoption));
+    }
+    for (const auto& process : members) {
+      TRY(move_member(process, adoption, job));
       ++moved;
     }
   }
   return fail("the processes under {} fork faster than they can be moved; stop them with SIGSTOP first",
-              root.pid);
+              adoption.root.pid);
 }
 
 }  // namespace bridle

@@ -18,7 +18,7 @@
 #include "agent/launch/accept.h"
 #include "agent/launch/guests.h"
 #include "agent/launch/process_tree.h"
-#include "bpf/device_filter.h"
+#include "bpf/cgroup_programs.h"
 #include "common/base/files.h"
 #include "common/base/pidfd.h"
 #include "enforce/cgroup/write_limits.h"
@@ -34,6 +34,7 @@ struct Order {
   std::shared_ptr<const cgroup::Group> parent;
   WayIn way = WayIn::kAttach;
   cgroup::Position origin;
+  uid_t caller = 0;
   Limits limits;
   std::vector<std::string> denied_devices;
   std::optional<ProcessRef> leader;
@@ -55,15 +56,16 @@ Status restrict(const Node& node, const Order& order, const cgroup::Group& group
   TRY(install_device_filter(group, order.denied_devices));
   // A spawn's caller may have gone by now, and its cgroup too.
   const auto origin = open_file(node.layout.directory(order.origin), O_RDONLY | O_DIRECTORY);
-  return origin ? copy_device_filters(origin->get(), group.fd()) : Status();
+  return origin ? copy_cgroup_programs(origin->get(), group.fd()) : Status();
 }
 
 Status take_in_leader(const Order& order, const cgroup::Group& group) {
   const bool keep_affinity = order.limits.cores.empty();
   if (order.way == WayIn::kAdopt) {
-    TRY(move_tree(*order.leader, order.origin, group, keep_affinity));
+    TRY(move_tree({*order.leader, order.origin, order.caller, order.denied_devices, keep_affinity}, group));
   } else if (!has_exited(order.leader_pidfd)) {
     TRY(move_into_job(order.leader->pid, group, keep_affinity));
+    TRY(check_holds_none(order.leader->pid, order.denied_devices));
   }
   return has_exited(order.leader_pidfd) ? fail_with_code(ESRCH, "the process ended before its job began")
                                         : Status();
@@ -215,6 +217,7 @@ void enter_starting(Node& node, const JobPtr& job) {
                     .parent = parent ? parent->group : nullptr,
                     .way = job->life.origin.way,
                     .origin = job->life.origin.cgroups,
+                    .caller = job->life.origin.owner.uid,
                     .limits = limits_while_starting(*job),
                     .denied_devices = denied_devices(node.settings.devices, job->record.limits),
                     .leader = job->life.attempt.leader,

@@ -11,10 +11,17 @@ namespace {
 
 // By hand, since on v2 libcgroup would also write cgroup.subtree_control of every ancestor, systemd's too.
 Status make_directory(const std::string& path) {
-  if (mkdir(path.c_str(), 0755) != 0 && errno != EEXIST) {
+  if (mkdir(path.c_str(), 0755) == 0) {
+    return {};
+  }
+  if (errno != EEXIST) {
     return fail_errno("cannot make the cgroup {}", path);
   }
-  return {};
+  // Whoever made it owns its limits.
+  struct stat status {};
+  return stat(path.c_str(), &status) == 0 && status.st_uid == geteuid()
+             ? Status()
+             : fail("cannot make the cgroup {}: another user has made it already", path);
 }
 
 // A new v1 cpuset takes no process until it has CPUs and memory nodes.
@@ -61,7 +68,8 @@ Status hand_down_controllers(const std::string& directory) {
 }
 
 Status remove_tree(const std::string& directory) {
-  if (rmdir(directory.c_str()) == 0 || errno == ENOENT) {
+  // A read-only hierarchy says EROFS even of a directory that is not there.
+  if (rmdir(directory.c_str()) == 0 || errno == ENOENT || access(directory.c_str(), F_OK) != 0) {
     return {};
   }
   for (const auto& child : list_directories(directory).value_or(std::vector<std::string>())) {
@@ -96,6 +104,11 @@ Result<std::shared_ptr<const Group>> Group::open(const Layout& layout, const Pos
 Result<std::shared_ptr<const Group>> Group::visit(const Layout& layout, const Position& position) {
   Fd directory = TRY(open_file(layout.directory(position), O_RDONLY | O_DIRECTORY));
   return std::make_shared<const Group>(layout, position, std::move(directory), "cgroup.subtree_control");
+}
+
+Result<std::shared_ptr<const Group>> Group::make_plain(const Layout& layout, const Position& position) {
+  TRY(make_directories(layout, position));
+  return open(layout, position);
 }
 
 Result<std::shared_ptr<const Group>> Group::make_home(const Layout& layout, const Position& position) {
@@ -143,10 +156,25 @@ Status take_over_scope(const Layout& layout, const Position& scope, pid_t keeper
 
 Status remove(const Layout& layout, const Position& position) {
   // The cgroup2 directory goes last: while it exists, the rest can be found and emptied.
+  Status all;
   for (const auto& directory : layout.v1_directories(position)) {
-    TRY(remove_tree(directory));
+    const Status removed = remove_tree(directory);
+    all = all ? removed : all;
   }
-  return remove_tree(layout.directory(position));
+  return all ? remove_tree(layout.directory(position)) : all;
+}
+
+bool only_root_controls(const std::string& mount, std::string path) {
+  for (;; path = parent_path(path)) {
+    struct stat status {};
+    if (stat((mount + path).c_str(), &status) != 0 || status.st_uid != 0 || (status.st_mode & S_IWOTH) != 0 ||
+        ((status.st_mode & S_IWGRP) != 0 && status.st_gid != 0)) {
+      return false;
+    }
+    if (path.empty()) {
+      return true;
+    }
+  }
 }
 
 }  // namespace bridle::cgroup

@@ -22,6 +22,8 @@ class Group {
   // `position` is in a home or in another job.
   static Result<std::shared_ptr<const Group>> make_job(const Layout& layout, const Position& position,
                                                        bool nested);
+  // For processes that are no job.
+  static Result<std::shared_ptr<const Group>> make_plain(const Layout& layout, const Position& position);
   static Result<std::shared_ptr<const Group>> open(const Layout& layout, const Position& position);
 
   // Another manager's, as a place for a job. It has only the controllers that it hands down.
@@ -59,5 +61,8 @@ Status take_over_scope(const Layout& layout, const Position& scope, pid_t keeper
 // Removes the directories and all beneath them. Those that are gone already are no error; those with
 // processes are.
 Status remove(const Layout& layout, const Position& position);
+
+// Whether no user could have made, named or changed the cgroup at `path` in a mount, or any above it.
+bool only_root_controls(const std::string& mount, std::string path);
 
 }  // namespace bridle::cgroup

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 #include <sys/sysmacros.h>
 
+#include "bpf/cgroup_programs.h"
 #include "common/base/files.h"
 #include "tests/support/checked.h"
 #include "tests/support/test_cgroup.h"
@@ -63,8 +64,8 @@ TEST(DeviceFilter, CopiesOutliveTheCgroupTheyCameFrom) {
     const TestCgroup origin(&slice);
     deny(slice, {zero_device()});
     deny(origin, {full_device()});
-    checked(copy_device_filters(directory_of(origin).get(), directory_of(job).get()));
-    checked(copy_device_filters(directory_of(origin).get(), directory_of(job).get()));
+    checked(copy_cgroup_programs(directory_of(origin).get(), directory_of(job).get()));
+    checked(copy_cgroup_programs(directory_of(origin).get(), directory_of(job).get()));
   }
   EXPECT_TRUE(is_denied(job, "/dev/zero"));
   EXPECT_TRUE(is_denied(job, "/dev/full"));
