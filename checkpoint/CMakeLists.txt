@@ -21,7 +21,7 @@ set_source_files_properties(isolation.cpp PROPERTIES OBJECT_DEPENDS ${init} COMP
 
 # These two are all that the agent and its helper need, and leave out OpenSSL.
 bridle_library(isolation isolation.cpp owner.cpp USES base)
-bridle_library(checkpoint_formats cpu_features.cpp formats.cpp USES base proto checkpoint_schema)
+bridle_library(checkpoint_formats cpu_features.cpp formats.cpp network_lock.cpp USES base proto checkpoint_schema)
 
 bridle_library(checkpoint
   access_check.cpp
@@ -30,7 +30,7 @@ bridle_library(checkpoint
   errand.cpp
   held_files.cpp
   image_files.cpp
-  network_lock.cpp
+  kernel_files.cpp
   obstacles.cpp
   rehearsal.cpp
   restore.cpp

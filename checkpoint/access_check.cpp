@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <set>
 
+#include "checkpoint/kernel_files.h"
 #include "checkpoint/owner.h"
 #include "common/base/files.h"
 #include "common/base/text.h"
@@ -62,6 +63,10 @@ Status check_access(const std::vector<Member>& members, const Credentials& owner
       if (!holding.target.starts_with('/') || passed.contains(key) ||
           std::ranges::count(excused, holding.target) > 0) {
         continue;
+      }
+      if (owner.uid != 0 && may_lend_openers_rights(holding)) {
+        return fail("{} would hold {}, a file of the kernel's that could give it root's rights",
+                    printable(member.name), printable(holding.target));
       }
       if (!is_open_to(owner, holding)) {
         return fail("{} would hold {}, which its owner may not {}; put that back as it was",

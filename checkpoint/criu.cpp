@@ -111,11 +111,16 @@ void send_request(int socket, const RpcRequest& request) {
 }
 
 // CRIU's children have its socket too, so its death is seen from its pidfd.
-std::optional<RpcResponse> await_response(int socket, int pidfd, const std::function<void()>& meanwhile) {
-  std::array<pollfd, 2> watched{{{.fd = socket, .events = POLLIN}, {.fd = pidfd, .events = POLLIN}}};
-  while (poll(watched.data(), watched.size(), kMeanwhileMsec) <= 0) {
-    if (meanwhile) {
-      meanwhile();
+std::optional<RpcResponse> await_response(int socket, int pidfd, const CriuCall& call) {
+  std::array<pollfd, 3> watched{{{.fd = socket, .events = POLLIN},
+                                 {.fd = pidfd, .events = POLLIN},
+                                 {.fd = call.wake, .events = POLLIN}}};
+  while (poll(watched.data(), watched.size(), kMeanwhileMsec) <= 0 || watched[2].revents != 0) {
+    if (call.meanwhile) {
+      call.meanwhile();
+    }
+    if (watched[0].revents != 0 || watched[1].revents != 0) {
+      break;
     }
   }
   std::string bytes(kLargestResponse, '\0');
@@ -143,14 +148,14 @@ Status exec_criu(const Order& order, const Criu::Placement& placement, int socke
   return fail_errno("cannot run it");
 }
 
-// CRIU 3 names its sockets by the pids that it restores, which are the same in every job. So in one network
-// namespace such restores must take turns, whichever agent they are for.
-Result<Fd> await_turn_to_restore() {
-  Fd network = TRY(open_file("/proc/self/ns/net", O_RDONLY));
-  if (flock(network.get(), LOCK_EX) != 0) {
+// CRIU 3 names its sockets by the pids that it restores, which are the same in every job. So such
+// restores must take turns, whichever agent they are for. Closing the file ends the turn.
+Result<Fd> await_turn_to_restore(int lock) {
+  Fd turn = TRY(open_file(fmt::format("/proc/self/fd/{}", lock), O_RDONLY));
+  if (flock(turn.get(), LOCK_EX) != 0) {
     return fail_errno("cannot wait for other restores");
   }
-  return network;
+  return turn;
 }
 
 }  // namespace
@@ -179,6 +184,7 @@ Result<Criu> Criu::start(const Order& order, const Placement& placement) {
     std::ignore = write_all(STDERR_FILENO, exec_criu(order, placement, theirs.get()).error().message);
     _exit(1);
   }
+  criu.pid_ = static_cast<pid_t>(pid);
   criu.pidfd_.reset(pidfd);
   theirs.reset();
   TRY(criu.greet(order.criu));
@@ -221,7 +227,7 @@ std::optional<std::string> Criu::first_complaint() const {
 
 Status Criu::call(const CriuCall& call) {
   const Fd turn = call.kind == CriuCall::Kind::kRestore && version_.starts_with("3.")
-                      ? TRY(await_turn_to_restore())
+                      ? TRY(await_turn_to_restore(call.turn))
                       : Fd();
   const Fd images = TRY(open_file(call.images, O_RDONLY | O_DIRECTORY));
   const Fd desk = TRY(open_file(desk_, O_RDONLY | O_DIRECTORY));
@@ -235,8 +241,7 @@ Status Criu::converse(const CriuCall& call) {
   // A dump has a stage before it touches the job. A pre-dump has none, and is done by a child of CRIU.
   bool has_begun = call.kind == CriuCall::Kind::kPreDump;
   std::optional<RpcResponse> response;
-  while ((response = await_response(socket_.get(), pidfd_.get(), call.meanwhile)) &&
-         response->type == kNotifyMessage) {
+  while ((response = await_response(socket_.get(), pidfd_.get(), call)) && response->type == kNotifyMessage) {
     has_begun = true;
     const Status staged =
         call.at_stage ? call.at_stage(response->notice.stage, response->notice.tree) : Status();

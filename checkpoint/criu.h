@@ -31,7 +31,9 @@ struct CriuCall {
   std::vector<InheritedFd> inherited;
   // CRIU waits at each of its stages for this. An error makes it undo its work, and is the call's error.
   std::function<Status(std::string_view stage, pid_t tree)> at_stage;
-  std::function<void()> meanwhile;  // a few times a second
+  std::function<void()> meanwhile;  // a few times a second, and whenever `wake` is readable
+  int wake = -1;
+  int turn = -1;  // the file that restores lock, where they must take turns
 };
 
 // A running CRIU, spoken to by its RPC. It takes one dump or restore, after any number of pre-dumps. If we
@@ -52,6 +54,7 @@ class Criu {
 
   Status call(const CriuCall& call);
 
+  [[nodiscard]] pid_t pid() const { return pid_; }
   [[nodiscard]] const std::string& version() const { return version_; }
   // Whether the last call failed without CRIU having had the chance to clear up.
   [[nodiscard]] bool was_cut_short() const { return cut_short_; }
@@ -63,6 +66,7 @@ class Criu {
   Status converse(const CriuCall& call);
   [[nodiscard]] std::optional<std::string> first_complaint() const;
 
+  pid_t pid_ = 0;
   Fd pidfd_;
   Fd socket_;
   std::string desk_;

@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "checkpoint/digest.h"
+#include "checkpoint/network_lock.h"
 #include "checkpoint/shelf.h"
 #include "common/base/cgroup_files.h"
 #include "common/base/files.h"
@@ -63,6 +64,13 @@ Status enter_namespaces(const Order& order) {
   return {};
 }
 
+// One for all agents of the host, where that can be. Only root can open it, so no user can hold it.
+Result<Fd> open_restore_lock(const Order& order) {
+  constexpr int kFlags = O_RDONLY | O_CREAT | O_NOFOLLOW;
+  auto lock = open_file("/run/bridle-restore.lock", kFlags, 0600);
+  return lock ? std::move(lock) : open_file(order.root + "/restore.lock", kFlags, 0600);
+}
+
 Status dispatch(Errand& errand, Outcome& outcome) {
   switch (errand.order.task) {
     case Task::kSave:
@@ -70,6 +78,7 @@ Status dispatch(Errand& errand, Outcome& outcome) {
     case Task::kRestore:
       return restore(errand, outcome);
     case Task::kRemove:
+      release_network_lock(errand.order, errand.order.generation);
       return Shelf(errand).remove(errand.order.generation);
     case Task::kRehearse:
       return rehearse(errand, outcome);
@@ -86,6 +95,9 @@ Result<Errand> Errand::begin(const Order& order, int agent_socket) {
   errand.agent_socket_ = agent_socket;
   errand.key = order.directory ? load_key(order) : std::string();
   errand.progress_ = TRY(open_file(order.desk + std::string(kProgressFile), O_WRONLY | O_CREAT, 0600));
+  if (order.task == Task::kRestore || order.task == Task::kRehearse) {
+    errand.restore_lock = TRY(open_restore_lock(order));
+  }
   TRY(enter_namespaces(order));
   return errand;
 }

@@ -20,6 +20,7 @@ class Errand {
 
   Order order;
   Result<std::string> key;
+  Fd restore_lock;  // for CriuCall::turn
 
  private:
   Fd progress_;

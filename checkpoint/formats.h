@@ -188,6 +188,19 @@ struct PidPair {
   }
 };
 
+// A two-way pipe that a restore has made anew.
+struct RemadePipe {
+  std::string name;  // as in the image
+  uint64_t device = 0;
+  uint64_t inode = 0;
+
+  static void fields(auto& self, auto&& field) {
+    field("name", self.name);
+    field("device", self.device);
+    field("inode", self.inode);
+  }
+};
+
 struct Outcome {
   std::optional<std::string> error;
   bool harmed = false;     // CRIU died while it had hold of the job, which it may have left damaged
@@ -199,6 +212,7 @@ struct Outcome {
   std::optional<JobSoFar> job;
   std::vector<PidPair> processes;
   std::vector<std::string> notices;
+  std::vector<RemadePipe> pipes;
 
   static void fields(auto& self, auto&& field) {
     field("error", self.error);
@@ -211,6 +225,7 @@ struct Outcome {
     field("job", self.job);
     field("processes", self.processes);
     field("notices", self.notices);
+    field("pipes", self.pipes);
   }
 };
 

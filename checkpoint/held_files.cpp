@@ -1,15 +1,14 @@
 #include "checkpoint/held_files.h"
 
-#include <linux/magic.h>
 #include <linux/openat2.h>
 #include <sys/sendfile.h>
 #include <sys/syscall.h>
-#include <sys/vfs.h>
 
 #include <map>
 
 #include "checkpoint/digest.h"
 #include "checkpoint/image_files.h"
+#include "checkpoint/kernel_files.h"
 #include "checkpoint/owner.h"
 #include "common/base/files.h"
 #include "common/base/text.h"
@@ -56,14 +55,6 @@ std::optional<std::string> digest_of(const HeldFile& file) {
     digest.add(std::string_view(piece).substr(0, std::max<ssize_t>(count, 0)));
   }
   return digest.finish();
-}
-
-bool is_made_up_by_kernel(const Holding& holding) {
-  struct statfs system {};
-  statfs(holding.link.c_str(), &system);
-  const auto kind = system.f_type;
-  return kind == PROC_SUPER_MAGIC || kind == SYSFS_MAGIC || kind == CGROUP_SUPER_MAGIC ||
-         kind == CGROUP2_SUPER_MAGIC;
 }
 
 Use use_of(const Holding& holding) {

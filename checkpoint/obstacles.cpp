@@ -15,6 +15,7 @@
 #include <set>
 
 #include "checkpoint/isolation.h"
+#include "checkpoint/kernel_files.h"
 #include "common/base/files.h"
 #include "common/base/pidfd.h"
 #include "common/base/text.h"
@@ -147,6 +148,29 @@ bool is_foreign_device(const struct stat& status) {
          (S_ISCHR(status.st_mode) && kind != kMemoryDevices && kind != kTerminalMasters);
 }
 
+// A restore would refuse them.
+Status check_kernel_files(const std::vector<Member>& members) {
+  // The job is stopped meanwhile, and its processes have most of their files in common.
+  std::set<dev_t> plain_file_systems;
+  for (const Member& member : members) {
+    for (const Holding& holding : member.holdings) {
+      const bool is_file = S_ISREG(holding.status.st_mode);
+      if (is_file && plain_file_systems.contains(holding.status.st_dev)) {
+        continue;
+      }
+      if (may_lend_openers_rights(holding)) {
+        return Failure(obstacle(
+            member, fmt::format("holds {}, a file of the kernel's that a restore may not open for it",
+                                printable(holding.target))));
+      }
+      if (is_file && !is_made_up_by_kernel(holding)) {
+        plain_file_systems.insert(holding.status.st_dev);
+      }
+    }
+  }
+  return {};
+}
+
 std::optional<std::string> unsupported_kind(const Holding& holding) {
   constexpr std::string_view kAnonymous = "anon_inode:";
   if (is_foreign_device(holding.status)) {
@@ -180,6 +204,7 @@ Status check_restorable(const std::vector<Member>& members, const Credentials& o
           obstacle(member, "has been sent descriptors that it has not taken yet", "try again later"));
     }
   }
+  TRY(owner.uid == 0 ? Status() : check_kernel_files(members));
   return check_connections(sockets_of(members));
 }
 

@@ -87,9 +87,16 @@ Status revive(const Errand& errand, const Shelf::Image& image, Outcome& outcome)
   const Fd cgroup = TRY(open_file(order.cgroup, O_RDONLY | O_DIRECTORY));
   const Fd proc = TRY(open_file("/proc", O_RDONLY | O_DIRECTORY));
   RestoreMounts mounts = TRY(RestoreMounts::enter());
-  CriuCall call{.kind = CriuCall::Kind::kRestore, .images = fmt::format("/proc/self/fd/{}", images.get())};
+  CriuCall call{.kind = CriuCall::Kind::kRestore,
+                .images = fmt::format("/proc/self/fd/{}", images.get()),
+                .turn = errand.restore_lock.get()};
   const Streams streams = TRY(open_replacements(order, image.manifest, call.inherited));
   const auto pipes = TRY(remake_two_way_pipes(image.manifest, order.owner, call.inherited));
+  for (size_t index = 0; index < pipes.size(); ++index) {
+    struct stat status {};
+    fstat(pipes[index].get(), &status);
+    outcome.pipes.push_back({image.manifest.two_way_pipes[index].name, status.st_dev, status.st_ino});
+  }
   Criu criu = TRY(Criu::start(order, {order.cgroup, order.v1_cgroups, call.inherited}));
   pid_t init = 0;
   call.at_stage = [&](std::string_view stage, pid_t tree) -> Status {
@@ -104,6 +111,7 @@ Status revive(const Errand& errand, const Shelf::Image& image, Outcome& outcome)
       outcome.processes = pids_of(members);
     } else if (stage == "pre-resume") {
       drop_noted_network_lock(image.directory);
+      release_network_lock(order, 0);
       return outcome.processes.empty() ? fail("CRIU left out the stage at which the job is checked")
                                        : RestoreMounts::hand_over();
     }

@@ -130,18 +130,17 @@ class Saver {
     TRY(check_restorable(members, order_.owner));
     estimate_ = memory_of(members);
     TRY(shelf_.check_room(estimate_));
-    // One that a killed dump left would fail this one.
-    lock_ = network_lock_name(images_, order_.init);
-    drop_network_lock(lock_);
+    NetworkLock lock(order_);
     Criu criu = TRY(Criu::start(order_));
     manifest_.criu = criu.version();
     outcome_.pre_dumped = may_pre_dump && !order_.vacate && estimate_ >= kLeastForPreDump &&
                           has_soft_dirty() && shelf_.check_room(estimate_ + estimate_);
     Status dumped =
-        (outcome_.pre_dumped ? pre_dump(criu) : Status()).and_then([&] { return final_dump(criu); });
+        (outcome_.pre_dumped ? pre_dump(criu) : Status()).and_then([&] { return final_dump(criu, lock); });
     outcome_.harmed = !dumped && outcome_.generation == 0 && criu.was_cut_short();
-    if (!keeps_lock_ || outcome_.generation == 0) {
-      drop_network_lock(lock_);
+    lock.follow(criu.pid());
+    if (keeps_lock_ && outcome_.generation > 0) {
+      lock.keep(outcome_.generation);
     }
     return dumped;
   }
@@ -167,10 +166,15 @@ class Saver {
     return criu.call(call_for(CriuCall::Kind::kPreDump, images, false));
   }
 
-  Status final_dump(Criu& criu) {
+  Status final_dump(Criu& criu, NetworkLock& lock) {
     CriuCall call = call_for(CriuCall::Kind::kDump, images_, !order_.directory && !outcome_.pre_dumped);
     call.leave_running = !order_.vacate;
     call.parent_images = outcome_.pre_dumped ? std::optional<std::string>(kPreDumpDirectory) : std::nullopt;
+    call.wake = lock.alarm();
+    call.meanwhile = [&, show_progress = call.meanwhile] {
+      lock.follow(criu.pid());
+      show_progress();
+    };
     Instant stopped = instant_now();
     std::optional<Standstill> standstill;
     call.at_stage = [&](std::string_view stage, pid_t /*tree*/) {
@@ -178,19 +182,19 @@ class Saver {
         stopped = instant_now();
         standstill.emplace(order_.cgroup);
       }
-      return stage == "post-dump" ? while_stopped() : Status();
+      return stage == "post-dump" ? while_stopped(lock) : Status();
     };
     TRY(criu.call(call));
     outcome_.pause = instant_now() - stopped;
     return {};
   }
 
-  Status while_stopped() {
+  Status while_stopped(NetworkLock& lock) {
+    lock.read_name(images_);
     const auto members = survey(order_.init);
     TRY(check_restorable(members, order_.owner));
     TRY(leave_mounts_out(images_));
-    lock_ = network_lock_name(images_, order_.init);
-    keeps_lock_ = order_.vacate && TRY(note_network_lock(images_, lock_));
+    keeps_lock_ = order_.vacate && TRY(note_network_lock(images_, lock.name()));
     manifest_.cpu_features = cpu_features();
     manifest_.streams = pipes_leading_out(order_.init);
     manifest_.two_way_pipes = record_two_way_pipes(members, manifest_.streams);
@@ -200,6 +204,10 @@ class Saver {
   }
 
   Status publish() {
+    // For a job that goes on, this also tells the agent that CRIU has let go of it.
+    const Bytes size = written_so_far(images_, false);
+    order_.directory ? errand_.show_progress("copying", {}, size)
+                     : errand_.show_progress("syncing", size, size);
     TRY(flush_files(manifest_.held, order_.owner));
     manifest_.time = outcome_.time = time_now();
     TRY(shelf_.publish(images_, manifest_));
@@ -217,7 +225,6 @@ class Saver {
   Manifest manifest_;
   std::string images_;
   Bytes estimate_;
-  std::string lock_;
   bool keeps_lock_ = false;
 };
 

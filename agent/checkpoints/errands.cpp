@@ -8,16 +8,23 @@
 #include <filesystem>
 #include <thread>
 
+#include "agent/jobs/change_limits.h"
 #include "agent/jobs/ledger.h"
+#include "agent/jobs/suspension.h"
 #include "agent/launch/guests.h"
+#include "checkpoint/network_lock.h"
 #include "common/base/files.h"
 #include "common/base/pidfd.h"
 #include "common/proto/framing.h"
+#include "enforce/cgroup/members.h"
+#include "enforce/cgroup/side_work.h"
 
 namespace bridle {
 namespace {
 
 constexpr auto kCriuWindUp = std::chrono::seconds(30);
+constexpr auto kDumpLookInterval = std::chrono::milliseconds(50);
+constexpr std::string_view kErrandCgroupSuffix = "-criu";
 
 std::string checkpoint_root(const Node& node) { return node.instance.state_directory + "/checkpoints"; }
 
@@ -30,11 +37,13 @@ std::string criu_program(const CheckpointSettings& settings) {
 struct Errand {
   HelperProcess process;
   std::string desk;
-  std::optional<std::string> cgroup;
+  std::optional<cgroup::Position> cgroup;
   Namespaces namespaces;  // which it opens through us
   bool timed_out = false;
+  bool limited = false;  // by the job's limits on CPU and I/O
   Watch exited;
   Watch patience;
+  Watch look;
 };
 
 struct Harvest {
@@ -43,7 +52,8 @@ struct Harvest {
 };
 
 // If bridle-checkpoint was killed, CRIU is still letting go of the job.
-void remove_errand_cgroup(const std::string& directory) {
+void remove_errand_cgroup(const Node& node, const cgroup::Position& position) {
+  const std::string directory = node.layout.directory(position);
   const Instant deadline = instant_now() + kCriuWindUp;
   while (rmdir(directory.c_str()) != 0 && errno == EBUSY && instant_now() < deadline + kCriuWindUp) {
     if (instant_now() > deadline) {
@@ -51,6 +61,7 @@ void remove_errand_cgroup(const std::string& directory) {
     }
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
+  node.log.warn_if(cgroup::remove(node.layout, position));
 }
 
 Harvest harvest(const HelperProcess& process, const std::string& desk) {
@@ -83,16 +94,101 @@ void remove_desk_soon(Node& node, const std::string& desk) {
       [](const Status& /*removed*/) {});
 }
 
+int network_of(const Namespaces& namespaces) {
+  if (!namespaces) {
+    return -1;
+  }
+  const auto found = std::ranges::find(*namespaces, "net", [](const auto& space) { return space.ref.kind; });
+  return found == namespaces->end() ? -1 : found->fd.get();
+}
+
+cgroup::Position errand_position(cgroup::Position job) {
+  job.unified += kErrandCgroupSuffix;
+  for (std::string& path : job.controlled) {
+    path += kErrandCgroupSuffix;
+  }
+  return job;
+}
+
+// A save that lets the job run on is the job's own work, however often it asks for one. A vacate is not held
+// back, since a deadline or another job waits for it. Nothing for a job that has no such limits.
+std::optional<Limits> limits_on_save(const Node& node, const JobPtr& job) {
+  if (!job || !job->group || !is_being_dumped(*job) || is_vacating(*job) || job->phase() != Phase::kRunning) {
+    return std::nullopt;
+  }
+  const Limits around = limits_around(node, job);
+  const Limits rates{.cpus = around.cpus,
+                     .slots = slots_of(job->record.limits),
+                     .cores = around.cores,
+                     .io_rate = around.io_rate};
+  return rates == Limits{.slots = Cpus::whole(1)} ? std::nullopt : std::optional(rates);
+}
+
+// It may fail only because the errand has ended meanwhile, or was never limited.
+void unlimit_errand(Node& node, Errand& errand) {
+  if (std::exchange(errand.limited, false)) {
+    node.workers.run([&node, side = *errand.cgroup] { return cgroup::unlimit_side_work(node.layout, side); },
+                     [](const Status& /*lifted*/) {});
+  }
+}
+
+// From then on the errand only copies and syncs the image.
+bool criu_has_let_go(const Job& job) {
+  const auto progress = progress_of_errand(job);
+  return progress && progress->stage != "saving" && job.life.attempt.saves.front().action != Action::kVacate;
+}
+
+// `apply_holds` leaves the freezer alone for as long as there is an errand, which may be minutes.
+void apply_holds_after_criu(Job& job) {
+  const bool frozen = job.phase() == Phase::kRunning && (is_set_aside(job) || has_hold(job, Hold::kGang));
+  if (job.freezer_on != frozen && cgroup::set_frozen(*job.group, frozen)) {
+    job.freezer_on = frozen;
+    notify_observers(job);
+  }
+}
+
+// For whatever has come up since the dump began, and should not have to wait for its end.
+void look_at_dump(Node& node, const JobPtr& job, const std::shared_ptr<Errand>& errand) {
+  if (!job->group || !is_being_dumped(*job)) {
+    return;
+  }
+  const bool let_go = criu_has_let_go(*job);
+  if (let_go) {
+    apply_holds_after_criu(*job);
+  }
+  const bool is_held_up = is_set_aside(*job) && !has_hold(*job, Hold::kOwner) && !let_go;
+  if (is_held_up || is_vacating(*job) || job->phase() != Phase::kRunning) {
+    unlimit_errand(node, *errand);
+  }
+  errand->look =
+      node.loop.after(kDumpLookInterval, [&node, job, errand] { look_at_dump(node, job, errand); });
+}
+
+// A save that the job's limits have made too slow has the same time again without them.
+void await_timeout(Node& node, const std::shared_ptr<Errand>& errand) {
+  errand->patience = node.loop.after(node.settings.checkpoint.timeout, [&node, errand] {
+    if (errand->limited) {
+      unlimit_errand(node, *errand);
+      await_timeout(node, errand);
+      return;
+    }
+    errand->timed_out = true;
+    std::ignore = signal_process(errand->process.pidfd.get(), SIGKILL);
+  });
+}
+
 // The desk goes only once its outcome has been acted on, and so is stored.
 void collect_errand(Node& node, const JobPtr& job, const std::shared_ptr<Errand>& errand,
                     const ErrandDone& done) {
   errand->exited = {};
   errand->patience = {};
+  errand->look = {};
   node.workers.run(
-      [errand] {
+      [&node, errand] {
         if (errand->cgroup) {
-          remove_errand_cgroup(*errand->cgroup);
+          remove_errand_cgroup(node, *errand->cgroup);
         }
+        checkpoint::drop_abandoned_network_lock(errand->desk, network_of(errand->namespaces));
         return harvest(errand->process, errand->desk);
       },
       [&node, job, errand, done](Harvest found) {
@@ -115,10 +211,10 @@ void await_errand(Node& node, const JobPtr& job, const std::shared_ptr<Errand>& 
     collect_errand(node, job, errand, done);
     return;
   }
-  errand->patience = node.loop.after(node.settings.checkpoint.timeout, [errand] {
-    errand->timed_out = true;
-    std::ignore = signal_process(errand->process.pidfd.get(), SIGKILL);
-  });
+  await_timeout(node, errand);
+  if (job) {
+    look_at_dump(node, job, errand);
+  }
   errand->exited = node.loop.on_ready(errand->process.pidfd.get(), EPOLLIN, [&node, job, errand, done] {
     collect_errand(node, job, errand, done);
   });
@@ -131,8 +227,13 @@ Result<ProcessRef> start_errand(const Node& node, Errand& errand) {
   mkdir(checkpoint_root(node).c_str(), 0700);
   Fd cgroup;
   if (errand.cgroup) {
-    mkdir(errand.cgroup->c_str(), 0755);
-    cgroup = TRY(open_file(*errand.cgroup, O_RDONLY | O_DIRECTORY));
+    const std::string directory = node.layout.directory(*errand.cgroup);
+    mkdir(directory.c_str(), 0755);
+    // Beneath Slurm's cgroups, the job's owner could have made it.
+    if (struct stat status{}; stat(directory.c_str(), &status) == 0 && status.st_uid != geteuid()) {
+      return fail("cannot make the cgroup {}: another user has made it already", directory);
+    }
+    cgroup = TRY(open_file(directory, O_RDONLY | O_DIRECTORY));
   }
   errand.process = TRY(node.checkpointer->start(cgroup.get()));
   return TRY(facts_of(errand.process.pid)).ref;
@@ -177,28 +278,35 @@ void run_errand(Node& node, const JobPtr& job, checkpoint::Order order, ErrandDo
   const auto errand = std::make_shared<Errand>();
   errand->desk = order.desk;
   if (job) {
-    errand->cgroup = errand_cgroup(node, job->life.position);
+    errand->cgroup = errand_position(job->life.position);
     errand->namespaces = job->namespaces;
   }
-  node.workers.run([&node, errand] { return start_errand(node, *errand); },
-                   [&node, job, errand, order = std::move(order),
-                    done = std::move(done)](const Result<ProcessRef>& process) {
-                     const Status ordered = process.and_then([&](const ProcessRef& started) -> Status {
-                       if (job) {
-                         job->life.attempt.errand = {errand->desk, started};
-                         TRY(save(node, *job));
-                       }
-                       return errand->process.send_bytes(encode(order));
-                     });
-                     if (ordered) {
-                       await_errand(node, job, errand, done);
-                       return;
-                     }
-                     errand->process.socket = {};
-                     await_errand(node, job, errand, [done, ordered](const checkpoint::Outcome& /*none*/) {
-                       done({.error = ordered.error().message});
-                     });
-                   });
+  const auto limits = limits_on_save(node, job);
+  errand->limited = limits.has_value();
+  node.workers.run(
+      [&node, errand, limits]() -> Result<ProcessRef> {
+        const ProcessRef started = TRY(start_errand(node, *errand));
+        TRY(limits ? cgroup::limit_side_work(node.layout, *errand->cgroup, *limits) : Status());
+        return started;
+      },
+      [&node, job, errand, order = std::move(order),
+       done = std::move(done)](const Result<ProcessRef>& process) {
+        const Status ordered = process.and_then([&](const ProcessRef& started) -> Status {
+          if (job) {
+            job->life.attempt.errand = {errand->desk, started};
+            TRY(save(node, *job));
+          }
+          return errand->process.send_bytes(encode(order));
+        });
+        if (ordered) {
+          await_errand(node, job, errand, done);
+          return;
+        }
+        errand->process.socket = {};
+        await_errand(node, job, errand, [done, ordered](const checkpoint::Outcome& /*none*/) {
+          done({.error = ordered.error().message});
+        });
+      });
 }
 
 bool rejoin_errand(Node& node, const JobPtr& job, const ErrandDone& done) {
@@ -213,7 +321,10 @@ bool rejoin_errand(Node& node, const JobPtr& job, const ErrandDone& done) {
     return false;
   }
   errand->desk = known->desk;
-  errand->cgroup = errand_cgroup(node, job->life.position);
+  errand->cgroup = errand_position(job->life.position);
+  errand->namespaces = job->namespaces;
+  errand->limited =
+      job->group && is_being_dumped(*job) && job->life.attempt.saves.front().action != Action::kVacate;
   await_errand(node, job, errand, done);
   return true;
 }
@@ -233,7 +344,7 @@ checkpoint::Outcome run_errand_and_wait(const Node& node, const checkpoint::Orde
 }
 
 std::string errand_cgroup(const Node& node, const cgroup::Position& job) {
-  return node.layout.directory(job) + "-criu";
+  return node.layout.directory(errand_position(job));
 }
 
 std::optional<Transfer> progress_of_errand(const Job& job) {

@@ -1,7 +1,5 @@
 #include "agent/checkpoints/restoring.h"
 
-#include <sys/stat.h>
-
 #include <csignal>
 
 #include "agent/checkpoints/errands.h"
@@ -31,11 +29,13 @@ std::optional<ProcessRef> process_in(const checkpoint::Outcome& outcome, pid_t i
 void renew_registrations(Job& job, const checkpoint::Outcome& outcome) {
   for (Registration registration : job.life.saved_registrations) {
     registration.process = process_in(outcome, registration.process.pid).value_or(ProcessRef());
-    if (struct stat status{};
-        registration.pipe &&
-        stat(fmt::format("/proc/{}/fd/{}", registration.process.pid, registration.pipe->number).c_str(),
-             &status) == 0) {
-      registration.pipe = {registration.pipe->number, status.st_dev, status.st_ino};
+    // By the pipe that it was, and not by what the process has at that number now.
+    if (auto& pipe = registration.pipe) {
+      const auto remade = std::ranges::find(outcome.pipes, fmt::format("pipe:[{}]", pipe->inode),
+                                            &checkpoint::RemadePipe::name);
+      if (remade != outcome.pipes.end()) {
+        pipe = {pipe->number, remade->device, remade->inode};
+      }
     }
     job.life.attempt.registrations.push_back(registration);
   }

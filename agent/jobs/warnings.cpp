@@ -13,12 +13,22 @@
 namespace bridle {
 namespace {
 
+// One read of fdinfo shows both which file a descriptor is and how it was opened.
+bool holds_for_writing(pid_t pid, int number, const Fd& file) {
+  const std::string theirs = read_file(fmt::format("/proc/{}/fdinfo/{}", pid, number)).value_or("");
+  const std::string ours = read_file(fmt::format("/proc/self/fdinfo/{}", file.get())).value_or("");
+  const uint64_t flags = to_number(keyed_text(theirs, "flags:").value_or(""), 8).value_or(0);
+  return (flags & (O_ACCMODE | O_PATH)) == O_RDWR &&
+         keyed_text(theirs, "mnt_id:") == keyed_text(ours, "mnt_id:") &&
+         keyed_text(theirs, "ino:") == keyed_text(ours, "ino:");
+}
+
 // The process may have put anything at that number since, so the file is checked before it is opened.
 Status write_to_pipe(pid_t pid, const PipeRef& pipe, char code) {
   const Fd found = TRY(open_file(fmt::format("/proc/{}/fd/{}", pid, pipe.number), O_PATH));
   struct stat status {};
   if (fstat(found.get(), &status) != 0 || !S_ISFIFO(status.st_mode) || status.st_dev != pipe.device ||
-      status.st_ino != pipe.inode) {
+      status.st_ino != pipe.inode || !holds_for_writing(pid, pipe.number, found)) {
     return fail("it has closed its descriptor");
   }
   const Fd writer = TRY(open_file(fmt::format("/proc/self/fd/{}", found.get()), O_WRONLY | O_NONBLOCK));

@@ -6,5 +6,6 @@ bridle_library(cgroups
   members.cpp
   readings.cpp
   reclaim.cpp
+  side_work.cpp
   write_limits.cpp
   USES base PkgConfig::libcgroup)

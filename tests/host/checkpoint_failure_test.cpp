@@ -124,7 +124,7 @@ void kill_named(const Agent& agent, std::string_view name) {
   }
 }
 
-// A CRIU that is killed leaves its table in the firewall, and that goes with the namespace.
+// With a firewall of its own, in which only this test's CRIU makes tables.
 class OwnNetwork {
  public:
   OwnNetwork() {
@@ -140,6 +140,105 @@ class OwnNetwork {
  private:
   Fd former_ = checked(open_file("/proc/thread-self/ns/net", O_RDONLY));
 };
+
+std::string firewall_tables(const Agent& agent) { return output_of(agent.run({"nft", "list", "tables"})); }
+
+std::string connected_job(const Agent& agent, const Args& options = {}) {
+  output_of(agent.shell("rm -f pid"));
+  std::string id = agent.detach(join(options, {"--checkpoint", "criu", "python3", "-Sc", R"(
+import socket, time
+server = socket.create_server(("127.0.0.1", 0))
+near = socket.create_connection(server.getsockname())
+far = server.accept()[0]
+print(2, file=open("pid", "w"), flush=True)
+time.sleep(600)
+)"}));
+  agent.await_pid("pid");
+  return id;
+}
+
+TEST_F(OutsideTheVm, RemovingAVacatedJobRemovesItsTableFromTheFirewall) {
+  const OwnNetwork network;
+  Agent agent;
+  for (const Args& place : {Args{}, Args{"--checkpoint-dir", "images"}}) {
+    const std::string id = connected_job(agent, place);
+    vacate(agent, id);
+    EXPECT_THAT(firewall_tables(agent), HasSubstr("CRIU-"));
+    agent.restart();
+    must_do(agent, {"checkpoints", "rm", id});
+    EXPECT_EQ(firewall_tables(agent), "");
+  }
+}
+
+TEST_F(OutsideTheVm, ACriuThatIsKilledLeavesNoTableInTheFirewall) {
+  const OwnNetwork network;
+  Agent agent;
+  stall_criu_after_its_work(agent);
+  for (const bool with_its_parent : {false, true}) {
+    Process request = agent.background({"bridle", "checkpoint", connected_job(agent)});
+    agent.await_pid("stalled");
+    EXPECT_THAT(firewall_tables(agent), HasSubstr("CRIU-"));
+    if (with_its_parent) {
+      kill_named(agent, "bridle-ckpt");
+    }
+    kill_named(agent, "criu");
+    kill_named(agent, "stall");
+    EXPECT_THAT(request.wait(), IsRefusedFor("was not checkpointed"));
+    EXPECT_EQ(firewall_tables(agent), "");
+    output_of(agent.shell("rm stalled"));
+  }
+}
+
+TEST(CheckpointFailure, AJobThatHoldsAFileOfTheKernelsIsNotStoppedForAnImage) {
+  const Agent agent;
+  const RunOptions owner = by_user(kOwner);
+  for (const std::string file : {"/proc/kallsyms", "/proc/self/pagemap", "/sys/kernel/uevent_seqnum"}) {
+    output_of(agent.shell("rm -f pid"));
+    const std::string id =
+        agent.detach({"--checkpoint", "criu", "sh", "-c", "exec payload mark pid hold 3<" + file}, owner);
+    agent.await_pid("pid");
+    EXPECT_THAT(agent.bridle({"checkpoint", "--vacate", id}, owner),
+                IsRefusedFor(file.substr(file.rfind('/')) + ", a file of the kernel's"));
+    EXPECT_EQ(state_of(agent, id), "running");
+  }
+}
+
+TEST(CheckpointFailure, OnlyHarmlessFilesOfTheKernelsAreOpenedForARestoredJob) {
+  if (!in_vm()) {
+    GTEST_SKIP() << "it needs an ordinary user's checkpoint";
+  }
+  const Agent agent;
+  output_of(agent.shell("touch data", saver()));
+  const std::string id = agent.detach({"--checkpoint", "criu", "sh", "-c",
+                                       "exec 3<data 4</proc/meminfo 5</proc/$$/status 6</proc; payload mark "
+                                       "pid await go; head -n1 <&3; head -n1 <&4"},
+                                      saver());
+  agent.await_pid("pid");
+  vacate(agent, id);
+  agent.write("go", "");
+  // As if an earlier Bridle had saved it with that file.
+  output_of(agent.shell("mount --bind /proc/kallsyms data"));
+  EXPECT_THAT(agent.bridle({"restore", id}, saver()), IsRefusedFor("could give it root's rights"));
+  output_of(agent.shell("umount data"));
+  restore(agent, id);
+  agent.await_end(id);
+  EXPECT_THAT(agent.read("bridle-1.out"), testing::StartsWith("MemTotal"));
+}
+
+TEST(CheckpointFailure, NoUserCanHoldTheLockByWhichRestoresTakeTurns) {
+  if (!in_vm()) {
+    GTEST_SKIP() << "only the VM is sure to have CRIU 3, whose restores take turns";
+  }
+  const Agent agent;
+  const std::string id = idle_job(agent, {"--checkpoint", "criu"}, saver());
+  vacate(agent, id);
+  const Process stranger = agent.background(
+      {"sh", "-c", "exec 3</proc/self/ns/net; flock 3; payload mark locked hold"}, by_user(kStranger));
+  agent.await_pid("locked");
+  EXPECT_EQ(agent.bridle({"restore", id}, {.timeout = Seconds(5)}).status, 0);
+  EXPECT_THAT(agent.run({"flock", "/run/bridle-restore.lock", "true"}, by_user(kStranger)),
+              IsRefusedFor("Permission denied"));
+}
 
 TEST_F(OutsideTheVm, KillingTheAgentOrCriuAtAnyMomentNeitherLosesNorDoublesAJob) {
   const OwnNetwork network;

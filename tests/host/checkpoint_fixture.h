@@ -34,6 +34,32 @@ inline bool is_unbroken_count(const Agent& agent, const std::string& text) {
   return lines > 0 && agent.run({"payload", "count", std::to_string(lines), "0"}).out == text;
 }
 
+// CRIU then waits at the end of each dump and restore until there is a file `go`, and the waiting process
+// marks `stalled`. That is static, since a restore follows no link to a loader.
+inline void stall_criu_after_its_work(Agent& agent) {
+  agent.write("stall.c", R"(
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+int main(void) {
+  const char* stage = getenv("CRTOOLS_SCRIPT_ACTION");
+  int tries = strcmp(stage, "post-dump") == 0 || strcmp(stage, "post-restore") == 0 ? 7000 : 0;
+  FILE* mark = tries > 0 ? fopen(WORK "/stalled", "w") : NULL;
+  if (mark) fprintf(mark, "%d\n", getpid()), fclose(mark);
+  while (tries-- > 0 && unlink(WORK "/go") != 0) usleep(10000);
+}
+)");
+  output_of(
+      agent.run({"cc", "-static", fmt::format("-DWORK=\"{}\"", agent.path()), "-o", "stall", "stall.c"}));
+  agent.write("criu.conf", fmt::format("action-script {}\n", agent.path("stall")));
+  agent.write("criu",
+              fmt::format("#!/bin/sh\nCRIU_CONFIG_FILE={} exec {} \"$@\"\n", agent.path("criu.conf"),
+                          (build_directory() / "bin/bridle-criu").string()),
+              0755);
+  agent.reload(fmt::format("[checkpoint]\ncriu = '{}'", agent.path("criu")));
+}
+
 inline void vacate(const Agent& agent, const std::string& id) {
   must_do(agent, {"checkpoint", "--vacate", id}, saver());
 }

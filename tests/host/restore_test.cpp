@@ -1,6 +1,8 @@
 // What a job keeps when it is vacated or requeued, and comes back.
+#include "common/base/files.h"
 #include "tests/host/checkpoint_fixture.h"
 #include "tests/host/library_fixture.h"
+#include "tests/support/checked.h"
 
 namespace bridle::test {
 namespace {
@@ -11,26 +13,7 @@ using testing::IsEmpty;
 
 TEST_F(OutsideTheVm, ASaveAndARestoreFillABarOnATerminal) {
   Agent agent;
-  // CRIU runs this at each stage, and so waits with all the job's memory moved until the test has seen the
-  // bar. It is static, since a restore follows no link to a loader.
-  agent.write("stall.c", R"(
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
-int main(void) {
-  const char* stage = getenv("CRTOOLS_SCRIPT_ACTION");
-  int tries = strcmp(stage, "post-dump") == 0 || strcmp(stage, "post-restore") == 0 ? 7000 : 0;
-  while (tries-- > 0 && unlink(GO) != 0) usleep(10000);
-}
-)");
-  output_of(
-      agent.run({"cc", "-static", fmt::format("-DGO=\"{}\"", agent.path("go")), "-o", "stall", "stall.c"}));
-  agent.write("criu.conf", fmt::format("action-script {}\n", agent.path("stall")));
-  agent.write("criu",
-              fmt::format("#!/bin/sh\nCRIU_CONFIG_FILE={} exec {} \"$@\"\n", agent.path("criu.conf"),
-                          (build_directory() / "bin/bridle-criu").string()),
-              0755);
-  agent.reload(fmt::format("[checkpoint]\ncriu = '{}'", agent.path("criu")));
+  stall_criu_after_its_work(agent);
   const std::string id =
       agent.detach({"--checkpoint", "criu", "payload", "touch", "100", "mark", "pid", "hold"});
   agent.await_pid("pid");
@@ -123,6 +106,29 @@ TEST(Restore, KeepsAWarningsDescriptorQuietUntilItIsDueAndReadableAfterwards) {
   restore(agent, id);
   EXPECT_EQ(ask("read_cause " + descriptor)["cause"], "time");
   EXPECT_EQ(ask("poll " + descriptor)["events"], 0);
+}
+
+TEST(Restore, NoWarningGoesToAFileThatHasTakenItsDescriptorsPlace) {
+  const Agent agent;
+  agent.write("swap.py", R"(
+import ctypes, os, sys, time
+warning = ctypes.CDLL(sys.argv[1]).bridle_warn_descriptor(ctypes.c_double(600), 0)
+os.dup2(os.open("theirs", os.O_RDONLY | os.O_NONBLOCK), warning)
+print(warning, file=open("descriptor", "w"), flush=True)
+time.sleep(600)
+)");
+  output_of(agent.shell("mkfifo -m 644 theirs"));
+  const std::string id = agent.detach({"--checkpoint", "criu", "--wall-time", "1h", "python3", "-S",
+                                       "swap.py", build_directory() / "lib/libbridle.so"});
+  ASSERT_GT(agent.await_pid("descriptor"), 0);
+  vacate(agent, id);
+  restore(agent, id);
+  const Fd reader = checked(open_file(agent.path("theirs"), O_RDONLY | O_NONBLOCK));
+  must_do(agent, {"set", id, "--wall-time", "10m"});
+  ASSERT_EQ(warned(agent, id, 1).size(), 1);
+  EXPECT_THAT(events_with_action(agent.record(id), "warn").at(0)["message"].dump(),
+              HasSubstr("could not be warned"));
+  EXPECT_EQ(read_all(reader.get()).value_or(""), "");
 }
 
 TEST(Restore, NoProcessIsAdoptedThatAnImageWouldLeaveOut) {
