@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <csignal>
 
@@ -27,7 +28,15 @@ void make_directory(const fs::path& path, fs::perms mode) {
   fs::permissions(path, mode);
 }
 
-// Copied once for all sandboxes, since under the sanitizers they are hundreds of megabytes.
+void link_or_copy(const fs::path& program, const fs::path& copy) {
+  if (fs::status(program).permissions() != fs::perms{0755} || link(program.c_str(), copy.c_str()) != 0) {
+    fs::copy_file(program, copy);
+    fs::permissions(copy, fs::perms{0755});
+  }
+}
+
+// Made once for all sandboxes, and as links where the file system allows, since under the sanitizers they are
+// hundreds of megabytes.
 class ProgramCopies {
  public:
   ProgramCopies() : folder_(make_root()) {
@@ -35,8 +44,7 @@ class ProgramCopies {
                              "bin/bridle-criu", "bin/bridle-controller", "tests/bin/payload"}) {
       const fs::path program = build_directory() / name;
       if (fs::exists(program)) {
-        fs::copy_file(program, folder_ / program.filename());
-        fs::permissions(folder_ / program.filename(), fs::perms{0755});
+        link_or_copy(program, folder_ / program.filename());
       }
     }
   }

@@ -118,27 +118,34 @@ TEST(SimulatorProperties, UnderSaturationBanksGetTheirSharesToWithinThreePoints)
   }
 }
 
-// The cleaned log of NASA's iPSC/860, by Bill Nitzberg, from the Parallel Workloads Archive.
-TEST(Simulator, ReplaysTheWholeNasaLog) {
-  const char* path = secure_getenv("BRIDLE_NASA_LOG");
-  if (path == nullptr) {
-    GTEST_SKIP() << "BRIDLE_NASA_LOG does not name NASA-iPSC-1993-3.1-cln.swf.gz";
+// Replays a log in the folder $BRIDLE_JOB_LOGS. Every job must start, and the machine never be overfilled.
+void replay_whole_log(const std::string& name, int64_t machine_cpus, size_t jobs) {
+  const char* folder = secure_getenv("BRIDLE_JOB_LOGS");
+  if (folder == nullptr || !std::filesystem::exists(std::filesystem::path(folder) / name)) {
+    GTEST_SKIP() << "BRIDLE_JOB_LOGS names no folder that holds " << name;
   }
-  Trace trace = parse_trace(read_text_file(path).value(), 128);
-  ASSERT_EQ(trace.jobs.size(), 18239);
-  replay(trace.jobs, {128, 128}, {});
+  Trace trace = parse_trace(read_text_file(std::filesystem::path(folder) / name).value(), machine_cpus);
+  ASSERT_EQ(trace.jobs.size(), jobs);
+  replay(trace.jobs, {machine_cpus, machine_cpus}, {});
   std::multimap<Duration, int64_t> changes;
   for (const TraceJob& job : trace.jobs) {
-    changes.emplace(job.submitted + job.wait.value() + job.run, -job.cpus);
+    ASSERT_GE(job.wait.value(), Duration::zero());
+    changes.emplace(job.submitted + *job.wait + job.run, -job.cpus);
   }
   for (const TraceJob& job : trace.jobs) {
     changes.emplace(job.submitted + *job.wait, job.cpus);
   }
   int64_t busy = 0;
   for (const auto& [time, cpus] : changes) {
-    ASSERT_LE(busy += cpus, 128);
+    ASSERT_LE(busy += cpus, machine_cpus);
   }
 }
+
+// The cleaned log of NASA's iPSC/860, by Bill Nitzberg, from the Parallel Workloads Archive.
+TEST(Simulator, ReplaysTheWholeNasaLog) { replay_whole_log("NASA-iPSC-1993-3.1-cln.swf.gz", 128, 18239); }
+
+// From Lublin and Feitelson's model of a workload.
+TEST(Simulator, ReplaysTheWholeLublinLog) { replay_whole_log("lublin_256.swf.gz", 256, 10000); }
 
 }  // namespace
 }  // namespace bridle::simulator
