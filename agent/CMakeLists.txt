@@ -10,6 +10,7 @@ bridle_library(agent_state
 bridle_library(agent
   api/adopt.cpp
   api/allowance.cpp
+  api/batch.cpp
   api/checkpoints.cpp
   api/connection.cpp
   api/doctor.cpp
@@ -18,6 +19,7 @@ bridle_library(agent
   api/library.cpp
   api/lookup.cpp
   api/queries.cpp
+  api/rerun.cpp
   api/run.cpp
   api/server.cpp
   api/set.cpp
@@ -32,6 +34,7 @@ bridle_library(agent
   cluster/part_launch.cpp
   cluster/parts.cpp
   cluster/questions.cpp
+  cluster/receipts.cpp
   cluster/saved_parts.cpp
   cluster/scratch.cpp
   cluster/terms.cpp
@@ -48,6 +51,8 @@ bridle_library(agent
   guards/pressure_guard.cpp
   guards/slice_bus.cpp
   guards/slice_keeper.cpp
+  health/health.cpp
+  health/hooks.cpp
   jobs/change_limits.cpp
   jobs/deadlines.cpp
   jobs/delivery.cpp
@@ -66,6 +71,7 @@ bridle_library(agent
   jobs/rota.cpp
   jobs/running.cpp
   jobs/shortages.cpp
+  jobs/shutdown.cpp
   jobs/strays.cpp
   jobs/suspension.cpp
   jobs/tenants.cpp
@@ -78,11 +84,13 @@ bridle_library(agent
   launch/inspect.cpp
   launch/namespaces.cpp
   launch/process_tree.cpp
+  launch/readiness.cpp
   launch/scope.cpp
   launch/starting.cpp
   metrics.cpp
   runtime/accounts.cpp
   runtime/instance.cpp
+  runtime/site_program.cpp
   service.cpp
   USES agent_state broker cgroups checkpoint_formats runtime policy sampler settings store PkgConfig::libsystemd PkgConfig::prometheus
        Threads::Threads)

@@ -32,6 +32,7 @@ Holds this node's jobs to their limits. It runs in the foreground, as root.
   --version, --help
 
 SIGHUP reloads the settings. SIGTERM stops the agent and leaves its jobs running.
+SIGPWR, or SIGTERM while systemd shuts the host down, first saves or ends them.
 )";
 
 enum class Task { kServe, kCheck, kHelp, kVersion, kMisuse };
@@ -67,7 +68,7 @@ Task parse_arguments(int count, char** arguments, ServiceOptions& options) {
 void prepare_process() {
   sigset_t handled;
   sigemptyset(&handled);
-  for (const int signal : {SIGHUP, SIGINT, SIGTERM, SIGPIPE, SIGXFSZ}) {
+  for (const int signal : {SIGHUP, SIGINT, SIGTERM, SIGPWR, SIGPIPE, SIGXFSZ}) {
     sigaddset(&handled, signal);
   }
   sigprocmask(SIG_BLOCK, &handled, nullptr);

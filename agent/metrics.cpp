@@ -51,6 +51,12 @@ Families node_metrics(const Node& node) {
       1);
   const Resources& capacity = node.capacity;
   add(families, "bridle_node_drained", "1 during a drain.", {}, node.drain ? 1 : 0);
+  add(families, "bridle_node_healthy", "0 while a fault of the node keeps jobs from starting.", {},
+      node.health.is_well() ? 1 : 0);
+  for (const auto word : words_of(HealthCheck{})) {
+    add(families, "bridle_node_fault", "1 for each check that fails.", {{"check", std::string(word)}},
+        node.health.has(*from_word<HealthCheck>(word)) ? 1 : 0);
+  }
   add(families, "bridle_node_slots", "The slots that the node offers.", {}, amount(capacity.slots));
   add(families, "bridle_node_memory_bytes", "The memory that the node offers.", {}, amount(capacity.memory));
   add(families, "bridle_store_writable", "0 while changes are waiting to be stored.", {},
@@ -108,6 +114,7 @@ Status replace_file(const std::string& path, const std::string& text) {
 }  // namespace
 
 void write_metrics(Node& node, const std::string& file, std::function<void(const Status&)> done) {
+  node.health.refresh();
   std::vector<JobRecord> records;
   for (const auto& job : node.jobs.all()) {
     const JobRecord& record = job->record;

@@ -4,6 +4,7 @@
 #include <memory>
 #include <set>
 
+#include "agent/health/health.h"
 #include "agent/jobs/job_table.h"
 #include "agent/launch/homes.h"
 #include "agent/runtime/instance.h"
@@ -41,6 +42,7 @@ struct Chores {
   Watch take_points;
   Instant next_point = Instant::max();  // min() while points are being taken
   bool folding_log = false;
+  Watch sync_log;
 };
 
 // Whose turn it is among the gangs.
@@ -78,6 +80,7 @@ struct Node {
   Workers workers{loop, 16};
   Workers errands{loop, 8};
   Homes homes{*this};
+  Health health{*this};
   JobTable jobs;
   Resources capacity;
   CoreList cores;  // that its jobs may use

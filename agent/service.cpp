@@ -13,10 +13,13 @@
 #include "agent/cluster/saved_parts.h"
 #include "agent/guards/login_guard.h"
 #include "agent/guards/notifier.h"
+#include "agent/jobs/ledger.h"
 #include "agent/jobs/queue.h"
 #include "agent/jobs/recovery.h"
 #include "agent/jobs/rota.h"
+#include "agent/jobs/shutdown.h"
 #include "agent/jobs/strays.h"
+#include "agent/launch/scope.h"
 #include "agent/metrics.h"
 #include "agent/settings/load_settings.h"
 #include "common/base/files.h"
@@ -28,6 +31,9 @@ namespace {
 constexpr auto kIdleCheck = std::chrono::seconds(10);
 constexpr auto kStopPatience = std::chrono::seconds(3);
 constexpr auto kStopCheck = std::chrono::milliseconds(2);
+constexpr auto kWindDownCheck = std::chrono::milliseconds(20);
+// The most that a power cut can lose, of what nobody has waited to see on disk.
+constexpr auto kSyncDelay = std::chrono::milliseconds(500);
 constexpr Duration kExpiryInterval = std::chrono::hours(1);
 // Small, so that deadlines are served in between.
 constexpr int64_t kExpiryBatch = 200;
@@ -48,6 +54,15 @@ void fold_log_soon(Node& node) {
   }
 }
 
+void sync_log_soon(Node& node) {
+  if (!node.chores.sync_log) {
+    node.chores.sync_log = node.loop.after(kSyncDelay, [&node] {
+      when_durable(node, [] {});
+      node.chores.sync_log = {};
+    });
+  }
+}
+
 void configure_guards(const Node& node) {
   for (const auto& guard : node.guards) {
     guard->configure();
@@ -63,7 +78,10 @@ bool is_steady(const JobPtr& job) {
 
 Status Service::run(const Loaded<Settings>& loaded) {
   TRY(server_.listen());
-  node_.store.fold_log_elsewhere([&node = node_] { fold_log_soon(node); });
+  node_.store.database().tend_log_elsewhere(
+      [&node = node_](bool is_long) { is_long ? fold_log_soon(node) : sync_log_soon(node); });
+  keep_ballast(node_);
+  node_.health.configure();
   node_.notifier = std::make_shared<Notifier>(node_);
   node_.login = std::make_shared<LoginGuard>(node_);
   node_.guards = {make_cpu_guard(node_), make_pressure_guard(node_), make_idle_guard(node_), node_.login};
@@ -88,8 +106,9 @@ Status Service::run(const Loaded<Settings>& loaded) {
   watches_.push_back(watch_for_strays(node_));
   watches_.push_back(node_.loop.on_signal(SIGHUP, [this] { reload(); }));
   for (const int signal : {SIGTERM, SIGINT}) {
-    watches_.push_back(node_.loop.on_signal(signal, [this] { stop(); }));
+    watches_.push_back(node_.loop.on_signal(signal, [this] { on_stop_signal(); }));
   }
+  watches_.push_back(node_.loop.on_signal(SIGPWR, [this] { shut_down(); }));
   apply_settings();
   if (options_.embedded) {
     TRY(leave_starter(node_.instance.state_directory));
@@ -170,6 +189,7 @@ void Service::take_settings(Settings settings) {
   if (may_join) {
     std::ignore = join_cluster();  // it leaves its error in join_fault
   }
+  node_.health.configure();
   apply_settings();
 }
 
@@ -234,10 +254,12 @@ void Service::expire_records() {
   if (!expired) {
     node_.log.warn(expired.error().message);
   }
+  const int64_t reruns = node_.store.expire_reruns(kExpiryBatch).value_or(0);
   const Duration pause = std::clamp<Duration>(std::min(keep, node_.settings.checkpoint.keep) / 4,
                                               std::chrono::seconds(1), kExpiryInterval);
-  expiry_timer_ = node_.loop.after(expired == kExpiryBatch ? std::chrono::milliseconds(10) : pause,
-                                   [this] { expire_records(); });
+  expiry_timer_ = node_.loop.after(
+      expired == kExpiryBatch || reruns >= kExpiryBatch ? std::chrono::milliseconds(10) : pause,
+      [this] { expire_records(); });
 }
 
 void Service::leave_if_idle(bool was_idle) {
@@ -247,6 +269,40 @@ void Service::leave_if_idle(bool was_idle) {
     stop();
   } else {
     leave_timer_ = node_.loop.after(kIdleCheck, [this, idle] { leave_if_idle(idle); });
+  }
+}
+
+void Service::on_stop_signal() {
+  if (node_.health.has(HealthCheck::kShutdown)) {
+    return;
+  }
+  if (!node_.under_systemd || node_.jobs.size() == 0) {
+    stop();
+    return;
+  }
+  node_.workers.run(host_is_shutting_down,
+                    [this](bool is_shutting_down) { is_shutting_down ? shut_down() : stop(); });
+}
+
+// The agent still listens meanwhile, since a job that saves itself may call it.
+void Service::shut_down() {
+  if (node_.stopping || node_.health.has(HealthCheck::kShutdown)) {
+    return;
+  }
+  node_.health.set(HealthCheck::kShutdown, fail("the host is shutting down"));
+  const Duration patience = node_.settings.checkpoint.timeout + node_.settings.preemption.grace;
+  sd_notify(0,
+            fmt::format("STATUS=Saving jobs\nEXTEND_TIMEOUT_USEC={}", (patience + kStopPatience * 2).count())
+                .c_str());
+  stop_when_wound_down(instant_now() + patience);
+}
+
+void Service::stop_when_wound_down(Instant deadline) {
+  if (wind_down(node_) || instant_now() >= deadline) {
+    // A turn of the loop later, so that the controller hears of the last job.
+    leave_timer_ = node_.loop.after(kWindDownCheck, [this] { stop(); });
+  } else {
+    leave_timer_ = node_.loop.after(kWindDownCheck, [this, deadline] { stop_when_wound_down(deadline); });
   }
 }
 
@@ -277,6 +333,7 @@ void Service::clear_up() {
   if (node_.link) {
     node_.link->close();
   }
+  node_.log.warn_if(save_before_exit(node_));
   watches_.clear();
   node_.homes.release_unused_now();
   if (node_.jobs.size() > 0) {

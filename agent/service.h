@@ -29,6 +29,9 @@ class Service {
   void publish_metrics();
   void expire_records();
   void leave_if_idle(bool was_idle);
+  void on_stop_signal();
+  void shut_down();
+  void stop_when_wound_down(Instant deadline);
   void stop();
   void stop_when_quiet(Instant deadline);
   void clear_up();

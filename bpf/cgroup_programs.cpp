@@ -71,17 +71,20 @@ Status attach_program(int cgroup_fd, int hook, const Fd& program) {
   return {};
 }
 
+Result<Fd> open_program(uint32_t id) {
+  Fd program(bpf_prog_get_fd_by_id(id));
+  if (!program) {
+    return fail_errno("cannot open the cgroup's BPF program {}", id);
+  }
+  return program;
+}
+
 // Looks again after each one, because attaching a program displaces one above that allows overriding.
 Status keep_in_force(int cgroup_fd, int hook, const ProgramIds& wanted) {
   for (const uint32_t id : wanted) {
-    if (std::ranges::count(TRY(programs_in_force(cgroup_fd, hook)), id) > 0) {
-      continue;
+    if (std::ranges::count(TRY(programs_in_force(cgroup_fd, hook)), id) == 0) {
+      TRY(attach_program(cgroup_fd, hook, TRY(open_program(id))));
     }
-    const Fd program(bpf_prog_get_fd_by_id(id));
-    if (!program) {
-      return fail_errno("cannot open the cgroup's BPF program {}", id);
-    }
-    TRY(attach_program(cgroup_fd, hook, program));
   }
   return {};
 }
@@ -94,27 +97,29 @@ Status add_cgroup_program(int cgroup_fd, bpf_attach_type hook, const Fd& program
   return keep_in_force(cgroup_fd, hook, earlier);
 }
 
-Status copy_cgroup_programs(int from_fd, int to_fd) {
+Result<CgroupPrograms> programs_shed(int from_fd, int to_fd) {
+  CgroupPrograms shed;
   for (const int hook : kCgroupHooks) {
-    ProgramIds wanted = TRY(programs_in_force(from_fd, hook));
-    if (!wanted.empty()) {
-      const ProgramIds earlier = TRY(programs_in_force(to_fd, hook));
-      wanted.insert(wanted.end(), earlier.begin(), earlier.end());
-      TRY(keep_in_force(to_fd, hook, wanted));
+    for (const uint32_t id : TRY(programs_in_force(from_fd, hook))) {
+      if (std::ranges::count(TRY(programs_in_force(to_fd, hook)), id) == 0) {
+        shed.push_back({hook, id, TRY(open_program(id))});
+      }
     }
+  }
+  return shed;
+}
+
+Status add_cgroup_programs(int cgroup_fd, const CgroupPrograms& programs) {
+  for (const CgroupProgram& each : programs) {
+    ProgramIds wanted = TRY(programs_in_force(cgroup_fd, each.hook));
+    wanted.insert(wanted.begin(), each.id);
+    TRY(keep_in_force(cgroup_fd, each.hook, wanted));
   }
   return {};
 }
 
-Result<bool> sheds_cgroup_programs(int from_fd, int to_fd) {
-  for (const int hook : kCgroupHooks) {
-    const ProgramIds had = TRY(programs_in_force(from_fd, hook));
-    const ProgramIds kept = TRY(programs_in_force(to_fd, hook));
-    if (std::ranges::any_of(had, [&](uint32_t id) { return std::ranges::count(kept, id) == 0; })) {
-      return true;
-    }
-  }
-  return false;
+bool has_device_filter(const CgroupPrograms& programs) {
+  return std::ranges::count(programs, BPF_CGROUP_DEVICE, &CgroupProgram::hook) > 0;
 }
 
 }  // namespace bridle

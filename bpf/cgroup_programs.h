@@ -2,6 +2,8 @@
 
 #include <linux/bpf.h>
 
+#include <vector>
+
 #include "common/base/handles.h"
 #include "common/base/result.h"
 
@@ -12,11 +14,18 @@ namespace bridle {
 // Adds a program to those that govern the cgroup. It belongs to the cgroup, and goes with it.
 Status add_cgroup_program(int cgroup_fd, bpf_attach_type hook, const Fd& program);
 
-// Attaches to `to_fd` the programs that govern `from_fd` and do not govern `to_fd` yet, so that a job keeps
-// the restrictions of the cgroup that it came from. Does nothing on a host that cannot have any.
-Status copy_cgroup_programs(int from_fd, int to_fd);
+// It lasts for as long as this does, even if its cgroup goes.
+struct CgroupProgram {
+  int hook = 0;
+  uint32_t id = 0;
+  Fd program;
+};
+using CgroupPrograms = std::vector<CgroupProgram>;
 
-// Whether a process that moved from one to the other would escape a program.
-Result<bool> sheds_cgroup_programs(int from_fd, int to_fd);
+// Those that a process would escape by moving from one cgroup to the other. None on a host that cannot have
+// any.
+Result<CgroupPrograms> programs_shed(int from_fd, int to_fd);
+Status add_cgroup_programs(int cgroup_fd, const CgroupPrograms& programs);
+bool has_device_filter(const CgroupPrograms& programs);
 
 }  // namespace bridle

@@ -4,6 +4,7 @@ add_subdirectory(setup)
 add_subdirectory(simulate)
 
 bridle_library(controller
+  backup.cpp
   bank_requests.cpp
   bookkeeping.cpp
   claims.cpp
@@ -16,7 +17,9 @@ bridle_library(controller
   queries.cpp
   relay.cpp
   reports.cpp
+  reruns.cpp
   reservations.cpp
+  resync.cpp
   rounds.cpp
   submission.cpp
   USES broker controller_settings schedule store)

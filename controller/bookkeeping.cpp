@@ -12,10 +12,6 @@ constexpr std::string_view kBankKind = "bank";
 constexpr std::string_view kAccountKind = "account";
 constexpr std::string_view kReservationKind = "reservation";
 
-void must_store(Cluster& cluster, const Status& stored) {
-  cluster.stored = cluster.stored ? stored : cluster.stored;
-}
-
 std::string name_of(const Account& account) { return account.bank + " " + account.user; }
 
 Duration time_on_nodes(const Usage& usage) {

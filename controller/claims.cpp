@@ -14,27 +14,40 @@ std::optional<bool> is_met(Cluster& cluster, const Dependency& dependency) {
     return dependency.kind == After::kStart && live->second->record.started_at ? std::optional(true)
                                                                                : std::nullopt;
   }
-  const JobRecord record = cluster.store.record(dependency.job).value_or(std::nullopt).value_or(JobRecord());
-  const bool succeeded = record.reason == EndReason::kExited && record.exit_code == 0;
-  return dependency.kind == After::kStart
-             ? record.started_at.has_value()
-             : dependency.kind == After::kAny || succeeded == (dependency.kind == After::kOk);
+  const auto record = cluster.store.record(dependency.job);
+  if (!record) {
+    return std::nullopt;
+  }
+  // Only a job that is requeued can find it purged.
+  if (!*record || dependency.kind == After::kAny) {
+    return dependency.kind == After::kAny;
+  }
+  return dependency.kind == After::kStart ? (*record)->started_at.has_value()
+                                          : (*record)->has_succeeded() == (dependency.kind == After::kOk);
 }
 
 std::string option_for(const Dependency& dependency) {
   return fmt::format("--after {}:{}", word_for(dependency.kind), dependency.job.text);
 }
 
+void cancel_for(Cluster& cluster, const ClusterJobPtr& job, const Dependency& unmet) {
+  job->blocker = unmet.job;
+  end_job(
+      cluster, job, EndReason::kCancelled,
+      {.action = "end",
+       .rule = "after",
+       .message = fmt::format("job {} has ended, and not as {} needs", unmet.job.text, option_for(unmet))});
+}
+
 bool is_eligible(Cluster& cluster, const ClusterJobPtr& job, Time now) {
+  if (is_in_doubt(cluster, *job) || job->declines.retry_at > instant_now()) {
+    return false;
+  }
   for (auto& after = job->course.after; !after.empty(); after.pop_back()) {
     const Dependency& next = after.back();
     const auto met = is_met(cluster, next);
     if (met == false) {
-      end_job(
-          cluster, job, EndReason::kCancelled,
-          {.action = "end",
-           .rule = "after",
-           .message = fmt::format("job {} has ended, and not as {} needs", next.job.text, option_for(next))});
+      cancel_for(cluster, job, next);
       return false;
     }
     if (!met) {
@@ -80,8 +93,12 @@ void add_time_left(const ClusterJob& job, Time now, Claim& claim) {
 std::vector<std::string> why_not_eligible(Cluster& cluster, const ClusterJob& job) {
   constexpr size_t kMostListed = 20;
   std::vector<std::string> reasons;
+  const auto& failed_on = job.course.failed_on;
+  const std::string own_hold = failed_on.size() < kMostFailedStarts
+                                   ? "its owner holds it"
+                                   : fmt::format("it could not be started on {}", fmt::join(failed_on, ", "));
   for (const Authority holder : job.record.queueing->held_by) {
-    reasons.push_back(holder == Authority::kOwner ? "its owner holds it"
+    reasons.push_back(holder == Authority::kOwner ? own_hold
                       : holder == Authority::kCoordinator
                           ? "a coordinator holds it, and only a coordinator or an operator may release it"
                           : "an operator holds it, and only an operator may release it");
@@ -90,6 +107,9 @@ std::vector<std::string> why_not_eligible(Cluster& cluster, const ClusterJob& jo
     if (reasons.size() < kMostListed && is_met(cluster, dependency) != true) {
       reasons.push_back(fmt::format("it waits for job {} ({})", dependency.job.text, option_for(dependency)));
     }
+  }
+  if (is_in_doubt(cluster, job)) {
+    reasons.push_back(doubt_text(cluster));
   }
   if (job.course.begin > time_now()) {
     reasons.push_back(
@@ -106,15 +126,57 @@ void keep_waiting(Cluster& cluster, const ClusterJobPtr& job, std::vector<std::s
   job->waiting_for = std::move(reasons);
 }
 
+Status check_dependencies(Cluster& cluster, const ClusterJob& job) {
+  for (const Dependency& dependency : job.course.after) {
+    if (is_met(cluster, dependency) == false) {
+      return fail("job {} would be cancelled again, for its {}; requeue job {} first", job.record.id.text,
+                  option_for(dependency), dependency.job.text);
+    }
+  }
+  return {};
+}
+
+void settle_dependencies(Cluster& cluster, const ClusterJobPtr& job) {
+  auto& after = job->course.after;
+  if (std::erase_if(after, [&](const Dependency& each) { return is_met(cluster, each) == true; }) > 0) {
+    cluster.changed.insert(job);
+  }
+  const auto unmet =
+      std::ranges::find_if(after, [&](const Dependency& each) { return is_met(cluster, each) == false; });
+  if (unmet != after.end() && job->record.state != JobState::kEnded && !is_in_doubt(cluster, *job)) {
+    cancel_for(cluster, job, *unmet);
+  }
+}
+
+void settle_dependencies(Cluster& cluster) {
+  for (const auto& [id, job] : cluster.jobs) {
+    settle_dependencies(cluster, job);
+  }
+  cluster.dependencies_settled_at = time_now();
+}
+
 Claims claims_of(Cluster& cluster) {
   Claims claims{.hosts = hosts_of(cluster), .now = time_now()};
   claims.facts.reserve(cluster.jobs.size());
+  const auto add = [&](const ClusterJobPtr& job) {
+    claims.jobs.push_back(job);
+    claims.facts.emplace_back(claim_of(*job, claims.now)).cost =
+        job->is_placed() ? attempt_cost(cluster, *job) : 0;
+  };
+  std::vector<ClusterJobPtr> yielding;
+  bool others_wait = false;
+  const Instant now = instant_now();
   for (const auto& [id, job] : cluster.jobs) {
-    if (job->is_placed() || (job->is_waiting() && is_eligible(cluster, job, claims.now))) {
-      claims.jobs.push_back(job);
-      claims.facts.emplace_back(claim_of(*job, claims.now)).cost =
-          job->is_placed() ? attempt_cost(cluster, *job) : 0;
+    if (job->is_placed()) {
+      add(job);
+    } else if (job->is_waiting() && is_eligible(cluster, job, claims.now)) {
+      const bool yields = job->declines.yields_until > now;
+      yields ? yielding.push_back(job) : add(job);
+      others_wait |= !yields;
     }
+  }
+  if (!others_wait) {
+    std::ranges::for_each(yielding, add);
   }
   return claims;
 }
@@ -131,11 +193,15 @@ std::vector<Host> hosts_of(const Cluster& cluster) {
                        {offer.cpus, offer.memory, offer.gpus},
                        offer.features,
                        offer.cpu_features,
-                       member.is_up,
+                       member.takes_jobs(),
                        offer.draining,
                        offer.kept_bank,
                        offer.cores,
                        offer.devices});
+      if (const auto trouble = trouble_of(member)) {
+        hosts.back().trouble =
+            fmt::format("{} ({})", member.is_up && !member.faults.empty() ? "unhealthy" : "down", *trouble);
+      }
     }
   }
   return hosts;

@@ -22,6 +22,25 @@ struct Member {
   bool is_up = false;
   bool clock_is_off = false;
   std::set<JobId> jobs;  // that have a part on it
+  std::vector<std::string> faults;
+  std::set<PartId> strays;  // parts that were given up, and that it still runs
+  int64_t protocol = kProtocol;
+  Instant greeted;            // when it last spoke another protocol
+  bool is_dead = false;       // by an operator's word, until it speaks
+  int64_t last_receipt = 0;   // the store has all that its receipts say, up to this one
+  bool is_caught_up = false;  // and that was its last, at some time since the controller started
+  bool unsaved = false;
+
+  [[nodiscard]] bool takes_jobs() const { return is_up && is_caught_up && faults.empty() && strays.empty(); }
+  [[nodiscard]] bool is_awaited() const { return !is_caught_up && !is_dead; }
+};
+
+// A store may have been put back from a backup, or lost. So at each start the nodes are heard first.
+struct Resync {
+  std::optional<Instant> began;
+  bool is_settled = false;          // until then no job starts, and no id is given
+  bool expects_strangers = false;   // a node that it did not know has been in a cluster, and so may others
+  std::optional<Time> put_back_at;  // jobs from before then may have run on a node that is still awaited
 };
 
 // A request that has come through a node, and is yet to be answered.
@@ -29,6 +48,8 @@ struct Call {
   Identity caller;
   bool is_vouched_for = false;  // otherwise it may only look
   bool is_operator = false;
+  std::string node;
+  std::optional<JobId> inside;  // the job that the caller is in
   std::weak_ptr<const void> interest;
   std::function<void(Reply)> reply;
 
@@ -75,6 +96,9 @@ struct Cluster {
   std::map<std::string, std::shared_ptr<OpenQuestion>> questions;
   std::map<std::string, Relay> relays;
   int64_t relays_sent = 0;
+  int64_t highest_id = 0;
+  Resync resync;
+  Time dependencies_settled_at;  // no live job needs the record of one that ended before then
 
   // Of the round.
   std::set<ClusterJobPtr> changed;
@@ -92,6 +116,12 @@ struct Cluster {
 Status recover(Cluster& cluster);
 void run_round(Cluster& cluster, const std::function<void()>& work);
 void keep_ticking(Cluster& cluster);
+void must_store(Cluster& cluster, const Status& stored);
+// So that the node's receipt cannot bring the job back.
+void tell_of_end(Cluster& cluster, const std::string& node, PartId id, JobRecord record);
+// Puts a job that is in the store among the live ones.
+void track(Cluster& cluster, const ClusterJobPtr& job);
+void save(Cluster& cluster, const std::string& name, Member& member);
 void note(Cluster& cluster, const ClusterJobPtr& job, Event event);
 void note_of_node(Cluster& cluster, std::string rule, std::string message);
 void note_of_site(Cluster& cluster, Event event);
@@ -102,11 +132,47 @@ JobRecord whole_record(Cluster& cluster, const ClusterJob& job);
 
 // reports.cpp
 void hear_report(Cluster& cluster, const std::string& node, Report report);
+void hear_hello(Cluster& cluster, const std::string& node, const Hello& hello);
+void take_part_report(Cluster& cluster, const std::string& node, PartReport report);
+// For a part whose node will never say how it ended.
+void lose_part(Cluster& cluster, const ClusterJobPtr& job, const std::string& node, std::string why);
+// Why a node gets no jobs, where that needs more words than "down".
+std::optional<std::string> trouble_of(const Member& member);
 void ask_for_heartbeats(Cluster& cluster);
+
+// resync.cpp
+Status open_resync(Cluster& cluster);
+void begin_resync(Cluster& cluster);
+void review_resync(Cluster& cluster);
+// Compares a heartbeat with what the store has of its node, and asks for what is missing.
+void catch_up_with(Cluster& cluster, const std::string& node, const Report& heartbeat);
+void hear_replay(Cluster& cluster, const std::string& node, const Replay& replay);
+[[nodiscard]] bool is_in_doubt(const Cluster& cluster, const ClusterJob& job);
+std::string doubt_text(const Cluster& cluster);
+
+// submission.cpp
+Result<ClusterJobPtr> job_of(const Cluster& cluster, const Principal& owner, const SubmitRequest& work);
+// Stores a new job, under that number if one is given. Without `keeps_work` it can never be started.
+void enqueue(Cluster& cluster, const ClusterJobPtr& job, const SubmitRequest& work, bool keeps_work = true,
+             std::optional<int64_t> number = std::nullopt);
+Status check_quotas(Cluster& cluster, const JobRecord& record, Bytes size);
+
+// reruns.cpp
+// A job that has ended, as it was then. Null if too little of it is kept to run it again.
+Result<ClusterJobPtr> ended_job(Cluster& cluster, const JobId& id);
+// Makes such a job live again.
+Status revive(Cluster& cluster, const ClusterJobPtr& job);
+
+// job_requests.cpp
+// Changes the limits of a job that is not placed, or of a copy, if the caller may.
+Status change_limits(const Call& call, ClusterJob& job, const Limits& change);
 
 // parts.cpp
 void place(Cluster& cluster, const ClusterJobPtr& job, const std::vector<std::string>& nodes);
 void assign(Cluster& cluster, const ClusterJob& job, const Part& part);
+void conclude_job(Cluster& cluster, const ClusterJobPtr& job, EndReason reason);
+// Puts a job that has no parts back in the queue or, with an image and unless it `comes_back`, on the shelf.
+void wait_again(ClusterJob& job, bool comes_back);
 void change_terms(Cluster& cluster, const ClusterJobPtr& job, Want want, std::string reason);
 // Ends a job, placed or not. `why` is recorded.
 void end_job(Cluster& cluster, const ClusterJobPtr& job, EndReason reason, Event why,
@@ -156,6 +222,11 @@ struct Claims {
 };
 // It cancels the jobs whose --after can no longer be met.
 Claims claims_of(Cluster& cluster);
+// Fails if one of them can no longer be met.
+Status check_dependencies(Cluster& cluster, const ClusterJob& job);
+// Drops those that are met, or cancels the job, so that it needs no record that may be deleted.
+void settle_dependencies(Cluster& cluster, const ClusterJobPtr& job);
+void settle_dependencies(Cluster& cluster);
 std::vector<Host> hosts_of(const Cluster& cluster);
 Claim claim_of(const ClusterJob& job, Time now = time_now());
 // Each reason that the job is not put to the scheduler.
@@ -168,20 +239,22 @@ Status begin_migration(Cluster& cluster, const ClusterJobPtr& job, const std::op
                        const std::string& reason);
 
 // relay.cpp
+Call call_from(const Cluster& cluster, const std::string& node, const Principal& caller);
 void hear_question(Cluster& cluster, const std::string& node, const Question& question);
+// Sees to it that the call is answered.
+void serve_any(Cluster& cluster, const Call& call, const Request& request);
 void hear_answer(Cluster& cluster, const std::string& node, Answer answer);
 void repeat_relays(Cluster& cluster);
 // Has each of the nodes carry out the request for the caller. `done` gets their replies in that order.
-void relay(Cluster& cluster, const Call& call, const std::vector<std::string>& nodes, const Request& request,
+void relay(Cluster& cluster, const Call& call, const std::vector<std::string>& nodes, Request request,
            const std::function<void(std::vector<Reply>)>& done);
 
 // queries.cpp
-// The live job, or null for one that has ended.
-Result<ClusterJobPtr> find_job(Cluster& cluster, const Call& call, const JobId& id, bool to_act);
-// The same, for one that the caller may hold or end. Its coordinators may too.
-Result<ClusterJobPtr> find_job_in_charge(Cluster& cluster, const Call& call, const JobId& id);
-Result<ClusterJobPtr> find_live_job(Cluster& cluster, const Call& call, const JobId& id,
-                                    bool for_coordinators_too = false);
+// The live job, or null for one that has ended. An act that the caller may not do to it is an error.
+Result<ClusterJobPtr> find_job(Cluster& cluster, const Call& call, const JobId& id, Act act);
+Result<ClusterJobPtr> find_live_job(Cluster& cluster, const Call& call, const JobId& id, Act act);
+// By the rules that a node has for its own jobs.
+Status may(const Call& call, Act act, std::optional<uid_t> owner = std::nullopt);
 // With its place in the queue, and without what is not the caller's to see.
 JobRecord record_for(Cluster& cluster, const Call& call, const ClusterJob& job);
 JobRecord as_seen_by(const Call& call, JobRecord record);
@@ -208,6 +281,9 @@ Status serve(Cluster& cluster, const Call& call, const UsageRequest& request);
 Status serve(Cluster& cluster, const Call& call, const BankRequest& request);
 Status serve(Cluster& cluster, const Call& call, const ShareRequest& request);
 Status serve(Cluster& cluster, const Call& call, const ReserveRequest& request);
+Status serve(Cluster& cluster, const Call& call, const RequeueRequest& request);
+Status serve(Cluster& cluster, const Call& call, const BatchRequest& request);
+Status serve(Cluster& cluster, const Call& call, const PurgeRequest& request);
 // For a request that only the nodes of a running job can carry out.
 Status serve_on_nodes(Cluster& cluster, const Call& call, Request request);
 

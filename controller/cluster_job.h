@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <set>
 
 #include "common/proto/cluster_messages.h"
 #include "controller/schedule/books.h"
@@ -64,6 +65,10 @@ struct Course {
   Time attempt_began;
   Cpus most_slots;  // that this attempt has had on a node
   std::optional<AskedMove> asked_move;
+  std::optional<std::string> submitted_on;  // the node that has its receipt
+  Limits imposed;                           // by an operator
+  std::vector<std::string> failed_on;       // healthy nodes that could not start it
+  std::string revived_by;                   // the token of its latest `restore` or `requeue`
 
   static void fields(auto& self, auto&& field) {
     field("owner", self.owner);
@@ -87,17 +92,36 @@ struct Course {
     field("attempt_began_usec", self.attempt_began);
     field("most_slots", self.most_slots);
     field("asked_move", self.asked_move);
+    field("submitted_on", self.submitted_on);
+    field("imposed", self.imposed);
+    field("failed_on", self.failed_on);
+    field("revived_by", self.revived_by);
   }
 };
 
 struct KnownNode {
   std::string name;
   Offer offer;
+  int64_t last_receipt = 0;
+  bool is_dead = false;
 
   static void fields(auto& self, auto&& field) {
     field("name", self.name);
     field("offer", self.offer);
+    field("last_receipt", self.last_receipt);
+    field("is_dead", self.is_dead);
   }
+};
+
+// A job that this many healthy nodes could not start is held.
+constexpr size_t kMostFailedStarts = 3;
+
+// The starts that nodes have declined since a job last ran.
+struct Declines {
+  std::set<std::string> nodes;
+  int repeats = 0;
+  Instant retry_at;
+  Instant yields_until;  // it lets other waiting jobs go first, in case it is what makes the node fail
 };
 
 struct ClusterJob {
@@ -108,6 +132,8 @@ struct ClusterJob {
   std::optional<int64_t> position;
   std::optional<Time> estimated_start;
   std::optional<AccountKey> queued_in;  // where it is counted as waiting
+  Declines declines;
+  std::optional<JobId> blocker;  // the job whose end cancelled it
   // Each is called after each change until it returns true.
   std::vector<std::function<bool(const ClusterJob&)>> observers;
 
@@ -121,6 +147,7 @@ struct ClusterJob {
     return !is_placed() && (record.state == JobState::kQueued || record.comes_back);
   }
 };
+
 using ClusterJobPtr = std::shared_ptr<ClusterJob>;
 
 std::string encode(const Course& course);

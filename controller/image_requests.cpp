@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "common/base/text.h"
 #include "controller/cluster.h"
-#include "enforce/policy/admit_sharing.h"
 
 namespace bridle::controller {
 namespace {
@@ -43,27 +43,8 @@ bool answer_move(Cluster& cluster, const Call& call, const AskedMove& move, cons
 
 }  // namespace
 
-Status serve(Cluster& cluster, const Call& call, const RestoreRequest& request) {
-  const ClusterJobPtr job = TRY(find_live_job(cluster, call, request.id));
-  JobRecord& record = job->record;
-  if (record.state != JobState::kCheckpointed) {
-    return fail("job {} is {}, not checkpointed", request.id.text, word_for(record.state));
-  }
-  if (!record.comes_back) {
-    TRY(lift_to_restore(record, call.is_operator));
-    record.comes_back = true;
-    record.uncharged = {record.usage.cpu.value_or(Duration(0)), record.usage.wall.value_or(Duration(0))};
-    record.limits.stop_at = record.limits.stop_at > time_now() ? record.limits.stop_at : std::nullopt;
-    job->course.bound_for.reset();
-    note(cluster, job, deed_of(call, "release", "asked for it to be restored"));
-    cluster.needs_plan = true;
-  }
-  call.reply(Accepted{.id = record.id, .state = JobState::kQueued});
-  return {};
-}
-
 Status serve(Cluster& cluster, const Call& call, const MigrateRequest& request) {
-  const ClusterJobPtr job = TRY(find_live_job(cluster, call, request.id));
+  const ClusterJobPtr job = TRY(find_live_job(cluster, call, request.id, Act::kChange));
   std::optional<AskedMove>& move = job->course.asked_move;
   if (!move || request.token.empty() || move->token != request.token) {
     const Status begun = check_movable(*job).and_then([&] {
@@ -80,13 +61,26 @@ Status serve(Cluster& cluster, const Call& call, const MigrateRequest& request) 
   return {};
 }
 
-// The nodes remove a job's images once it has ended.
+// The nodes remove a job's images once it has ended, and its record has none.
 Status serve(Cluster& cluster, const Call& call, const DiscardRequest& request) {
-  const ClusterJobPtr job = TRY(find_live_job(cluster, call, {request.name}));
-  if (job->is_placed() || !job->record.image) {
-    return fail("job {0} is live; end it with `bridle kill {0}`, and its images go too", request.name);
+  const ClusterJobPtr live = TRY(find_job(cluster, call, {request.name}, Act::kRunAgain));
+  const ClusterJobPtr job = live ? live : TRY(ended_job(cluster, {request.name}));
+  if (live && (live->is_placed() || !live->record.image)) {
+    return fail("job {0} is live; end it first with `bridle kill {0}`", request.name);
   }
-  end_job(cluster, job, EndReason::kCancelled, deed_of(call, "end", "removed its checkpoint"));
+  if (!job || !job->record.image ||
+      (request.generation && request.generation != job->record.image->generation)) {
+    return fail("there is no checkpoint {}; `bridle checkpoints ls` lists them", quote(request.name));
+  }
+  job->record.image.reset();
+  Event why = deed_of(call, "end", "removed its checkpoint");
+  why.message = request.generation ? "it was not restored in time, so its image was removed" : why.message;
+  if (job->record.state == JobState::kEnded) {
+    why.action = "notice";
+    note(cluster, job, std::move(why));
+  } else {
+    end_job(cluster, job, EndReason::kCancelled, std::move(why));
+  }
   call.reply(Done{});
   return {};
 }

@@ -11,6 +11,7 @@
 
 #include "common/base/files.h"
 #include "common/settings/cluster_values.h"
+#include "controller/backup.h"
 #include "controller/cluster.h"
 #include "controller/settings_keeper.h"
 #include "controller/setup/setup.h"
@@ -30,6 +31,11 @@ Queues and places a cluster's jobs. It runs in the foreground, and needs no priv
 
 SIGHUP reloads the settings, apart from [broker].
 
+bridle-controller backup FILE [--state-dir DIR]
+  Copies the whole store, while the controller runs or not.
+bridle-controller restore FILE [--state-dir DIR]
+  Puts such a copy in the store's place, while the controller is stopped.
+
 {}
 {})";
 
@@ -37,6 +43,7 @@ struct Options {
   std::string config = "/etc/bridle/controller.toml";
   std::string state_directory = "/var/lib/bridle-controller";
   bool check = false;
+  std::vector<std::string> operands;
 };
 
 std::optional<Options> parse_options(std::span<const std::string> words) {
@@ -52,11 +59,16 @@ std::optional<Options> parse_options(std::span<const std::string> words) {
       *value = words[index].substr(name.size() + 1);
     } else if (value != nullptr && index + 1 < words.size()) {
       *value = words[++index];
+    } else if (!words[index].starts_with('-')) {
+      options.operands.push_back(words[index]);
     } else {
       return std::nullopt;
     }
   }
-  return options;
+  const auto& operands = options.operands;
+  const bool is_about_the_store =
+      operands.size() == 2 && (operands[0] == "backup" || operands[0] == "restore") && !options.check;
+  return operands.empty() || is_about_the_store ? std::optional(options) : std::nullopt;
 }
 
 void read_letters(Cluster& cluster, SettingsKeeper& keeper, std::span<Broker::Letter> letters) {
@@ -68,6 +80,10 @@ void read_letters(Cluster& cluster, SettingsKeeper& keeper, std::span<Broker::Le
                                                                : hear_question(cluster, node, *question);
     } else if (auto* answer = std::get_if<Answer>(&message)) {
       hear_answer(cluster, node, std::move(*answer));
+    } else if (const auto* replay = std::get_if<Replay>(&message)) {
+      hear_replay(cluster, node, *replay);
+    } else if (const auto* hello = std::get_if<Hello>(&message)) {
+      hear_hello(cluster, node, *hello);
     }
   }
 }
@@ -92,7 +108,8 @@ Status serve_cluster(const Options& options, const Loaded<ControllerSettings>& l
   }
   sigprocmask(SIG_BLOCK, &handled, nullptr);
   const Fd lock = TRY(claim_state(options.state_directory));
-  JobStore store = TRY(JobStore::open(options.state_directory + "/cluster.db", kClusterPrefix));
+  JobStore store =
+      TRY(JobStore::open(fmt::format("{}/{}", options.state_directory, kStoreName), kClusterPrefix));
   TRY(store.make_durable());
   EventLoop loop = TRY(EventLoop::create());
   Cluster cluster{.log = log,
@@ -105,7 +122,7 @@ Status serve_cluster(const Options& options, const Loaded<ControllerSettings>& l
   const Broker::Listener listener{[&](std::span<Broker::Letter> letters) {
                                     run_round(cluster, [&] { read_letters(cluster, keeper, letters); });
                                   },
-                                  [&] { ask_for_heartbeats(cluster); }};
+                                  [&] { begin_resync(cluster); }};
   cluster.broker = TRY(
       Broker::open(cluster.loop, &cluster.log, cluster.settings.broker, Broker::from_node("*"), listener));
   const std::array signals{cluster.loop.on_signal(SIGHUP, [&] { keeper.reload(); }),
@@ -117,6 +134,19 @@ Status serve_cluster(const Options& options, const Loaded<ControllerSettings>& l
   sd_notify(0, "READY=1");
   TRY(cluster.loop.run());
   return cluster.stored;
+}
+
+Status back_up_or_restore(const Options& options) {
+  const std::string& file = options.operands.back();
+  const bool restores = options.operands.front() == "restore";
+  const Fd lock = restores ? TRY(claim_state(options.state_directory)) : Fd();
+  // Or else a lock that root has made would keep the service's own user out.
+  if (struct stat status{}; restores && stat(options.state_directory.c_str(), &status) == 0) {
+    std::ignore = fchown(lock.get(), status.st_uid, status.st_gid);
+  }
+  const std::string said = TRY((restores ? restore_backup : back_up)(options.state_directory, file));
+  fmt::print("{}\n", said);
+  return {};
 }
 
 int exit_status_for(const Status& done, const Log& log) {
@@ -156,7 +186,8 @@ int run(std::span<const std::string> words) {
   if (simulates || !options) {
     return exit_status_for(simulates ? simulator::simulate(words.subspan(1)) : set_up(words), log);
   }
-  return check_or_serve(*options, log);
+  return options->operands.empty() ? check_or_serve(*options, log)
+                                   : exit_status_for(back_up_or_restore(*options), log);
 }
 
 }  // namespace

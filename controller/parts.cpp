@@ -7,10 +7,6 @@
 namespace bridle::controller {
 namespace {
 
-bool has_succeeded(const JobRecord& record) {
-  return record.reason == EndReason::kExited && record.exit_code == 0;
-}
-
 // Those that the node's rules vacated go on elsewhere; one that a limit or its owner vacated waits to be
 // restored.
 bool was_vacated_to_make_way(Cluster& cluster, const ClusterJob& job) {
@@ -18,44 +14,63 @@ bool was_vacated_to_make_way(Cluster& cluster, const ClusterJob& job) {
   const auto vacate = std::find_if(events.rbegin(), events.rend(), [](const Event& event) {
     return event.action == "vacate" && !event.dry_run;
   });
-  return vacate != events.rend() &&
-         (vacate->rule == "drain" || vacate->rule == "cpu-offender" || vacate->rule == "memory-pressure");
+  return vacate != events.rend() && (vacate->rule == "drain" || vacate->rule == "shutdown" ||
+                                     vacate->rule == "cpu-offender" || vacate->rule == "memory-pressure");
 }
 
-void conclude_job(Cluster& cluster, const ClusterJobPtr& job, EndReason reason) {
-  JobRecord& record = job->record;
-  record.state = JobState::kEnded;
-  record.reason = reason;
-  record.ended_at = record.ended_at.value_or(time_now());
-  record.image.reset();
-  record.comes_back = false;
-  cluster.changed.insert(job);
-}
-
-void wait_again(ClusterJob& job, bool comes_back) {
-  JobRecord& record = job.record;
-  record.state = record.image ? JobState::kCheckpointed : JobState::kQueued;
-  record.comes_back = record.image && comes_back;
-  record.exit_code = record.signal = record.pid = std::nullopt;
-  record.ended_at.reset();
-}
-
-void shelve(Cluster& cluster, ClusterJob& job, const Part& part) {
-  Course& course = job.course;
-  course.saved_on = part.node;
-  wait_again(job, course.requeue || was_vacated_to_make_way(cluster, job));
-}
-
-void requeue(Cluster& cluster, const ClusterJobPtr& job, bool has_run) {
-  note(cluster, job,
-       {.action = "requeue",
-        .rule = "cluster",
-        .message = has_run ? "it made way, and will run again" : "a node declined it"});
-  if (has_run && !job->record.image) {
+void requeue(Cluster& cluster, const ClusterJobPtr& job, std::string why) {
+  note(cluster, job, {.action = "requeue", .rule = "cluster", .message = std::move(why)});
+  if (!job->record.image) {
     job->course.earlier_runs = job->record.usage;
     ++job->record.restarts;
   }
   wait_again(*job, true);
+}
+
+// It keeps its place in the queue.
+void take_decline(Cluster& cluster, const ClusterJobPtr& job, const std::string& node) {
+  constexpr Duration kRetryPause = std::chrono::seconds(1);
+  constexpr Duration kFirstYield = std::chrono::seconds(15);
+  constexpr int kMostDoublings = 5;
+  JobRecord& record = job->record;
+  const auto& failed_on = job->course.failed_on;
+  if (Declines& declines = job->declines; !declines.nodes.insert(node).second) {
+    declines.retry_at = instant_now() + kRetryPause;
+    if (std::ranges::count(failed_on, node) > 0) {
+      declines.yields_until =
+          instant_now() + kFirstYield * (1 << std::min(++declines.repeats, kMostDoublings));
+    }
+  }
+  note(cluster, job,
+       {.action = "requeue", .rule = "cluster", .message = node + " did not start it, so it waits again"});
+  const bool is_held = failed_on.size() >= kMostFailedStarts;
+  wait_again(*job, !is_held);
+  record.started_at = record.image || record.restarts > 0 ? record.started_at : std::nullopt;
+  if (is_held) {
+    note(cluster, job,
+         {.action = record.image ? "notice" : "hold",
+          .rule = "health",
+          .message = fmt::format("{} healthy nodes could not start it, so the cause may be its own",
+                                 failed_on.size()),
+          .advice = fmt::format("`bridle show {}` has what each of them said", record.id.text)});
+  }
+  if (is_held && !record.image) {
+    record.state = JobState::kHeld;
+    record.queueing->held_by = {Authority::kOwner};
+  }
+}
+
+// A rank often fails for the loss of its peer before that peer's node has told why it was stopped.
+const Part& decider_among(const std::vector<Part>& parts, const Course& course) {
+  const Part& first = *std::ranges::find(parts, course.decided_on.value_or(parts.front().node), &Part::node);
+  const auto ended_by_itself = [](const Part& part) {
+    return part.record->reason == EndReason::kExited || part.record->reason == EndReason::kSignaled;
+  };
+  const auto stopped = std::ranges::find_if(parts, [&](const Part& part) {
+    return !ended_by_itself(part) && part.record->reason != course.terms.end_reason;
+  });
+  return ended_by_itself(first) && !first.record->has_succeeded() && stopped != parts.end() ? *stopped
+                                                                                            : first;
 }
 
 void close_attempt(Cluster& cluster, const ClusterJobPtr& job) {
@@ -66,11 +81,13 @@ void close_attempt(Cluster& cluster, const ClusterJobPtr& job) {
     cluster.members[part.node].jobs.erase(record.id);
     record.ended_at = std::max(record.ended_at, part.record->ended_at);
   }
-  const Part& decider =
-      *std::ranges::find(parts, course.decided_on.value_or(parts.front().node), &Part::node);
+  const Part& decider = decider_among(parts, course);
   const JobRecord& last = *decider.record;
   const bool is_cancelled = course.terms.want == Want::kEnd && !course.decided_on && !course.requeue;
   const bool made_way = last.reason == EndReason::kDrained || last.reason == EndReason::kPreempted;
+  const bool node_failed = last.reason == EndReason::kNodeFailure;
+  const bool has_run = record.state == JobState::kRunning || record.state == JobState::kSuspended;
+  course.saved_on = last.image ? decider.node : course.saved_on;
   record.exit_code = last.exit_code;
   record.signal = last.signal;
   record.lasting_holds = last.started_at ? last.lasting_holds : record.lasting_holds;
@@ -79,7 +96,7 @@ void close_attempt(Cluster& cluster, const ClusterJobPtr& job) {
   record.announced_stop.reset();
   charge_attempt(cluster, *job);
   if (last.state == JobState::kCheckpointed && !is_cancelled) {
-    shelve(cluster, *job, decider);
+    wait_again(*job, course.requeue || was_vacated_to_make_way(cluster, *job));
   } else if (last.reason == EndReason::kLaunchFailed && record.image && !is_cancelled) {
     // The node that made the image may still be able to restore it.
     note(
@@ -87,11 +104,19 @@ void close_attempt(Cluster& cluster, const ClusterJobPtr& job) {
         {.action = "requeue", .rule = "migration", .message = "it could not be restored on " + decider.node});
     course.bound_for = course.saved_on;
     wait_again(*job, decider.node != course.saved_on);
+  } else if (!is_cancelled && (made_way || node_failed) && !has_run) {
+    take_decline(cluster, job, decider.node);
   } else if (!is_cancelled && made_way &&
-             (course.requeue || !last.started_at || record.sharing.on_preempt == OnPreempt::kRequeue)) {
-    requeue(cluster, job, last.started_at.has_value());
+             (course.requeue || record.sharing.on_preempt == OnPreempt::kRequeue)) {
+    requeue(cluster, job, "it made way, and will run again");
+  } else if (!is_cancelled && node_failed && record.sharing.outlasts_its_node(record.image.has_value())) {
+    requeue(cluster, job,
+            fmt::format("{} went down under it, so it will {}", decider.node,
+                        record.image ? "go on from its image" : "run again"));
   } else {
-    conclude_job(cluster, job, last.reason.value_or(course.terms.end_reason));
+    conclude_job(cluster, job,
+                 is_cancelled && node_failed ? course.terms.end_reason
+                                             : last.reason.value_or(course.terms.end_reason));
   }
   cluster.changed.insert(job);
   cluster.needs_plan = true;
@@ -127,23 +152,45 @@ void keep_parts_in_step(Cluster& cluster, const ClusterJobPtr& job) {
 
 }  // namespace
 
+void conclude_job(Cluster& cluster, const ClusterJobPtr& job, EndReason reason) {
+  JobRecord& record = job->record;
+  record.state = JobState::kEnded;
+  record.reason = reason;
+  record.ended_at = record.ended_at.value_or(time_now());
+  record.image = record.has_succeeded() ? std::nullopt : record.image;
+  record.comes_back = false;
+  cluster.changed.insert(job);
+}
+
+void wait_again(ClusterJob& job, bool comes_back) {
+  JobRecord& record = job.record;
+  record.state = record.image ? JobState::kCheckpointed : JobState::kQueued;
+  record.comes_back = record.image && comes_back;
+  record.exit_code = record.signal = record.pid = std::nullopt;
+  record.reason.reset();
+  record.ended_at.reset();
+}
+
 void place(Cluster& cluster, const ClusterJobPtr& job, const std::vector<std::string>& nodes) {
   Course& course = job->course;
   JobRecord& record = job->record;
-  course.terms = {.id = {record.id, course.terms.id.attempt + 1},
-                  .serial = 1,
-                  .want = nodes.size() > 1 ? Want::kPrepare : Want::kRun,
-                  .nodes = nodes,
-                  .generation = record.image ? record.image->generation : 0,
-                  .restarts = record.restarts,
-                  .uncharged = record.uncharged,
-                  .lasting_holds = record.lasting_holds};
+  const auto token = cluster.store.token_of(record.id);
+  must_store(cluster, token.map([](const std::string& /*token*/) {}));
+  course.terms = {
+      .id = {record.id, course.terms.id.attempt + 1, submission_of(record.uid, token.value_or(""))},
+      .serial = 1,
+      .want = nodes.size() > 1 ? Want::kPrepare : Want::kRun,
+      .nodes = nodes,
+      .generation = record.image ? record.image->generation : 0,
+      .restarts = record.restarts,
+      .uncharged = record.uncharged,
+      .lasting_holds = record.lasting_holds,
+      .imposed = course.imposed};
   for (const Bank* bank : cluster.books.lineage(job->bank())) {
     course.terms.banks.push_back(bank->name);
   }
   course.placed_at = course.attempt_began = time_now();
   course.most_slots = slots_of(record.limits);
-  course.aging_since.reset();
   course.requeue = false;
   course.decided_on = course.bound_for = std::nullopt;
   record.nodes = nodes;
@@ -164,7 +211,8 @@ void place(Cluster& cluster, const ClusterJobPtr& job, const std::vector<std::st
 }
 
 void assign(Cluster& cluster, const ClusterJob& job, const Part& part) {
-  Assignment assignment{job.course.terms, job.record.uid};
+  Assignment assignment{
+      .terms = job.course.terms, .owner = job.course.owner, .submitted_at = job.record.submitted_at};
   if (!part.record && job.course.terms.want != Want::kEnd) {
     auto work = cluster.store.launch(job.record.id).and_then(decode_work);
     if (!work) {
@@ -173,6 +221,7 @@ void assign(Cluster& cluster, const ClusterJob& job, const Part& part) {
     }
     work->options = {job.record.name, job.record.limits, work->options.environment, job.record.sharing};
     work->paths.output = job.record.output;
+    work->wishes.bank = job.record.queueing->bank;
     assignment.work = std::move(*work);
   }
   cluster.orders[part.node].assignments.push_back(std::move(assignment));
@@ -235,7 +284,10 @@ void sum_parts(const Course& course, JobRecord& record) {
     record.usage = with_earlier_runs(*sum, course.earlier_runs);
   }
   record.suspended_by = holds_on(course);
-  if (course.terms.want != Want::kPrepare && std::ranges::all_of(course.parts, &Part::has_begun)) {
+  const bool was_never_let_go = course.terms.want == Want::kPrepare ||
+                                (course.terms.want == Want::kEnd && course.nodes > 1 &&
+                                 record.state == JobState::kQueued && course.terms.grace == Duration(0));
+  if (!was_never_let_go && std::ranges::all_of(course.parts, &Part::has_begun)) {
     const bool is_frozen = course.terms.want == Want::kSuspend || !record.suspended_by.empty();
     record.state = is_frozen ? JobState::kSuspended : JobState::kRunning;
     record.comes_back = false;
@@ -247,11 +299,16 @@ void review_parts(Cluster& cluster, const ClusterJobPtr& job) {
   const JobState before = job->record.state;
   const bool was_set_aside = job->is_set_aside();
   sum_parts(course, job->record);
+  if (before != job->record.state && (before == JobState::kQueued || before == JobState::kCheckpointed)) {
+    course.aging_since.reset();
+    course.failed_on.clear();
+    job->declines = {};
+  }
   keep_parts_in_step(cluster, job);
   // The timetable gives its turns to others meanwhile.
   cluster.needs_plan |= job->record.sharing.is_gang() && job->is_set_aside() != was_set_aside;
   const auto decider = std::ranges::find_if(course.parts, [&](const Part& part) {
-    return part.is_over() && !(course.each_node && has_succeeded(*part.record));
+    return part.is_over() && !(course.each_node && part.record->has_succeeded());
   });
   if (decider != course.parts.end() && course.terms.want != Want::kEnd) {
     course.decided_on = decider->node;

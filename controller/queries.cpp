@@ -13,10 +13,6 @@
 namespace bridle::controller {
 namespace {
 
-bool may_inspect(const Call& call, uid_t owner) {
-  return call.is_operator || (call.is_vouched_for && call.caller.uid == owner);
-}
-
 void add_outlook(Cluster& cluster, const ClusterJob& job, JobRecord& record) {
   Queueing& queueing = *record.queueing;
   const bool is_held = record.state == JobState::kHeld;
@@ -81,10 +77,12 @@ Status reply_with_page(Cluster& cluster, const Call& call, const PageOfIds& want
 NodeRecord record_of(const Cluster& cluster, const std::string& name, const Member& member) {
   const Offer& offer = member.offer;
   NodeRecord node{.name = name,
-                  .state = !member.is_up      ? "down"
-                           : !offer.runs_jobs ? "submit-only"
-                           : offer.draining   ? "draining"
-                                              : "up",
+                  .state = !member.is_up            ? "down"
+                           : !member.faults.empty() ? "unhealthy"
+                           : !member.strays.empty() ? "down"
+                           : !offer.runs_jobs       ? "submit-only"
+                           : offer.draining         ? "draining"
+                                                    : "up",
                   .cpus = offer.runs_jobs ? offer.cpus : Cpus{0},
                   .memory = offer.memory,
                   .gpus = offer.gpus,
@@ -97,7 +95,8 @@ NodeRecord record_of(const Cluster& cluster, const std::string& name, const Memb
     taken = taken + (claim.standing == Standing::kPreempted ? Cpus{0} : claim.demand.slots);
   }
   node.free_cpus = std::max(node.cpus - taken, Cpus{0});
-  if (member.clock_is_off) {
+  node.problem = trouble_of(member);
+  if (member.clock_is_off && !node.problem) {
     node.problem = "its clock is further off than clock_offset in [nodes] allows";
   }
   return node;
@@ -106,7 +105,7 @@ NodeRecord record_of(const Cluster& cluster, const std::string& name, const Memb
 }  // namespace
 
 JobRecord as_seen_by(const Call& call, JobRecord record) {
-  if (!may_inspect(call, record.uid)) {
+  if (!may(call, Act::kInspect, record.uid)) {
     redact(record);
   }
   return record;
@@ -135,30 +134,31 @@ Result<JobRecord> stored_record(Cluster& cluster, const JobId& id) {
   return std::move(*record);
 }
 
-Result<ClusterJobPtr> find_job(Cluster& cluster, const Call& call, const JobId& id, bool to_act) {
+Status may(const Call& call, Act act, std::optional<uid_t> owner) {
+  return authorise({}, call.caller, act, call.is_vouched_for ? owner : std::nullopt)
+      .map_error([&](Error error) {
+        error.message +=
+            act == Act::kExec ? "" : "; an operator counts only on one of the controller's operator_nodes";
+        return error;
+      });
+}
+
+Result<ClusterJobPtr> find_job(Cluster& cluster, const Call& call, const JobId& id, Act act) {
   const auto live = cluster.jobs.find(id);
   const ClusterJobPtr job = live == cluster.jobs.end() ? nullptr : live->second;
-  const uid_t owner = job ? job->record.uid : TRY(stored_record(cluster, id)).uid;
-  if (to_act && !may_inspect(call, owner)) {
-    return Failure(Error{
-        fmt::format(
-            "only the owner of job {}, or an operator on one of the controller's operator_nodes, may do that",
-            id.text),
-        EPERM});
+  const auto stored = job ? std::nullopt : std::optional(TRY(stored_record(cluster, id)));
+  const JobRecord& record = job ? job->record : *stored;
+  const bool is_for_coordinators =
+      job && (act == Act::kKill || act == Act::kHold) && coordinates(cluster, call, job->bank());
+  if (const Status allowed = may(call, act, record.uid); !allowed && !is_for_coordinators) {
+    return Failure(
+        Error{fmt::format("job {} belongs to {}: {}", id.text, record.user, allowed.error().message), EPERM});
   }
   return job;
 }
 
-Result<ClusterJobPtr> find_job_in_charge(Cluster& cluster, const Call& call, const JobId& id) {
-  const auto live = cluster.jobs.find(id);
-  return find_job(cluster, call, id,
-                  live == cluster.jobs.end() || !authority_over(cluster, call, live->second->record));
-}
-
-Result<ClusterJobPtr> find_live_job(Cluster& cluster, const Call& call, const JobId& id,
-                                    bool for_coordinators_too) {
-  ClusterJobPtr job =
-      TRY(for_coordinators_too ? find_job_in_charge(cluster, call, id) : find_job(cluster, call, id, true));
+Result<ClusterJobPtr> find_live_job(Cluster& cluster, const Call& call, const JobId& id, Act act) {
+  ClusterJobPtr job = TRY(find_job(cluster, call, id, act));
   if (!job || job->record.state == JobState::kEnded) {
     return fail("job {0} has ended; `bridle why {0}` says how", id.text);
   }
@@ -190,7 +190,7 @@ Status serve(Cluster& cluster, const Call& call, const ListRequest& request) {
 }
 
 Status serve(Cluster& cluster, const Call& call, const ShowRequest& request) {
-  const ClusterJobPtr job = TRY(find_job(cluster, call, request.id, false));
+  const ClusterJobPtr job = TRY(find_job(cluster, call, request.id, Act::kList));
   if (!job) {
     call.reply(JobReply{as_seen_by(call, TRY(stored_record(cluster, request.id)))});
     return {};
@@ -209,7 +209,7 @@ Status serve(Cluster& cluster, const Call& call, const ShowRequest& request) {
 }
 
 Status serve(Cluster& cluster, const Call& call, const WaitRequest& request) {
-  const ClusterJobPtr job = TRY(find_job(cluster, call, request.id, true));
+  const ClusterJobPtr job = TRY(find_job(cluster, call, request.id, Act::kWait));
   if (!job) {
     call.reply(JobReply{TRY(stored_record(cluster, request.id))});
     return {};

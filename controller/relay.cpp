@@ -10,18 +10,34 @@ namespace {
 constexpr Duration kRelayPatience = std::chrono::seconds(10);
 constexpr Duration kShowPatience = std::chrono::seconds(1);
 
+// Until then the store may be behind the nodes. The node asks again with the heartbeat that is asked of it.
+bool must_wait(Cluster& cluster, const std::string& node, const Question& question) {
+  const auto member = cluster.members.find(node);
+  const bool is_caught_up = member != cluster.members.end() && member->second.is_caught_up;
+  if (std::holds_alternative<NodesRequest>(question.request) || (is_caught_up && cluster.resync.is_settled)) {
+    return false;
+  }
+  if (member == cluster.members.end() || !member->second.is_up) {
+    cluster.orders[node].wants_heartbeat = true;
+  }
+  cluster.outbox.emplace_back(node, Answer{question.number});
+  return true;
+}
+
+}  // namespace
+
 Call call_from(const Cluster& cluster, const std::string& node, const Principal& caller) {
   const ControllerAccess& access = cluster.settings.access;
-  Call call{.caller = {caller.uid, caller.user, caller.groups}};
-  const bool claims_operator =
-      authorise({.operators = access.operators}, call.caller, Act::kDrain).has_value();
-  call.is_operator = claims_operator && std::ranges::count(access.operator_nodes, node) > 0;
+  Call call{.caller = {caller.uid, caller.user, caller.groups}, .node = node};
+  call.is_operator =
+      is_listed(access.operators, call.caller) && std::ranges::count(access.operator_nodes, node) > 0;
+  call.caller.is_cluster_operator = call.is_operator;
   call.is_vouched_for = access.uids.holds(caller.uid);
   return call;
 }
 
-Status serve_any(Cluster& cluster, const Call& call, const Request& request) {
-  return std::visit(
+void serve_any(Cluster& cluster, const Call& call, const Request& request) {
+  const Status served = std::visit(
       [&](const auto& kind) -> Status {
         if constexpr (requires { serve(cluster, call, kind); }) {
           return serve(cluster, call, kind);
@@ -30,11 +46,15 @@ Status serve_any(Cluster& cluster, const Call& call, const Request& request) {
         }
       },
       request);
+  if (!served) {
+    call.refuse(served.error());
+  }
 }
 
-}  // namespace
-
 void hear_question(Cluster& cluster, const std::string& node, const Question& question) {
+  if (must_wait(cluster, node, question)) {
+    return;
+  }
   auto& open = cluster.questions[fmt::format("{} {}", node, question.number)];
   if (open) {
     open->asked = instant_now();
@@ -44,6 +64,7 @@ void hear_question(Cluster& cluster, const std::string& node, const Question& qu
   open = std::make_shared<OpenQuestion>(OpenQuestion{instant_now()});
   Call call = call_from(cluster, node, question.caller);
   call.interest = open;
+  call.inside = question.inside;
   call.reply = [&cluster, node, number = question.number, weak = std::weak_ptr(open)](Reply reply) {
     // A list is large, and may as well be made again.
     if (std::holds_alternative<JobList>(reply) || std::holds_alternative<EventList>(reply) ||
@@ -55,9 +76,7 @@ void hear_question(Cluster& cluster, const std::string& node, const Question& qu
     }
     cluster.outbox.emplace_back(node, Answer{number, std::move(reply)});
   };
-  if (const Status served = serve_any(cluster, call, question.request); !served) {
-    call.refuse(served.error());
-  }
+  serve_any(cluster, call, question.request);
 }
 
 void hear_answer(Cluster& cluster, const std::string& node, Answer answer) {
@@ -85,8 +104,10 @@ void repeat_relays(Cluster& cluster) {
   }
 }
 
-void relay(Cluster& cluster, const Call& call, const std::vector<std::string>& nodes, const Request& request,
+void relay(Cluster& cluster, const Call& call, const std::vector<std::string>& nodes, Request request,
            const std::function<void(std::vector<Reply>)>& done) {
+  const JobId* id = job_named_in(request);
+  const PartId part = id != nullptr ? cluster.jobs.at(*id)->course.terms.id : PartId();
   const auto replies = std::make_shared<std::vector<Reply>>(nodes.size());
   const auto missing = std::make_shared<size_t>(nodes.size());
   const bool is_patient = !std::holds_alternative<ShowRequest>(request);
@@ -94,7 +115,9 @@ void relay(Cluster& cluster, const Call& call, const std::vector<std::string>& n
     const Question question{fmt::format("{}.{}", cluster.session, ++cluster.relays_sent),
                             {call.caller.uid, call.caller.user},
                             request,
-                            call.is_operator};
+                            call.is_operator,
+                            call.inside,
+                            part};
     cluster.outbox.emplace_back(nodes[index], question);
     cluster.relays[question.number] = {nodes[index], question,
                                        instant_now() + (is_patient ? kRelayPatience : kShowPatience),

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "common/base/text.h"
 #include "common/base/unit_text.h"
 #include "controller/cluster.h"
 
@@ -41,62 +42,75 @@ void take_setback(Cluster& cluster, const ClusterJobPtr& job, const std::string&
   change_terms(cluster, job, was_moving ? Want::kRun : Want::kSuspend, course.terms.reason);
 }
 
-void take_part_report(Cluster& cluster, const std::string& node, PartReport report) {
-  const auto found = cluster.jobs.find(report.id.job);
-  const ClusterJobPtr job =
-      found != cluster.jobs.end() && found->second->course.terms.id == report.id ? found->second : nullptr;
-  Part* part = job ? part_on(*job, node) : nullptr;
-  if (report.record.is_at_rest()) {
-    cluster.orders[node].acknowledged.push_back(report.id);
+// The job has gone on without it, as after `bridle drain --dead`.
+void end_stray(Cluster& cluster, const std::string& node, const PartReport& report) {
+  const auto job = cluster.store.record(report.id.job).value_or(std::nullopt);
+  const std::string token = cluster.store.token_of(report.id.job).value_or("");
+  const bool is_ours =
+      job && job->uid == report.record.uid &&
+      (report.id.submission.empty() || report.id.submission == submission_of(job->uid, token));
+  if (is_ours) {
+    cluster.members[node].strays.insert(report.id);
+    cluster.orders[node].assignments.push_back(
+        {.terms = {.id = report.id,
+                   .serial = std::numeric_limits<int64_t>::max(),
+                   .want = Want::kEnd,
+                   .reason = "the controller gave it up while this node was away",
+                   .end_reason = EndReason::kNodeFailure,
+                   .grace = Duration(0),
+                   .nodes = report.record.nodes}});
   }
-  if (part == nullptr || part->is_over()) {
-    return;
-  }
-  // A heartbeat's figures alone are not worth a commit.
-  if (!part->record || !report.record.events.empty() || report.record.is_at_rest()) {
-    cluster.changed.insert(job);
-  }
-  take_events(job, *part, std::exchange(report.record.events, {}));
-  part->record = std::move(report.record);
-  part->serial = report.serial;
-  const Terms& terms = job->course.terms;
-  if (report.setback && terms.want == Want::kVacate && report.serial == terms.serial) {
-    take_setback(cluster, job, *report.setback);
-  }
-  review_parts(cluster, job);
+}
+
+bool covers(const Report& heartbeat, const PartId& id) {
+  return (!heartbeat.after || *heartbeat.after < id) && (!heartbeat.until || id <= *heartbeat.until);
 }
 
 // Only a node that speaks, and no longer knows of a part that it may have begun, has lost it.
-void compare_parts(Cluster& cluster, const std::string& node, const std::set<PartId>& reported) {
-  const Member& member = cluster.members[node];
+void compare_parts(Cluster& cluster, const std::string& node, const Report& heartbeat,
+                   const std::set<PartId>& reported) {
+  Member& member = cluster.members[node];
+  cluster.needs_plan |= std::erase_if(member.strays, [&](const PartId& id) {
+                          return covers(heartbeat, id) && !reported.contains(id);
+                        }) > 0;
   for (const JobId& id : std::set(member.jobs)) {
     const ClusterJobPtr job = cluster.jobs.at(id);
     Part& part = *part_on(*job, node);
-    const bool is_known = reported.contains(job->course.terms.id);
-    if (part.is_over() || (is_known && part.serial == job->course.terms.serial)) {
+    const Terms& terms = job->course.terms;
+    const bool is_known = reported.contains(terms.id);
+    if (!covers(heartbeat, terms.id) || part.is_over() ||
+        (is_known ? part.serial == terms.serial : !cluster.resync.is_settled || is_in_doubt(cluster, *job))) {
       continue;
     }
     if (is_known || (!part.record && part.instance == member.offer.instance)) {
       assign(cluster, *job, part);
-      continue;
+    } else {
+      lose_part(cluster, job, node, node + " no longer knows of it, so how it ended is unknown");
     }
-    note(cluster, job,
-         {.action = "end",
-          .rule = "node",
-          .message = node + " no longer knows of it, so how it ended is unknown"});
-    part.record = JobRecord{.state = JobState::kEnded, .reason = EndReason::kNodeFailure};
-    review_parts(cluster, job);
+  }
+}
+
+void take_faults(Cluster& cluster, const std::string& node, const std::vector<std::string>& faults) {
+  Member& member = cluster.members[node];
+  if (std::exchange(member.faults, faults).empty() != faults.empty()) {
+    cluster.needs_plan = true;
+    note_of_node(cluster, "health",
+                 faults.empty() ? node + " is healthy again"
+                                : fmt::format("{} is unhealthy, so it gets no new jobs: {}", node,
+                                              printable(faults.front())));
   }
 }
 
 void take_heartbeat(Cluster& cluster, const std::string& node, const Report& report) {
+  catch_up_with(cluster, node, report);
   Member& member = cluster.members[node];
   cluster.needs_plan |= !std::exchange(member.is_up, true);
   member.heard = instant_now();
-  if (member.offer != *report.offer) {
+  member.protocol = kProtocol;
+  if (std::exchange(member.is_dead, false) || member.offer != *report.offer) {
     member.offer = *report.offer;
     cluster.needs_plan = true;
-    cluster.log.warn_if(cluster.store.put_node_value("member", node, encode(KnownNode{node, member.offer})));
+    save(cluster, node, member);
   }
   member.clock_offset = report.clock_offset;
   const Duration most = cluster.settings.nodes.clock_offset;
@@ -113,17 +127,102 @@ void take_heartbeat(Cluster& cluster, const std::string& node, const Report& rep
 
 }  // namespace
 
+void take_part_report(Cluster& cluster, const std::string& node, PartReport report) {
+  const auto found = cluster.jobs.find(report.id.job);
+  const ClusterJobPtr job =
+      found != cluster.jobs.end() && found->second->course.terms.id == report.id ? found->second : nullptr;
+  Part* part = job ? part_on(*job, node) : nullptr;
+  if (report.record.is_at_rest()) {
+    cluster.orders[node].acknowledged.push_back(report.id);
+    cluster.needs_plan |= cluster.members[node].strays.erase(report.id) > 0;
+  } else if (part == nullptr || part->is_over()) {
+    end_stray(cluster, node, report);
+  }
+  if (part == nullptr || part->is_over()) {
+    return;
+  }
+  // A heartbeat's figures alone are not worth a commit.
+  if (!part->record || !report.record.events.empty() || report.record.is_at_rest()) {
+    cluster.changed.insert(job);
+  }
+  take_events(job, *part, std::exchange(report.record.events, {}));
+  part->record = std::move(report.record);
+  part->serial = report.serial;
+  Course& course = job->course;
+  if (report.may_be_its_fault && std::ranges::count(course.failed_on, node) == 0) {
+    course.failed_on.push_back(node);
+  }
+  if (report.setback && course.terms.want == Want::kVacate && report.serial == course.terms.serial) {
+    take_setback(cluster, job, *report.setback);
+  }
+  // The store was put back, and the node would ignore terms that it takes for older than its own.
+  if (report.serial > course.terms.serial && report.serial < std::numeric_limits<int64_t>::max()) {
+    course.terms.serial = report.serial;
+    change_terms(cluster, job, course.terms.want, course.terms.reason);
+  }
+  review_parts(cluster, job);
+}
+
+void lose_part(Cluster& cluster, const ClusterJobPtr& job, const std::string& node, std::string why) {
+  Part* part = part_on(*job, node);
+  if (part == nullptr || part->is_over()) {
+    return;
+  }
+  note(cluster, job, {.action = "end", .rule = "node", .message = std::move(why)});
+  JobRecord& record = part->record ? *part->record : part->record.emplace();
+  record.state = JobState::kEnded;
+  record.reason = EndReason::kNodeFailure;
+  review_parts(cluster, job);
+}
+
+std::optional<std::string> trouble_of(const Member& member) {
+  if (member.protocol != kProtocol) {
+    return fmt::format("it speaks protocol {}, and the controller {}; give both the same version of Bridle",
+                       member.protocol, kProtocol);
+  }
+  if (!member.is_up) {
+    return member.is_dead ? std::optional<std::string>("an operator has declared it dead") : std::nullopt;
+  }
+  if (!member.faults.empty()) {
+    return fmt::format("{}", fmt::join(member.faults, "; and "));
+  }
+  return member.strays.empty()
+             ? std::nullopt
+             : std::optional<std::string>("it is ending jobs that were given up while it was away");
+}
+
+// Until the node is caught up, a part that the controller does not know may be one that it has forgotten.
 void hear_report(Cluster& cluster, const std::string& node, Report report) {
   if (report.offer) {
     take_heartbeat(cluster, node, report);
   }
+  if (const auto member = cluster.members.find(node);
+      member == cluster.members.end() || !member->second.is_caught_up) {
+    return;
+  }
+  take_faults(cluster, node, report.faults);
   std::set<PartId> reported;
   for (PartReport& part : report.parts) {
     reported.insert(part.id);
     take_part_report(cluster, node, std::move(part));
   }
   if (report.offer) {
-    compare_parts(cluster, node, reported);
+    compare_parts(cluster, node, report, reported);
+  }
+}
+
+void hear_hello(Cluster& cluster, const std::string& node, const Hello& hello) {
+  if (hello.protocol == kProtocol) {
+    return;
+  }
+  Member& member = cluster.members[node];
+  member.greeted = instant_now();
+  if (std::exchange(member.protocol, hello.protocol) != hello.protocol) {
+    member.is_up = false;
+    cluster.needs_plan = true;
+    note_of_node(cluster, "protocol",
+                 fmt::format("{} gets no new jobs, and those that it has run on: {}", node,
+                             trouble_of(member).value_or("")));
   }
 }
 

@@ -9,7 +9,15 @@ constexpr Duration kTick = std::chrono::seconds(1);
 constexpr Duration kQuestionLife = std::chrono::seconds(30);
 constexpr int64_t kExpiredInATick = 200;
 
+constexpr std::string_view kMemberKind = "member";
+
 void forget_job(Cluster& cluster, const ClusterJob& job) {
+  if (const auto& node = job.course.submitted_on) {
+    const std::string token = cluster.store.token_of(job.record.id).value_or("");
+    tell_of_end(cluster, *node,
+                {job.record.id, job.course.terms.id.attempt, submission_of(job.record.uid, token)},
+                job.record);
+  }
   cluster.jobs.erase(job.record.id);
   --cluster.jobs_by_user[job.record.uid];
   cluster.needs_plan = true;
@@ -19,8 +27,9 @@ Status store_changes(Cluster& cluster) {
   while (!cluster.changed.empty()) {
     const ClusterJobPtr job = cluster.changed.extract(cluster.changed.begin()).value();
     const bool has_ended = job->record.state == JobState::kEnded;
-    TRY(has_ended ? cluster.store.amend(job->record, encode(job->course))
-                  : cluster.store.save(job->record, encode(job->course)));
+    const std::string course = encode(job->course);
+    TRY(has_ended ? cluster.store.keep_for_rerun(job->record, course, job->blocker) : Status());
+    TRY(has_ended ? cluster.store.amend(job->record, course) : cluster.store.save(job->record, course));
     job->record.events.clear();
     count_if_queued(cluster, *job);
     if (has_ended && cluster.jobs.contains(job->record.id)) {
@@ -41,20 +50,47 @@ void plan_when_due(Cluster& cluster) {
   }
 }
 
+// Removes and returns as many as one message holds.
+template <typename Item>
+std::vector<Item> take_some(std::vector<Item>& items) {
+  const auto first = items.end() - static_cast<ptrdiff_t>(std::min(items.size(), kMostPartsInAMessage));
+  std::vector<Item> some(std::make_move_iterator(first), std::make_move_iterator(items.end()));
+  items.erase(first, items.end());
+  return some;
+}
+
+// Answers go first, so that a node has a job's receipt before it hears of the job's end.
 void speak(Cluster& cluster) {
+  for (auto& [node, message] : std::exchange(cluster.outbox, {})) {
+    cluster.broker->publish(Broker::to_node(node), std::move(message));
+  }
   for (auto& [node, orders] : std::exchange(cluster.orders, {})) {
+    const std::string subject = Broker::to_node(node);
     // One in each message, since each may have a large environment.
     for (Assignment& assignment : std::exchange(orders.assignments, {})) {
-      cluster.log.warn_if(
-          cluster.broker->publish(Broker::to_node(node), Orders{.assignments = {std::move(assignment)}}));
+      cluster.broker->publish(subject, Orders{.assignments = {std::move(assignment)}});
+    }
+    while (!orders.acknowledged.empty() || !orders.ended.empty()) {
+      cluster.broker->publish(
+          subject, Orders{.acknowledged = take_some(orders.acknowledged), .ended = take_some(orders.ended)});
     }
     orders.sent = time_now();
-    if (orders.heartbeat || orders.wants_heartbeat || !orders.acknowledged.empty()) {
-      cluster.log.warn_if(cluster.broker->publish(Broker::to_node(node), std::move(orders)));
+    orders.highest_id = cluster.highest_id;
+    orders.session = cluster.broker->session();
+    if (orders.heartbeat || orders.wants_heartbeat || orders.wants_replay_after) {
+      cluster.broker->publish(subject, std::move(orders));
     }
   }
-  for (const auto& [node, message] : std::exchange(cluster.outbox, {})) {
-    cluster.log.warn_if(cluster.broker->publish(Broker::to_node(node), message));
+}
+
+void tend_members(Cluster& cluster) {
+  for (auto& [name, member] : cluster.members) {
+    if (member.unsaved) {
+      save(cluster, name, member);
+    }
+    if (member.protocol != kProtocol && instant_now() - member.greeted < 2 * kHeartbeat) {
+      cluster.outbox.emplace_back(name, Hello{});
+    }
   }
 }
 
@@ -73,12 +109,18 @@ void notice_silence(Cluster& cluster) {
 
 void do_chores(Cluster& cluster) {
   notice_silence(cluster);
+  tend_members(cluster);
   repeat_relays(cluster);
+  cluster.log.warn_if(cluster.store.expire_reruns(kExpiredInATick).map([](int64_t /*count*/) {}));
   expire_permits(cluster);
   tend_reservations(cluster);
   std::erase_if(cluster.questions,
                 [](const auto& entry) { return instant_now() - entry.second->asked > kQuestionLife; });
-  if (const Duration keep = cluster.settings.records.keep; keep != Duration::max()) {
+  if (const Duration keep = cluster.settings.records.keep;
+      keep != Duration::max() && cluster.resync.is_settled) {
+    if (cluster.dependencies_settled_at < time_now() - keep) {
+      settle_dependencies(cluster);
+    }
     cluster.log.warn_if(
         cluster.store.expire(time_now() - keep, kExpiredInATick).map([](int64_t /*count*/) {}));
   }
@@ -90,29 +132,53 @@ void do_chores(Cluster& cluster) {
 
 Status recover(Cluster& cluster) {
   TRY(open_books(cluster));
-  for (const auto& bytes : TRY(cluster.store.node_values("member"))) {
+  for (const auto& bytes : TRY(cluster.store.node_values(kMemberKind))) {
     const KnownNode known = TRY(decode_known_node(bytes));
-    cluster.members[known.name].offer = known.offer;
+    cluster.members[known.name] = {
+        .offer = known.offer, .is_dead = known.is_dead, .last_receipt = known.last_receipt};
   }
   for (auto& stored : TRY(cluster.store.live_jobs())) {
     const auto job = std::make_shared<ClusterJob>();
     job->record = std::move(stored.record);
     job->course = TRY(decode_course(stored.life));
-    cluster.jobs[job->record.id] = job;
-    ++cluster.jobs_by_user[job->record.uid];
-    count_if_queued(cluster, *job);
+    track(cluster, job);
     for (const Part& part : job->course.parts) {
       cluster.members[part.node].jobs.insert(job->record.id);
     }
   }
-  return {};
+  return open_resync(cluster);
+}
+
+void must_store(Cluster& cluster, const Status& stored) {
+  cluster.stored = cluster.stored ? stored : cluster.stored;
+}
+
+void tell_of_end(Cluster& cluster, const std::string& node, PartId id, JobRecord record) {
+  abridge(record);
+  record.history.clear();
+  cluster.orders[node].ended.push_back({.id = std::move(id), .record = std::move(record)});
+}
+
+void track(Cluster& cluster, const ClusterJobPtr& job) {
+  cluster.jobs[job->record.id] = job;
+  ++cluster.jobs_by_user[job->record.uid];
+  count_if_queued(cluster, *job);
+  cluster.needs_plan = true;
+}
+
+void save(Cluster& cluster, const std::string& name, Member& member) {
+  member.unsaved = false;
+  must_store(cluster, cluster.store.put_node_value(
+                          kMemberKind, name,
+                          encode(KnownNode{name, member.offer, member.last_receipt, member.is_dead})));
 }
 
 void run_round(Cluster& cluster, const std::function<void()>& work) {
   cluster.stored = cluster.store.batch([&]() -> Status {
     work();
+    review_resync(cluster);
     TRY(store_changes(cluster));
-    if (cluster.needs_plan) {
+    if (cluster.needs_plan && cluster.resync.is_settled) {
       plan_when_due(cluster);
     }
     return store_changes(cluster);
@@ -123,7 +189,7 @@ void run_round(Cluster& cluster, const std::function<void()>& work) {
     return;
   }
   speak(cluster);
-  if (cluster.needs_plan) {
+  if (cluster.needs_plan && cluster.resync.is_settled) {
     cluster.plan_timer = cluster.loop.at(cluster.next_plan, [&cluster] { run_round(cluster, [] {}); });
   }
 }

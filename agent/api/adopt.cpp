@@ -46,7 +46,7 @@ Result<Adoptee> inspect_adoptee(const Node& node, const Caller& caller, int pidf
   }
   adoptee.caller_confined = TRY(confinement_of(caller.pid)).has_value();
   adoptee.caller_namespaces = TRY(namespaces_of(caller.pid));
-  if (has_exited(pidfd) || has_exited(caller.pidfd.get())) {
+  if (has_exited(pidfd) || caller.has_gone()) {
     return fail("process {} has ended", pid);
   }
   return adoptee;
@@ -93,11 +93,10 @@ Status adopt_into(Node& node, const Call& call, const JobId& id, const Adoptee& 
         adoptee.ref.pid, id.text);
   }
   const Fd origin = TRY(open_file(node.layout.directory(adoptee.position), O_RDONLY | O_DIRECTORY));
-  if (TRY(sheds_cgroup_programs(origin.get(), job->group->fd()))) {
+  if (!TRY(programs_shed(origin.get(), job->group->fd())).empty()) {
     return fail(
         "process {} has a device filter or another BPF program on its cgroup that job {} lacks; adopt it as "
-        "a "
-        "job of its own",
+        "a job of its own",
         adoptee.ref.pid, id.text);
   }
   const Adoption adoption{.root = adoptee.ref,

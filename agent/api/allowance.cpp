@@ -13,6 +13,13 @@ constexpr int64_t kMostSlowRequests = 2;
 
 }  // namespace
 
+Error too_many_connections(int64_t quota) {
+  return {fmt::format("you have {} connections to the agent, the most for one user (connections in [quota]); "
+                      "each foreground job and each `bridle wait` takes one",
+                      quota),
+          EBUSY};
+}
+
 Status Allowance::admit_request(int64_t per_second, Instant now) {
   const Instant next = std::max(paid_until_, now) + kBurst / per_second;
   if (next > now + kBurst) {

@@ -10,6 +10,9 @@ namespace bridle {
 // What one user's connections take of the agent, so that no user can crowd out the others.
 class Allowance {
  public:
+  // Beyond the quota, and only for finding and ending jobs: that is how a user gets back within it.
+  static constexpr int64_t kSpareConnections = 16;
+
   int64_t connections = 0;
 
   // A user may send a second's worth at once, and after that at the steady rate.
@@ -24,5 +27,7 @@ class Allowance {
   Instant paid_until_;
   int64_t bytes_ = 0;
 };
+
+Error too_many_connections(int64_t quota);
 
 }  // namespace bridle

@@ -3,7 +3,9 @@
 #include <functional>
 #include <memory>
 
+#include "agent/launch/inspect.h"
 #include "agent/node.h"
+#include "common/base/pidfd.h"
 
 namespace bridle {
 
@@ -12,9 +14,14 @@ struct Caller {
   Identity identity;
   Credentials credentials;
   pid_t pid = 0;
-  ProcessRef process;
-  Fd pidfd;
+  ProcessRef process;  // not a pidfd, since a call that waits can outlast its connection
   std::string cgroup;  // its cgroup2 path when it connected
+  Status named;  // an error if the user database failed. Rules go by names, so such a caller gets no new job
+
+  [[nodiscard]] bool has_gone() const {
+    const Fd pidfd = reopen(process);
+    return !pidfd || has_exited(pidfd.get());
+  }
 };
 
 // One request that is yet to be answered. The answer is dropped if the caller has gone.
@@ -53,6 +60,9 @@ Status handle(Node& node, const Call& call, const PardonRequest& request);
 Status handle(Node& node, const Call& call, const OverviewRequest& request);
 Status handle(Node& node, const Call& call, const CheckpointRequest& request);
 Status handle(Node& node, const Call& call, const RestoreRequest& request);
+Status handle(Node& node, const Call& call, const RequeueRequest& request);
+Status handle(Node& node, const Call& call, const BatchRequest& request);
+Status handle(Node& node, const Call& call, const PurgeRequest& request);
 Status handle(Node& node, const Call& call, const ImagesRequest& request);
 Status handle(Node& node, const Call& call, const DiscardRequest& request);
 Status handle(Node& node, const Call& call, const StatusRequest& request);

@@ -2,6 +2,7 @@
 #include "agent/api/lookup.h"
 #include "agent/checkpoints/errands.h"
 #include "agent/checkpoints/images.h"
+#include "agent/checkpoints/saving.h"
 #include "agent/checkpoints/self_saving.h"
 #include "agent/cluster/link.h"
 #include "agent/cluster/scratch.h"
@@ -28,7 +29,7 @@ void answer_when_vacated(Node& node, const Call& call, const JobPtr& job) {
 }
 
 void save_for_caller(Node& node, const Call& call, const JobPtr& job, const Verdict& verdict) {
-  job->awaiting_save.emplace_back([&node, call, weak = std::weak_ptr(job)](const Status& saved) {
+  const auto answer = [&node, call, weak = std::weak_ptr(job)](const Status& saved) {
     const JobPtr same = weak.lock();
     if (!saved) {
       call.refuse({fmt::format("job {} was not checkpointed: {}", same->record.public_id().text,
@@ -38,7 +39,8 @@ void save_for_caller(Node& node, const Call& call, const JobPtr& job, const Verd
     } else {
       call.reply(JobReply{public_record(node, *same)});
     }
-  });
+  };
+  await_save(*job, {call.connection, answer});
   carry_out(node, verdict);
 }
 
@@ -61,14 +63,6 @@ Status answer_for_vacated(Node& node, const Call& call, const CheckpointRequest&
                 .retry = true});
   }
   return {};
-}
-
-JobOptions options_to_go_on_with(const Job& job) {
-  JobOptions options{job.record.name, job.record.limits, job.life.origin.environment, job.record.sharing};
-  if (options.limits.stop_at <= time_now()) {
-    options.limits.stop_at.reset();
-  }
-  return options;
 }
 
 void discard_unknown_key(Node& node, const Call& call, const DiscardRequest& request,
@@ -119,62 +113,6 @@ Status handle(Node& node, const Call& call, const CheckpointRequest& request) {
   return {};
 }
 
-Status handle(Node& node, const Call& call, const RestoreRequest& request) {
-  TRY(check_paths({request.output, request.default_output_directory}));
-  const JobPtr live = TRY(find_job(node, call, request.id, Act::kSuspend));
-  const uid_t owner = TRY(stored_record(node, request.id)).uid;
-  if (TRY(node.store.job_with_token(owner, request.token)) == request.id ||
-      (live && live->record.comes_back)) {
-    return answer_when_started(node, call, request.id);
-  }
-  if (live) {
-    const bool is_going = !live->is_active() && live->phase() != Phase::kQueued;
-    call.reply(
-        Refusal{.message = fmt::format("job {} is {} already", request.id.text, word_for(live->record.state)),
-                .retry = is_going});
-    return {};
-  }
-  const JobPtr job = TRY(shelved_job(node, [&](const JobRecord& record) { return record.id == request.id; }));
-  if (!job) {
-    return fail("job {} has no checkpoint; `bridle checkpoints ls` lists those that have", request.id.text);
-  }
-  if (job->record.part_of) {
-    return fail("job {} is a part of job {}; restore that", request.id.text, job->record.part_of->text);
-  }
-  unshelve(*job);
-  Launch launch = TRY(node.store.launch(request.id).and_then(decode_launch));
-  const bool by_owner = call.caller->identity.uid == owner;
-  const Origin before = job->life.origin;
-  Application application{
-      .caller = call.caller->identity,
-      .owner = by_owner ? call.caller->identity : before.identity,
-      .token = request.token,
-      .options = options_to_go_on_with(*job),
-      .default_output_directory = by_owner ? request.default_output_directory : job->record.directory,
-      .job = job};
-  Origin& origin = job->life.origin = {.way = WayIn::kSpawn,
-                                       .owner = by_owner ? call.caller->credentials : before.owner,
-                                       .cgroups = before.cgroups,
-                                       .paths = before.paths};
-  if (request.output && before.paths.output) {
-    return fail("job {} goes on writing to {}; --output is for a job that wrote to a terminal or a pipe",
-                request.id.text, *before.paths.output);
-  }
-  origin.paths.output = request.output ? request.output : before.paths.output;
-  if (by_owner) {
-    apply_as_caller(node, call, std::move(application), std::move(launch.environment));
-    return {};
-  }
-  // An operator lends the job neither a place nor namespaces. A guest's old place has gone with Slurm's job.
-  if (before.guest) {
-    return fail("job {} ran under Slurm, so only its owner can say where it goes on", request.id.text);
-  }
-  job->namespaces = TRY(host_namespaces(node.under_systemd));
-  origin.namespaces = refs_of(job->namespaces);
-  job->launch = std::make_unique<Launch>(std::move(launch));
-  return apply_for_job(node, call, std::move(application));
-}
-
 Status handle(Node& node, const Call& call, const ImagesRequest& /*request*/) {
   JobList list;
   for (auto& stored : TRY(node.store.jobs_with_images())) {
@@ -200,8 +138,9 @@ Status handle(Node& node, const Call& call, const DiscardRequest& request) {
   if (job) {
     TRY(may(node, call, Act::kKill, job->record.uid));
     if (node.link && job->record.part_of) {
-      return fail("that is a part of job {0}, which may need its images; `bridle checkpoints rm {0}` ends it",
-                  job->record.part_of->text);
+      return fail(
+          "that is a part of job {0}, which may need its images; `bridle checkpoints rm {0}` removes them",
+          job->record.part_of->text);
     }
     discard_image(node, job, act_of(call, "end", "removed its checkpoint"), [call](const Status& discarded) {
       discarded ? call.reply(Done{}) : call.refuse(discarded.error());

@@ -19,17 +19,28 @@ bool is_slow(const Request& request) {
          std::holds_alternative<OverviewRequest>(request) || std::holds_alternative<DiscardRequest>(request);
 }
 
+bool ends_jobs(const Request& request) {
+  const auto* batch = std::get_if<BatchRequest>(&request);
+  return std::holds_alternative<KillRequest>(request) ||
+         (batch != nullptr && std::holds_alternative<KillRequest>(batch->action));
+}
+
+bool finds_jobs(const Request& request) {
+  return std::holds_alternative<ListRequest>(request) || std::holds_alternative<ShowRequest>(request);
+}
+
 }  // namespace
 
 void send_refusal(int socket, const Refusal& refusal) {
   std::ignore = send_frame(socket, encode(Reply(refusal)));
 }
 
-Connection::Connection(Node& node, Fd socket, std::shared_ptr<Allowance> allowance,
+Connection::Connection(Node& node, Fd socket, std::shared_ptr<Allowance> allowance, bool is_spare,
                        std::function<void(Connection&)> on_close)
     : node_(node),
       socket_(std::move(socket)),
       allowance_(std::move(allowance)),
+      is_spare_(is_spare),
       on_close_(std::move(on_close)) {
   ++allowance_->connections;
 }
@@ -87,12 +98,20 @@ void Connection::read_request() {
 }
 
 Status Connection::dispatch(Frame frame) {
-  if (const Status paced = allowance_->admit_request(node_.settings.quota.requests_per_second, instant_now());
-      !paced) {
+  const QuotaSettings& quota = node_.settings.quota;
+  const Status paced = allowance_->admit_request(quota.requests_per_second, instant_now());
+  auto decoded = decode_request(frame.bytes);
+  // No quota keeps a user from ending their jobs.
+  if (!paced && !(decoded && ends_jobs(*decoded))) {
     answer(Refusal{.message = paced.error().message, .busy = true});
     return {};
   }
-  Request request = TRY(decode_request(frame.bytes));
+  Request request = TRY(std::move(decoded));
+  if (is_spare_ && !ends_jobs(request) && !finds_jobs(request)) {
+    answer(Refusal{.message = too_many_connections(quota.connections).message, .busy = true});
+    on_close_(*this);
+    return {};
+  }
   std::shared_ptr<const void> place;
   if (is_slow(request)) {
     const auto admitted = allowance_->admit_slow_request();

@@ -9,7 +9,7 @@ namespace bridle {
 // One client. It never blocks, and reads no request until it has sent the last answer.
 class Connection : public std::enable_shared_from_this<Connection> {
  public:
-  Connection(Node& node, Fd socket, std::shared_ptr<Allowance> allowance,
+  Connection(Node& node, Fd socket, std::shared_ptr<Allowance> allowance, bool is_spare,
              std::function<void(Connection&)> on_close);
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
@@ -30,6 +30,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   Node& node_;
   Fd socket_;
   std::shared_ptr<Allowance> allowance_;
+  bool is_spare_;
   std::function<void(Connection&)> on_close_;
   std::shared_ptr<const Caller> caller_;
   FrameReader reader_{kMaxRequestSize};

@@ -140,9 +140,31 @@ std::vector<Check> examine(const Node& node, const Result<std::shared_ptr<const 
     checks.push_back(check_of("checkpoint", try_checkpoint(node, **home, rehearsal),
                               "CRIU saved and restored a job of yours"));
   }
-  checks.push_back(
-      check_of("store", check_room_in_store(node), node.instance.state_directory + " has room", true));
+
   return checks;
+}
+
+// The settings have checks of their own.
+void add_health_checks(const Node& node, std::vector<Check>& checks) {
+  const auto& faults = node.health.faults();
+  const auto add = [&](HealthCheck check, const std::string& detail) {
+    checks.push_back(check_of(std::string(word_for(check)),
+                              faults.contains(check) ? fail("{}", faults.at(check)) : Status(), detail,
+                              true));
+  };
+  std::map<HealthCheck, std::string> shown{
+      {HealthCheck::kStore, node.instance.state_directory + " has room"}};
+  if (const ClusterSettings& cluster = node.settings.cluster; cluster.on && cluster.runs_jobs) {
+    shown[HealthCheck::kScratch] = cluster.scratch + " has room";
+  }
+  if (!node.settings.hooks.health.empty()) {
+    shown[HealthCheck::kHealth] = "the site's own check passes";
+  }
+  shown.insert(faults.begin(), faults.end());
+  shown.erase(HealthCheck::kSettings);
+  for (const auto& [check, detail] : shown) {
+    add(check, detail);
+  }
 }
 
 // A check for each line of the error. The lines quote files that may be closed to other users.
@@ -219,6 +241,7 @@ void diagnose(Node& node, const Call& call, const Result<std::shared_ptr<const H
       },
       [&node, call](std::pair<std::vector<Check>, Status> found) {
         std::vector<Check>& checks = found.first;
+        add_health_checks(node, checks);
         add_own_settings_checks(node, call, found.second, checks);
         if (node.drain) {
           checks.push_back(check_of(
@@ -226,10 +249,8 @@ void diagnose(Node& node, const Call& call, const Result<std::shared_ptr<const H
               ""));
         }
         if (const auto trouble = node.link ? node.link->trouble() : std::nullopt; node.link) {
-          checks.push_back(check_of(
-              "broker",
-              trouble ? fail("{}; check servers and the certificate in [cluster]", *trouble) : Status(),
-              "the agent is connected"));
+          checks.push_back(
+              check_of("broker", trouble ? fail("{}", *trouble) : Status(), "the agent is connected"));
         }
         for (const auto& guard : node.guards) {
           for (const auto& [name, status] : guard->health()) {
@@ -252,7 +273,11 @@ void diagnose(Node& node, const Call& call, const Result<std::shared_ptr<const H
 
 Status handle(Node& node, const Call& call, const DoctorRequest& /*request*/) {
   TRY(may(node, call, Act::kDiagnose));
-  node.homes.find(call.caller->cgroup, [&node, call](const auto& home) { diagnose(node, call, home); });
+  const auto go_on = [&node, call] {
+    node.homes.find(call.caller->cgroup, [&node, call](const auto& home) { diagnose(node, call, home); });
+  };
+  // The site's program is root's, and so runs only at an operator's word.
+  may(node, call, Act::kDrain) ? node.health.check_afresh(go_on) : node.health.run_own_checks(go_on);
   return {};
 }
 

@@ -91,6 +91,19 @@ Status handle(Node& node, const Call& call, const PardonRequest& request) {
   return {};
 }
 
+Status handle(Node& node, const Call& call, const PurgeRequest& request) {
+  TRY(may(node, call, Act::kPurge));
+  const Purged purged = TRY(node.store.purge(request));
+  // Afterwards, since on a full disk only the purge makes room for it.
+  if (request.after == 0) {
+    Event event = act_of(call, "purge", purge_text(request));
+    event.rule = "records";
+    record_event(node, {.event = std::move(event)});
+  }
+  call.reply(purged);
+  return {};
+}
+
 Status handle(Node& node, const Call& call, const OverviewRequest& /*request*/) {
   TRY(may(node, call, Act::kList));
   const HostActivity activity = TRY(read_host_activity());

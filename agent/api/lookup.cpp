@@ -95,7 +95,10 @@ Status answer_when_started(Node& node, const Call& call, const JobId& id) {
   }
   observe(*job, {call.connection, [&node, call](const Job& changed) {
                    const auto outcome = start_outcome(node, changed);
-                   if (outcome) {
+                   // Its caller will count on it from now on, and nothing else shows that it is there.
+                   if (outcome && changed.phase() == Phase::kQueued) {
+                     when_durable(node, [call, outcome] { call.reply(*outcome); });
+                   } else if (outcome) {
                      call.reply(*outcome);
                    }
                    return outcome.has_value();

@@ -98,7 +98,8 @@ Status handle(Node& node, const Call& call, const ListRequest& request) {
 }
 
 Status handle(Node& node, const Call& call, const ShowRequest& request) {
-  return reply_when(node, call, request.id, Act::kList, [](const Job& job) { return !is_over(job); });
+  return reply_when(node, call, request.id, Act::kList,
+                    [](const Job& job) { return !is_over(job) || job.hook; });
 }
 
 Status handle(Node& node, const Call& call, const WaitRequest& request) {

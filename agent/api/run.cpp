@@ -5,6 +5,7 @@
 #include "agent/jobs/ledger.h"
 #include "agent/launch/accept.h"
 #include "agent/launch/guests.h"
+#include "agent/runtime/accounts.h"
 #include "common/base/pidfd.h"
 #include "common/base/text.h"
 
@@ -60,8 +61,25 @@ Status inspect_attach(const Caller& caller, Job& job) {
   return {};
 }
 
+// For a start that comes later, with no caller there.
+Status inspect_for_later(const Node& node, Job& job) {
+  Origin& origin = job.life.origin;
+  origin.private_namespaces = std::ranges::any_of(origin.namespaces, [&](const NamespaceRef& space) {
+    return space.inode != namespace_inode(1, space.kind) &&
+           (node.under_systemd || space.inode != namespace_inode(getpid(), space.kind));
+  });
+  if (const auto account = origin.owner.uid == 0 ? std::nullopt : TRY(find_account(origin.owner.uid))) {
+    origin.session_groups = origin.owner.groups;
+    origin.session_groups.push_back(origin.owner.gid);
+    std::erase_if(origin.session_groups,
+                  [&](gid_t group) { return std::ranges::count(account->groups, group) > 0; });
+  }
+  return {};
+}
+
 // On a worker, while nothing else has the job.
 Status inspect(const Node& node, const Caller& caller, std::vector<std::string> environment, Job& job) {
+  TRY(caller.named);
   Origin& origin = job.life.origin;
   const bool spawn = origin.way == WayIn::kSpawn;
   TRY(spawn ? inspect_spawn(caller, std::move(environment), job) : inspect_attach(caller, job));
@@ -71,12 +89,13 @@ Status inspect(const Node& node, const Caller& caller, std::vector<std::string> 
     job.namespaces = TRY(namespaces_of(caller.pid));
     origin.namespaces = refs_of(job.namespaces);
   }
+  TRY(spawn ? inspect_for_later(node, job) : Status());
   // A set-user-ID program that it has become since it connected may have raised its own limits.
   if (const uid_t uid = caller.credentials.uid; uid != 0 && TRY(owner_of(caller.pid)).effective.uid != uid) {
     return fail("the process that connected is no longer that user's");
   }
   // Or else all that may have been read of a stranger with the same pid.
-  if (has_exited(caller.pidfd.get()) || (!spawn && has_exited(job.leader.get()))) {
+  if (caller.has_gone() || (!spawn && has_exited(job.leader.get()))) {
     return fail_with_code(ESRCH, "the process ended before its job began");
   }
   return {};

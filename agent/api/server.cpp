@@ -48,20 +48,24 @@ Result<Caller> peer_of(int socket) {
   if (peer.pid == 0) {
     return fail("the caller is outside the agent's PID namespace; use an agent in the same container");
   }
-  caller.pidfd = TRY(open_pidfd(peer.pid));
   return caller;
 }
 
 // Root is not looked up, so that it is served while the user database is away.
-Result<std::shared_ptr<const Caller>> identify(const cgroup::Layout& layout, Caller caller) {
+Result<std::shared_ptr<const Caller>> identify(const cgroup::Layout& layout, Caller caller, int pidfd) {
   const uid_t uid = caller.credentials.uid;
   if (uid != 0 && TRY(owner_of(caller.pid)).effective.uid != uid) {
     return fail("the process that connected is no longer that user's");
   }
   caller.process = TRY(facts_of(caller.pid)).ref;
   caller.cgroup = TRY(layout.position_of(caller.pid)).unified;
-  caller.identity =
-      uid == 0 ? Identity{.uid = 0, .user = "root", .groups = {"root"}} : identity_of(caller.credentials);
+  // Or else that may have been a stranger with the same pid.
+  caller.process = has_exited(pidfd) ? ProcessRef() : caller.process;
+  const auto identity =
+      uid == 0 ? Identity{.uid = 0, .user = "root", .groups = {"root"}} : find_identity(caller.credentials);
+  caller.identity = identity ? *identity : identity_of(caller.credentials);
+  caller.named =
+      identity ? Status() : fail("no job is taken now: {}; try again when it does", identity.error().message);
   return std::make_shared<const Caller>(std::move(caller));
 }
 
@@ -121,26 +125,26 @@ void Server::accept_one() {
 
 Status Server::admit(Fd& socket) {
   Caller caller = TRY(peer_of(socket.get()));
+  Fd pidfd = TRY(open_pidfd(caller.pid));
   const uid_t uid = caller.credentials.uid;
   auto& allowance = allowances_[uid];
   allowance = allowance ? allowance : std::make_shared<Allowance>();
-  if (allowance->connections >= node_.settings.quota.connections) {
-    return Failure(Error{
-        fmt::format("you have {} connections to the agent, the most for one user (connections in [quota]); "
-                    "each foreground job and each `bridle wait` takes one",
-                    allowance->connections),
-        EBUSY});
+  const int64_t quota = node_.settings.quota.connections;
+  if (allowance->connections >= quota + Allowance::kSpareConnections) {
+    return Failure(too_many_connections(quota));
   }
+  const bool is_spare = allowance->connections >= quota;
   if (uid != 0 && std::ssize(connections_) >= descriptor_limit() / 4 / kDescriptorsForEachConnection) {
     return Failure(Error{
         "the agent has all the connections that its limit on open files allows; try again later", EBUSY});
   }
-  const auto connection = std::make_shared<Connection>(
-      node_, std::move(socket), allowance, [this](Connection& closed) { connections_.erase(&closed); });
+  const auto connection =
+      std::make_shared<Connection>(node_, std::move(socket), allowance, is_spare,
+                                   [this](Connection& closed) { connections_.erase(&closed); });
   connections_[connection.get()] = connection;
   (uid == 0 ? node_.workers : node_.errands)
-      .run([&layout = node_.layout,
-            caller = std::move(caller)]() mutable { return identify(layout, std::move(caller)); },
+      .run([&layout = node_.layout, caller = std::move(caller),
+            pidfd = std::move(pidfd)]() mutable { return identify(layout, std::move(caller), pidfd.get()); },
            [connection](const Result<std::shared_ptr<const Caller>>& identified) {
              if (identified) {
                connection->serve(*identified);

@@ -27,7 +27,8 @@ Result<Limits> new_limits(const Node& node, const Call& call, const Job& job, co
     return fail("the cgroups of job {} have gone", job.record.id.text);
   }
   const Bounds bounds{.inherited = tightest(job.life.inherited, limits_around(node, parent)),
-                      .site = ceiling_for(node.settings.ceilings, call.caller->identity),
+                      .site = tightest(ceiling_for(node.settings.ceilings, job.life.origin.identity),
+                                       ceiling_for(node.settings.ceilings, call.caller->identity)),
                       .imposed = job.life.imposed,
                       .may_exceed = may(node, call, Act::kExceedCeiling).has_value(),
                       .caller_is_inside = caller_is_inside(call, job)};
@@ -39,19 +40,6 @@ Result<Limits> new_limits(const Node& node, const Call& call, const Job& job, co
   TRY(cgroup::check_enforceable(place ? *place : *group, to_check));
   TRY(check_growth(node, job, limits));
   return limits;
-}
-
-// What an operator sets on another's job binds its owner from then on.
-void impose(Job& job, const Limits& change) {
-  Limits imposed = tightest(change, job.life.imposed);
-  unwrap(for_each_scalar([&](const auto& limit) {
-    if (limit.in(change)) {
-      limit.in(imposed) = limit.in(change);
-    }
-    return Status();
-  }));
-  imposed.cores = change.cores.empty() ? job.life.imposed.cores : change.cores;
-  job.life.imposed = imposed;
 }
 
 Event change_event(const Call& call, const Limits& before, const JobOptions& change) {
@@ -73,6 +61,11 @@ Event change_event(const Call& call, const Limits& before, const JobOptions& cha
 
 Status handle(Node& node, const Call& call, const SetRequest& request) {
   const JobPtr job = TRY(find_live_job(node, call, request.id, Act::kChange));
+  // Only the controller knows the job's bank, and what room it has promised to others.
+  if (job->life.terms && !call.caller->identity.is_cluster_operator.has_value()) {
+    return fail("job {0} is a part of job {1}, which only the controller may change; use `bridle set {1}`",
+                request.id.text, job->record.public_id().text);
+  }
   TRY(validate(request.options));
   if (request.wishes != QueueWishes()) {
     return fail("job {} is this node's own, so its class is settled, and it has no bank or priority",
@@ -104,7 +97,7 @@ Status handle(Node& node, const Call& call, const SetRequest& request) {
         }
         job->record.name = change.name ? change.name : job->record.name;
         if (call.caller->identity.uid != job->record.uid) {
-          impose(*job, change.limits);
+          impose(job->life.imposed, change.limits);
         }
         note(node, *job, change_event(call, before, change));
         save_eventually(node, *job);

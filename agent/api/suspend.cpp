@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "agent/api/lookup.h"
+#include "agent/checkpoints/saving.h"
 #include "agent/jobs/ledger.h"
 #include "agent/jobs/lifecycle.h"
 #include "agent/jobs/making_way.h"
@@ -92,8 +93,9 @@ Status handle(Node& node, const Call& call, const SuspendRequest& request) {
   const JobPtr job = TRY(find_running_job(node, call, request.id));
   // A client that asked again could find the next periodic dump under way each time.
   if (is_being_dumped(*job)) {
-    job->awaiting_save.emplace_back(
-        [&node, call, request](const Status& /*saved*/) { call.refuse_if(handle(node, call, request)); });
+    await_save(*job, {call.connection, [&node, call, request](const Status& /*saved*/) {
+                        call.refuse_if(handle(node, call, request));
+                      }});
     return {};
   }
   if (is_vacating(*job)) {
@@ -145,6 +147,9 @@ Status handle(Node& node, const Call& call, const ResumeRequest& request) {
 
 Status handle(Node& node, const Call& call, const DrainRequest& request) {
   TRY(may(node, call, Act::kDrain));
+  if (request.dead) {
+    return fail("--dead is for another node of the cluster, one that is silent; name it with --node");
+  }
   if (request.time && (*request.time < Time() || *request.time >= kLatestTime)) {
     return fail("the drain's time is out of range");
   }
@@ -163,7 +168,7 @@ Status handle(Node& node, const Call& call, const DrainRequest& request) {
     const bool acted_on = has_hold(*job, Hold::kDrain) || is_vacating(*job) ||
                           job->life.attempt.end_reason == EndReason::kDrained;
     if (!job->record.parent && (job->record.announced_stop || acted_on)) {
-      affected.records.push_back(job->record);
+      shorten_command(affected.records.emplace_back(job->record).command);
     }
   }
   call.reply(std::move(affected));

@@ -1,6 +1,7 @@
 #include "agent/checkpoints/images.h"
 
 #include "agent/checkpoints/errands.h"
+#include "agent/cluster/saved_parts.h"
 #include "agent/cluster/scratch.h"
 #include "agent/jobs/finishing.h"
 #include "agent/jobs/ledger.h"
@@ -25,14 +26,15 @@ Result<JobPtr> shelved_job(Node& node, const std::function<bool(const JobRecord&
 
 void unshelve(Job& job) {
   JobRecord& record = job.record;
-  job.life.earlier_runs = record.usage;
+  job.life.earlier_runs = record.started_at ? std::optional(record.usage) : std::nullopt;
   job.life.attempt = {};
   job.life.phase = Phase::kQueued;
   job.life.displaced = job.life.sampling_has_gap = false;
   // So that a restore that fails leaves it checkpointed.
-  job.life.vacated = {.action = Action::kVacate};
-  record.state = JobState::kCheckpointed;
-  record.comes_back = true;
+  job.life.vacated = record.image ? std::optional(Verdict{.action = Action::kVacate}) : std::nullopt;
+  record.state = record.image ? JobState::kCheckpointed : JobState::kQueued;
+  record.comes_back = record.image.has_value();
+  record.restarts += !record.image && record.started_at ? 1 : 0;
   record.reason.reset();
   record.ended_at.reset();
   record.exit_code = record.signal = std::nullopt;
@@ -77,6 +79,7 @@ void discard_expired_images(Node& node) {
                   .rule = "checkpoint",
                   .message = fmt::format("it was not restored within {}, so its image was removed",
                                          format_duration(keep))};
+  report_expired_image(node, (*expired)->record);
   discard_image(node, *expired, why, [&node](const Status& discarded) {
     node.log.warn_if(discarded);
     if (discarded) {
@@ -87,10 +90,10 @@ void discard_expired_images(Node& node) {
 
 void retire_images(Node& node, const JobPtr& job, const std::function<void()>& done) {
   const JobRecord& record = job->record;
-  const bool succeeded = record.reason == EndReason::kExited && record.exit_code == 0;
+
   const bool only_claimed = record.sharing.saving.directory && !record.image && record.started_at &&
                             record.reason != EndReason::kNodeFailure;
-  if (job->settled || !(record.image ? succeeded : only_claimed)) {
+  if (job->settled || !(record.image ? record.has_succeeded() : only_claimed)) {
     job->image_lock = {};
     done();
     return;

@@ -8,7 +8,7 @@ namespace bridle {
 
 // A job that is not live, as it was when it stopped. Null if no job with an image matches.
 Result<JobPtr> shelved_job(Node& node, const std::function<bool(const JobRecord&)>& matches);
-// Makes such a job ready to be accepted again.
+// Makes a job that has stopped ready to be accepted again, and to go on from its image if it has one.
 void unshelve(Job& job);
 
 // A checkpointed job that is not live ends as cancelled. Its image stays.

@@ -65,6 +65,13 @@ void take_over_record(const Node& node, Job& job, const checkpoint::Outcome& out
     job.life.saved_registrations.clear();
     record.restarts = outcome.job->restarts;
     std::ignore = grant_afresh(node, job);
+  } else if (outcome.job && job.life.earlier_runs && !job.life.earlier_runs->cpu) {
+    // Its node was lost under it, and all that it did since the image with it.
+    job.life.earlier_runs = record.usage = outcome.job->usage;
+    const Uncharged granted = job.life.terms ? job.life.terms->uncharged : record.uncharged;
+    std::ignore = grant_afresh(node, job);
+    record.uncharged = {std::min(record.uncharged.cpu, granted.cpu),
+                        std::min(record.uncharged.wall, granted.wall)};
   }
   if (outcome.job && record.sharing.saving.by == SavedBy::kCriu && record.command != outcome.job->command) {
     job.notices.push_back("the checkpoint is of another command, and that is what goes on: " +

@@ -203,9 +203,16 @@ void close_save(Node& node, const JobPtr& job, const Status& saved) {
   review_deadlines(node, job);
 }
 
+void await_save(Job& job, SaveWaiter waiter) {
+  std::erase_if(job.awaiting_save, [](const SaveWaiter& other) { return other.owner.expired(); });
+  job.awaiting_save.push_back(std::move(waiter));
+}
+
 void tell_awaiting_save(Job& job, const Status& saved) {
-  for (const auto& tell : std::exchange(job.awaiting_save, {})) {
-    tell(saved);
+  for (const SaveWaiter& waiter : std::exchange(job.awaiting_save, {})) {
+    if (!waiter.owner.expired()) {
+      waiter.tell(saved);
+    }
   }
 }
 

@@ -16,6 +16,7 @@ void take_up_saves(Node& node, const JobPtr& job);
 // Ends the save that is under way. If it failed, its verdict's fallback is carried out.
 void close_save(Node& node, const JobPtr& job, const Status& saved);
 void note_image(Node& node, Job& job, Verdict verdict, const checkpoint::Outcome& outcome);
+void await_save(Job& job, SaveWaiter waiter);
 void tell_awaiting_save(Job& job, const Status& saved);
 
 }  // namespace bridle

@@ -23,14 +23,18 @@ Status answer_with_output(Node& node, const Call& call, const JobId& id, const J
   const auto exit =
       node.jobs.find(id) ? std::nullopt : std::optional(exit_status(TRY(stored_record(node, id))));
   node.errands.run(
-      [paths, request] {
-        return ExecOutput{read_from(*paths.output, request.output_read),
-                          read_from(*paths.error, request.error_read)};
+      [paths, request, exit] {
+        ExecOutput read{read_from(*paths.output, request.output_read),
+                        read_from(*paths.error, request.error_read)};
+        // If this answer is lost, the next finds no files and is the same.
+        if (exit && read.output.empty() && read.error.empty()) {
+          read.exit_status = exit;
+          unlink(paths.output->c_str());
+          unlink(paths.error->c_str());
+        }
+        return read;
       },
-      [call, exit](ExecOutput read) {
-        read.exit_status = read.output.empty() && read.error.empty() ? exit : std::nullopt;
-        call.reply(std::move(read));
-      });
+      [call](ExecOutput read) { call.reply(std::move(read)); });
   return {};
 }
 
@@ -62,6 +66,7 @@ Result<Application> exec_application(Node& node, const Job& part, const ExecRequ
 }  // namespace
 
 Status exec_in_part(Node& node, const Call& call, const JobPtr& part, const ExecRequest& request) {
+  TRY(may(node, call, Act::kExec, part->record.uid));
   if (request.command.empty() || request.token.empty() ||
       request.token.find_first_not_of("0123456789abcdef") != std::string::npos) {
     return fail("the request lacks a command or a token");

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "agent/cluster/scratch.h"
+#include "agent/launch/readiness.h"
 #include "agent/runtime/accounts.h"
 
 namespace bridle {
@@ -24,20 +25,11 @@ Result<Surroundings> surroundings_for(const SubmitRequest& work) {
   return surroundings;
 }
 
-}  // namespace
-
-// With the submission's own token, since a new controller would count its jobs from 1 again.
-std::string part_token(const PartId& id, std::string_view submission) {
-  return fmt::format("{}/{}/{}", id.job.text, id.attempt, submission);
-}
-
-// The owner's groups are those that this node knows, whatever the submitting node said.
-Result<Application> application_for(const Node& node, const ClusterSettings& settings,
-                                    const Assignment& assignment) {
+Result<Application> application_as(const Node& node, const ClusterSettings& settings,
+                                   const Assignment& assignment, const Credentials& owner) {
   const SubmitRequest& work = *assignment.work;
   const Terms& terms = assignment.terms;
   const auto rank = std::ranges::find(terms.nodes, settings.name) - terms.nodes.begin();
-  const Credentials owner = credentials_of(assignment.uid);
   const auto job = std::make_shared<Job>();
   job->record = {.command = work.command,
                  .directory = work.directory,
@@ -45,6 +37,7 @@ Result<Application> application_for(const Node& node, const ClusterSettings& set
                  .part_of = terms.id.job,
                  .lasting_holds = terms.lasting_holds};
   job->life.terms = terms;
+  job->life.imposed = terms.imposed;
   job->life.origin = {
       .way = WayIn::kSpawn, .owner = owner, .cgroups = node.own_position, .paths = work.paths};
   if (node.under_systemd) {
@@ -67,13 +60,37 @@ Result<Application> application_for(const Node& node, const ClusterSettings& set
     launch.script.reset();
   }
   job->launch = std::make_unique<Launch>(std::move(launch));
-  const Identity identity = identity_of(owner);
+  const Identity identity = TRY(find_identity(owner));
   Application application{identity,     identity,     part_token(terms.id, work.token),
                           work.options, std::nullopt, job};
   // The controller has granted the class, and preempts by it.
   auto& job_class = application.options.sharing.job_class;
   job_class = job_class == JobClass::kExpedite ? JobClass::kNormal : job_class;
   return application;
+}
+
+}  // namespace
+
+// With the submission's own token, since a controller that has lost its store may count its jobs from 1
+// again.
+std::string part_token(const PartId& id, std::string_view submission) {
+  return fmt::format("{}/{}/{}", id.job.text, id.attempt, submission);
+}
+
+// The owner's groups are those that this node knows, whatever the submitting node said.
+tl::expected<Application, Fault> application_for(const Node& node, const ClusterSettings& settings,
+                                                 const Assignment& assignment,
+                                                 std::optional<uid_t> known_user) {
+  const uid_t uid = assignment.owner.uid;
+  const auto account = account_of_owner(uid, assignment.owner.user, known_user);
+  if (!account) {
+    return tl::unexpected(account.error());
+  }
+  if (const Status usable = check_scratch(settings); !usable) {
+    return tl::unexpected(Fault{HealthCheck::kScratch, usable.error().message});
+  }
+  return application_as(node, settings, assignment, account->value_or(Credentials{.uid = uid, .gid = uid}))
+      .map_error([](const Error& error) { return Fault{.message = error.message}; });
 }
 
 }  // namespace bridle

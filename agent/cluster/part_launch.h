@@ -10,8 +10,9 @@
 namespace bridle {
 
 std::string part_token(const PartId& id, std::string_view submission);
-// Slow.
-Result<Application> application_for(const Node& node, const ClusterSettings& settings,
-                                    const Assignment& assignment);
+// Slow. Whatever fails here is the node's fault.
+tl::expected<Application, Fault> application_for(const Node& node, const ClusterSettings& settings,
+                                                 const Assignment& assignment,
+                                                 std::optional<uid_t> known_user);
 
 }  // namespace bridle

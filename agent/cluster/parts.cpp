@@ -6,12 +6,14 @@
 #include <set>
 
 #include "agent/api/lookup.h"
+#include "agent/checkpoints/images.h"
 #include "agent/cluster/link.h"
 #include "agent/cluster/part_launch.h"
 #include "agent/cluster/scratch.h"
 #include "agent/cluster/terms.h"
 #include "agent/jobs/making_way.h"
 #include "agent/jobs/measure.h"
+#include "agent/launch/starting.h"
 #include "common/base/files.h"
 #include "enforce/cgroup/readings.h"
 
@@ -20,6 +22,17 @@ namespace {
 
 constexpr std::string_view kPartKind = "part";
 constexpr Duration kLongestUnmeasured = std::chrono::seconds(30);
+
+// The node's own record need not repeat all that the controller has.
+Status shorten_record(Node& node, const JobId& id) {
+  auto record = TRY(node.store.record(id));
+  if (!record || record->image || node.jobs.find(id)) {
+    return {};
+  }
+  const auto whole = record->command;
+  shorten_command(record->command);
+  return record->command == whole ? Status() : node.store.amend(*record, "");
+}
 
 std::string part_name(const PartId& id) { return fmt::format("{} {}", id.job.text, id.attempt); }
 
@@ -48,10 +61,16 @@ std::string vacate_setback(const JobRecord& record) {
 Status Parts::recover() {
   for (const auto& text : TRY(node_.store.node_values(kPartKind))) {
     const auto words = split(text);
-    const PartId id{{std::string(words.at(0))}, to_number<int64_t>(words.at(1)).value_or(0)};
+    const PartId id{{std::string(words.at(0))},
+                    to_number<int64_t>(words.at(1)).value_or(0),
+                    words.size() > 4 ? std::string(words[4]) : ""};
     if (const auto job =
             TRY(node_.store.job_with_token(to_number<uid_t>(words.at(2)).value_or(0), words.at(3)))) {
-      known_[id] = {.terms = {.id = id}, .job = job};
+      const JobPtr live = node_.jobs.find(*job);
+      const auto stored = live ? std::nullopt : TRY(node_.store.record(*job));
+      known_[id] = {
+          .terms = live ? *live->life.terms : Terms{.id = id, .nodes = stored.value_or(JobRecord()).nodes},
+          .job = job};
     } else {
       TRY(node_.store.erase_node_value(kPartKind, part_name(id)));
     }
@@ -76,8 +95,12 @@ void Parts::take(Assignment assignment) {
     decline(id, EndReason::kDrained, "");
   } else if (!assignment.work) {
     known_.erase(id);
+  } else if (node_.health.refresh(); !node_.health.is_well()) {
+    decline(id, EndReason::kNodeFailure, node_.health.text());
+  } else if (live_part_of(id.job)) {
+    decline(id, EndReason::kNodeFailure, "an earlier job of that id is still on the node");
   } else if (const Status started = start(std::move(assignment)); !started) {
-    decline(id, EndReason::kLaunchFailed, started.error().message);
+    after_accepting(id, Failure(started.error()));
   }
 }
 
@@ -85,30 +108,36 @@ Status Parts::start(Assignment assignment) {
   const ClusterSettings& settings = node_.settings.cluster;
   const SubmitRequest& work = *assignment.work;
   const PartId id = assignment.terms.id;
-  if (!settings.runs_jobs || !settings.uids.holds(assignment.uid)) {
-    return fail("{} runs no jobs of uid {} (uids and runs_jobs in its [cluster])", settings.name,
-                assignment.uid);
+  const uid_t uid = assignment.owner.uid;
+  if (!settings.runs_jobs || !settings.uids.holds(uid)) {
+    return fail("{} runs no jobs of uid {} (uids and runs_jobs in its [cluster])", settings.name, uid);
   }
   const JobPaths& paths = work.paths;
   TRY(check_paths({work.directory, paths.input, paths.output, paths.error, paths.report,
                    work.options.sharing.saving.directory}));
   if (work.command.empty() || assignment.terms.nodes.empty() || split(work.token).size() != 1 ||
-      !is_cluster_id(id.job)) {
+      !is_cluster_id(id.job) || id.submission != submission_of(uid, work.token)) {
     return fail("the controller's order makes no sense");
   }
   TRY(node_.store.put_node_value(
       kPartKind, part_name(id),
-      fmt::format("{} {} {}", part_name(id), assignment.uid, part_token(id, work.token))));
+      fmt::format("{} {} {} {}", part_name(id), uid, part_token(id, work.token), id.submission)));
+  node_.link->note_id(id.job);
+  node_.link->receipts.keep({.id = id,
+                             .owner = assignment.owner,
+                             .work = work,
+                             .submitted_at = assignment.submitted_at,
+                             .terms = assignment.terms});
   node_.workers.run(
-      [&node = node_, settings, assignment = std::move(assignment)] {
-        return application_for(node, settings, assignment);
+      [&node = node_, settings, assignment = std::move(assignment), known_user = node_.health.known_user()] {
+        return application_for(node, settings, assignment, known_user);
       },
-      [this, id](Result<Application> application) {
+      [this, id](tl::expected<Application, Fault> application) {
         if (application) {
           accept(node_, std::move(*application),
                  [this, id](const Result<JobId>& job) { after_accepting(id, job); });
         } else {
-          after_accepting(id, Failure(application.error()));
+          give_back(id, application.error());
         }
       });
   return {};
@@ -118,8 +147,23 @@ void Parts::after_accepting(const PartId& id, const Result<JobId>& job) {
   if (job) {
     known_[id].job = *job;
     pass_on_terms(known_[id]);
+  } else if (is_nodes_error(job.error().code)) {
+    give_back(id, {.message = job.error().message});
   } else {
-    decline(id, EndReason::kLaunchFailed, job.error().message);
+    decline(id, job.error().code == EBUSY ? EndReason::kNodeFailure : EndReason::kLaunchFailed,
+            job.error().message);
+  }
+}
+
+void Parts::give_back(const PartId& id, const Fault& fault) {
+  node_.health.report(fault);
+  known_[id].is_suspect = fault.may_be_the_jobs;
+  decline(id, EndReason::kNodeFailure, fault.message);
+}
+
+void Parts::suspect(const PartId& id) {
+  if (const auto found = known_.find(id); found != known_.end()) {
+    found->second.is_suspect = true;
   }
 }
 
@@ -127,7 +171,10 @@ void Parts::decline(const PartId& id, EndReason reason, const std::string& cause
   JobRecord& record = known_[id].refusal.emplace(
       JobRecord{.state = JobState::kEnded, .reason = reason, .ended_at = time_now()});
   if (!cause.empty()) {
-    record.events.push_back({.time = time_now(), .action = "end", .rule = "launch", .message = cause});
+    record.events.push_back(reason == EndReason::kNodeFailure
+                                ? failed_start_event(node_, cause)
+                                : Event{.action = "end", .rule = "launch", .message = cause});
+    record.events.back().time = time_now();
   }
   node_.link->report_soon(id);
 }
@@ -146,11 +193,24 @@ void Parts::forget(const PartId& id) {
   if (!last || !last->record.is_at_rest()) {
     return;
   }
-  known_.erase(id);
-  node_.log.warn_if(node_.store.erase_node_value(kPartKind, part_name(id)));
-  const bool has_other_part =
-      std::ranges::any_of(known_, [&](const auto& other) { return other.first.job == id.job; });
-  if (last->record.state != JobState::kCheckpointed && !has_other_part) {
+  // On a full disk it is reported again, and this is tried again.
+  const Known part = known_.at(id);
+  node_.link->receipts.close(id, part.terms, last->record);
+  const Status closed = node_.link->receipts.flush().and_then([&]() -> Status {
+    TRY(part.job ? shorten_record(node_, *part.job) : Status());
+    return node_.store.erase_node_value(kPartKind, part_name(id));
+  });
+  if (closed) {
+    known_.erase(id);
+  }
+  const bool has_other_part = std::ranges::any_of(
+      known_, [&](const auto& other) { return other.first.job == id.job && other.first != id; });
+  // An image may hold files there.
+  const bool may_have_image = last->record.image || part.terms.generation > 0;
+  const auto is_saved = [&] {
+    return shelved_job(node_, [&](const JobRecord& record) { return record.part_of == id.job; }) != nullptr;
+  };
+  if (!has_other_part && !(may_have_image && !last->record.has_succeeded() && is_saved())) {
     purge_scratch(node_, id.job);
   }
 }
@@ -161,6 +221,11 @@ std::set<PartId> Parts::ids() const {
     ids.insert(id);
   }
   return ids;
+}
+
+JobPtr Parts::live_part(const PartId& id) const {
+  const auto found = known_.find(id);
+  return found != known_.end() && found->second.job ? node_.jobs.find(*found->second.job) : nullptr;
 }
 
 JobPtr Parts::live_part_of(const JobId& cluster_job) const {
@@ -182,7 +247,12 @@ std::optional<PartReport> Parts::report(const PartId& id, bool with_events) {
   const JobPtr job = part.job ? node_.jobs.find(*part.job) : nullptr;
   if (!job) {
     auto record = part.job ? stored_record(node_, *part.job) : *part.refusal;
-    return record ? std::optional(PartReport{id, part.terms.serial, std::move(*record)}) : std::nullopt;
+    if (record) {
+      abridge(*record);
+    }
+    return record ? std::optional(
+                        PartReport{id, part.terms.serial, std::move(*record), std::nullopt, part.is_suspect})
+                  : std::nullopt;
   }
   const Terms& terms = *job->life.terms;
   // Most reports are a heartbeat's, of such a part, and need nothing from the store.
@@ -194,9 +264,11 @@ std::optional<PartReport> Parts::report(const PartId& id, bool with_events) {
       !is_vacating(*job) && !job->life.vacated) {
     report.setback = vacate_setback(record);
   }
+  report.may_be_its_fault = part.is_suspect;
+  abridge(record);
   if (!record.is_at_rest()) {
     record.usage = job->is_active() ? part.usage.value_or(record.usage) : record.usage;
-    record.command.clear();
+
     record.history.clear();
     record.events.resize(with_events ? record.events.size() : 0);
   }

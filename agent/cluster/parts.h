@@ -19,6 +19,9 @@ class Parts {
   void forget(const PartId& id);
 
   [[nodiscard]] std::set<PartId> ids() const;
+  // Its start failed, and the fault may be the job's.
+  void suspect(const PartId& id);
+  [[nodiscard]] JobPtr live_part(const PartId& id) const;
   [[nodiscard]] JobPtr live_part_of(const JobId& cluster_job) const;
   // Nothing for a part that is not a job yet. One that is over always has its events.
   std::optional<PartReport> report(const PartId& id, bool with_events);
@@ -31,11 +34,14 @@ class Parts {
     std::optional<JobRecord> refusal;
     std::optional<Usage> usage;
     Instant measured;
+    bool is_suspect = false;
   };
 
   Status start(Assignment assignment);
   void after_accepting(const PartId& id, const Result<JobId>& job);
   void decline(const PartId& id, EndReason reason, const std::string& cause);
+  // So that the controller tries it elsewhere, or later.
+  void give_back(const PartId& id, const Fault& fault);
   void pass_on_terms(const Known& part);
 
   Node& node_;

@@ -20,9 +20,16 @@ Duration patience_for(const Request& request) {
   return std::chrono::seconds(only_lists ? 3 : 20);
 }
 
+std::optional<JobId> cluster_job_around(const Node& node, const Caller& caller) {
+  JobPtr job = node.jobs.holding(caller.cgroup);
+  while (job && !job->life.terms) {
+    job = node.jobs.parent_of(*job);
+  }
+  return job ? job->record.part_of : std::nullopt;
+}
+
 Error unanswered(const Request& request, const std::optional<std::string>& trouble) {
-  return {fmt::format("{}; {}",
-                      trouble ? "this node has no broker: " + *trouble : "the controller does not answer",
+  return {fmt::format("{}; {}", trouble.value_or("the controller does not answer"),
                       std::holds_alternative<SubmitRequest>(request)
                           ? "when that is mended, look in `bridle ls` before you submit the job again"
                           : "the cluster's jobs run on meanwhile")};
@@ -32,10 +39,14 @@ Error unanswered(const Request& request, const std::optional<std::string>& troub
 
 void Questions::ask(const Call& call, Request request) {
   const Identity& caller = call.caller->identity;
-  const Question question{
-      fmt::format("{}.{}", session_, ++count_), {caller.uid, caller.user, caller.groups}, std::move(request)};
-  node_.link->send(question);
-  asked_[question.number] = {call, question, instant_now()};
+  const std::string number = fmt::format("{}.{}", session_, ++count_);
+  const auto message =
+      std::make_shared<const ClusterMessage>(Question{.number = number,
+                                                      .caller = {caller.uid, caller.user, caller.groups},
+                                                      .request = std::move(request),
+                                                      .inside = cluster_job_around(node_, *call.caller)});
+  node_.link->send(message);
+  asked_[number] = {call, message, instant_now()};
   if (!timer_) {
     timer_ = node_.loop.after(kQuestionInterval, [this] { repeat(); });
   }
@@ -43,7 +54,18 @@ void Questions::ask(const Call& call, Request request) {
 
 void Questions::hear(const Answer& answer) {
   if (const auto found = asked_.find(answer.number); found != asked_.end() && answer.reply) {
-    asked_.extract(found).mapped().call.reply(*answer.reply);
+    const Asked asked = std::move(asked_.extract(found).mapped());
+    const auto& question = std::get<Question>(*asked.message);
+    const auto* work = std::get_if<SubmitRequest>(&question.request);
+    if (const auto* accepted = std::get_if<Accepted>(&*answer.reply);
+        accepted != nullptr && work != nullptr) {
+      node_.link->note_id(accepted->id);
+      node_.link->receipts.keep({.id = {accepted->id, 0, submission_of(question.caller.uid, work->token)},
+                                 .owner = question.caller,
+                                 .work = *work,
+                                 .submitted_at = time_now()});
+    }
+    asked.call.reply(*answer.reply);
   } else if (found != asked_.end()) {
     found->second.heard = instant_now();
   }
@@ -51,12 +73,13 @@ void Questions::hear(const Answer& answer) {
 
 void Questions::repeat() {
   std::erase_if(asked_, [this](const auto& entry) {
-    const auto& [call, question, heard] = entry.second;
+    const auto& [call, message, heard] = entry.second;
+    const auto& question = std::get<Question>(*message);
     const bool is_overdue = instant_now() - heard > patience_for(question.request);
     if (is_overdue) {
       call.refuse(unanswered(question.request, node_.link->trouble()));
-    } else if (!call.connection.expired()) {
-      node_.link->send(question);
+    } else if (!call.connection.expired() && message.use_count() == 1) {
+      node_.link->send(message);
     }
     return is_overdue || call.connection.expired();
   });
@@ -73,9 +96,12 @@ void Questions::answer(Question question) {
     return;
   }
   known = std::make_shared<Answered>(Answered{instant_now()});
-  // An operator of the cluster has root's say, but only over the cluster's jobs and the node's drain.
-  const Identity identity{question.overrules ? 0 : question.caller.uid, question.caller.user};
-  const Call call{.caller = std::make_shared<const Caller>(Caller{.identity = identity}),
+  const JobPtr part = node_.link->parts.live_part(question.part);
+  Caller caller{.identity = {.uid = question.caller.uid,
+                             .user = question.caller.user,
+                             .is_cluster_operator = question.is_operator}};
+  caller.cgroup = part && question.inside == question.part.job ? part->life.position.unified : "";
+  const Call call{.caller = std::make_shared<const Caller>(std::move(caller)),
                   .connection = known,
                   .reply = [this, number = question.number, weak = std::weak_ptr(known)](const Reply& reply) {
                     const auto* refusal = std::get_if<Refusal>(&reply);
@@ -97,7 +123,7 @@ Status Questions::carry_out(const Call& call, Question question) {
     return std::holds_alternative<DrainRequest>(request) ? handle_here(node_, call, std::move(request), {})
                                                          : fail("the controller may not ask that");
   }
-  const JobPtr part = node_.link->parts.live_part_of(*id);
+  const JobPtr part = node_.link->parts.live_part(question.part);
   if (!part || part->phase() == Phase::kStarting) {
     call.reply(Refusal{
         .message = fmt::format("job {} is starting or ending on {}", id->text, node_.settings.cluster.name),

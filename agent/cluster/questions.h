@@ -24,7 +24,7 @@ class Questions {
  private:
   struct Asked {
     Call call;
-    Question question;
+    std::shared_ptr<const ClusterMessage> message;  // which the broker holds too, until it has sent it
     Instant heard;
   };
   struct Answered {

@@ -12,7 +12,8 @@ constexpr Duration kFirstInquiry = std::chrono::milliseconds(500);
 constexpr Duration kRarestInquiry = std::chrono::minutes(1);
 
 void discard_parts_of(Node& node, const JobRecord& ended) {
-  const auto found = shelved_job(node, [&](const JobRecord& record) { return record.part_of == ended.id; });
+  const auto found = shelved_job(
+      node, [&](const JobRecord& record) { return record.part_of == ended.id && record.uid == ended.uid; });
   if (!found || !*found || node.stopping) {
     return;
   }
@@ -36,7 +37,7 @@ void inquire_after(Node& node, const JobId& cluster_job) {
                   .connection = node.link,
                   .reply = [&node](const Reply& reply) {
                     if (const auto* shown = std::get_if<JobReply>(&reply);
-                        shown != nullptr && shown->record.state == JobState::kEnded) {
+                        shown != nullptr && shown->record.state == JobState::kEnded && !shown->record.image) {
                       discard_parts_of(node, shown->record);
                     }
                   }};
@@ -61,6 +62,16 @@ void inquire_in(Node& node, Duration delay) {
 }
 
 }  // namespace
+
+void report_expired_image(Node& node, const JobRecord& record) {
+  if (node.link && record.part_of && record.image) {
+    const Call call{.caller = std::make_shared<const Caller>(Caller{.identity = {record.uid, record.user}}),
+                    .connection = node.link,
+                    .reply = [](const Reply& /*reply*/) {}};
+    node.link->questions.ask(
+        call, DiscardRequest{.name = record.part_of->text, .generation = record.image->generation});
+  }
+}
 
 void watch_saved_parts(Node& node) {
   if (node.link) {

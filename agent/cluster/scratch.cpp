@@ -1,11 +1,13 @@
 #include "agent/cluster/scratch.h"
 
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
 #include <filesystem>
 
 #include "agent/cluster/link.h"
 #include "common/base/files.h"
+#include "common/base/unit_text.h"
 
 namespace bridle {
 
@@ -15,18 +17,42 @@ std::string directory_of_part(const ClusterSettings& settings, const JobId& clus
   return fmt::format("{}/{}", settings.scratch, cluster_job.text);
 }
 
+std::string scratch_of(const ClusterSettings& settings, const JobId& cluster_job) {
+  return directory_of_part(settings, cluster_job) + "/scratch";
+}
+
+Status check_scratch(const ClusterSettings& settings) {
+  constexpr Bytes kLeastFree = mebibytes(1);
+  constexpr fsfilcnt_t kFewestFreeFiles = 16;
+  const std::string& path = settings.scratch;
+  std::error_code error;
+  std::filesystem::create_directories(path, error);
+  struct stat status {};
+  struct statvfs disk {};
+  if (error || stat(path.c_str(), &status) != 0 || statvfs(path.c_str(), &disk) != 0 ||
+      access(path.c_str(), W_OK) != 0) {
+    return fail_with_code(error ? error.value() : errno,
+                          fmt::format("cannot use the scratch directory {} (scratch in [cluster])", path));
+  }
+  if (status.st_uid != 0 || (status.st_mode & 022) != 0) {
+    return fail("{} must be a directory that only root can write (scratch in [cluster])", path);
+  }
+  const Bytes free{static_cast<int64_t>(disk.f_bavail * disk.f_frsize)};
+  if ((disk.f_blocks > 0 && free < kLeastFree) || (disk.f_files > 0 && disk.f_favail < kFewestFreeFiles)) {
+    return fail(
+        "the disk of the scratch directory {} is full (no space: {} and {} inodes left); make room there. "
+        "A stopped job that has an image keeps its files there, until `bridle checkpoints rm ID`",
+        path, format_size(free), disk.f_favail);
+  }
+  return {};
+}
+
 Result<std::vector<std::string>> make_scratch(const ClusterSettings& settings, const Terms& terms,
                                               const Credentials& owner, const Limits& limits) {
-  std::error_code ignored;
-  std::filesystem::create_directories(settings.scratch, ignored);
-  if (struct stat status{};
-      stat(settings.scratch.c_str(), &status) != 0 || status.st_uid != 0 || (status.st_mode & 022) != 0) {
-    return fail("{} must be a directory that only root can write (scratch in [cluster])", settings.scratch);
-  }
   const std::string directory = directory_of_part(settings, terms.id.job);
-  const std::string scratch = directory + "/scratch";
+  const std::string scratch = scratch_of(settings, terms.id.job);
   // Only a job that goes on from an image has a use for what is there.
-  if (terms.generation == 0) {
+  if (std::error_code ignored; terms.generation == 0) {
     std::filesystem::remove_all(directory, ignored);
   }
   mkdir(directory.c_str(), 0711);

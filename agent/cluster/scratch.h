@@ -11,6 +11,10 @@ namespace bridle {
 bool is_cluster_id(const JobId& id);
 std::string directory_of_part(const ClusterSettings& settings, const JobId& cluster_job);
 
+std::string scratch_of(const ClusterSettings& settings, const JobId& cluster_job);
+
+// Slow. Makes the node's directory for them if need be, and says why a job could not use it.
+Status check_scratch(const ClusterSettings& settings);
 // Slow. Returns the variables that lead the job to it.
 Result<std::vector<std::string>> make_scratch(const ClusterSettings& settings, const Terms& terms,
                                               const Credentials& owner, const Limits& limits);

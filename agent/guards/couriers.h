@@ -4,6 +4,7 @@
 #include <list>
 
 #include "agent/node.h"
+#include "agent/runtime/site_program.h"
 
 namespace bridle {
 
@@ -16,28 +17,16 @@ class Couriers {
   };
 
   explicit Couriers(Node& node) : node_(node) {}
-  Couriers(const Couriers&) = delete;
-  Couriers& operator=(const Couriers&) = delete;
-  ~Couriers();
 
   void post(Errand errand);
   [[nodiscard]] bool busy() const { return !running_.empty(); }
 
  private:
-  struct Run {
-    std::string program;
-    pid_t pid = 0;  // 0 until it has started
-    Fd pidfd;
-    Watch exited;
-    Watch patience;
-  };
-
   void start_next();
-  void finish(std::list<Run>::iterator run, const Status& outcome);
 
   Node& node_;
   std::deque<Errand> waiting_;
-  std::list<Run> running_;
+  std::list<std::shared_ptr<ProgramRun>> running_;
 };
 
 }  // namespace bridle

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include <filesystem>
+#include <thread>
 
 #include "agent/guards/notice_text.h"
 #include "common/base/files.h"
@@ -10,6 +11,15 @@
 
 namespace bridle {
 namespace {
+
+// A terminal takes one writer at a time, and the shell reports a kill just as we do.
+void write_between_others(int terminal, const std::string& text) {
+  constexpr int kMostTries = 20;
+  for (int tries = 1; write(terminal, text.data(), text.size()) < 0 && errno == EAGAIN && tries < kMostTries;
+       ++tries) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  }
+}
 
 // A terminal belongs to whoever logged in on it. One that is full or stopped goes without.
 void write_to_terminals(uid_t uid, const std::string& text) {
@@ -27,7 +37,7 @@ void write_to_terminals(uid_t uid, const std::string& text) {
       }
       const auto terminal = open_file(entry.path(), O_WRONLY | O_NOCTTY | O_NONBLOCK | O_NOFOLLOW);
       if (terminal && fstat(terminal->get(), &status) == 0 && is_theirs(status)) {
-        std::ignore = write_all(terminal->get(), text);
+        write_between_others(terminal->get(), text);
       }
     }
   }

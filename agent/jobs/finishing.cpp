@@ -7,6 +7,7 @@
 #include "agent/checkpoints/self_saving.h"
 #include "agent/cluster/link.h"
 #include "agent/cluster/saved_parts.h"
+#include "agent/health/hooks.h"
 #include "agent/jobs/delivery.h"
 #include "agent/jobs/ending.h"
 #include "agent/jobs/history.h"
@@ -14,6 +15,7 @@
 #include "agent/jobs/lifecycle.h"
 #include "agent/jobs/measure.h"
 #include "agent/jobs/queue.h"
+#include "agent/jobs/shutdown.h"
 #include "agent/jobs/strays.h"
 #include "common/base/unit_text.h"
 
@@ -77,9 +79,10 @@ std::string how_it_finished(const JobRecord& record) {
 void wait_to_run_again(Node& node, const JobPtr& job) {
   JobRecord& record = job->record;
   const auto& vacated = job->life.vacated;
-  // A drain gave its room to no other job.
-  job->life.displaced =
-      vacated ? vacated->hold != Hold::kDrain : job->life.attempt.end_reason != EndReason::kDrained;
+  // A drain or a shutdown gave its room to no other job.
+  const auto reason = job->life.attempt.end_reason;
+  job->life.displaced = vacated ? vacated->hold != Hold::kDrain
+                                : reason != EndReason::kDrained && reason != EndReason::kNodeFailure;
   job->life.earlier_runs = record.usage;
   job->life.attempt = {};
   job->life.was_queued = true;
@@ -124,6 +127,23 @@ void settle(Node& node, Job& job) {
   notify_observers(job);
 }
 
+Status retire(Node& node, const Job& job) {
+  return node.store.batch([&]() -> Status {
+    TRY(is_detached(job) && job.record.state == JobState::kEnded
+            ? node.store.keep_for_rerun(job.record, encode(job.life))
+            : Status());
+    return node.store.retire(job.record.id);
+  });
+}
+
+// Then its files must stay as it left them.
+bool goes_on_elsewhere(const Job& job) {
+  const JobRecord& record = job.record;
+  const auto& terms = job.life.terms;
+  return terms && record.reason == EndReason::kNodeFailure &&
+         (!record.started_at || record.sharing.outlasts_its_node(record.image || terms->generation > 0));
+}
+
 void clear_away(Node& node, const JobPtr& job) {
   node.workers.run(
       [&node, position = job->life.position, group = job->group, init = job->init.get()] {
@@ -131,7 +151,7 @@ void clear_away(Node& node, const JobPtr& job) {
         return dismantle(node, position, group);
       },
       [&node, job](const Status& removed) {
-        const Status retired = removed.and_then([&] { return node.store.retire(job->record.id); });
+        const Status retired = removed.and_then([&] { return retire(node, *job); });
         if (retired) {
           release(node, job);
           return;
@@ -170,7 +190,7 @@ void enter_finishing(Node& node, const JobPtr& job) {
           transition(node, job, Trigger::kKill);
           return;
         }
-        close_run(node, job, look);
+        run_epilog(node, job, [&node, job, look] { close_run(node, job, look); });
       });
 }
 
@@ -204,7 +224,8 @@ void enter_ended(Node& node, const JobPtr& job) {
   job->watches = {};
   review_room_soon(node);
   retire_images(node, job, [&node, job] {
-    deliver_ending(node, job, [&node, job] { store_and_clear_away(node, job); });
+    const auto go_on = [&node, job] { store_and_clear_away(node, job); };
+    goes_on_elsewhere(*job) ? go_on() : deliver_ending(node, job, go_on);
   });
 }
 

@@ -7,7 +7,9 @@
 
 #include "agent/launch/homes.h"
 #include "agent/launch/namespaces.h"
+#include "agent/runtime/site_program.h"
 #include "agent/state/life.h"
+#include "bpf/cgroup_programs.h"
 #include "common/runtime/event_loop.h"
 #include "enforce/cgroup/alarms.h"
 
@@ -43,6 +45,12 @@ struct Observer {
   std::function<bool(const Job&)> notify;
 };
 
+// Someone who waits for a save. Once `owner` has gone, so has the interest.
+struct SaveWaiter {
+  std::weak_ptr<const void> owner;
+  std::function<void(const Status&)> tell;
+};
+
 // A job from when it is accepted until nothing is left of it but its record.
 struct Job {
   JobRecord record;  // its events are only those not stored yet
@@ -51,6 +59,7 @@ struct Job {
   std::shared_ptr<const Home> home;
   std::shared_ptr<const cgroup::Group> group;
   Namespaces namespaces;
+  std::shared_ptr<const CgroupPrograms> callers_programs;  // null if its caller's cgroup had gone
   Fd leader;
   Fd init;
   Fd tether;      // that `bridle run`
@@ -60,10 +69,14 @@ struct Job {
 
   std::vector<std::string> notices;  // for the caller that started it
   std::optional<Refusal> start_failure;
-  std::vector<std::function<void(const Status&)>> awaiting_save;  // called once it has none under way
-  std::string waiting_for;                                        // as last recorded
-  std::optional<bool> freezer_on;                                 // as last written
-  Instant next_point;                                             // of its history
+  std::shared_ptr<ProgramRun> hook;  // its prolog or epilog
+  int withheld = 0;                  // by requests that are about to act on it, and so it does not start
+  int failed_starts = 0;
+  Instant yields_until;  // it lets other waiting jobs go first, in case it is what makes the node fail
+  std::vector<SaveWaiter> awaiting_save;  // called once it has none under way
+  std::string waiting_for;                // as last recorded
+  std::optional<bool> freezer_on;         // as last written
+  Instant next_point;                     // of its history
   bool unsaved = false;
   bool memory_judged = false;
   bool confirming = false;  // that it has saved itself is being recorded

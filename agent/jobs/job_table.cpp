@@ -38,6 +38,12 @@ void JobTable::remove(const Job& job) {
   by_number_.erase(job_number(job.record.id).value_or(0));
 }
 
+void JobTable::move(const JobPtr& job, cgroup::Position position) {
+  by_cgroup_.erase(job->life.position.unified);
+  job->life.position = std::move(position);
+  by_cgroup_[job->life.position.unified] = job;
+}
+
 JobPtr JobTable::find(const JobId& id) const {
   const auto found = by_number_.find(job_number(id).value_or(0));
   return found == by_number_.end() ? nullptr : found->second;

@@ -17,6 +17,8 @@ class JobTable {
 
   void add(const JobPtr& job);
   void remove(const Job& job);
+  // Changes where its cgroups will be.
+  void move(const JobPtr& job, cgroup::Position position);
 
   [[nodiscard]] JobPtr find(const JobId& id) const;
   [[nodiscard]] JobPtr parent_of(const Job& job) const {

@@ -18,6 +18,16 @@ Status save(Node& node, Job& job);
 // For a change that is made whether or not it can be stored now.
 void save_eventually(Node& node, Job& job);
 
+// Why a job was being ended, if its last agent could not store that.
+void recall_unsaved_end(Node& node, Job& job);
+
+// A little room that the agent keeps on its disk, and spends only as it stops, on what it could not store.
+void keep_ballast(const Node& node);
+Status save_before_exit(Node& node);
+
+// Calls `done` once all that has been stored would outlast a power cut, or that has been tried.
+void when_durable(Node& node, std::function<void()> done);
+
 // Whether a new job could be recorded from start to end.
 Status check_room_in_store(const Node& node);
 

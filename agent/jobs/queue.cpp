@@ -39,7 +39,8 @@ Preemption preemption_for(const Tenants& tenants, const Move& move) {
 void keep_waiting(Node& node, Job& job, std::string_view rule, std::string_view reason) {
   if (job.phase() == Phase::kQueued && job.waiting_for != reason &&
       !(reason.starts_with("job ") && !job.waiting_for.empty() &&
-        !job.waiting_for.starts_with(kBeingDrained))) {
+        !job.waiting_for.starts_with(kBeingDrained) && !job.waiting_for.starts_with(kIsUnhealthy)) &&
+      !(rule == "health" && job.waiting_for.starts_with(kIsUnhealthy))) {
     job.waiting_for = reason;
     note(node, job, {.action = "queue", .rule = std::string(rule), .message = job.waiting_for});
     save_eventually(node, job);
@@ -92,6 +93,8 @@ void lift_stale_claims(Node& node, const JobPtr& job) {
   }
   if (is_drained(node, job->life.terms)) {
     keep_waiting(node, *job, "drain", drain_text(*node.drain));
+  } else if (!node.health.is_well() && job->phase() == Phase::kQueued) {
+    keep_waiting(node, *job, "health", node.health.text());
   }
 }
 
@@ -119,23 +122,32 @@ void measure_capacity(Node& node) {
                    std::ssize(node.settings.devices.gpus)};
 }
 
+bool may_wait(const Node& node, const Job& job) {
+  const WhenFull when_full = node.settings.node.when_full;
+  return job.life.origin.way != WayIn::kAdopt &&
+         (when_full == WhenFull::kWait || node.health.is_unchecked() ||
+          (when_full == WhenFull::kStart && job.record.sharing.is_gang() && !node.drain));
+}
+
 Result<Arrival> plan_arrival(Node& node, const JobPtr& job) {
   const bool adopted = job->life.origin.way == WayIn::kAdopt;
-  const bool may_wait =
-      !adopted &&
-      (node.settings.node.when_full == WhenFull::kWait ||
-       (node.settings.node.when_full == WhenFull::kStart && job->record.sharing.is_gang() && !node.drain));
   const auto wait_or_refuse = [&](const std::string& reason, std::string_view cause,
                                   std::string_view remedy) -> Result<Arrival> {
-    return may_wait ? Result<Arrival>(Arrival{reason, [] {}}) : fail("{}{}; {}", cause, reason, remedy);
+    return may_wait(node, *job) ? Result<Arrival>(Arrival{reason, [] {}})
+                                : fail("{}{}; {}", cause, reason, remedy);
   };
   // The controller has found a cluster's job its room.
   if (job->record.parent || job->life.terms) {
-    return claim_gpus(node, *job) ? Result<Arrival>(Arrival{.make_room = [] {}}) : fail("{}", kGpusTaken);
+    return claim_gpus(node, *job) ? Result<Arrival>(Arrival{.make_room = [] {}})
+                                  : Failure(Error{std::string(kGpusTaken), EBUSY});
   }
   TRY(check_could_fit(node, *job, job->record.limits));
   if (node.drain) {
     return wait_or_refuse(drain_text(*node.drain), "no job starts now: ", "try again after `bridle undrain`");
+  }
+  node.health.refresh();
+  if (!node.health.is_well() && !adopted) {
+    return wait_or_refuse(node.health.text(), "no job starts now: ", "`bridle doctor` checks it again");
   }
   Tenants tenants = tenants_of(node);
   tenants.add(node, job);
@@ -190,6 +202,9 @@ void review_room(Node& node) {
   node.chores.review_room = {};
   if (!node.stopping) {
     const auto jobs = node.jobs.all();
+    if (std::ranges::any_of(jobs, waits_for_room)) {
+      node.health.refresh();
+    }
     for (const auto& job : jobs) {
       lift_stale_claims(node, job);
     }
@@ -219,6 +234,9 @@ void enter_queued(Node& node, const JobPtr& job) {
   } else if (job->life.origin.way == WayIn::kAttach) {
     cancel();
     return;
+  }
+  if (job->yields_until > instant_now()) {
+    job->watches.retry = node.loop.at(job->yields_until, [&node] { review_room_soon(node); });
   }
   tether(node, job);
   review_room_soon(node);

@@ -11,6 +11,8 @@ struct Arrival {
   // Makes room for it. Call this once the job has its id.
   std::function<void()> make_room;
 };
+// Whether a new job is queued if it cannot start now, and not refused.
+bool may_wait(const Node& node, const Job& job);
 // An error refuses the job.
 Result<Arrival> plan_arrival(Node& node, const JobPtr& job);
 

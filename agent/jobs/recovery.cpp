@@ -10,38 +10,14 @@
 #include "agent/jobs/measure.h"
 #include "agent/jobs/queue.h"
 #include "agent/jobs/shortages.h"
+#include "agent/jobs/shutdown.h"
 #include "agent/jobs/suspension.h"
+#include "agent/launch/readiness.h"
 #include "agent/launch/starting.h"
 #include "enforce/cgroup/launch_claim.h"
 
 namespace bridle {
 namespace {
-
-void lose_to_reboot(Node& node, Job& job) {
-  job.life.attempt = {.end_reason = EndReason::kNodeFailure};
-  note(node, job,
-       {.action = "end",
-        .rule = "reboot",
-        .message = "the host was restarted under it, so what it used and when it stopped are unknown",
-        .advice = "run it again"});
-  finalise_record(node, job);
-  job.life.phase = Phase::kEnded;
-  job.record.state = JobState::kEnded;
-  job.record.suspended_by.clear();
-  job.record.parties.clear();
-  job.record.announced_stop.reset();
-  job.record.throttled_cpus.reset();
-  job.unsaved = true;
-}
-
-// Its image outlasts the reboot, but the place that it was to come back to does not.
-void shelve_after_reboot(Job& job) {
-  job.life.attempt = {};
-  job.life.phase = Phase::kEnded;
-  job.record.state = JobState::kCheckpointed;
-  job.record.comes_back = false;
-  job.unsaved = true;
-}
 
 void resume_sampling(Node& node, Job& job) {
   const JobPtr parent = node.jobs.parent_of(job);
@@ -78,6 +54,7 @@ void take_up(Node& node, Job& job) {
     job.namespaces = find_namespaces(job.life.origin.namespaces, member).value_or(nullptr);
   }
   if (job.group && job.phase() != Phase::kEnded) {
+    recall_unsaved_end(node, job);
     resume_sampling(node, job);
   }
 }
@@ -130,7 +107,11 @@ Status recover(Node& node) {
       // The last agent may have died between a write to the freezer and the store.
       apply_holds(node, job);
     } else if (job->phase() != Phase::kEnded) {
-      job->life.vacated ? shelve_after_reboot(*job) : lose_to_reboot(node, *job);
+      carry_over_reboot(node, *job);
+      if (job->phase() == Phase::kQueued) {
+        save_eventually(node, *job);
+        find_home(node, job, [&node](const Status& found) { node.log.warn_if(found); });
+      }
     }
     if (job->group) {
       groups.insert(job->group->id());

@@ -77,7 +77,10 @@ void apply_holds(Node& node, const JobPtr& job) {
   const bool suspended = running && !job->record.suspended_by.empty();
   // A parent's freeze reaches down by itself.
   // A job must run in order to save itself.
-  const bool frozen = suspended && (is_set_aside(*job) || has_hold(*job, Hold::kGang)) && !is_vacating(*job);
+  // SIGKILL needs no thaw, which would let a part that was never let go run its command for a moment.
+  const bool frozen =
+      (suspended && (is_set_aside(*job) || has_hold(*job, Hold::kGang)) && !is_vacating(*job)) ||
+      (job->phase() == Phase::kKilling && job->freezer_on == true);
   const bool criu_has_freezer = job->life.attempt.errand || (is_being_dumped(*job) && job->freezer_on);
   if (job->group && job->freezer_on != frozen && !criu_has_freezer) {
     const Status written = cgroup::set_frozen(*job->group, frozen);

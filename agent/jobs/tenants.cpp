@@ -8,6 +8,12 @@
 namespace bridle {
 namespace {
 
+// A part is tried on an unhealthy node too, so that it goes back to the controller.
+bool is_kept_back(const Node& node, const Job& job) {
+  return job.phase() == Phase::kQueued && (is_drained(node, job.life.terms) || awaits_relief(job) ||
+                                           job.withheld > 0 || (!node.health.is_well() && !job.life.terms));
+}
+
 Standing standing_of(const Job& job) {
   if (job.phase() == Phase::kQueued) {
     return Standing::kQueued;
@@ -51,10 +57,16 @@ Tenants tenants_of(const Node& node) {
   Tenants tenants;
   tenants.jobs.reserve(node.jobs.size() + 1);
   tenants.facts.reserve(node.jobs.size() + 1);
-  for (const auto& job : node.jobs.all()) {
+  const auto jobs = node.jobs.all();
+  const auto yields = [now = instant_now()](const JobPtr& job) {
+    return job->phase() == Phase::kQueued && job->yields_until > now;
+  };
+  const bool others_wait = std::ranges::any_of(jobs, [&](const JobPtr& job) {
+    return job->phase() == Phase::kQueued && !yields(job) && !is_kept_back(node, *job);
+  });
+  for (const auto& job : jobs) {
     const bool gone = job->phase() == Phase::kEnded || job->phase() == Phase::kClearing;
-    if (!job->record.parent && !gone &&
-        !((is_drained(node, job->life.terms) || awaits_relief(*job)) && job->phase() == Phase::kQueued)) {
+    if (!job->record.parent && !gone && !is_kept_back(node, *job) && !(others_wait && yields(job))) {
       tenants.add(node, job);
     }
   }

@@ -12,7 +12,7 @@ struct Tenants {
   void add(const Node& node, const JobPtr& job);
 };
 
-// The top-level jobs. Those that are queued are left out during a drain.
+// The top-level jobs. Those that are queued are left out while they may not start, as during a drain.
 Tenants tenants_of(const Node& node);
 
 Resources demand_of(const Node& node, const Job& job, const Limits& limits);

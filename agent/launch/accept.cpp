@@ -8,7 +8,9 @@
 #include "agent/jobs/ledger.h"
 #include "agent/jobs/lifecycle.h"
 #include "agent/jobs/queue.h"
+#include "agent/jobs/shutdown.h"
 #include "agent/launch/guests.h"
+#include "agent/launch/starting.h"
 #include "common/base/text.h"
 #include "common/base/unit_text.h"
 #include "enforce/cgroup/inherited.h"
@@ -24,7 +26,8 @@ constexpr Bytes kMostTextForEachUser = mebibytes(64);
 // Three quarters of the agent's descriptors are for jobs, and the rest for connections.
 constexpr int64_t kDescriptorsForEachJob = 5;
 
-Status check_quotas(const Node& node, const Application& application) {
+// A job that is refused for one of these could start later.
+Status check_live_quotas(const Node& node, const Application& application) {
   const auto share = node.jobs.share_of(application.owner.uid);
   if (share.jobs >= node.settings.quota.live_jobs) {
     return fail(
@@ -39,7 +42,26 @@ Status check_quotas(const Node& node, const Application& application) {
     return fail("the agent has {} live jobs, all that its limit on open files allows; wait for some to end",
                 node.jobs.size());
   }
-  return check_room_in_store(node);
+  return {};
+}
+
+Error as_passing(Error error) { return {std::move(error.message), EBUSY}; }
+
+Status check_quotas(Node& node, const Application& application) {
+  const Job& job = *application.job;
+  TRY(check_live_quotas(node, application).map_error(as_passing));
+  TRY(check_room_in_store(node));
+  // The controller has held a cluster's job to its owner's share.
+  if (job.record.part_of && job.life.terms) {
+    return {};
+  }
+  Bytes size{text_bytes(job)};
+  for (const std::string& variable :
+       job.launch ? std::span(job.launch->environment) : std::span<std::string>()) {
+    size.count += std::ssize(variable);
+  }
+  return node.store.check_share(application.owner.uid, application.owner.user, size,
+                                node.settings.quota.store);
 }
 
 Status check_parent(const Node& node, const JobPtr& parent) {
@@ -81,7 +103,8 @@ Result<std::vector<Event>> set_limits(Node& node, const Application& application
   job.life.inherited = TRY(cgroup::limits_left_behind(job.life.origin.cgroups, place));
   const Limits bounds = tightest(tightest(job.life.inherited, job.life.imposed),
                                  bounds_on_asked(limits_around(node, parent), application.options.limits));
-  Admitted admitted = TRY(admit(application.options, node.settings, application.owner, bounds, time_now()));
+  Admitted admitted =
+      TRY(admit(application.options, node.settings, application.owner, bounds, time_now(), job.life.imposed));
   Limits& limits = admitted.options.limits;
 
   std::vector<Event> events;
@@ -117,12 +140,24 @@ Result<std::vector<Event>> set_limits(Node& node, const Application& application
   return events;
 }
 
+// From an earlier run.
+bool has_id(const Job& job) { return !job.record.id.text.empty(); }
+
+// One that starts over has its limits afresh, whatever it has used.
+Status grant_time(const Node& node, Job& job) {
+  if (job.record.image || !job.life.earlier_runs) {
+    return grant_afresh(node, job);
+  }
+  job.record.uncharged = {job.life.earlier_runs->cpu.value_or(Duration(0)),
+                          job.life.earlier_runs->wall.value_or(Duration(0))};
+  return {};
+}
+
 Status store_new(Node& node, const Application& application, const cgroup::Group& place) {
   Job& job = *application.job;
-  const Sharing& sharing = job.record.sharing;
   const bool keep_launch =
-      job.launch && (job.phase() == Phase::kQueued || sharing.on_preempt == OnPreempt::kRequeue ||
-                     sharing.saving.by || job.life.terms);
+      job.launch && (job.phase() == Phase::kQueued || is_detached(job) || job.record.sharing.saving.by ||
+                     job.life.terms || job.record.sharing.on_preempt == OnPreempt::kRequeue);
   const auto launch = keep_launch ? std::optional(encode(*std::exchange(job.launch, nullptr))) : std::nullopt;
   const auto named_life = [&] {
     JobPaths& paths = job.life.origin.paths;
@@ -136,9 +171,10 @@ Status store_new(Node& node, const Application& application, const cgroup::Group
     return encode(job.life);
   };
   const Status added =
-      job.record.image ? node.store.revive(job.record, named_life(), application.token, launch.value_or(""))
-                       : node.store.add(job.record, application.token, launch, named_life);
-  return added ? added : fail("the job cannot be recorded: {}", added.error().message);
+      has_id(job) ? node.store.revive(job.record, named_life(), application.token, launch.value_or(""))
+                  : node.store.add(job.record, application.token, launch, named_life);
+  return added ? added
+               : Failure(Error{"the job cannot be recorded: " + added.error().message, added.error().code});
 }
 
 Status check_not_running(const Node& node, const JobRecord& record) {
@@ -177,17 +213,21 @@ Result<JobId> enrol(Node& node, const Application& application, const std::share
   job->record.nodes = job->life.terms ? job->life.terms->nodes
                                       : std::vector{cluster.on ? cluster.name : node.instance.hostname};
   job->life.origin.identity = application.owner;
-  job->record.submitted_at = job->record.image ? job->record.submitted_at : time_now();
+  job->record.submitted_at = has_id(*job) ? job->record.submitted_at : time_now();
 
   auto events = TRY(set_limits(node, application, place, parent));
-  TRY(check_not_running(node, job->record));
-  TRY(grant_afresh(node, *job));
+  TRY(hold_callers_programs(node, *job, place));
+  TRY(check_not_running(node, job->record).map_error(as_passing));
+  TRY(grant_time(node, *job));
   const Arrival arrival = TRY(plan_arrival(node, job));
   const auto& wait = arrival.reason_to_wait;
-  job->life.was_queued = wait || job->record.image || job->life.terms;
+  job->life.was_queued = wait || has_id(*job) || job->life.terms;
   job->life.phase = wait ? Phase::kQueued : Phase::kStarting;
   TRY(store_new(node, application, place));
   node.jobs.add(job);
+  for (const Event& event : application.events) {
+    note(node, *job, event);
+  }
 
   for (auto& event : events) {
     if (event.rule != "caller" && node.said_once.insert(event.rule).second) {
@@ -198,7 +238,12 @@ Result<JobId> enrol(Node& node, const Application& application, const std::share
   }
   if (wait) {
     job->waiting_for = *wait;
-    note(node, *job, {.action = "queue", .rule = node.drain ? "drain" : "when-full", .message = *wait});
+    note(node, *job,
+         {.action = "queue",
+          .rule = node.drain              ? "drain"
+                  : node.health.is_well() ? "when-full"
+                                          : "health",
+          .message = *wait});
     save_eventually(node, *job);
   }
   enter_phase(node, job);
@@ -228,14 +273,17 @@ void accept(Node& node, Application application, std::function<void(Result<JobId
   }
   application.job->life.origin.device_cgroup.reset();
   // A home that is new has to be stored too, and that error would not say as much.
+  node.health.refresh();
   if (const Status room = check_room_in_store(node); !room) {
     done(Failure(room.error()));
     return;
   }
-  node.homes.find(origin.unified, [&node, application = std::move(application),
-                                   done = std::move(done)](const auto& home) {
-    done(home.and_then([&](const auto& found) { return enrol(node, application, found, nullptr); }));
-  });
+  node.homes.find(origin.unified,
+                  [&node, application = std::move(application), done = std::move(done)](const auto& home) {
+                    done(home.map_error(as_nodes_error).and_then([&](const auto& found) {
+                      return enrol(node, application, found, nullptr);
+                    }));
+                  });
 }
 
 std::vector<std::string> job_environment(const Node& node, const Job& job) {

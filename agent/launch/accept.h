@@ -13,6 +13,7 @@ struct Application {
   std::optional<std::string> default_output_directory;
   // With its command, origin and, unless it is a spawn, its leader.
   JobPtr job;
+  std::vector<Event> events;  // for its record, if it is accepted
 };
 
 // Finds the job a place and its limits, stores it, and starts or queues it. If the token has made a job

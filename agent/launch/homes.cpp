@@ -10,12 +10,6 @@ namespace {
 constexpr std::string_view kHomeKind = "home";
 constexpr auto kUnusedHomeLife = std::chrono::seconds(60);
 
-bool takes_jobs(const Home& home) {
-  const auto& group = home.group;
-  return group && (!home.keeper || !has_exited(home.keeper.get())) &&
-         faccessat(group->fd(), "cgroup.procs", F_OK, 0) == 0;
-}
-
 // With its keeper gone a scope is empty, and systemd removes it.
 Status remove_home(const cgroup::Layout& layout, const Home& home) {
   TRY(cgroup::remove(layout, home.record.position));
@@ -26,6 +20,12 @@ Status remove_home(const cgroup::Layout& layout, const Home& home) {
 }
 
 }  // namespace
+
+bool takes_jobs(const Home& home) {
+  const auto& group = home.group;
+  return group && (!home.keeper || !has_exited(home.keeper.get())) &&
+         faccessat(group->fd(), "cgroup.procs", F_OK, 0) == 0;
+}
 
 struct Homes::Made {
   Home home;

@@ -20,6 +20,8 @@ struct Home {
   Fd keeper;
 };
 
+bool takes_jobs(const Home& home);
+
 // The cgroups that hold top-level jobs: under systemd, one in a delegated scope in each caller's slice, and
 // otherwise one beneath the agent's own cgroups. A home lasts for as long as anything holds it, and a while
 // longer, so that a launch seldom has to make one.

@@ -52,6 +52,17 @@ Status request_scope(sd_bus* bus, const std::string& unit, const std::string& sl
 
 bool host_runs_systemd() { return sd_booted() > 0; }
 
+bool host_is_shutting_down() {
+  const auto bus = open_system_bus();
+  char* state = nullptr;
+  if (!bus || sd_bus_get_property_string(bus->get(), kSystemdService, kSystemdObject, kSystemdManager,
+                                         "SystemState", nullptr, &state) < 0) {
+    return false;
+  }
+  const std::unique_ptr<char, decltype(&std::free)> owned(state, std::free);
+  return std::string_view(state) == "stopping";
+}
+
 std::string slice_of(std::string_view cgroup_path) {
   // Slices further down, such as app.slice, belong to a user's own manager.
   std::string_view slice = "bridle.slice";

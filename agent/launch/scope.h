@@ -9,6 +9,8 @@
 namespace bridle {
 
 bool host_runs_systemd();
+// Slow. Whether systemd is shutting the host down.
+bool host_is_shutting_down();
 
 // The system manager's slice that holds a cgroup: "user-1000.slice".
 std::string slice_of(std::string_view cgroup_path);

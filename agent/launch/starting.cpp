@@ -18,6 +18,7 @@
 #include "agent/launch/accept.h"
 #include "agent/launch/guests.h"
 #include "agent/launch/process_tree.h"
+#include "agent/launch/readiness.h"
 #include "bpf/cgroup_programs.h"
 #include "common/base/files.h"
 #include "common/base/pidfd.h"
@@ -41,6 +42,8 @@ struct Order {
   int leader_pidfd = -1;
   bool isolated = false;
   bool launches_later = false;
+  std::shared_ptr<const CgroupPrograms> callers_programs;
+  bool needs_callers_programs = false;
 };
 
 // As far as it got.
@@ -51,12 +54,17 @@ struct Prepared {
   Status status;
 };
 
-Status restrict(const Node& node, const Order& order, const cgroup::Group& group) {
+Status restrict(const Order& order, const cgroup::Group& group) {
   TRY(cgroup::write_limits(group, order.limits, Limits{.slots = Cpus::whole(1)}));
   TRY(install_device_filter(group, order.denied_devices));
-  // A spawn's caller may have gone by now, and its cgroup too.
-  const auto origin = open_file(node.layout.directory(order.origin), O_RDONLY | O_DIRECTORY);
-  return origin ? copy_cgroup_programs(origin->get(), group.fd()) : Status();
+  if (order.callers_programs) {
+    return add_cgroup_programs(group.fd(), *order.callers_programs);
+  }
+  return order.needs_callers_programs ? fail(
+                                            "its caller's cgroup had a device filter that the job must keep, "
+                                            "and went away while the agent was down; "
+                                            "start the job again")
+                                      : Status();
 }
 
 Status take_in_leader(const Order& order, const cgroup::Group& group) {
@@ -80,9 +88,10 @@ Status start_helper(const Node& node, bool isolated, Prepared& prepared) {
 }
 
 Status prepare(const Node& node, const Order& order, Prepared& prepared) {
-  prepared.group = TRY(cgroup::Group::make_job(node.layout, order.position, order.parent != nullptr));
+  prepared.group = TRY(cgroup::Group::make_job(node.layout, order.position, order.parent != nullptr)
+                           .map_error(as_nodes_error));
   const cgroup::Group& group = *prepared.group;
-  TRY(restrict(node, order, group));
+  TRY(restrict(order, group));
   TRY(start_sampling(node, group, order.parent.get(), order.leader_pidfd));
   if (order.leader) {
     prepared.leader = *order.leader;
@@ -169,6 +178,9 @@ Status go_ahead(Node& node, const JobPtr& job, Prepared prepared) {
     job->leader = std::move(prepared.helper->pidfd);
   }
   TRY(prepared.status);
+  if (abandon_if_unwanted(node, job)) {
+    return {};
+  }
   job->life.attempt.leader = prepared.leader;
   job->record.pid = prepared.leader.pid;
   start_clock(node, *job);
@@ -182,7 +194,9 @@ Status go_ahead(Node& node, const JobPtr& job, Prepared prepared) {
 void proceed(Node& node, const JobPtr& job, Prepared prepared) {
   if (const Status started = go_ahead(node, job, std::move(prepared)); !started) {
     const bool child_gone = started.error().code == ESRCH && job->life.origin.way == WayIn::kAttach;
-    abandon_start(node, job, Refusal{.message = started.error().message, .retry = child_gone});
+    abandon_start(
+        node, job,
+        Refusal{.message = started.error().message, .code = started.error().code, .retry = child_gone});
   }
 }
 
@@ -210,8 +224,13 @@ void look_for_image(Node& node, const JobPtr& job) {
   });
 }
 
-void enter_starting(Node& node, const JobPtr& job) {
-  job->watches = {};
+namespace {
+
+void make_cgroups(Node& node, const JobPtr& job) {
+  // An earlier agent held them.
+  if (!job->callers_programs && job->home && job->home->group) {
+    node.log.warn_if(hold_callers_programs(node, *job, *job->home->group));
+  }
   const JobPtr parent = node.jobs.parent_of(*job);
   const Order order{.position = job->life.position,
                     .parent = parent ? parent->group : nullptr,
@@ -223,7 +242,9 @@ void enter_starting(Node& node, const JobPtr& job) {
                     .leader = job->life.attempt.leader,
                     .leader_pidfd = job->leader.get(),
                     .isolated = is_isolated(*job),
-                    .launches_later = may_have_image(*job)};
+                    .launches_later = may_have_image(*job),
+                    .callers_programs = job->callers_programs,
+                    .needs_callers_programs = job->life.origin.has_device_filter};
   node.workers.run(
       [&node, order] {
         Prepared prepared;
@@ -240,6 +261,23 @@ void enter_starting(Node& node, const JobPtr& job) {
       });
 }
 
+}  // namespace
+
+Status hold_callers_programs(const Node& node, Job& job, const cgroup::Group& place) {
+  Origin& origin = job.life.origin;
+  // A spawn's caller may have gone by now, and its cgroup too.
+  if (const auto callers = open_file(node.layout.directory(origin.cgroups), O_RDONLY | O_DIRECTORY)) {
+    job.callers_programs = std::make_shared<CgroupPrograms>(TRY(programs_shed(callers->get(), place.fd())));
+    origin.has_device_filter |= has_device_filter(*job.callers_programs);
+  }
+  return {};
+}
+
+void enter_starting(Node& node, const JobPtr& job) {
+  job->watches = {};
+  get_ready(node, job, [&node, job] { make_cgroups(node, job); });
+}
+
 void begin(Node& node, const JobPtr& job) {
   if (const Status found =
           is_isolated(*job) && !job->life.attempt.init ? find_leader_under_init(node, *job) : Status();
@@ -249,6 +287,11 @@ void begin(Node& node, const JobPtr& job) {
     return;
   }
   job->life.vacated.reset();
+  job->failed_starts = 0;
+  job->yields_until = {};
+  node.health.note_good_start(job->record.uid != 0 && job->record.user != std::to_string(job->record.uid)
+                                  ? std::optional(job->record.uid)
+                                  : std::nullopt);
   job->record.comes_back = false;
   const bool adopted = job->life.origin.way == WayIn::kAdopt;
   note(node, *job,

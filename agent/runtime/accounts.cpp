@@ -12,49 +12,70 @@ namespace {
 constexpr size_t kPasswdBytes = 65536;
 constexpr size_t kLargestNameEntry = size_t{16} << 20;
 
+// Sources differ in how they say that there is no such entry.
+Status lookup_status(int code) {
+  return code == 0 || code == ENOENT || code == ESRCH
+             ? Status()
+             : fail_with_code(code, "the user database does not answer");
+}
+
+// The first failure goes into `status`.
 template <typename Entry, typename Id>
-std::optional<std::string> name_of(Id id, int (*look_up)(Id, Entry*, char*, size_t, Entry**),
-                                   char* Entry::*name) {
+std::string name_of(Id id, int (*look_up)(Id, Entry*, char*, size_t, Entry**), char* Entry::*name,
+                    Status& status) {
   Entry entry{};
   Entry* found = nullptr;
   std::vector<char> buffer(4096);
-  while (look_up(id, &entry, buffer.data(), buffer.size(), &found) == ERANGE &&
+  int code = 0;
+  while ((code = look_up(id, &entry, buffer.data(), buffer.size(), &found)) == ERANGE &&
          buffer.size() < kLargestNameEntry) {
     buffer.resize(buffer.size() * 4);
   }
-  return found != nullptr ? std::optional<std::string>(entry.*name) : std::nullopt;
+  status = status ? lookup_status(code) : status;
+  return code == 0 && found != nullptr ? entry.*name : std::to_string(id);
+}
+
+Identity names_of(const Credentials& credentials, Status& status) {
+  Identity identity{credentials.uid, name_of(credentials.uid, getpwuid_r, &passwd::pw_name, status)};
+  std::vector<gid_t> gids = credentials.groups;
+  gids.push_back(credentials.gid);
+  for (const gid_t gid : gids) {
+    identity.groups.push_back(name_of(gid, getgrgid_r, &group::gr_name, status));
+  }
+  return identity;
 }
 
 }  // namespace
 
-Credentials credentials_of(uid_t uid) {
+Result<std::optional<Credentials>> find_account(uid_t uid) {
   passwd entry{};
   passwd* found = nullptr;
   std::vector<char> buffer(kPasswdBytes);
-  getpwuid_r(uid, &entry, buffer.data(), buffer.size(), &found);
+  TRY(lookup_status(getpwuid_r(uid, &entry, buffer.data(), buffer.size(), &found)));
   if (found == nullptr) {
-    return {.uid = uid, .gid = uid};
+    return std::nullopt;
   }
   int count = 0;
   getgrouplist(entry.pw_name, entry.pw_gid, nullptr, &count);
   std::vector<gid_t> groups(count, entry.pw_gid);
   getgrouplist(entry.pw_name, entry.pw_gid, groups.data(), &count);
-  return {.uid = uid, .gid = entry.pw_gid, .groups = std::move(groups)};
+  return Credentials{.uid = uid, .gid = entry.pw_gid, .groups = std::move(groups)};
+}
+
+Result<Identity> find_identity(const Credentials& credentials) {
+  Status status;
+  Identity identity = names_of(credentials, status);
+  return status.map([&] { return identity; });
 }
 
 Identity identity_of(const Credentials& credentials) {
-  Identity identity{.uid = credentials.uid};
-  identity.user =
-      name_of(credentials.uid, getpwuid_r, &passwd::pw_name).value_or(std::to_string(credentials.uid));
-  std::vector<gid_t> gids = credentials.groups;
-  gids.push_back(credentials.gid);
-  for (const gid_t gid : gids) {
-    identity.groups.push_back(name_of(gid, getgrgid_r, &group::gr_name).value_or(std::to_string(gid)));
-  }
-  return identity;
+  Status ignored;
+  return names_of(credentials, ignored);
 }
 
-Identity account_of(uid_t uid) { return identity_of(credentials_of(uid)); }
+Identity account_of(uid_t uid) {
+  return identity_of(find_account(uid).value_or(std::nullopt).value_or(Credentials{.uid = uid, .gid = uid}));
+}
 
 Result<uid_t> uid_named(const std::string& name) {
   passwd entry{};

@@ -8,8 +8,11 @@
 // The user database. A look-up can stall, so it is work for a worker.
 namespace bridle {
 
-// With the groups that a login would have. One without an account has only a group of its own number.
-Credentials credentials_of(uid_t uid);
+// With the groups that a login would have. Nothing for a uid with no account; an error if the database fails.
+Result<std::optional<Credentials>> find_account(uid_t uid);
+// An id with no name is given in digits. It is an error if the database fails, since rules go by names.
+Result<Identity> find_identity(const Credentials& credentials);
+// These two make do with digits then.
 Identity identity_of(const Credentials& credentials);
 Identity account_of(uid_t uid);
 // By name, or by uid in digits.

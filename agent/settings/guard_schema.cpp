@@ -210,6 +210,17 @@ SettingsTable login_table() {
       .check = check_login};
 }
 
+SettingsTable hooks_table() {
+  const auto of = [](auto... arguments) { return key<&Settings::hooks>(arguments...); };
+  return {
+      .name = "hooks",
+      .keys = {of("prolog", &HookSettings::prolog, read_command).naming(Referent::kProgram),
+               of("epilog", &HookSettings::epilog, read_command).naming(Referent::kProgram),
+               of("health", &HookSettings::health, read_command).naming(Referent::kProgram),
+               of("health_interval", &HookSettings::health_interval, quantity(parse_duration, 100ms, 24h)),
+               of("timeout", &HookSettings::timeout, quantity(parse_duration, 100ms, 24h))}};
+}
+
 SettingsTable notify_table() {
   using Rule = NotifySettings;
   const auto of = [](auto... arguments) { return key<&Settings::notify>(arguments...); };
@@ -225,7 +236,8 @@ SettingsTable notify_table() {
 }  // namespace
 
 std::vector<SettingsTable> guard_tables() {
-  return {cpu_offender_table(), memory_pressure_table(), idle_table(), login_table(), notify_table()};
+  return {cpu_offender_table(), memory_pressure_table(), idle_table(),
+          login_table(),        notify_table(),          hooks_table()};
 }
 
 }  // namespace bridle

@@ -149,7 +149,9 @@ std::vector<SettingsTable> settings_schema() {
       {"quota",
        {key<&Settings::quota>("live_jobs", &QuotaSettings::live_jobs, read_quota),
         key<&Settings::quota>("connections", &QuotaSettings::connections, read_quota),
-        key<&Settings::quota>("requests_per_second", &QuotaSettings::requests_per_second, read_quota)}},
+        key<&Settings::quota>("requests_per_second", &QuotaSettings::requests_per_second, read_quota),
+        key<&Settings::quota>("store", &QuotaSettings::store,
+                              quantity(parse_size, mebibytes(1), kLargestSize))}},
   };
   std::ranges::move(guard_tables(), std::back_inserter(tables));
   return tables;

@@ -33,6 +33,9 @@ struct Origin {
   bool guest = false;                        // in another manager's job, and so it ends with its `bridle run`
   std::optional<std::string> device_cgroup;  // that manager's, on cgroup v1
   Identity identity;                         // of the owner
+  bool private_namespaces = false;           // they are not the host's
+  bool has_device_filter = false;            // in its caller's cgroup, and not above its own
+  std::vector<gid_t> session_groups;         // those of the owner's that the user database did not give
 
   static void fields(auto& self, auto&& field) {
     field("way", self.way);
@@ -49,6 +52,9 @@ struct Origin {
     field("guest", self.guest);
     field("device_cgroup", self.device_cgroup);
     field("identity", self.identity);
+    field("private_namespaces", self.private_namespaces);
+    field("session_groups", self.session_groups);
+    field("has_device_filter", self.has_device_filter);
   }
 };
 
@@ -131,6 +137,8 @@ struct Attempt {
   std::optional<int> wait_status;  // of a leader that the init reaps
   std::vector<Verdict> saves;      // the first is under way
   std::optional<ErrandRef> errand;
+  bool needs_epilog = false;
+  bool may_have_begun = false;  // on disk before a job that has waited is started
 
   static void fields(auto& self, auto&& field) {
     field("leader", self.leader);
@@ -150,6 +158,8 @@ struct Attempt {
     field("wait_status", self.wait_status);
     field("saves", self.saves);
     field("errand", self.errand);
+    field("needs_epilog", self.needs_epilog);
+    field("may_have_begun", self.may_have_begun);
   }
 };
 

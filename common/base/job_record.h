@@ -208,9 +208,10 @@ struct JobRecord {
     field("node_count", self.node_count);
     field("lasting_holds", self.lasting_holds);
   }
-  // Whether nothing more happens to it unless someone asks.
+  [[nodiscard]] bool has_succeeded() const { return reason == EndReason::kExited && exit_code == 0; }
   // What its owner knows it by, and can give to a command on any node.
   [[nodiscard]] const JobId& public_id() const { return part_of ? *part_of : id; }
+  // Whether nothing more happens to it unless someone asks.
   [[nodiscard]] bool is_at_rest() const {
     return state == JobState::kEnded || (state == JobState::kCheckpointed && !comes_back);
   }

@@ -117,6 +117,8 @@ void add_request(Json& json, const JobRecord& record) {
   json["redacted"] = record.redacted;
   json["class"] = word_for(record.sharing.rank());
   json["on_preempt"] = record.sharing.on_preempt ? Json(word_for(*record.sharing.on_preempt)) : Json();
+  json["on_node_failure"] =
+      record.sharing.on_node_failure ? Json(word_for(*record.sharing.on_node_failure)) : Json();
   json["gang"] = record.sharing.is_gang();
   json["warnings"] = json_array(record.sharing.warnings, warning_json);
   json["bank"] = record.queueing ? json_of(record.queueing->bank) : Json();

@@ -35,7 +35,7 @@ std::string_view cause_in_general(EndReason reason) {
     case EndReason::kDrained:
       return "the node was drained";
     case EndReason::kNodeFailure:
-      return "the host restarted";
+      return "its node went down";
     case EndReason::kLaunchFailed:
       return "its command could not be run";
     case EndReason::kExited:

@@ -24,6 +24,9 @@ constexpr auto words_of(OnPreempt /*tag*/) {
   return std::to_array<std::string_view>({"suspend", "requeue", "kill", "checkpoint"});
 }
 
+enum class OnNodeFailure { kRequeue, kEnd };
+constexpr auto words_of(OnNodeFailure /*tag*/) { return std::to_array<std::string_view>({"requeue", "end"}); }
+
 // A reason for which a job is suspended. It runs when it has none.
 enum class Hold {
   kOwner,
@@ -77,6 +80,7 @@ struct Sharing {
   std::optional<bool> gang;
   std::vector<Warning> warnings;
   Saving saving;
+  std::optional<OnNodeFailure> on_node_failure;
 
   [[nodiscard]] JobClass rank() const { return job_class.value_or(JobClass::kNormal); }
   [[nodiscard]] bool is_gang() const { return gang.value_or(false); }
@@ -88,6 +92,10 @@ struct Sharing {
                                             : OnPreempt::kSuspend);
   }
 
+  [[nodiscard]] bool outlasts_its_node(bool has_image) const {
+    return on_node_failure ? on_node_failure == OnNodeFailure::kRequeue : has_image;
+  }
+
   bool operator==(const Sharing&) const = default;
   static void fields(auto& self, auto&& field) {
     field("job_class", self.job_class);
@@ -95,6 +103,7 @@ struct Sharing {
     field("gang", self.gang);
     field("warnings", self.warnings);
     field("saving", self.saving);
+    field("on_node_failure", self.on_node_failure);
   }
 };
 

@@ -31,6 +31,10 @@ Status apply_on_preempt(JobOptions& options, std::string_view text) {
   return apply_word(options.sharing.on_preempt, text);
 }
 
+Status apply_on_node_failure(JobOptions& options, std::string_view text) {
+  return apply_word(options.sharing.on_node_failure, text);
+}
+
 Status apply_gang(JobOptions& options, std::string_view text) {
   options.sharing.gang = text != "false";
   return {};

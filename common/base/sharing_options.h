@@ -7,6 +7,7 @@ namespace bridle {
 
 Status apply_class(JobOptions& options, std::string_view text);
 Status apply_on_preempt(JobOptions& options, std::string_view text);
+Status apply_on_node_failure(JobOptions& options, std::string_view text);
 Status apply_gang(JobOptions& options, std::string_view text);
 Status apply_warning(JobOptions& options, std::string_view text);
 Status check_warnings(const JobOptions& options);

@@ -6,10 +6,14 @@
 
 #include <algorithm>
 #include <atomic>
+#include <condition_variable>
+#include <deque>
+#include <map>
 #include <mutex>
 #include <thread>
 
 #include "common/base/handles.h"
+#include "common/proto/framing.h"
 
 namespace bridle {
 namespace {
@@ -18,6 +22,12 @@ constexpr int64_t kReconnectMsec = 250;
 constexpr int64_t kPingMsec = 2000;
 
 constexpr size_t kMostLettersWaiting = 20'000;
+constexpr size_t kMostUnsent = 200'000;
+// Well within the smallest max_payload that a broker has by default.
+constexpr size_t kPieceBytes = 256 << 10;
+constexpr auto kLastSendPatience = std::chrono::milliseconds(500);
+// After that an earlier session is heard again, since its clock may only have been set back.
+constexpr auto kLateMessageWindow = std::chrono::seconds(10);
 
 Status nats_status(natsStatus status, std::string_view attempt) {
   const char* detail = nats_GetLastError(nullptr);
@@ -51,7 +61,9 @@ Result<NatsOptions> nats_options(const BrokerSettings& settings) {
 
 }  // namespace
 
-// One thread connects and listens, and shares this with the loop. It may outlive the Broker by a moment.
+// One thread connects and listens, and another sends. They share this with the loop, which never calls the
+// NATS library, since any of its calls can wait for a broker that hangs. They may outlive the Broker by a
+// moment.
 struct Broker::Shared {
   NatsOptions options;
   std::string subject;
@@ -63,6 +75,16 @@ struct Broker::Shared {
   std::vector<Letter> letters;
   bool is_new = false;
   std::atomic<bool> closing = false;
+  std::optional<std::string> loss;  // the latest message that was dropped, and why
+  std::deque<std::pair<std::string, std::shared_ptr<const ClusterMessage>>> unsent;
+  bool has_sent_all = false;
+  std::condition_variable sending;
+
+  const int64_t session = time_now().time_since_epoch().count();
+
+  // By sender, and only for the listening thread.
+  std::map<std::string, Envelope> unfinished;
+  std::map<std::string, std::pair<int64_t, Instant>> latest_sessions;
 
   template <typename Change>
   bool tell_loop(Change change) {
@@ -72,16 +94,97 @@ struct Broker::Shared {
     return !closing;
   }
 
+  void note_loss(std::string why) {
+    tell_loop([&] { loss = std::move(why); });
+  }
+
+  // Nothing until the last piece. One that follows a lost piece is dropped, and its message will be repeated.
+  Result<std::optional<ClusterMessage>> assemble(const std::string& sender, std::string_view bytes) {
+    Envelope envelope = TRY(decode_envelope(bytes));
+    if (envelope.protocol != kProtocol) {
+      return Hello{envelope.protocol};
+    }
+    auto& [latest, heard] = latest_sessions[sender];
+    if (envelope.session < latest && instant_now() - heard < kLateMessageWindow) {
+      return fail("it is from a daemon that has been replaced");
+    }
+    latest = envelope.session;
+    heard = instant_now();
+    if (auto before = unfinished.extract(sender); envelope.index > 0) {
+      if (!before || before.mapped().index + 1 != envelope.index ||
+          before.mapped().piece.size() > kMaxReplySize) {
+        return fail("a piece of it is missing, or it is too long");
+      }
+      envelope.piece = std::move(before.mapped().piece) + envelope.piece;
+    }
+    if (envelope.index + 1 < envelope.count) {
+      unfinished[sender] = std::move(envelope);
+      return std::nullopt;
+    }
+    return TRY(decode_cluster_message(envelope.piece));
+  }
+
   void take(natsMsg* received) {
     const Handle<natsMsg, natsMsg_Destroy> owned(received);
-    const std::string_view from = natsMsg_GetSubject(received);
-    auto message = decode_cluster_message(
-        {natsMsg_GetData(received), static_cast<size_t>(natsMsg_GetDataLength(received))});
+    const std::string from = natsMsg_GetSubject(received);
+    auto message =
+        assemble(from, {natsMsg_GetData(received), static_cast<size_t>(natsMsg_GetDataLength(received))});
     tell_loop([&] {
-      if (message && letters.size() < kMostLettersWaiting) {
-        letters.push_back({std::string(from.substr(from.rfind('.') + 1)), std::move(*message)});
+      if (!message || letters.size() >= kMostLettersWaiting) {
+        loss = fmt::format("a message on {} was dropped: {}", from,
+                           message ? "too many wait to be read" : message.error().message);
+      } else if (*message) {
+        letters.push_back({from.substr(from.rfind('.') + 1), std::move(**message)});
       }
     });
+  }
+
+  void send(natsConnection* current, const std::string& to, const ClusterMessage& message) {
+    const std::string bytes = encode(message);
+    Envelope envelope{.protocol = kProtocol,
+                      .count = static_cast<int64_t>((bytes.size() + kPieceBytes - 1) / kPieceBytes),
+                      .session = session};
+    if (std::holds_alternative<Hello>(message)) {
+      envelope.probe = encode(Question{.number = "hello", .request = DoctorRequest{}});
+    }
+    for (; envelope.index < envelope.count; ++envelope.index) {
+      envelope.piece = bytes.substr(envelope.index * kPieceBytes, kPieceBytes);
+      const std::string sealed = encode(envelope);
+      const natsStatus status =
+          natsConnection_Publish(current, to.c_str(), sealed.data(), static_cast<int>(sealed.size()));
+      if (status == NATS_MAX_PAYLOAD) {
+        note_loss(
+            fmt::format("a message of {} bytes is more than the broker's max_payload; give it at least 1MB",
+                        sealed.size()));
+        return;
+      }
+      // A write that timed out may have stopped in mid-message, and nothing can follow that.
+      if (status != NATS_OK) {
+        natsConnection_Close(current);
+        return;
+      }
+    }
+  }
+
+  void keep_sending() {
+    std::unique_lock lock(mutex);
+    for (; !closing || !unsent.empty(); sending.wait(lock, [&] { return closing || !unsent.empty(); })) {
+      auto messages = std::exchange(unsent, {});
+      auto current = connection;
+      lock.unlock();
+      for (; current && !messages.empty() && !natsConnection_IsClosed(current.get()); messages.pop_front()) {
+        send(current.get(), messages.front().first, *messages.front().second);
+      }
+      messages.clear();
+      current = nullptr;
+      lock.lock();
+    }
+    const auto current = connection;
+    lock.unlock();
+    natsConnection_Close(current.get());
+    lock.lock();
+    has_sent_all = true;
+    sending.notify_all();
   }
 
   // Returns when the connection is lost, or the Broker has gone.
@@ -114,8 +217,10 @@ struct Broker::Shared {
 
   void keep_listening() {
     for (Status heard = listen(); !heard; heard = listen()) {
+      std::shared_ptr<natsConnection> lost;  // destroyed outside the lock
       if (!tell_loop([&] {
-            connection = nullptr;
+            lost = std::move(connection);
+            unsent.clear();
             trouble = heard.error().message;
           })) {
         return;
@@ -139,8 +244,12 @@ Result<std::unique_ptr<Broker>> Broker::open(EventLoop& loop, const Log* log, co
         eventfd_read(shared->wake.get(), &count);
         std::vector<Letter> letters = std::exchange(shared->letters, {});
         const bool is_new = std::exchange(shared->is_new, false);
+        const auto loss = std::exchange(shared->loss, std::nullopt);
         const auto trouble = shared->trouble;
         lock.unlock();
+        if (loss && log != nullptr) {
+          log->warn(*loss);
+        }
         if (std::exchange(*logged, trouble) != trouble && log != nullptr) {
           trouble ? log->warn("no broker: " + *trouble) : log->info("connected to the broker");
         }
@@ -150,29 +259,28 @@ Result<std::unique_ptr<Broker>> Broker::open(EventLoop& loop, const Log* log, co
         listener.on_letters(letters);
       });
   std::thread([shared] { shared->keep_listening(); }).detach();
+  std::thread([shared] { shared->keep_sending(); }).detach();
   return broker;
 }
 
+int64_t Broker::session() const { return shared_->session; }
+
 Broker::~Broker() {
-  std::shared_ptr<natsConnection> connection;
-  shared_->tell_loop([&] {
-    shared_->closing = true;
-    connection = shared_->connection;
-  });
-  natsConnection_Close(connection.get());
+  std::unique_lock lock(shared_->mutex);
+  shared_->closing = true;
+  shared_->sending.notify_all();
+  shared_->sending.wait_for(lock, kLastSendPatience, [&] { return shared_->has_sent_all; });
 }
 
-Status Broker::publish(const std::string& subject, const ClusterMessage& message) {
+void Broker::publish(std::string subject, std::shared_ptr<const ClusterMessage> message) {
   std::unique_lock lock(shared_->mutex);
-  const auto connection = shared_->connection;
-  lock.unlock();
-  const std::string bytes = connection ? encode(message) : "";
-  const natsStatus status = connection ? natsConnection_Publish(connection.get(), subject.c_str(),
-                                                                bytes.data(), static_cast<int>(bytes.size()))
-                                       : NATS_OK;
-  return status == NATS_MAX_PAYLOAD
-             ? fail("a message of {} bytes is more than the broker's max_payload", bytes.size())
-             : Status();
+  if (shared_->unsent.size() >= kMostUnsent) {
+    lock.unlock();
+    shared_->note_loss("a message was dropped: too many wait to be sent");
+  } else if (shared_->connection) {
+    shared_->unsent.emplace_back(std::move(subject), std::move(message));
+    shared_->sending.notify_all();
+  }
 }
 
 std::optional<std::string> Broker::trouble() const {

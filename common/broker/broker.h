@@ -25,15 +25,22 @@ class Broker {
   };
 
   // Both of the listener's functions are called on the loop. `log`, if given, hears of each connection and
-  // loss.
+  // loss, and of messages that could not be sent or read.
   static Result<std::unique_ptr<Broker>> open(EventLoop& loop, const Log* log, const BrokerSettings& settings,
                                               const std::string& subject, Listener listener);
   Broker(const Broker&) = delete;
   Broker& operator=(const Broker&) = delete;
+  // Gives what is still to be sent a moment to go.
   ~Broker();
 
-  // Fails only for a message that is too large.
-  Status publish(const std::string& subject, const ClusterMessage& message);
+  // Never waits: another thread encodes and sends messages, in order, and a long one in pieces. It holds the
+  // message until then.
+  void publish(std::string subject, std::shared_ptr<const ClusterMessage> message);
+  void publish(std::string subject, ClusterMessage message) {
+    publish(std::move(subject), std::make_shared<const ClusterMessage>(std::move(message)));
+  }
+  // Tells this daemon from those before it. Once a peer has heard it, their late messages are dropped.
+  [[nodiscard]] int64_t session() const;
   // Why there is no connection, if there is none.
   [[nodiscard]] std::optional<std::string> trouble() const;
 

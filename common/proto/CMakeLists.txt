@@ -9,6 +9,7 @@ target_include_directories(proto_schema SYSTEM PUBLIC ${generated})
 target_link_libraries(proto_schema PUBLIC PkgConfig::protobuf_c)
 
 bridle_library(proto
+  batch.cpp
   cluster_messages.cpp
   framing.cpp
   messages.cpp

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "common/base/job_record.h"
+#include "common/base/limits.h"
 
 namespace bridle {
 
@@ -27,12 +28,26 @@ struct RestoreRequest {
   // For streams that were relayed by a `bridle run`, which has gone.
   std::optional<std::string> output;
   std::optional<std::string> default_output_directory;
+  Limits limits;  // those that are to change
 
   static void fields(auto& self, auto&& field) {
     field("id", self.id);
     field("token", self.token);
     field("output", self.output);
     field("default_output_directory", self.default_output_directory);
+    field("limits", self.limits);
+  }
+};
+
+// Runs an ended job again. Answered by Accepted.
+struct RequeueRequest {
+  static constexpr const char* kName = "requeue";
+  JobId id;
+  std::string token;
+
+  static void fields(auto& self, auto&& field) {
+    field("id", self.id);
+    field("token", self.token);
   }
 };
 
@@ -48,10 +63,12 @@ struct DiscardRequest {
   static constexpr const char* kName = "discard";
   std::string name;                      // a key of the caller's, or else a job's id
   std::optional<std::string> directory;  // for a key that this node has not met
+  std::optional<int64_t> generation;  // from a node, of a cluster's job: only if the image is still that one
 
   static void fields(auto& self, auto&& field) {
     field("name", self.name);
     field("directory", self.directory);
+    field("generation", self.generation);
   }
 };
 

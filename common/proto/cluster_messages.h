@@ -7,7 +7,18 @@ namespace bridle {
 // What agents and the controller say to each other. Each message says what is, or what should be, so one that
 // is lost or repeated does no harm.
 
+// Daemons of different protocols do nothing for each other.
+constexpr int64_t kProtocol = 2;
+
 constexpr Duration kHeartbeat = std::chrono::seconds(2);
+// With what it holds of each part bounded too, no message grows with the number of jobs or events.
+constexpr size_t kMostPartsInAMessage = 100;
+constexpr size_t kMostEventsOfAPart = 64;
+
+// What a job is, whatever its number: a controller whose store was put back may have forgotten that.
+inline std::string submission_of(uid_t owner, std::string_view token) {
+  return fmt::format("{}/{}", owner, token);
+}
 
 // With kPrepare a part is made ready, and stops short of its command.
 enum class Want { kPrepare, kRun, kSuspend, kVacate, kEnd };
@@ -19,11 +30,13 @@ constexpr auto words_of(Want /*tag*/) {
 struct PartId {
   JobId job;
   int64_t attempt = 0;
+  std::string submission;  // empty for an attempt that began under protocol 1
 
   auto operator<=>(const PartId&) const = default;
   static void fields(auto& self, auto&& field) {
     field("job", self.job);
     field("attempt", self.attempt);
+    field("submission", self.submission);
   }
 };
 
@@ -59,6 +72,7 @@ struct Terms {
   std::optional<Time> preempt_at;   // for a reservation. The node warns of it, and the controller orders it
   bool stalled = false;             // a node has suspended its part, so that the others wait for it
   std::vector<Hold> lasting_holds;  // from the last attempt
+  Limits imposed;                   // by an operator
 
   static void fields(auto& self, auto&& field) {
     field("id", self.id);
@@ -76,18 +90,7 @@ struct Terms {
     field("preempt_at_usec", self.preempt_at);
     field("stalled", self.stalled);
     field("lasting_holds", self.lasting_holds);
-  }
-};
-
-struct Assignment {
-  Terms terms;
-  uid_t uid = 0;
-  std::optional<SubmitRequest> work;  // only for a part that its node has not reported
-
-  static void fields(auto& self, auto&& field) {
-    field("terms", self.terms);
-    field("uid", self.uid);
-    field("work", self.work);
+    field("imposed", self.imposed);
   }
 };
 
@@ -104,18 +107,36 @@ struct Principal {
   }
 };
 
+struct Assignment {
+  Terms terms;
+  Principal owner;
+  std::optional<SubmitRequest> work;  // only for a part that its node has not reported
+  Time submitted_at;
+
+  static void fields(auto& self, auto&& field) {
+    field("terms", self.terms);
+    field("owner", self.owner);
+    field("work", self.work);
+    field("submitted_at_usec", self.submitted_at);
+  }
+};
+
 struct Question {
   static constexpr const char* kName = "question";
   std::string number;  // the same when it is repeated
   Principal caller;
   Request request;
-  bool overrules = false;  // from the controller: the caller is an operator
+  bool is_operator = false;     // only the controller's word counts
+  std::optional<JobId> inside;  // the cluster's job that the caller is in
+  PartId part;                  // from the controller: what a request about a job is for
 
   static void fields(auto& self, auto&& field) {
     field("number", self.number);
     field("caller", self.caller);
     field("request", self.request);
-    field("overrules", self.overrules);
+    field("is_operator", self.is_operator);
+    field("inside", self.inside);
+    field("part", self.part);
   }
 };
 
@@ -173,29 +194,92 @@ struct PartReport {
   int64_t serial = 0;  // of the terms that it has met
   JobRecord record;
   std::optional<std::string> setback;  // why it was not vacated
+  bool may_be_its_fault = false;       // it did not start, though the node's checks find nothing wrong
 
   static void fields(auto& self, auto&& field) {
     field("id", self.id);
     field("serial", self.serial);
     field("record", self.record);
     field("setback", self.setback);
+    field("may_be_its_fault", self.may_be_its_fault);
   }
 };
 
 struct Report {
   static constexpr const char* kName = "report";
-  // With these it is a heartbeat, and has every part.
+  // With these it is one page of a heartbeat, and has every part in that range. An absent end is open.
   std::optional<Offer> offer;
+  std::optional<PartId> after;
+  std::optional<PartId> until;
   std::optional<Time> sent;
   std::optional<Duration> clock_offset;
+  std::optional<int64_t> highest_id;  // absent if it has never heard from a controller
+  int64_t last_receipt = 0;
+  std::optional<int64_t> controller_session;  // the node heeds no earlier controller any more
+  std::vector<std::string> open_receipts;  // by turns, some of the submissions whose ends it has not heard of
+
   std::vector<PartReport> parts;
+  std::vector<std::string> faults;  // in every report, so that they come no later than what they cause
 
   static void fields(auto& self, auto&& field) {
     field("offer", self.offer);
+    field("after", self.after);
+    field("until", self.until);
     field("sent_usec", self.sent);
     field("clock_offset_usec", self.clock_offset);
+    field("highest_id", self.highest_id);
+    field("last_receipt", self.last_receipt);
+    field("controller_session", self.controller_session);
+    field("open_receipts", self.open_receipts);
     field("parts", self.parts);
+    field("faults", self.faults);
   }
+};
+
+// A node's own note of a job that was submitted through it, or of a part that it was given. From these a
+// controller takes back what its store lacks.
+struct Receipt {
+  PartId id;
+  Principal owner;
+  SubmitRequest work;
+  bool is_abridged = false;  // the job has succeeded, so the work is too short to run
+  Time submitted_at;
+  std::optional<Terms> terms;        // of a part
+  std::optional<JobRecord> outcome;  // of that part, or else of the whole job
+
+  static void fields(auto& self, auto&& field) {
+    field("id", self.id);
+    field("owner", self.owner);
+    field("work", self.work);
+    field("is_abridged", self.is_abridged);
+    field("submitted_at_usec", self.submitted_at);
+    field("terms", self.terms);
+    field("outcome", self.outcome);
+  }
+};
+
+// A node numbers its receipts in the order in which they last changed. These are those in one range.
+struct Replay {
+  static constexpr const char* kName = "replay";
+  int64_t after = 0;
+  int64_t until = 0;
+  bool is_last = false;
+  std::vector<Receipt> receipts;
+
+  static void fields(auto& self, auto&& field) {
+    field("after", self.after);
+    field("until", self.until);
+    field("is_last", self.is_last);
+    field("receipts", self.receipts);
+  }
+};
+
+// Every message of another protocol is heard as this.
+struct Hello {
+  static constexpr const char* kName = "hello";
+  int64_t protocol = kProtocol;
+
+  static void fields(auto& self, auto&& field) { field("protocol", self.protocol); }
 };
 
 struct Orders {
@@ -205,6 +289,10 @@ struct Orders {
   std::optional<Time> heartbeat;     // that this answers
   Time sent;
   bool wants_heartbeat = false;
+  int64_t highest_id = 0;
+  std::optional<int64_t> wants_replay_after;
+  std::vector<PartReport> ended;  // whole jobs that were submitted through the node
+  std::optional<int64_t> session;
 
   static void fields(auto& self, auto&& field) {
     field("assignments", self.assignments);
@@ -212,13 +300,47 @@ struct Orders {
     field("heartbeat_usec", self.heartbeat);
     field("sent_usec", self.sent);
     field("wants_heartbeat", self.wants_heartbeat);
+    field("highest_id", self.highest_id);
+    field("wants_replay_after", self.wants_replay_after);
+    field("ended", self.ended);
+    field("session", self.session);
   }
 };
 
-using ClusterMessage = std::variant<Report, Orders, Question, Answer>;
+using ClusterMessage = std::variant<Report, Orders, Question, Answer, Replay, Hello>;
+
+// One piece of an encoded ClusterMessage.
+struct Envelope {
+  int64_t protocol = 1;  // which did not say
+  std::string piece;
+  int64_t index = 0;
+  int64_t count = 0;
+  int64_t session = 0;  // when its sender started
+  // A question that protocol 1 answers, since it ignores all else in silence.
+  std::optional<std::string> probe;
+
+  static void fields(auto& self, auto&& field) {
+    field("protocol", self.protocol);
+    field("piece", self.piece);
+    field("index", self.index);
+    field("count", self.count);
+    field("session", self.session);
+    field("probe", self.probe);
+  }
+};
+
+// Leaves out what the controller has already, and all but the latest events.
+void abridge(JobRecord& record);
+// For a second copy of an ended job's command: a very long one keeps only its first word.
+void shorten_command(std::vector<std::string>& command);
 
 std::string encode(const ClusterMessage& message);
 std::string encode(const SubmitRequest& work);
+std::string encode(const Envelope& envelope);
+std::string encode(const Question& question);
+std::string encode(const Receipt& receipt);
+Result<Envelope> decode_envelope(std::string_view bytes);
+Result<Receipt> decode_receipt(std::string_view bytes);
 Result<ClusterMessage> decode_cluster_message(std::string_view bytes);
 Result<SubmitRequest> decode_work(std::string_view bytes);
 

@@ -46,6 +46,33 @@ struct OverviewRequest {
   static void fields(auto& /*self*/, auto&& /*field*/) {}
 };
 
+// Deletes the records of ended jobs, a page at a time. Answered by Purged.
+struct PurgeRequest {
+  static constexpr const char* kName = "purge";
+  std::optional<std::string> user;  // a name or a uid
+  std::optional<Time> before;
+  int64_t after = 0;
+  bool cluster = false;
+
+  static void fields(auto& self, auto&& field) {
+    field("user", self.user);
+    field("before_usec", self.before);
+    field("after", self.after);
+    field("cluster", self.cluster);
+  }
+};
+
+struct Purged {
+  static constexpr const char* kName = "purged";
+  int64_t count = 0;
+  std::optional<int64_t> next_after;  // present if there may be more
+
+  static void fields(auto& self, auto&& field) {
+    field("count", self.count);
+    field("next_after", self.next_after);
+  }
+};
+
 struct EventList {
   static constexpr const char* kName = "events";
   std::vector<LoggedEvent> events;

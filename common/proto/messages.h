@@ -86,6 +86,7 @@ struct ListRequest {
   std::optional<std::string> user;  // a name or a uid
   std::optional<Time> since;        // leaves out those that ended before it
   bool without_parts = false;       // of the cluster's jobs, which the controller lists
+  bool with_image = false;
 
   static void fields(auto& self, auto&& field) {
     field("all", self.all);
@@ -94,6 +95,7 @@ struct ListRequest {
     field("user", self.user);
     field("since_usec", self.since);
     field("without_parts", self.without_parts);
+    field("with_image", self.with_image);
   }
 };
 
@@ -215,12 +217,32 @@ struct DrainRequest {
   bool lift = false;
   std::optional<std::string> node;       // absent: this one
   std::optional<std::string> keep_bank;  // its jobs, and those of banks beneath it, are spared
+  bool dead = false;                     // the node is silent, and will not finish its jobs
 
   static void fields(auto& self, auto&& field) {
     field("time_usec", self.time);
     field("lift", self.lift);
     field("node", self.node);
     field("keep_bank", self.keep_bank);
+    field("dead", self.dead);
+  }
+};
+
+using JobAction =
+    std::variant<KillRequest, SignalRequest, SuspendRequest, ResumeRequest, HoldRequest, RequeueRequest>;
+
+// The same action on many jobs, as one change: none of them starts while it is carried out. Answered by
+// BatchReply.
+struct BatchRequest {
+  static constexpr const char* kName = "batch";
+  std::vector<JobId> ids;
+  JobAction action;  // its own id is ignored
+  bool cluster = false;
+
+  static void fields(auto& self, auto&& field) {
+    field("ids", self.ids);
+    field("action", self.action);
+    field("cluster", self.cluster);
   }
 };
 
@@ -266,7 +288,7 @@ using Request =
                  RegisterRequest, SuspendRequest, ResumeRequest, DrainRequest, EventsRequest, StandingRequest,
                  PardonRequest, OverviewRequest, CheckpointRequest, RestoreRequest, ImagesRequest,
                  DiscardRequest, SubmitRequest, HoldRequest, MigrateRequest, ExecRequest, NodesRequest,
-                 BankRequest, ShareRequest, ReserveRequest>;
+                 BankRequest, ShareRequest, ReserveRequest, RequeueRequest, BatchRequest, PurgeRequest>;
 
 // The job that a request names, or null.
 JobId* job_named_in(Request& request);
@@ -452,9 +474,29 @@ struct JobStatus {
   }
 };
 
-using Reply =
-    std::variant<Refusal, Done, Accepted, JobReply, JobList, UsageReport, Diagnosis, JobStatus, Suspended,
-                 EventList, UserStanding, Overview, ExecOutput, NodeList, ShareReport, ReservationList>;
+// How the action of a batch went for one job.
+struct JobOutcome {
+  std::optional<Refusal> refusal;
+  std::optional<JobRecord> record;  // of a job that was to be killed, and had ended already: only how it did
+  std::optional<Suspended> suspended;
+
+  static void fields(auto& self, auto&& field) {
+    field("refusal", self.refusal);
+    field("record", self.record);
+    field("suspended", self.suspended);
+  }
+};
+
+struct BatchReply {
+  static constexpr const char* kName = "batch";
+  std::vector<JobOutcome> outcomes;  // in the order of the ids
+
+  static void fields(auto& self, auto&& field) { field("outcomes", self.outcomes); }
+};
+
+using Reply = std::variant<Refusal, Done, Accepted, JobReply, JobList, UsageReport, Diagnosis, JobStatus,
+                           Suspended, EventList, UserStanding, Overview, ExecOutput, NodeList, ShareReport,
+                           ReservationList, BatchReply, Purged>;
 
 std::string encode(const Request& request);
 std::string encode(const Reply& reply);

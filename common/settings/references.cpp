@@ -86,9 +86,16 @@ Status check_reference(const Reference& reference) {
                  ? Status()
                  : fail("there is no device {}; correct the path, or load its driver", quote(name));
     case Referent::kProgram:
-      return stat(name.c_str(), &status) == 0 && S_ISREG(status.st_mode) && (status.st_mode & 0111) != 0
-                 ? Status()
-                 : fail("there is no program {}; correct the path, or install it", quote(name));
+      if (stat(name.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) {
+        return fail("there is no program {}; correct the path, or install it", quote(name));
+      }
+      if (status.st_uid != 0 || (status.st_mode & S_IWOTH) != 0 ||
+          ((status.st_mode & S_IWGRP) != 0 && status.st_gid != 0)) {
+        return fail("{} would run as root, and others can change it; give it to root, with mode 755",
+                    quote(name));
+      }
+      return (status.st_mode & 0111) != 0 ? Status()
+                                          : fail("{} is not executable; give it mode 755", quote(name));
     case Referent::kNothing:
       break;
   }

@@ -3,6 +3,7 @@
 #include <sqlite3.h>
 #include <sys/stat.h>
 
+#include "common/base/files.h"
 #include "common/base/handles.h"
 
 namespace bridle {
@@ -11,11 +12,11 @@ namespace {
 constexpr int kLongLogPages = 1000;
 constexpr int kLongestLogPages = 4000;
 
-int after_commit(void* fold_soon, sqlite3* connection, const char* name, int log_pages) {
+int after_commit(void* on_commit, sqlite3* connection, const char* name, int log_pages) {
   if (log_pages >= kLongestLogPages) {
     sqlite3_wal_checkpoint(connection, name);
-  } else if (log_pages >= kLongLogPages) {
-    (*static_cast<std::function<void()>*>(fold_soon))();
+  } else {
+    (*static_cast<std::function<void(bool)>*>(on_commit))(log_pages >= kLongLogPages);
   }
   return SQLITE_OK;
 }
@@ -89,9 +90,11 @@ Result<Database> Database::open(const std::string& path, std::span<const char* c
   // The log and its index are kept between runs, so that the store can be opened on a full disk.
   int keep = 1;
   sqlite3_file_control(database.connection_.get(), "main", SQLITE_FCNTL_PERSIST_WAL, &keep);
-  // A commit survives any crash of ours without an fsync. Only a power cut can lose the last ones.
-  TRY(database.run_script(
-      "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -512"));
+  // A commit survives any crash of ours without an fsync. Without recursive_triggers, a REPLACE fires no
+  // trigger for the row that it deletes.
+  TRY(
+      database.run_script("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -512; "
+                          "PRAGMA recursive_triggers = ON"));
   TRY(database.migrate(migrations));
   return database;
 }
@@ -170,9 +173,15 @@ Status Database::transaction(const std::function<Status()>& work) {
   return done;
 }
 
-void Database::fold_log_elsewhere(std::function<void()> fold_soon) {
-  fold_soon_ = std::make_unique<std::function<void()>>(std::move(fold_soon));
-  sqlite3_wal_hook(connection_.get(), after_commit, fold_soon_.get());
+void Database::tend_log_elsewhere(std::function<void(bool)> on_commit) {
+  on_commit_ = std::make_unique<std::function<void(bool)>>(std::move(on_commit));
+  sqlite3_wal_hook(connection_.get(), after_commit, on_commit_.get());
+}
+
+// SQLite holds no lock on this file, so closing it here drops none.
+Status Database::sync_log(const std::string& path) {
+  const Fd log = TRY(open_file(path + "-wal", O_RDONLY));
+  return fdatasync(log.get()) == 0 ? Status() : fail_errno("cannot sync {}", path);
 }
 
 Status Database::fold_log(const std::string& path) {
@@ -182,7 +191,7 @@ Status Database::fold_log(const std::string& path) {
 Failure Database::last_error() const {
   const bool full = sqlite3_errcode(connection_.get()) == SQLITE_FULL;
   return Failure(
-      Error{fmt::format("cannot use {}: {}", path_, sqlite3_errmsg(connection_.get())), full ? ENOSPC : 0});
+      Error{fmt::format("cannot use {}: {}", path_, sqlite3_errmsg(connection_.get())), full ? ENOSPC : EIO});
 }
 
 }  // namespace bridle

@@ -34,7 +34,7 @@ class Row {
   sqlite3_stmt* statement_;
 };
 
-// One SQLite connection, for one thread at a time. A full disk gives an error whose code is ENOSPC.
+// One SQLite connection, for one thread at a time. An error's code is ENOSPC for a full disk, or else EIO.
 class Database {
  public:
   using RowReader = std::function<Status(const Row&)>;
@@ -49,11 +49,13 @@ class Database {
   // The first column of the first row, if there is one.
   Result<std::optional<int64_t>> integer(const char* sql, const std::vector<SqlValue>& parameters = {});
   Status transaction(const std::function<Status()>& work);
-  // Folding the log into the database waits for the disk. From now on, a commit that leaves the log long
-  // calls `fold_soon`, which is to have `fold_log` run on another thread. Only if that falls far behind does
-  // a commit wait.
-  void fold_log_elsewhere(std::function<void()> fold_soon);
+  // Syncing the log, and folding it into the database, wait for the disk. From now on each commit calls
+  // `on_commit`, which is to have another thread run `sync_log` or, if the log is long, `fold_log`. Only if
+  // that falls far behind does a commit wait.
+  void tend_log_elsewhere(std::function<void(bool is_long)> on_commit);
   static Status fold_log(const std::string& path);
+  // The commits so far then outlast a power cut.
+  static Status sync_log(const std::string& path);
   [[nodiscard]] const std::string& path() const { return path_; }
 
  private:
@@ -69,7 +71,7 @@ class Database {
   [[nodiscard]] Failure last_error() const;
 
   std::string path_;
-  std::unique_ptr<std::function<void()>> fold_soon_;
+  std::unique_ptr<std::function<void(bool)>> on_commit_;
   std::unique_ptr<sqlite3, Closer> connection_;
   std::map<const char*, std::unique_ptr<sqlite3_stmt, Closer>> statements_;
 };

@@ -10,6 +10,7 @@ constexpr size_t kBytesInAPage = size_t{2} << 20;
 constexpr const char* kFindIds =
     "SELECT id FROM jobs WHERE id > ?1 AND ifnull(ended_at_usec >= ?2, TRUE)"
     " AND (?3 IS NULL OR ?3 IN (user, CAST(uid AS TEXT))) AND NOT (?4 AND part) ORDER BY id LIMIT ?5";
+constexpr const char* kFindIdsWithImages = "SELECT job FROM images WHERE job > ?1 ORDER BY job LIMIT ?5";
 
 }  // namespace
 
@@ -22,7 +23,7 @@ Result<PageOfIds> find_page_of_ids(const std::string& store_path, std::string_vi
       request.user ? SqlValue(*request.user) : SqlValue(), int64_t{request.without_parts ? 1 : 0},
       kRecordsInAPage};
   PageOfIds page;
-  TRY(database.run(kFindIds, parameters, [&](const Row& row) {
+  TRY(database.run(request.with_image ? kFindIdsWithImages : kFindIds, parameters, [&](const Row& row) {
     page.ids.push_back({fmt::format("{}{}", id_prefix, row.integer(0).value_or(0))});
     return Status();
   }));

@@ -8,6 +8,7 @@ namespace bridle {
 namespace {
 
 constexpr int64_t kEventsFromEachEnd = 500;
+constexpr int64_t kMostEventsOfAJob = 2000;
 
 SqlValue sql(Time time) { return time.time_since_epoch().count(); }
 SqlValue sql(Duration duration) { return duration.count(); }
@@ -60,13 +61,33 @@ Result<JobStore> JobStore::open(const std::string& path, std::string_view id_pre
   return JobStore(TRY(Database::open(path, agent_migrations())), id_prefix);
 }
 
-Status JobStore::add(JobRecord& record, std::string_view token, const std::optional<std::string>& launch,
-                     const std::function<std::string()>& name_job) {
+// With a limit on its size, the log is emptied at a clean exit. It could else spoil an older copy that is put
+// in the store's place.
+Status JobStore::make_durable() {
+  TRY(database_.run("PRAGMA journal_size_limit = 67108864"));
+  return database_.run("PRAGMA synchronous = FULL");
+}
+
+Result<int64_t> JobStore::highest_number() {
+  return TRY(database_.integer("SELECT seq FROM sqlite_sequence WHERE name = 'jobs'")).value_or(0);
+}
+
+Status JobStore::give_no_number_up_to(int64_t number) {
   return database_.transaction([&]() -> Status {
-    const auto number = TRY(database_.integer(
-        "INSERT INTO jobs (uid, token, user, program, nested) VALUES (?, nullif(?, ''), ?, ?, ?) RETURNING "
-        "id",
-        {int64_t{record.uid}, token, record.user, program_of(record), sql(record.parent.has_value())}));
+    const int64_t highest = TRY(highest_number());
+    TRY(database_.run("DELETE FROM sqlite_sequence WHERE name = 'jobs'"));
+    return database_.run("INSERT INTO sqlite_sequence VALUES ('jobs', ?)", {std::max(highest, number)});
+  });
+}
+
+Status JobStore::add(JobRecord& record, std::string_view token, const std::optional<std::string>& launch,
+                     const std::function<std::string()>& name_job, std::optional<int64_t> wanted_number) {
+  return database_.transaction([&]() -> Status {
+    const auto number =
+        TRY(database_.integer("INSERT INTO jobs (id, uid, token, user, program, nested) VALUES (?, ?, "
+                              "nullif(?, ''), ?, ?, ?) RETURNING id",
+                              {wanted_number ? SqlValue(*wanted_number) : SqlValue(), int64_t{record.uid},
+                               token, record.user, program_of(record), sql(record.parent.has_value())}));
     record.id = id_of(number.value_or(0));
     if (launch) {
       TRY(database_.run("INSERT INTO launches VALUES (?, ?)", {key_of(record.id), Blob{*launch}}));
@@ -84,6 +105,7 @@ Status JobStore::revive(const JobRecord& record, std::string_view life, std::str
   return database_.transaction([&]() -> Status {
     TRY(database_.run("UPDATE jobs SET token = nullif(?, '') WHERE id = ?", {token, key_of(record.id)}));
     TRY(database_.run("REPLACE INTO launches VALUES (?, ?)", {key_of(record.id), Blob{launch}}));
+    TRY(database_.run("DELETE FROM reruns WHERE job = ?", {key_of(record.id)}));
     return write(record, life);
   });
 }
@@ -93,10 +115,25 @@ Status JobStore::amend(const JobRecord& record, std::string_view life) {
       [&] { return write(record, life).and_then([&] { return delete_live(key_of(record.id)); }); });
 }
 
+Status JobStore::keep_for_rerun(const JobRecord& record, std::string_view life,
+                                const std::optional<JobId>& blocker) {
+  return database_.run("REPLACE INTO reruns SELECT job, ?2, ?3, ?4, ?5 FROM launches WHERE job = ?1",
+                       {key_of(record.id), int64_t{record.uid}, sql(record.ended_at.value_or(time_now())),
+                        blocker ? SqlValue(key_of(*blocker)) : SqlValue(), Blob{life}});
+}
+
 Status JobStore::write(const JobRecord& record, std::string_view life) {
   const int64_t key = key_of(record.id);
   for (const auto& event : record.events) {
     TRY(add_event({record.id, record.uid, record.user, event}));
+  }
+  // A job can be given events without end, as by signals. Those in the middle go, which `events` leaves out
+  // anyway.
+  if (!record.events.empty()) {
+    TRY(database_.run(
+        "DELETE FROM events WHERE id IN (SELECT id FROM events WHERE job = ?1 ORDER BY id LIMIT ?2 OFFSET ?2)"
+        " AND EXISTS (SELECT 1 FROM events WHERE job = ?1 LIMIT 1 OFFSET ?3)",
+        {key, kEventsFromEachEnd, kMostEventsOfAJob}));
   }
   JobRecord bare = record;
   bare.events.clear();
@@ -131,12 +168,25 @@ Status JobStore::add_event(const LoggedEvent& logged) {
        user ? SqlValue(*user) : SqlValue(), sql(event.time), event.rule, sql(!routine), Blob{encode(event)}});
 }
 
+Status JobStore::delete_unused_launch(int64_t number) {
+  return database_.run(
+      "DELETE FROM launches WHERE job = ?1 AND NOT EXISTS (SELECT 1 FROM images WHERE job = ?1"
+      " UNION ALL SELECT 1 FROM reruns WHERE job = ?1 UNION ALL SELECT 1 FROM live WHERE job = ?1)",
+      {number});
+}
+
 Status JobStore::delete_live(int64_t number) {
-  TRY(database_.run("DELETE FROM launches WHERE job = ? AND job NOT IN (SELECT job FROM images)", {number}));
-  return database_.run("DELETE FROM live WHERE job = ?", {number});
+  TRY(database_.run("DELETE FROM live WHERE job = ?", {number}));
+  return delete_unused_launch(number);
+}
+
+Status JobStore::delete_rerun(int64_t number) {
+  TRY(database_.run("DELETE FROM reruns WHERE job = ?", {number}));
+  return delete_unused_launch(number);
 }
 
 Status JobStore::delete_job(int64_t number) {
+  TRY(delete_rerun(number));
   TRY(database_.run("DELETE FROM events WHERE job = ?", {number}));
   return database_.run("DELETE FROM jobs WHERE id = ?", {number});
 }
@@ -162,18 +212,43 @@ Result<std::vector<JobStore::LiveJob>> JobStore::jobs_with_images() {
   return jobs_with_lives("SELECT record, life FROM images CROSS JOIN jobs ON id = job ORDER BY job");
 }
 
-Result<std::vector<JobId>> JobStore::checkpointed_after(int64_t number) {
-  std::vector<JobId> ids;
-  TRY(database_.run("SELECT job FROM images WHERE job > ? AND checkpointed", {number}, [&](const Row& row) {
-    ids.push_back(id_of(row.integer(0).value_or(0)));
-    return Status();
-  }));
-  return ids;
+Result<std::optional<JobStore::LiveJob>> JobStore::job_to_run_again(const JobId& id) {
+  auto found =
+      TRY(jobs_with_lives("SELECT record, life FROM jobs CROSS JOIN (SELECT life FROM images WHERE job = ?1"
+                          " UNION ALL SELECT life FROM reruns WHERE job = ?1 LIMIT 1) WHERE id = ?1",
+                          {key_of(id)}));
+  return found.empty() ? std::nullopt : std::optional(std::move(found.front()));
 }
 
-Result<std::vector<JobStore::LiveJob>> JobStore::jobs_with_lives(const char* query) {
+Result<std::vector<int64_t>> JobStore::numbers(const char* query, const std::vector<SqlValue>& parameters) {
+  std::vector<int64_t> found;
+  TRY(database_.run(query, parameters, [&](const Row& row) {
+    found.push_back(row.integer(0).value_or(0));
+    return Status();
+  }));
+  return found;
+}
+
+Result<std::vector<JobId>> JobStore::ids(const char* query, const std::vector<SqlValue>& parameters) {
+  std::vector<JobId> found;
+  for (const int64_t number : TRY(numbers(query, parameters))) {
+    found.push_back(id_of(number));
+  }
+  return found;
+}
+
+Result<std::vector<JobId>> JobStore::jobs_blocked_by(const JobId& id) {
+  return ids("SELECT job FROM reruns WHERE blocker = ?", {key_of(id)});
+}
+
+Result<std::vector<JobId>> JobStore::checkpointed_after(int64_t number) {
+  return ids("SELECT job FROM images WHERE job > ? AND checkpointed", {number});
+}
+
+Result<std::vector<JobStore::LiveJob>> JobStore::jobs_with_lives(const char* query,
+                                                                 const std::vector<SqlValue>& parameters) {
   std::vector<LiveJob> jobs;
-  TRY(database_.run(query, {}, [&](const Row& row) -> Status {
+  TRY(database_.run(query, parameters, [&](const Row& row) -> Status {
     JobRecord record = TRY(decode_record(row.bytes(0)));
     jobs.push_back({std::move(record), std::string(row.bytes(1))});
     return {};
@@ -202,6 +277,12 @@ Result<std::optional<JobId>> JobStore::job_with_token(uid_t uid, std::string_vie
   return number ? std::optional(id_of(*number)) : std::nullopt;
 }
 
+Result<std::string> JobStore::token_of(const JobId& id) {
+  std::vector<std::string> found;
+  TRY(database_.run("SELECT token FROM jobs WHERE id = ?", {key_of(id)}, decoding_into(found, as_string)));
+  return found.empty() ? "" : found.front();
+}
+
 Result<std::string> JobStore::launch(const JobId& id) {
   std::vector<std::string> found;
   TRY(database_.run("SELECT launch FROM launches WHERE job = ?", {key_of(id)},
@@ -220,24 +301,6 @@ Result<std::vector<Event>> JobStore::events(const JobId& id) {
       " SELECT id FROM (SELECT id FROM events WHERE job = ?1 ORDER BY id DESC LIMIT ?2)) ORDER BY id",
       {key_of(id), kEventsFromEachEnd}, decoding_into(events, decode_event)));
   return events;
-}
-
-Result<int64_t> JobStore::expire(Time time, int64_t most) {
-  std::vector<int64_t> numbers;
-  TRY(
-      database_.run("SELECT id FROM jobs WHERE ended_at_usec < ? AND id NOT IN (SELECT job FROM live UNION "
-                    "SELECT job FROM images) LIMIT ?",
-                    {sql(time), most}, [&](const Row& row) {
-                      numbers.push_back(row.integer(0).value_or(0));
-                      return Status();
-                    }));
-  TRY(database_.transaction([&]() -> Status {
-    for (const int64_t number : numbers) {
-      TRY(delete_job(number));
-    }
-    return database_.run("DELETE FROM events WHERE job IS NULL AND time_usec < ?", {sql(time)});
-  }));
-  return static_cast<int64_t>(numbers.size());
 }
 
 Status JobStore::put_node_value(std::string_view kind, std::string_view name, std::string_view value) {

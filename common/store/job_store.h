@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "common/base/job_record.h"
+#include "common/proto/host_messages.h"
 #include "common/store/database.h"
 
 namespace bridle {
@@ -12,7 +13,12 @@ namespace bridle {
 // The number behind an id with that prefix, of which a node's own jobs have none; absent if it is no such id.
 std::optional<int64_t> job_number(const JobId& id, std::string_view id_prefix = "");
 
-// The agent's jobs, live and past. Each call is one transaction. A record is stored apart from its events:
+// For the event that records it: "purged the records of ada's jobs".
+std::string purge_text(const PurgeRequest& request);
+
+constexpr Duration kKeptForReruns = std::chrono::days(30);
+
+// A daemon's jobs, live and past. Each call is one transaction. A record is stored apart from its events:
 // those in a record that is written are appended, and only `events` reads them.
 class JobStore {
  public:
@@ -24,23 +30,29 @@ class JobStore {
   // Its ids are `id_prefix` and a number.
   static Result<JobStore> open(const std::string& path, std::string_view id_prefix = "");
   // From now on a commit waits for the disk, and so outlasts a loss of power.
-  Status make_durable() { return database_.run("PRAGMA synchronous = FULL"); }
-  void fold_log_elsewhere(std::function<void()> fold_soon) {
-    database_.fold_log_elsewhere(std::move(fold_soon));
-  }
+  Status make_durable();
+  // For the tables that are not about this store's own jobs.
+  Database& database() { return database_; }
   // Makes one commit of all the calls in `work`.
   Status batch(const std::function<Status()>& work) { return database_.transaction(work); }
   [[nodiscard]] const std::string& path() const { return database_.path(); }
 
   // Gives the job its id, and stores it with the life that `name_job` returns for that id.
   Status add(JobRecord& record, std::string_view token, const std::optional<std::string>& launch,
-             const std::function<std::string()>& name_job);
+             const std::function<std::string()>& name_job,
+             std::optional<int64_t> wanted_number = std::nullopt);
+  // Of every id that was ever given.
+  Result<int64_t> highest_number();
+  Status give_no_number_up_to(int64_t number);
   Status save(const JobRecord& record, std::string_view life);
-  // Makes a job that was only a record live again.
+  // Makes a job that was only a record live again, and gives it that token.
   Status revive(const JobRecord& record, std::string_view life, std::string_view token,
                 std::string_view launch);
   // For one that stays only a record.
   Status amend(const JobRecord& record, std::string_view life);
+  // Keeps an ended job's launch for a while, so that it can be run again. Call it before `amend` or `retire`.
+  Status keep_for_rerun(const JobRecord& record, std::string_view life,
+                        const std::optional<JobId>& blocker = std::nullopt);
   // The job is only a record from now on.
   Status retire(const JobId& id);
   // As if the job had never been asked for.
@@ -51,15 +63,27 @@ class JobStore {
 
   Result<std::vector<LiveJob>> live_jobs();
   Result<std::vector<LiveJob>> jobs_with_images();
+  // One that is not live, if it has an image or was kept for a rerun.
+  Result<std::optional<LiveJob>> job_to_run_again(const JobId& id);
+  Result<std::vector<JobId>> jobs_blocked_by(const JobId& id);
   Result<std::vector<JobId>> checkpointed_after(int64_t number);
   Result<std::optional<JobRecord>> record(const JobId& id);
   Result<std::optional<JobRecord>> record_with_events(const JobId& id);
   Result<std::optional<JobId>> job_with_token(uid_t uid, std::string_view token);
+  Result<std::string> token_of(const JobId& id);
   Result<std::string> launch(const JobId& id);
   // In order. Of very many, the first and the last few hundred.
   Result<std::vector<Event>> events(const JobId& id);
   // Deletes up to `most` jobs that ended before `time`, and returns how many. Older events of no job go too.
   Result<int64_t> expire(Time time, int64_t most);
+  // Deletes up to `most` each of the reruns and receipts that are older than kKeptForReruns, and returns how
+  // many.
+  Result<int64_t> expire_reruns(int64_t most);
+  // One page of it. Jobs that have an image stay.
+  Result<Purged> purge(const PurgeRequest& request);
+  // Whether a user's jobs may take `more` bytes: they get at most `quota`, and no more than is left for
+  // others. Their oldest reruns and receipts go to make room.
+  Status check_share(uid_t uid, std::string_view user, Bytes more, Bytes quota);
 
   Status put_node_value(std::string_view kind, std::string_view name, std::string_view value);
   Status erase_node_value(std::string_view kind, std::string_view name);
@@ -72,7 +96,12 @@ class JobStore {
   [[nodiscard]] JobId id_of(int64_t key) const { return {id_prefix_ + std::to_string(key)}; }
 
   Status write(const JobRecord& record, std::string_view life);
-  Result<std::vector<LiveJob>> jobs_with_lives(const char* query);
+  Result<std::vector<LiveJob>> jobs_with_lives(const char* query,
+                                               const std::vector<SqlValue>& parameters = {});
+  Result<std::vector<int64_t>> numbers(const char* query, const std::vector<SqlValue>& parameters);
+  Result<std::vector<JobId>> ids(const char* query, const std::vector<SqlValue>& parameters);
+  Status delete_rerun(int64_t number);
+  Status delete_unused_launch(int64_t number);
   Status delete_live(int64_t number);
   Status delete_job(int64_t number);
 

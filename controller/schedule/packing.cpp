@@ -69,7 +69,7 @@ Result<Reach> in_service(const Board& board, const Claim& claim, Reach reach) {
       }
       const Host& host = board.hosts[index];
       absent.push_back(fmt::format("{} is {}", host.name,
-                                   !host.up         ? "down"
+                                   !host.up         ? host.trouble.value_or("down")
                                    : host.kept_bank ? "kept for bank " + *host.kept_bank
                                                     : "draining"));
     }

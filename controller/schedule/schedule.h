@@ -24,6 +24,7 @@ struct Host {
   std::optional<std::string> kept_bank;  // whose jobs its drain spares
   CoreList cores;
   std::vector<std::string> devices;
+  std::optional<std::string> trouble;  // for one that is not up, in place of "down"
 };
 
 // A job that is held, or waits for a time or for another job, is not among the claims.

@@ -26,7 +26,8 @@ std::vector<ControllerTable> controller_schema() {
       {"records",
        {key<&All::records>("keep", &RecordSettings::keep, quantity(parse_duration, 1s, Duration::max()))}},
       {"quota",
-       {key<&All::quota>("live_jobs", &QuotaSettings::live_jobs, quantity(parse_count, 1, 10'000'000))}},
+       {key<&All::quota>("live_jobs", &QuotaSettings::live_jobs, quantity(parse_count, 1, 10'000'000)),
+        key<&All::quota>("store", &QuotaSettings::store, quantity(parse_size, mebibytes(1), kLargestSize))}},
   };
   std::ranges::move(placement_tables(), std::back_inserter(tables));
   std::ranges::move(fair_share_tables(), std::back_inserter(tables));

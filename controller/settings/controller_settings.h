@@ -25,7 +25,7 @@ struct ControllerSettings {
   NodeWatchSettings nodes;
   PlacementSettings placement;
   RecordSettings records;
-  QuotaSettings quota;  // only live_jobs
+  QuotaSettings quota;  // only live_jobs and store
 };
 
 Loaded<ControllerSettings> parse_controller_settings(SettingsTexts files);

@@ -108,11 +108,12 @@ void tell_of_servers(const SiteFolder& site) {
     if (site.plan().in_place) {
       fmt::print("Run nats-server --config {}/nats-server.conf\n", site.broker_folder(index));
     } else {
-      tell_to_run(site.plan().servers[index].host, site.broker_folder(index),
-                  {copying_to(kBrokerHome), fmt::format("chown -R nats: {}", kBrokerHome),
-                   R"(echo 'include "bridle-broker/nats-server.conf"' >/etc/nats-server.conf)",
-                   "install -D -m 644 unit.conf /etc/systemd/system/nats-server.service.d/bridle.conf",
-                   "systemctl daemon-reload", "systemctl restart nats-server"});
+      tell_to_run(
+          site.plan().servers[index].host, site.broker_folder(index),
+          {copying_to(kBrokerHome), fmt::format("chown -R nats: {}", kBrokerHome),
+           R"(echo 'include "bridle-broker/nats-server.conf"' >/etc/nats-server.conf)",
+           "install -D -m 644 unit.conf /etc/systemd/system/nats-server.service.d/bridle.conf",
+           "systemctl daemon-reload", "systemctl enable nats-server", "systemctl restart nats-server"});
     }
   }
   if (site.plan().in_place) {

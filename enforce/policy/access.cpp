@@ -27,7 +27,7 @@ bool is_listed(const Principals& principals, const Identity& caller) {
 Status authorise(const AccessSettings& access, const Identity& caller, Act act, std::optional<uid_t> owner) {
   const bool is_root = caller.uid == 0;
   const bool is_owner = owner == caller.uid;
-  const bool is_operator = is_listed(access.operators, caller);
+  const bool is_operator = caller.is_cluster_operator.value_or(is_listed(access.operators, caller));
   const auto owner_or_operator = [&](std::string_view what) {
     return allow_if(is_owner || is_operator, "the job's owner or an operator", what);
   };
@@ -46,8 +46,16 @@ Status authorise(const AccessSettings& access, const Identity& caller, Act act, 
       return owner_or_operator("end it");
     case Act::kChange:
       return owner_or_operator("change it");
+    case Act::kHold:
+      return owner_or_operator("hold it, release it or change its place in the queue");
+    case Act::kRunAgain:
+      return owner_or_operator("restore or requeue it");
+    case Act::kExec:
+      return allow_if(is_owner, "the job's owner", "run a command in it");
+    case Act::kPurge:
+      return allow_if(is_operator, "an operator", "purge records");
     case Act::kSuspend:
-      return owner_or_operator("suspend, resume, save or restore it");
+      return owner_or_operator("suspend, resume or save it");
     case Act::kOverrule:
       return allow_if(is_operator, "an operator", "lift an operator's suspension");
     case Act::kInspectUser:

@@ -17,6 +17,9 @@ struct Identity {
   uid_t uid = 0;
   std::string user;                 // the uid in digits, if it has no name
   std::vector<std::string> groups;  // the primary one too
+  // For a caller who came through the controller. Their name is only another node's word, so no list is
+  // asked.
+  std::optional<bool> is_cluster_operator;
 
   // By name, or by uid in digits.
   [[nodiscard]] bool is_user(std::string_view name) const;
@@ -37,6 +40,10 @@ enum class Act {
   kSignal,
   kKill,
   kChange,
+  kHold,      // and release it, or change its place in the queue
+  kRunAgain,  // restore or requeue it
+  kExec,
+  kPurge,
   kSuspend,      // and lift the owner's suspension
   kOverrule,     // lift an operator's suspension, or what a rule has imposed to protect the host
   kInspectUser,  // see a user's events and login penalty

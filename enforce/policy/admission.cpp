@@ -93,10 +93,11 @@ Status lower_cores(const Limits& asked, const Limits& inherited, Limits& limits)
 }  // namespace
 
 Result<Admitted> admit(const JobOptions& asked, const Settings& settings, const Identity& owner,
-                       const Limits& inherited, Time now) {
+                       const Limits& inherited, Time now, const Limits& imposed) {
   TRY(validate(asked));
   TRY(check_stop_time(asked.limits, now));
-  const Limits ceiling = ceiling_for(settings.ceilings, owner);
+  Limits ceiling = ceiling_for(settings.ceilings, owner);
+  impose(ceiling, imposed);
   TRY(check_ceilings(asked.limits, ceiling, owner));
 
   Admitted admitted{.options = with_site_defaults(asked, settings.defaults)};

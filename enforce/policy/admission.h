@@ -29,9 +29,13 @@ struct Admitted {
 // default above it is lowered to it, and where nothing is asked it is the limit. `inherited` is what the
 // caller itself was limited to: it lowers whatever is asked and applies where nothing is, and its cores, if
 // any, bound --cores. Slots, grace and GPUs are grants, not caps: a ceiling or an inherited value only ever
-// lowers them. A --stop-at that is already past is refused.
+// lowers them. A --stop-at that is already past is refused. For a job that starts again, what an operator has
+// `imposed` takes the place of the ceiling.
 Result<Admitted> admit(const JobOptions& asked, const Settings& settings, const Identity& owner,
-                       const Limits& inherited, Time now);
+                       const Limits& inherited, Time now, const Limits& imposed = {});
+
+// What an operator sets on another's job binds its owner from then on.
+void impose(Limits& imposed, const Limits& change);
 
 // What bounds a change of a job's limits.
 struct Bounds {

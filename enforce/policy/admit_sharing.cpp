@@ -69,11 +69,11 @@ Result<Sharing> admit_sharing(const Sharing& asked, const Settings& settings, co
   sharing.warnings = TRY(admit_warnings(asked, defaults, context.limits));
   sharing.saving = TRY(admit_saving(asked, settings, context));
   if (context.parent) {
-    if (asked.is_gang() || asked.on_preempt ||
+    if (asked.is_gang() || asked.on_preempt || asked.on_node_failure ||
         asked.job_class.value_or(context.parent->rank()) != context.parent->rank()) {
       return fail(
-          "a nested job takes turns and makes way with the job that it runs inside; give --gang, --class and "
-          "--on-preempt to that one");
+          "a nested job takes turns and makes way with the job that it runs inside; give --gang, --class, "
+          "--on-preempt and --on-node-failure to that one");
     }
     sharing.job_class = context.parent->rank();
     return sharing;
@@ -81,14 +81,17 @@ Result<Sharing> admit_sharing(const Sharing& asked, const Settings& settings, co
   if (asked.job_class == JobClass::kExpedite) {
     TRY(authorise(settings.access, caller, Act::kExpedite));
   }
-  if (asked.on_preempt == OnPreempt::kRequeue && !context.can_run_again) {
-    return fail(
-        "--on-preempt requeue needs a job that the agent can start again, as `bridle run --detach` makes");
+  if (const bool on_preempt = asked.on_preempt == OnPreempt::kRequeue;
+      (on_preempt || asked.on_node_failure == OnNodeFailure::kRequeue) && !context.can_run_again) {
+    return fail("--{} requeue needs a job that the agent can start again, as `bridle run --detach` makes",
+                on_preempt ? "on-preempt" : "on-node-failure");
   }
   const bool default_suits = (defaults.on_preempt != OnPreempt::kRequeue || context.can_run_again) &&
                              (defaults.on_preempt != OnPreempt::kCheckpoint || sharing.saving.by);
   sharing.job_class = asked.job_class ? asked.job_class : defaults.job_class;
   sharing.on_preempt = asked.on_preempt || !default_suits ? asked.on_preempt : defaults.on_preempt;
+  sharing.on_node_failure =
+      asked.on_node_failure || !context.can_run_again ? asked.on_node_failure : defaults.on_node_failure;
   sharing.gang = asked.gang ? asked.gang : defaults.gang;
   return sharing;
 }

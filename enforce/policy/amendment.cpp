@@ -61,6 +61,16 @@ Status check_bound(const Limits& current, const Limits& change, const Bound& bou
 
 }  // namespace
 
+void impose(Limits& imposed, const Limits& change) {
+  unwrap(for_each_scalar([&](const auto& limit) {
+    if (limit.in(change)) {
+      limit.in(imposed) = limit.in(change);
+    }
+    return Status();
+  }));
+  imposed.cores = change.cores.empty() ? imposed.cores : change.cores;
+}
+
 Result<Limits> amend(const Limits& current, const Limits& change, const Bounds& bounds, bool implied_swap,
                      Time now) {
   TRY(validate({.limits = change}));

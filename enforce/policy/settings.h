@@ -93,6 +93,16 @@ struct QuotaSettings {
   int64_t live_jobs = 4096;
   int64_t connections = 1024;
   int64_t requests_per_second = 2000;
+  Bytes store = mebibytes(4096);
+};
+
+// The site's own programs, each a list of words. An empty one is not run.
+struct HookSettings {
+  std::vector<std::string> prolog;
+  std::vector<std::string> epilog;
+  std::vector<std::string> health;
+  Duration health_interval = std::chrono::minutes(5);
+  Duration timeout = std::chrono::minutes(1);
 };
 
 struct Settings {
@@ -114,6 +124,7 @@ struct Settings {
   MetricsSettings metrics;
   RecordSettings records;
   QuotaSettings quota;
+  HookSettings hooks;
 };
 
 }  // namespace bridle

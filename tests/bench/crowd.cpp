@@ -46,13 +46,14 @@ class SimulatedAgent {
   }
 
  private:
-  void send(const ClusterMessage& message) { checked(broker_->publish(Broker::from_node(name_), message)); }
+  void send(const ClusterMessage& message) { broker_->publish(Broker::from_node(name_), message); }
 
   void beat() {
     Report report{
         .offer =
             Offer{.instance = name_, .runs_jobs = true, .cpus = Cpus::whole(2), .memory = mebibytes(4096)},
-        .sent = time_now()};
+        .sent = time_now(),
+        .controller_session = controller_session_};
     for (auto& [id, part] : parts_) {
       if (time_now() - *part.record.started_at >= kSimulatedJob) {
         part.record.state = JobState::kEnded;
@@ -84,7 +85,10 @@ class SimulatedAgent {
   }
 
   void take(const Orders& orders) {
-    for (const auto& [terms, uid, work] : orders.assignments) {
+    if (orders.session && std::exchange(controller_session_, orders.session) != orders.session) {
+      beat();
+    }
+    for (const auto& [terms, owner, work, submitted_at] : orders.assignments) {
       if (work && !parts_.contains(terms.id)) {
         tally_.start_milliseconds.push_back(to_seconds(instant_now() - tally_.submitted.at(work->token)) *
                                             1000);
@@ -102,6 +106,7 @@ class SimulatedAgent {
   CrowdTally& tally_;
   std::unique_ptr<Broker> broker_;
   std::map<PartId, PartReport> parts_;
+  std::optional<int64_t> controller_session_;
   Watch heartbeat_;
   Watch submission_;
 };

@@ -39,18 +39,26 @@ std::vector<Row> usual_rows() {
           {"checkpoint-shared", bench_checkpoint_shared},
           {"pre-dump", bench_pre_dump},
           {"cluster-switch", bench_cluster_switch},
+          {"hung-broker", bench_hung_broker},
           {"crowd", bench_crowd},
           {"schedule", bench_schedule}};
 }
 
-std::optional<Row> row_named(const std::string& word) {
-  if (word == "soak" || word.starts_with("soak=")) {
-    const auto length = parse_duration(word == "soak" ? "20m" : word.substr(word.find('=') + 1));
-    return length ? std::optional(Row{"soak", [length] { return bench_soak(*length); }}) : std::nullopt;
+// None for a word that names none.
+std::vector<Row> rows_named(const std::string& word) {
+  if (word == "soak") {
+    return {rows_named("soak=20m").front(), rows_named("faults=1000").front()};
   }
-  const std::vector<Row> rows = usual_rows();
-  const auto row = std::ranges::find(rows, word, &Row::name);
-  return row == rows.end() ? std::nullopt : std::optional(*row);
+  const std::string value = word.substr(word.find('=') + 1);
+  if (const auto length = parse_duration(value); length && word.starts_with("soak=")) {
+    return {{"soak", [length] { return bench_soak(*length); }}};
+  }
+  if (const auto count = parse_count(value); count && word.starts_with("faults=")) {
+    return {{"faults", [count] { return bench_faults(*count); }}};
+  }
+  std::vector<Row> rows = usual_rows();
+  std::erase_if(rows, [&](const Row& row) { return row.name != word; });
+  return rows;
 }
 
 int show_usage(FILE* stream, int status) {
@@ -58,7 +66,7 @@ int show_usage(FILE* stream, int status) {
   for (const Row& row : usual_rows()) {
     fmt::print(stream, " {}", row.name);
   }
-  fmt::print(stream, "\nOnly when named: soak, for 20 minutes, or soak=DURATION\n");
+  fmt::print(stream, "\nOnly when named: soak, which is soak=20m and faults=1000\n");
   return status;
 }
 
@@ -91,11 +99,11 @@ int run_benchmarks(Args words) {
   const bool as_json = std::erase(words, "--json") > 0;
   std::vector<Row> rows;
   for (const std::string& word : words) {
-    const auto row = row_named(word);
-    if (!row) {
+    const std::vector<Row> named = rows_named(word);
+    if (named.empty()) {
       return word == "--help" ? show_usage(stdout, 0) : show_usage(stderr, 2);
     }
-    rows.push_back(*row);
+    rows.insert(rows.end(), named.begin(), named.end());
   }
   if (geteuid() != 0) {
     return show_usage(stderr, 2);

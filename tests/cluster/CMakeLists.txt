@@ -1,3 +1,3 @@
-bridle_tests(cluster_tests USES test_support)
+bridle_tests(cluster_tests USES proto test_support)
 add_dependencies(cluster_tests bridle bridled bridle-controller)
 configure_file(${PROJECT_SOURCE_DIR}/tools/cluster ${PROJECT_BINARY_DIR}/tests/bin/cluster COPYONLY)

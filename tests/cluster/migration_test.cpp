@@ -99,12 +99,13 @@ TEST(ClusterImages, AreListedAndRemovedByTheJobsOwnIdFromAnyNode) {
   EXPECT_TRUE(eventually([&] { return !has_images(lab); }));
 }
 
-TEST(ClusterImages, GoWithAJobThatIsKilledAndWhySaysIfTheyWentBefore) {
+TEST(ClusterImages, OutlastAKillUntilTheyAreRemovedAndWhySaysIfTheyWentBefore) {
   const Lab lab({.nodes = 1});
   const std::string killed = lab.running_job({"--checkpoint", "criu", "--", "payload", "hold"});
   lab.must({"checkpoint", killed});
-  EXPECT_TRUE(has_images(lab));
   lab.must({"kill", killed});
+  EXPECT_TRUE(has_images(lab));
+  lab.must({"checkpoints", "rm", killed});
   EXPECT_TRUE(eventually([&] { return !has_images(lab); }));
 
   const std::string bereft = lab.running_job({"--checkpoint", "criu", "--", "payload", "hold"});

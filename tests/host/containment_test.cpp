@@ -150,6 +150,27 @@ TEST(Containment, AJobKeepsTheBpfProgramsOfItsCallersCgroup) {
   EXPECT_THAT(agent.read("out"), HasSubstr("not permitted"));
 }
 
+TEST(Containment, AQueuedJobKeepsTheDeviceFilterOfACgroupThatHasGone) {
+  Agent agent({.settings = "[node]\nwhen_full = \"wait\"\n"});
+  const auto queue_from_a_passing_cgroup = [&] {
+    output_of(agent.bridle({"drain"}));
+    const ForeignCgroup origin;
+    origin.deny_dev_full();
+    return output_of(
+        agent.run(origin.inside({"bridle", "run", "--detach", "-o", "out", "head", "-c1", "/dev/full"})));
+  };
+  const std::string kept = queue_from_a_passing_cgroup();
+  output_of(agent.bridle({"undrain"}));
+  EXPECT_EQ(agent.await_end(kept)["exit_code"], 1);
+  EXPECT_THAT(agent.read("out"), HasSubstr("not permitted"));
+
+  const std::string lost = queue_from_a_passing_cgroup();
+  agent.restart();
+  output_of(agent.bridle({"undrain"}));
+  EXPECT_EQ(agent.await_end(lost)["reason"], "launch-failed");
+  EXPECT_THAT(agent.bridle({"why", lost}).out, HasSubstr("device filter"));
+}
+
 TEST(Containment, AnAdoptedProcessKeepsItsDeviceFilterOrIsRefused) {
   const ForeignCgroup origin;
   origin.deny_dev_full();

@@ -8,6 +8,7 @@
 #include "common/base/files.h"
 #include "common/proto/framing.h"
 #include "tests/host/callers.h"
+#include "tests/host/troubles.h"
 #include "tests/support/checked.h"
 #include "tests/support/leftovers.h"
 
@@ -80,7 +81,7 @@ TEST_F(OutsideTheVm, AProcessThatACrashLeftHalfwayIntoAJobGoesBackAndRunsOnce) {
   EXPECT_EQ(outcome.out, "ran\n");
 }
 
-TEST(Recovery, EndsTheJobsOfAnEarlierBoot) {
+TEST(Recovery, EndsTheRunningJobsOfAnEarlierBootAndStartsTheQueuedOnes) {
   Agent agent({.settings = "[node]\ncpus = 1\nwhen_full = \"wait\"\n"});
   const RunOptions owner = by_user(kOwner);
   const std::string finished = agent.detach({"payload", "exit", "3"}, owner);
@@ -88,24 +89,14 @@ TEST(Recovery, EndsTheJobsOfAnEarlierBoot) {
   const std::string running = agent.detach({"--report", "report", "payload", "hold"}, owner);
   const std::string queued = agent.detach({"payload", "mark", "started"}, owner);
 
-  agent.crash();
-  remove_kernel_leftovers(std::string(trim(agent.read(agent.state() + "/instance"))));
-  for (const std::string& mount : mounts_beneath(agent.state())) {
-    checked(umount2(mount.c_str(), MNT_DETACH), "umount");
-  }
-  agent.write("boot_id", "00000000-0000-4000-8000-000000000000\n");
-  const std::string script = R"(mount --bind "$0" /proc/sys/kernel/random/boot_id && exec "$@")";
-  agent.options().wrapper = {"unshare", "--mount", "sh", "-c", script, agent.path("boot_id")};
-  agent.start();
-
-  for (const std::string& id : {running, queued}) {
-    const Json lost = agent.await_end(id);
-    EXPECT_EQ(lost["reason"], "node-failure");
-    EXPECT_EQ(events_with_rule(lost, "reboot").size(), 1);
-    EXPECT_TRUE(lost["exit_code"].is_null() && lost["cpu_seconds"].is_null()) << lost;
-  }
+  cut_power(agent);
+  const Json lost = agent.await_end(running);
+  EXPECT_EQ(lost["reason"], "node-failure");
+  EXPECT_EQ(events_with_rule(lost, "reboot").size(), 1);
+  EXPECT_TRUE(lost["exit_code"].is_null() && lost["cpu_seconds"].is_null()) << lost;
   EXPECT_EQ(Json::parse(agent.read("report"))["reason"], "node-failure");
-  EXPECT_FALSE(agent.exists("started"));
+  EXPECT_EQ(agent.await_end(queued)["exit_code"], 0);
+  EXPECT_TRUE(agent.exists("started"));
   EXPECT_EQ(agent.record(finished), before);
   EXPECT_EQ(agent.bridle({"run", "--cpu-time", "100ms", "payload", "spin", "60"}, owner).status, 124);
 }

@@ -64,8 +64,9 @@ TEST(DeviceFilter, CopiesOutliveTheCgroupTheyCameFrom) {
     const TestCgroup origin(&slice);
     deny(slice, {zero_device()});
     deny(origin, {full_device()});
-    checked(copy_cgroup_programs(directory_of(origin).get(), directory_of(job).get()));
-    checked(copy_cgroup_programs(directory_of(origin).get(), directory_of(job).get()));
+    const CgroupPrograms shed = checked(programs_shed(directory_of(origin).get(), directory_of(job).get()));
+    checked(add_cgroup_programs(directory_of(job).get(), shed));
+    checked(add_cgroup_programs(directory_of(job).get(), shed));
   }
   EXPECT_TRUE(is_denied(job, "/dev/zero"));
   EXPECT_TRUE(is_denied(job, "/dev/full"));

@@ -18,6 +18,8 @@ void fill(T& value, int& next) {
     for (auto& item : value) {
       fill(item, next);
     }
+  } else if constexpr (codec::kIs<T, std::variant>) {
+    std::visit([&](auto& kind) { fill(kind, next); }, value);
   } else if constexpr (std::is_enum_v<T>) {
     value = static_cast<T>(1);
   } else if constexpr (std::is_arithmetic_v<T>) {

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
-#include "common/base/files.h"
 #include "tests/support/guide.h"
 #include "tests/vm/site.h"
 
@@ -46,22 +45,6 @@ class Guides : public Site {
 
   static bool comes_to(const std::string& id, std::string_view state) {
     return eventually([&] { return record(id)["state"] == state; });
-  }
-
-  // What bridle-controller has told its user to run on one of these hosts.
-  static void do_as_told(const std::string& instructions, const Args& hosts) {
-    std::string script;
-    bool applies = false;
-    for (const std::string_view line : split(instructions, "\n")) {
-      if (line.starts_with("  ")) {
-        script += applies ? fmt::format("{}\n", line) : "";
-        continue;
-      }
-      applies = std::ranges::any_of(hosts, [&](const auto& host) { return line.starts_with("On " + host); });
-      script += applies ? fmt::format("cd {}\n", split(line, " :").back()) : "";
-    }
-    ASSERT_NE(script, "") << instructions;
-    must(script);
   }
 };
 

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "common/base/files.h"
+
 namespace bridle::test {
 
 void Site::SetUpTestSuite() {
@@ -91,6 +93,21 @@ std::string Site::detach(const std::string& user, const std::string& arguments) 
 }
 
 Json Site::record(const std::string& id) { return Json::parse(must("bridle show --json " + id)); }
+
+void Site::do_as_told(const std::string& instructions, const Args& hosts) {
+  std::string script;
+  bool applies = false;
+  for (const std::string_view line : split(instructions, "\n")) {
+    if (line.starts_with("  ")) {
+      script += applies ? fmt::format("{}\n", line) : "";
+      continue;
+    }
+    applies = std::ranges::any_of(hosts, [&](const auto& host) { return line.starts_with("On " + host); });
+    script += applies ? fmt::format("cd {}\n", split(line, " :").back()) : "";
+  }
+  ASSERT_NE(script, "") << instructions;
+  must(script);
+}
 
 std::string Site::service_property(const std::string& name) {
   return must(fmt::format("systemctl show --value --property {} bridled", name));

@@ -31,6 +31,8 @@ class Site : public testing::Test {
   // Returns the id of the user's new detached job.
   static std::string detach(const std::string& user, const std::string& arguments);
   static Json record(const std::string& id);
+  // What bridle-controller has told its user to run on one of these hosts.
+  static void do_as_told(const std::string& instructions, const Args& hosts);
   static std::string service_property(const std::string& name);
 };
 

@@ -43,6 +43,7 @@ bridle_library(cli
   verbs/kill.cpp
   verbs/left.cpp
   verbs/ls.cpp
+  verbs/purge.cpp
   verbs/reserve.cpp
   verbs/run.cpp
   verbs/set.cpp

@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 #include <system_error>
+#include <thread>
 
 #include "common/base/locations.h"
 #include "common/base/unit_text.h"
@@ -24,6 +25,32 @@ constexpr Duration kSilentOutage = 5s;
 
 bool agent_is_away(int code) {
   return code == ENOENT || code == ECONNREFUSED || code == EAGAIN || code == EPIPE || code == ECONNRESET;
+}
+
+struct BatchOfIds {
+  BatchRequest request;
+  std::vector<size_t> places;  // among all the ids
+  Client client;
+};
+
+// Of the jobs that are still to be asked for.
+std::vector<BatchOfIds> open_batches(std::span<const std::string> ids, const JobAction& action,
+                                     const std::vector<JobOutcome>& outcomes) {
+  std::vector<BatchOfIds> batches;
+  for (const bool cluster : {false, true}) {
+    BatchOfIds batch{.request = {.action = action, .cluster = cluster}, .client = Client()};
+    for (size_t index = 0; index < ids.size(); ++index) {
+      if (outcomes[index].refusal && outcomes[index].refusal->retry &&
+          ids[index].starts_with(kClusterPrefix) == cluster) {
+        batch.request.ids.push_back({ids[index]});
+        batch.places.push_back(index);
+      }
+    }
+    if (!batch.places.empty()) {
+      batches.push_back(std::move(batch));
+    }
+  }
+  return batches;
 }
 
 // Why the same request should be sent again, if it should.
@@ -156,7 +183,7 @@ Result<Reply> Client::ask(const Request& request, const AskOptions& options) {
   while (true) {
     const Instant began = instant_now();
     Result<Reply> reply = exchange(request, options);
-    const auto setback = reason_to_repeat(reply, has_job_in_hand_);
+    const auto setback = reason_to_repeat(reply, has_job_in_hand_ || options.outlasts_quotas);
     if (!reply || setback) {
       socket_.reset();
     }
@@ -177,17 +204,36 @@ Result<Reply> Client::ask(const Request& request, const AskOptions& options) {
   }
 }
 
-Result<int> for_each_job(std::span<const std::string> ids,
-                         const std::function<Request(const JobId&)>& request_for) {
-  Client client;
-  int status = 0;
-  for (const std::string& id : ids) {
-    if (const auto done = Client::answer_in<Done>(TRY(client.ask(request_for({id})))); !done) {
-      say(done.error().message);
-      status = 1;
+Result<std::vector<JobOutcome>> act_on_jobs(std::span<const std::string> ids, const JobAction& action) {
+  std::vector<JobOutcome> outcomes(ids.size(), {.refusal = Refusal{.retry = true}});
+  for (Backoff backoff; backoff.elapsed() < kPatience; std::this_thread::sleep_for(backoff.next_pause())) {
+    std::vector<BatchOfIds> batches = open_batches(ids, action, outcomes);
+    if (batches.empty()) {
+      break;
+    }
+    // The node's jobs and the cluster's side by side, so that neither starts while the others end.
+    for (BatchOfIds& batch : batches) {
+      TRY(batch.client.post(batch.request));
+    }
+    for (BatchOfIds& batch : batches) {
+      const auto reply = TRY(batch.client.ask_for<BatchReply>(batch.request, {.outlasts_quotas = true}));
+      for (size_t index = 0; index < reply.outcomes.size(); ++index) {
+        outcomes.at(batch.places.at(index)) = reply.outcomes[index];
+      }
     }
   }
-  return status;
+  for (const JobOutcome& outcome : outcomes) {
+    if (outcome.refusal) {
+      say(outcome.refusal->message);
+    }
+  }
+  return outcomes;
+}
+
+int status_of(const std::vector<JobOutcome>& outcomes) {
+  return std::ranges::any_of(outcomes, [](const JobOutcome& outcome) { return outcome.refusal.has_value(); })
+             ? 1
+             : 0;
 }
 
 Result<JobRecord> fetch_job(const std::string& id) {

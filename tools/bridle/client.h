@@ -19,6 +19,7 @@ struct AskOptions {
   std::optional<Duration> timeout;
   // The descriptor that goes with the request, asked for anew at each attempt.
   std::function<Result<int>()> descriptor;
+  bool outlasts_quotas = false;  // it slows down and asks again when the agent says that it is busy
 };
 
 // A connection to the agent, which outlasts the agent's restarts: a request that was not answered is sent
@@ -77,9 +78,10 @@ Result<Answer> query(Client& client, const Request& request) {
 
 Result<JobRecord> fetch_job(const std::string& id);
 
-// Sends a request that is answered by Done for each job, and says why any was refused. Returns the exit
-// status.
-Result<int> for_each_job(std::span<const std::string> ids,
-                         const std::function<Request(const JobId&)>& request_for);
+// Has the action carried out on all the jobs, and says why any was refused. The outcomes are in the order of
+// the ids.
+Result<std::vector<JobOutcome>> act_on_jobs(std::span<const std::string> ids, const JobAction& action);
+// 1 if any was refused.
+int status_of(const std::vector<JobOutcome>& outcomes);
 
 }  // namespace bridle::cli

@@ -65,6 +65,8 @@ Command adopt_command();
 Command checkpoint_command();
 Command checkpoints_command();
 Command restore_command();
+Command requeue_command();
+Command purge_command();
 Command complete_command();
 Command doctor_command();
 Command drain_command();

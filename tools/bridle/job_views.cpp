@@ -35,6 +35,9 @@ std::string sharing_text(const Sharing& sharing) {
   if (sharing.on_preempt) {
     text += fmt::format(" --on-preempt {}", word_for(*sharing.on_preempt));
   }
+  if (sharing.on_node_failure) {
+    text += fmt::format(" --on-node-failure {}", word_for(*sharing.on_node_failure));
+  }
   if (sharing.saving.by) {
     text += fmt::format(" --checkpoint {}", word_for(*sharing.saving.by));
   }

@@ -14,6 +14,8 @@ bridle-controller - queue jobs and place them on a cluster of Bridle's agents
 
 *bridle-controller revoke-node* _DIR_ _NAME_
 
+*bridle-controller backup*|*restore* _FILE_ [*--state-dir* _DIR_]
+
 *bridle-controller simulate* _TRACE_ *--cpus* _N_ [_OPTIONS_]
 
 # DESCRIPTION
@@ -53,6 +55,15 @@ mode 600, and certificates last 30 years. No file is overwritten but the brokers
 	Take a node off the list of users. A broker that reloads the list drops the node's connection and refuses its
 	certificate, even if the name is added again. The node still knows the checkpoint key.
 
+# BACKING UP
+
+*backup*
+	Copy the whole store to _FILE_, while the controller runs or not. The copy holds users' scripts and environments.
+
+*restore*
+	Check _FILE_, and put it in the store's place. Stop the controller first. At its next start it takes newer jobs back
+	from the nodes, and it gives no id twice.
+
 # SIMULATING
 
 *simulate* replays a log in the Standard Workload Format, which may be gzipped, through the scheduler. It prints waits,
@@ -80,6 +91,9 @@ slowdown, utilisation and each bank's share, and names each row that it cannot u
 
 *[nodes]* *silence*
 	How long a node may be silent before it gets no new jobs. Silence never requeues a job.
+
+*[quota]* *live_jobs*, *store*
+	What one user may have in the queue, and in the store.
 
 *[gang]* *slice*
 	The length of a turn in the timetable.

@@ -60,9 +60,12 @@ A foreground job inherits the terminal, descriptors and credentials as it would 
 *checkpoint* [*--vacate*] _ID_
 	Save a checkpointable job, and with *--vacate* stop it. If it cannot be saved, it runs on.
 
-*restore* [*-o*|*--output* _FILE_] _ID_
-	Continue a job from its image, in the background, with its time limits afresh. *--output* is for a job that wrote to a
-	terminal or a pipe.
+*restore* [*-o*|*--output* _FILE_] [_LIMITS_] _ID_
+	Continue a job from its image, in the background, with its time limits afresh. It takes the limits that *set* does.
+	*--output* is for a job that wrote to a terminal or a pipe.
+
+*requeue* _ID_...
+	Run ended jobs again, from an image if there is one. Jobs that were cancelled because they failed wait for them again.
 
 *checkpoints ls*, *checkpoints rm* [*--checkpoint-dir* _DIR_] _ID_|_KEY_...
 	List or remove images. A checkpointed job whose image is removed ends as cancelled.
@@ -70,6 +73,9 @@ A foreground job inherits the terminal, descriptors and credentials as it would 
 *drain* [*--in* _DUR_|*--at* _TIME_] [*--keep-bank* _BANK_], *undrain*
 	Stop new starts on this node. At the stop time, if one is given, each job meets its *--on-preempt*.
 	The jobs of _BANK_, and of the banks beneath it, are spared.
+
+*drain --node* _NODE_ *--dead*
+	Give up a silent node. Its jobs meet their *--on-node-failure*. For operators.
 
 *submit* [_OPTIONS_] _SCRIPT_ [_ARGS_...], *submit* [_OPTIONS_] -- _CMD_...
 	Queue a job with the cluster's controller, and print its id. A script may begin with *#BRIDLE* lines of options.
@@ -119,6 +125,9 @@ A foreground job inherits the terminal, descriptors and credentials as it would 
 *usage* [*--by* user|bank|command|day] [*--since* _TIME_] [*--csv*]
 	Sum up the jobs that have ended, beside what they asked for.
 
+*purge* [*--user* _NAME_] [*--before* _TIME_] [*--cluster*]
+	Delete the records of ended jobs, this node's or the controller's. For operators.
+
 *doctor*
 	Try what this host can enforce, and give the remedy for what it cannot.
 
@@ -162,6 +171,10 @@ Every command that reports takes *--json*. All take *--help*. *bridle --version*
 *--on-preempt* suspend|checkpoint|requeue|kill
 	What a preemption or a drain does to the job. The default is checkpoint for a checkpointable job, else kill for standby
 	jobs and drains, else suspend.
+
+*--on-node-failure* requeue|end
+	What becomes of the job if its node goes down under it. The default is requeue for a job that has an image, from which
+	it then goes on, else end.
 
 *--gang*
 	Share CPUs with other gangs by taking turns.

@@ -47,6 +47,10 @@ as that user. *bridle doctor* says what it can enforce on this host.
 	Lift what the rules have imposed, except on idle jobs; exit, and leave jobs running. With none left, also remove the
 	agent's cgroups, BPF pins and mounts.
 
+*SIGPWR*
+	The host is shutting down: save the jobs that can be saved, end the others, keep the queue, and exit. Saved and queued
+	jobs go on at the next start. *SIGTERM* does this too while systemd shuts the host down.
+
 # EXIT STATUS
 
 An agent that starts with a mistake in its settings goes on with the last ones that loaded. If it has kept none, it holds

@@ -39,8 +39,8 @@ quotes, and one value may stand for a list of one. A user is a name or a uid.
 
 What a job gets where it does not ask. The keys are the job options of *bridle*(1): *cpus*, *slots*, *cores*, *mem*,
 *swap*, *pids*, *io_rate*, *cpu_time*, *wall_time*, *grace*, *gpus*, *device*, *rlimit*, *env*, *name*, *warn*,
-*class*, *on_preempt* and *gang*; and for jobs that are checkpointable already, *checkpoint_every* and *on_limit*. *env*
-and *rlimit* are lists, which are merged by name beneath the job's own.
+*class*, *on_preempt*, *on_node_failure* and *gang*; and for jobs that are checkpointable already, *checkpoint_every* and
+*on_limit*. *env* and *rlimit* are lists, which are merged by name beneath the job's own.
 
 # [[limits]]
 
@@ -186,6 +186,20 @@ How the rules' notices are sent.
 	The least time between notices of one kind to one user, and when *sendmail* or *command* is killed. The defaults are
 	"10m" and "1m".
 
+# [hooks]
+
+The site's own programs. Each is a list of words, the first an absolute path, and runs as root. When one fails the node is
+unhealthy: its running jobs go on, and the others wait.
+
+*health*, *health_interval*
+	A check of the node, and how often it runs. The default is "5m".
+
+*prolog*, *epilog*
+	Run before and after each job, with *BRIDLE_JOB_ID*, *BRIDLE_USER*, *BRIDLE_UID* and *BRIDLE_NODES* set.
+
+*timeout*
+	When a hook is killed, and has failed. The default is "1m".
+
 # [cluster]
 
 Joins the node to a cluster. The first five keys are required.
@@ -244,6 +258,9 @@ What one user may take of the agent itself.
 
 *requests_per_second*
 	Over all of those connections. The default is 2000.
+
+*store*
+	The size of their records, events, scripts and environments in the store. The default is "4G".
 
 # EXAMPLE
 

@@ -66,7 +66,7 @@ Result<int> checkpoint_job(const Invocation& invocation) {
 }
 
 Result<int> restore_job(const Invocation& invocation) {
-  RestoreRequest request{.id = {invocation.operands.front()}};
+  RestoreRequest request{.id = {invocation.operands.front()}, .limits = invocation.job.limits};
   request.token = TRY(random_token());
   request.output = TRY(absolute_path(invocation, "output", true));
   request.default_output_directory = TRY(current_directory());
@@ -90,10 +90,15 @@ Result<int> restore_job(const Invocation& invocation) {
   return invocation.has("json") ? print_json(record) : 0;
 }
 
+Result<int> requeue_jobs(const Invocation& invocation) {
+  const std::string token = TRY(random_token());
+  return status_of(TRY(act_on_jobs(invocation.operands, RequeueRequest{.token = token})));
+}
+
 Result<int> list_images(bool as_json) {
   Client client;
   auto records = TRY(query<JobList>(client, ImagesRequest{})).records;
-  TRY(visit_jobs(client, {}, [&](JobRecord&& record) {
+  TRY(visit_jobs(client, {.all = true, .with_image = true}, [&](JobRecord&& record) {
     if (record.image && !record.redacted && record.id.text.starts_with(kClusterPrefix)) {
       // It is the controller's, and not for --resume.
       record.sharing.saving.key.reset();
@@ -124,9 +129,15 @@ Result<int> manage_images(const Invocation& invocation) {
     return misuse("usage: bridle checkpoints ls, or bridle checkpoints rm ID|KEY...");
   }
   const auto directory = TRY(absolute_path(invocation, "checkpoint-dir", true));
-  return for_each_job(words.subspan(1), [&](const JobId& name) -> Request {
-    return DiscardRequest{name.text, directory};
-  });
+  Client client;
+  int status = 0;
+  for (const std::string& name : words.subspan(1)) {
+    if (const auto done = Client::answer_in<Done>(TRY(client.ask(DiscardRequest{name, directory}))); !done) {
+      say(done.error().message);
+      status = 1;
+    }
+  }
+  return status;
 }
 
 }  // namespace
@@ -143,16 +154,32 @@ Command checkpoint_command() {
 }
 
 Command restore_command() {
-  return {.name = "restore",
-          .operands = "ID",
-          .summary = "Continue a job from its checkpoint, and return once it runs",
-          .details = "It keeps its id and its totals, and has its time limits afresh.",
+  return {
+      .name = "restore",
+      .operands = "ID",
+      .summary = "Continue a job from its checkpoint, and return once it runs",
+      .details =
+          "It keeps its id and its totals, and has its time limits afresh. Other limits stay as they "
+          "were,\nunless they are given here.",
+      .min_operands = 1,
+      .max_operands = 1,
+      .options = {{"output", "FILE", "For a job that wrote to a terminal or a pipe (default: bridle-ID.out)",
+                   "o"},
+                  kJsonOption},
+      .takes_job_option = [](const JobOption& option) { return option.changeable && option.show != nullptr; },
+      .action = restore_job};
+}
+
+Command requeue_command() {
+  return {.name = "requeue",
+          .operands = "ID...",
+          .summary = "Run ended jobs again, from an image if there is one",
+          .details =
+              "Each keeps its id, and adds to its output. Jobs that were cancelled because it failed wait "
+              "for it again.",
           .min_operands = 1,
-          .max_operands = 1,
-          .options = {{"output", "FILE",
-                       "For a job that wrote to a terminal or a pipe (default: bridle-ID.out)", "o"},
-                      kJsonOption},
-          .action = restore_job};
+          .max_operands = kAnyNumber,
+          .action = requeue_jobs};
 }
 
 Command checkpoints_command() {

@@ -12,11 +12,11 @@ namespace bridle::cli {
 namespace {
 
 Result<int> hold_jobs(const Invocation& invocation) {
-  return for_each_job(invocation.operands, [](const JobId& id) -> Request { return HoldRequest{id}; });
+  return status_of(TRY(act_on_jobs(invocation.operands, HoldRequest{})));
 }
 
 Result<int> release_jobs(const Invocation& invocation) {
-  return for_each_job(invocation.operands, [](const JobId& id) -> Request { return HoldRequest{id, true}; });
+  return status_of(TRY(act_on_jobs(invocation.operands, HoldRequest{.release = true})));
 }
 
 Result<int> migrate(const Invocation& invocation) {

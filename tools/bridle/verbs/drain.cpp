@@ -31,7 +31,28 @@ Result<std::optional<Time>> stop_time(const Invocation& invocation, Time now) {
   return *time;
 }
 
+Result<int> declare_dead(const Invocation& invocation) {
+  const auto node = invocation.value("node");
+  if (!node || invocation.has("in") || invocation.has("at") || invocation.has("keep-bank")) {
+    return misuse(
+        "--dead is for a silent node, as in 'bridle drain --node NODE --dead', and takes no time or bank");
+  }
+  const JobList affected = TRY(Client().ask_for<JobList>(DrainRequest{.node = node, .dead = true}));
+  say(fmt::format("{} is given up; if it comes back, it ends what it still runs before it gets new jobs",
+                  *node));
+  if (invocation.has("json")) {
+    return print(jobs_json(affected.records));
+  }
+  for (const JobRecord& record : affected.records) {
+    say(fmt::format("{} of {} is now {}", job_title(record), record.user, word_for(record.state)));
+  }
+  return 0;
+}
+
 Result<int> drain(const Invocation& invocation) {
+  if (invocation.has("dead")) {
+    return declare_dead(invocation);
+  }
   const auto time = stop_time(invocation, time_now());
   if (!time) {
     return misuse(time.error().message);
@@ -74,6 +95,7 @@ Command drain_command() {
                       {"at", "TIME", "The stop time, such as 17:00"},
                       {"keep-bank", "BANK", "Spare the jobs of this bank, and of those beneath it"},
                       {"node", "NODE", "Another node of the cluster"},
+                      {"dead", "", "That node is silent and gone: its jobs meet their --on-node-failure"},
                       {"json", "", "Print the records of the jobs that it affects"}},
           .action = drain};
 }

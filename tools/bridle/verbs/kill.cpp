@@ -10,44 +10,28 @@
 namespace bridle::cli {
 namespace {
 
-// Each job takes a connection until it has ended. This many stay well under the usual 1,024 descriptors.
-constexpr size_t kAtOnce = 500;
-
-// Adds the records of those that ended. Fails only if there is no agent to ask.
-Status end_together(std::span<const std::string> ids, std::optional<Duration> grace,
-                    std::vector<JobRecord>& ended) {
-  std::vector<Client> clients(ids.size());
-  for (size_t index = 0; index < ids.size(); ++index) {
-    TRY(clients[index].post(KillRequest{{ids[index]}, grace}));
-  }
-  for (size_t index = 0; index < ids.size(); ++index) {
-    auto answer = Client::answer_in<JobReply>(TRY(clients[index].ask(KillRequest{{ids[index]}, grace})));
-    if (!answer) {
-      say(answer.error().message);
-      continue;
-    }
-    if (answer->record.reason != EndReason::kCancelled) {
-      say(fmt::format("{} had ended already ({})", job_title(answer->record), outcome(answer->record)));
-    }
-    ended.push_back(std::move(answer->record));
-  }
-  return {};
-}
-
 Result<int> kill_jobs(const Invocation& invocation) {
   const std::optional<Duration> grace = invocation.job.limits.grace;
   const std::span<const std::string> ids = invocation.operands;
   if (std::ranges::any_of(ids, [](std::string_view id) { return id.starts_with('-'); })) {
     return misuse("'kill' takes no signal; add --grace 0 for SIGKILL at once, or use 'bridle signal SIG ID'");
   }
+  const auto outcomes = TRY(act_on_jobs(ids, KillRequest{.grace = grace}));
+  Client client;
   std::vector<JobRecord> ended;
-  for (size_t start = 0; start < ids.size(); start += kAtOnce) {
-    TRY(end_together(ids.subspan(start, std::min(kAtOnce, ids.size() - start)), grace, ended));
+  for (size_t index = 0; index < ids.size(); ++index) {
+    if (const auto& record = outcomes[index].record) {
+      say(fmt::format("{} had ended already ({})", job_title(*record), outcome(*record)));
+    }
+    if (invocation.has("json") && !outcomes[index].refusal) {
+      ended.push_back(
+          TRY(client.ask_for<JobReply>(ShowRequest{{ids[index]}}, {.outlasts_quotas = true})).record);
+    }
   }
   if (invocation.has("json")) {
     TRY(print(jobs_json(ended)));
   }
-  return ended.size() == ids.size() ? 0 : 1;
+  return status_of(outcomes);
 }
 
 }  // namespace

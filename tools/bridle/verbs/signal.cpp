@@ -11,9 +11,8 @@ Result<int> signal_jobs(const Invocation& invocation) {
   if (!signal) {
     return misuse(signal.error().message);
   }
-  return for_each_job(std::span(invocation.operands).subspan(1), [&](const JobId& id) -> Request {
-    return SignalRequest{id, *signal};
-  });
+  return status_of(
+      TRY(act_on_jobs(std::span(invocation.operands).subspan(1), SignalRequest{.signal = *signal})));
 }
 
 }  // namespace

@@ -19,27 +19,24 @@ void say_reclaimed(const std::string& id, const Suspended& suspended) {
 
 Result<int> suspend(const Invocation& invocation) {
   const bool reclaim = invocation.has("reclaim");
-  Client client;
+  const auto outcomes = TRY(act_on_jobs(invocation.operands, SuspendRequest{.reclaim = reclaim}));
   std::vector<std::pair<std::string, Suspended>> suspensions;
-  for (const std::string& id : invocation.operands) {
-    const auto suspended = Client::answer_in<Suspended>(TRY(client.ask(SuspendRequest{{id}, reclaim})));
-    if (!suspended) {
-      say(suspended.error().message);
-      continue;
+  for (size_t index = 0; index < outcomes.size(); ++index) {
+    if (const auto& suspended = outcomes[index].suspended) {
+      if (reclaim) {
+        say_reclaimed(invocation.operands[index], *suspended);
+      }
+      suspensions.emplace_back(invocation.operands[index], *suspended);
     }
-    if (reclaim) {
-      say_reclaimed(id, *suspended);
-    }
-    suspensions.emplace_back(id, *suspended);
   }
   if (invocation.has("json")) {
     TRY(print(suspensions_json(suspensions)));
   }
-  return suspensions.size() == invocation.operands.size() ? 0 : 1;
+  return status_of(outcomes);
 }
 
 Result<int> resume(const Invocation& invocation) {
-  return for_each_job(invocation.operands, [](const JobId& id) -> Request { return ResumeRequest{id}; });
+  return status_of(TRY(act_on_jobs(invocation.operands, ResumeRequest{})));
 }
 
 }  // namespace

@@ -1,0 +1,38 @@
+// The node's own notes of the cluster's jobs, from which a controller whose store is behind takes them back.
+#pragma once
+
+#include <deque>
+
+#include "agent/node.h"
+#include "common/proto/cluster_messages.h"
+
+namespace bridle {
+
+// While the disk is full they wait in memory, in order, and count as written.
+class Receipts {
+ public:
+  explicit Receipts(Node& node) : node_(node) {}
+
+  void keep(Receipt receipt);
+  // For a part, with its last terms, or else for a job that was submitted through this node. With no id, the
+  // controller has purged the job.
+  void close(const PartId& id, const std::optional<Terms>& terms, const JobRecord& outcome);
+  // The next few of the submissions that have yet to be closed.
+  std::vector<std::string> some_open();
+  // Fails if some still wait.
+  Status flush();
+
+  [[nodiscard]] int64_t last_number() const;
+  // As many as one message should hold.
+  [[nodiscard]] Result<Replay> after(int64_t number) const;
+
+ private:
+  [[nodiscard]] int64_t last_written() const;
+  [[nodiscard]] Result<std::optional<Receipt>> find(const std::string& name) const;
+
+  Node& node_;
+  std::deque<Receipt> unwritten_;
+  int64_t last_open_ = 0;
+};
+
+}  // namespace bridle

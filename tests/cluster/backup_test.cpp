@@ -1,0 +1,146 @@
+// A controller whose store is put back from a backup, or lost.
+#include <filesystem>
+
+#include "tests/cluster/lab.h"
+
+namespace bridle::test {
+namespace {
+
+const Args kNoteRun{"--", "sh", "-c", "echo $BRIDLE_JOB_ID >>ran; exit 3"};
+
+Outcome keep_store(const Lab& lab, const std::string& verb, const std::string& file = "backup") {
+  return lab.run({"bridle-controller", verb, file, "--state-dir", lab.file("controller.state")});
+}
+
+// What happens after a backup, or after the cluster was made.
+struct LaterJobs {
+  explicit LaterJobs(const Lab& lab)
+      : ended(lab.submit(kNoteRun, lab.on("node1", kOwner))),
+        running(lab.running_job({"--", "payload", "mark", "pid", "await", "go", "exit", "5"},
+                                lab.on("node1", kOwner))),
+        cancelled(lab.submit(join({"--begin", "+1h"}, kNoteRun), lab.on("node1", kOwner))),
+        waiting(lab.submit(join({"--after", "any:" + running}, kNoteRun), lab.on("node1", kOwner))) {
+    lab.await_end(ended);
+    lab.must({"kill", cancelled});
+  }
+
+  void expect_taken_back(const Lab& lab, Args also_ran = {}) const {
+    const RunOptions stranger = lab.on("node2", kStranger);
+    const std::string fresh = lab.running_job({"--", "payload", "hold"}, stranger);
+    EXPECT_GT(std::stoi(fresh.substr(1)), std::stoi(waiting.substr(1)));
+    EXPECT_EQ(lab.must({"exec", fresh, "--node", lab.record(fresh)["nodes"][0], "--", "id", "-u"}, stranger),
+              std::to_string(kStranger));
+    lab.must({"kill", fresh}, stranger);
+
+    EXPECT_EQ(lab.record(running)["state"], "running");
+    EXPECT_EQ(lab.record(running)["uid"], kOwner);
+    EXPECT_EQ(lab.record(ended)["exit_code"], 3);
+    EXPECT_EQ(lab.record(cancelled)["reason"], "cancelled");
+    lab.must({"suspend", running});
+    lab.must({"resume", running});
+    lab.write("go", "");
+    EXPECT_EQ(lab.await_end(running)["exit_code"], 5);
+    EXPECT_EQ(lab.await_end(waiting)["exit_code"], 3);
+    EXPECT_THAT(lab.lines("ran"),
+                testing::UnorderedElementsAreArray(join(std::move(also_ran), {ended, waiting})));
+    EXPECT_EQ(lab.lines("pid").size(), 1);
+  }
+
+  std::string ended;
+  std::string running;
+  std::string cancelled;
+  std::string waiting;
+};
+
+TEST(Backup, AnOlderCopyOfTheStoreLosesNoJobAndRunsNoneTwice) {
+  const Lab lab;
+  const std::string store = lab.file("controller.state/cluster.db");
+  const std::string early = lab.submit(join({"--hold"}, kNoteRun), lab.on("node1", kOwner));
+  lab.stop("controller");
+  std::filesystem::copy_file(store, lab.path("copy"));
+  lab.start("controller");
+  lab.must({"release", early});
+  lab.await_end(early);
+  const LaterJobs later(lab);
+  lab.stop("controller");
+  std::filesystem::copy_file(lab.path("copy"), store, std::filesystem::copy_options::overwrite_existing);
+  lab.start("controller");
+  later.expect_taken_back(lab, {early});
+  EXPECT_EQ(lab.record(early)["exit_code"], 3);
+}
+
+TEST(Backup, ALostStoreIsMadeAgainFromTheNodes) {
+  const Lab lab;
+  const LaterJobs later(lab);
+  lab.crash("controller");
+  std::filesystem::remove_all(lab.file("controller.state"));
+  lab.start("controller");
+  later.expect_taken_back(lab);
+}
+
+TEST(Backup, OfALiveStoreIsRestoredWithItsBanks) {
+  const Lab lab;
+  lab.must({"bank", "add", "physics"});
+  output_of(keep_store(lab, "backup"));
+  EXPECT_EQ(output_of(lab.run({"stat", "-c", "%a", "backup"})), "600");
+  const LaterJobs later(lab);
+  EXPECT_THAT(keep_store(lab, "restore").err, HasSubstr("stop it"));
+  lab.crash("controller");
+  lab.write("notes", "this is no store\n");
+  lab.write("empty", "");
+  for (const std::string& wrong : Args{"notes", "empty", "missing", lab.file("node1.state/jobs.db")}) {
+    EXPECT_THAT(keep_store(lab, "restore", wrong).err, HasSubstr("nothing was changed")) << wrong;
+  }
+  output_of(keep_store(lab, "restore"));
+  lab.start("controller");
+  later.expect_taken_back(lab);
+  EXPECT_THAT(lab.must({"share"}), HasSubstr("physics"));
+}
+
+TEST(Backup, ANodeLearnsOfAnEndThatItWasAwayFor) {
+  const Lab lab;
+  const std::string id = lab.submit({"--begin", "+1h", "--", "true"}, lab.on("node2"));
+  output_of(keep_store(lab, "backup"));
+  lab.stop("node2");
+  lab.must({"kill", id});
+  lab.start("node2");
+  ASSERT_TRUE(eventually([&] {
+    return lab.run({"sqlite3", "-readonly", lab.file("node2.state/jobs.db"),
+                    "SELECT count(time_usec) FROM receipts"})
+               .out == "1\n";
+  }));
+  lab.stop("controller");
+  output_of(keep_store(lab, "restore"));
+  lab.start("controller");
+  EXPECT_EQ(lab.record(id)["reason"], "cancelled");
+}
+
+TEST(Backup, AJobThatMayHaveRunOnASilentNodeWaitsForThatNode) {
+  const Lab lab;
+  lab.must({"drain"});
+  lab.must({"drain", "--node", "node2"});
+  ASSERT_TRUE(lab.node_comes_to("node1", "draining") && lab.node_comes_to("node2", "draining"));
+  const std::string id = lab.submit({"--", "payload", "mark", "pid", "await", "go"});
+  output_of(keep_store(lab, "backup"));
+  lab.must({"undrain", "--node", "node2"});
+  ASSERT_TRUE(lab.comes_to(id, "running"));
+  const std::string known_only_there = lab.submit({"--hold", "--", "true"}, lab.on("node2"));
+  lab.stop("node2");
+  lab.stop("controller");
+  lab.must({"undrain"});
+  std::filesystem::remove_all(lab.file("controller.state"));
+  output_of(keep_store(lab, "restore"));
+  lab.start("controller");
+
+  EXPECT_NE(lab.submit({"--wait", "--", "true"}), known_only_there);
+  EXPECT_TRUE(lab.explains(id, "has not been heard since (node2)"));
+  lab.start("node2");
+  EXPECT_TRUE(lab.comes_to(id, "running"));
+  lab.write("go", "");
+  EXPECT_EQ(lab.await_end(id)["exit_code"], 0);
+  EXPECT_EQ(lab.lines("pid").size(), 1);
+  EXPECT_EQ(lab.record(known_only_there)["state"], "held");
+}
+
+}  // namespace
+}  // namespace bridle::test
