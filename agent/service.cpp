@@ -153,10 +153,10 @@ void Service::reload() {
             loaded.status ? keep_last_good(loaded.files, node.instance.state_directory) : Status();
         return std::tuple(loaded.result(), loaded.check(), kept);
       },
-      [this](std::tuple<Result<Settings>, Status, Status> outcome) {
-        auto& [settings, checked, kept] = outcome;
+      [this](const std::tuple<Result<Settings>, Status, Status>& outcome) {
+        const auto& [settings, checked, kept] = outcome;
         if (settings) {
-          take_settings(std::move(*settings));
+          take_settings(*settings);
         }
         node_.settings_are_stale = !settings;
         report_settings(checked);

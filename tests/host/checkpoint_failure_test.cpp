@@ -208,7 +208,7 @@ TEST(CheckpointFailure, OnlyHarmlessFilesOfTheKernelsAreOpenedForARestoredJob) {
     GTEST_SKIP() << "it needs an ordinary user's checkpoint";
   }
   const Agent agent;
-  output_of(agent.shell("touch data", saver()));
+  output_of(agent.shell("touch data; chmod 444 data", saver()));
   const std::string id = agent.detach({"--checkpoint", "criu", "sh", "-c",
                                        "exec 3<data 4</proc/meminfo 5</proc/$$/status 6</proc; payload mark "
                                        "pid await go; head -n1 <&3; head -n1 <&4"},
