@@ -25,7 +25,8 @@ bridle_library(agent
   api/set.cpp
   api/suspend.cpp
   checkpoints/errands.cpp
-  checkpoints/images.cpp
+  checkpoints/followers.cpp
+checkpoints/images.cpp
   checkpoints/restoring.cpp
   checkpoints/saving.cpp
   checkpoints/self_saving.cpp
@@ -92,11 +93,15 @@ bridle_library(agent
   runtime/instance.cpp
   runtime/site_program.cpp
   service.cpp
-  USES agent_state broker cgroups checkpoint_formats runtime policy sampler settings store PkgConfig::libsystemd PkgConfig::prometheus
+  USES agent_state broker cgroups checkpoint_formats isolation runtime policy sampler settings store PkgConfig::libsystemd PkgConfig::prometheus
        Threads::Threads)
 if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT BRIDLE_SANITIZE)
   # The agent waits on the kernel and not on its own code, and this way it is smaller and builds sooner.
   target_compile_options(agent PRIVATE -O1)
+  # From version 13, g++ refuses a header that was precompiled with another level.
+  if(CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+    set_target_properties(agent PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
+  endif()
 endif()
 
 add_executable(bridled main.cpp)

@@ -21,6 +21,12 @@ int access_needed(const Holding& holding) {
   return (holding.reads ? R_OK : 0) | (holding.writes ? W_OK : 0);
 }
 
+// A deleted file goes into the image, which its owner may read, however the job holds it.
+int access_checked(const Holding& holding) {
+  return access_needed(holding) |
+         (holding.status.st_nlink == 0 && S_ISREG(holding.status.st_mode) ? R_OK : 0);
+}
+
 // The files of the job's own processes are root's until CRIU hands them over, which it does last.
 bool is_about_own_process(int file, const Holding& holding) {
   struct statfs system {};
@@ -40,16 +46,17 @@ bool is_open_to(const Credentials& owner, const Holding& holding) {
   if (fstat(held->get(), &status) != 0 || fstatfs(held->get(), &system) != 0) {
     return false;
   }
-  // The directories above it have a say too. The job's /proc is hidden by ours at this moment.
+  // The directories above it have a say too. The job's /proc is hidden by ours at this moment. A deleted file
+  // that CRIU has made anew still has a name of CRIU's.
   struct stat by_name {};
-  if (status.st_nlink > 0 && system.f_type != PROC_SUPER_MAGIC &&
+  if (status.st_nlink > 0 && !holding.target.ends_with(" (deleted)") && system.f_type != PROC_SUPER_MAGIC &&
       (stat(holding.target.c_str(), &by_name) != 0 || by_name.st_dev != status.st_dev ||
        by_name.st_ino != status.st_ino)) {
     return false;
   }
   // Whoever owns a file can give themselves any access to it.
   return status.st_uid == owner.uid ||
-         faccessat(held->get(), "", access_needed(holding), AT_EMPTY_PATH | AT_EACCESS) == 0;
+         faccessat(held->get(), "", access_checked(holding), AT_EMPTY_PATH | AT_EACCESS) == 0;
 }
 
 }  // namespace
@@ -59,7 +66,7 @@ Status check_access(const std::vector<Member>& members, const Credentials& owner
   std::set<std::tuple<dev_t, ino_t, int>> passed;
   for (const Member& member : members) {
     for (const Holding& holding : member.holdings) {
-      const std::tuple key(holding.status.st_dev, holding.status.st_ino, access_needed(holding));
+      const std::tuple key(holding.status.st_dev, holding.status.st_ino, access_checked(holding));
       if (!holding.target.starts_with('/') || passed.contains(key) ||
           std::ranges::count(excused, holding.target) > 0) {
         continue;
@@ -69,7 +76,7 @@ Status check_access(const std::vector<Member>& members, const Credentials& owner
                     printable(member.name), printable(holding.target));
       }
       if (!is_open_to(owner, holding)) {
-        return fail("{} would hold {}, which its owner may not {}; put that back as it was",
+        return fail("{} holds {}, which its owner may not {} now; give them that right again",
                     printable(member.name), printable(holding.target), holding.writes ? "write" : "open");
       }
       if (holding.status.st_ino != 0) {

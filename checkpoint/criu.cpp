@@ -13,6 +13,7 @@
 #include <array>
 #include <csignal>
 
+#include "checkpoint/embedded.h"
 #include "common/base/files.h"
 #include "common/proto/codec.h"
 
@@ -51,7 +52,7 @@ struct RpcOptions {
     field("ghost_limit", kLargestDeletedFile);
     field("notify_scripts", call.kind != CriuCall::Kind::kPreDump);
     for (const char* flag :
-         {"tcp_established", "file_locks", "manage_cgroups", "ext_sharing", "ext_masters"}) {
+         {"tcp_established", "file_locks", "link_remap", "manage_cgroups", "ext_sharing", "ext_masters"}) {
       field(flag, true);
     }
   }
@@ -129,6 +130,23 @@ std::optional<RpcResponse> await_response(int socket, int pidfd, const CriuCall&
   return response && !bytes.empty() ? std::optional(*response) : std::nullopt;
 }
 
+// In place of the plugins that the system has, which are for devices that no image may hold.
+Result<Fd> provide_plugin(const Order& order) {
+  const std::string folder = order.desk + "/plugins";
+  const std::string link = folder + "/owner.so";
+  Fd plugin = TRY(owner_plugin());
+  mkdir(folder.c_str(), 0700);
+  unlink(link.c_str());
+  if (symlink(fmt::format("/proc/self/fd/{}", plugin.get()).c_str(), link.c_str()) != 0) {
+    return fail_errno("cannot make {}", link);
+  }
+  std::vector<uint32_t> ids{order.owner.uid, order.owner.gid};
+  ids.insert(ids.end(), order.owner.groups.begin(), order.owner.groups.end());
+  setenv("BRIDLE_OWNER", fmt::format("{}", fmt::join(ids, " ")).c_str(), 1);
+  setenv("CRIU_LIBS_DIR", folder.c_str(), 1);
+  return plugin;
+}
+
 Status exec_criu(const Order& order, const Criu::Placement& placement, int socket) {
   const Fd log = TRY(open_file(order.desk + "/criu.log", O_WRONLY | O_CREAT | O_TRUNC | O_APPEND, 0600));
   dup2(log.get(), STDERR_FILENO);
@@ -139,6 +157,7 @@ Status exec_criu(const Order& order, const Criu::Placement& placement, int socke
   for (const auto& inherited : placement.inherited) {
     fcntl(inherited.fd, F_SETFD, 0);
   }
+  const Fd plugin = TRY(provide_plugin(order));
   std::ignore = std::signal(SIGPIPE, SIG_DFL);
   setenv("PATH", "/usr/sbin:/usr/bin:/sbin:/bin", 1);
   // Before 3.19, CRIU's own check of build ids moves the position in each program or library that the job
@@ -194,8 +213,7 @@ Result<Criu> Criu::start(const Order& order, const Placement& placement) {
 Criu::~Criu() {
   socket_.reset();
   if (pidfd_) {
-    siginfo_t info{};
-    waitid(P_PIDFD, pidfd_.get(), &info, WEXITED);
+    waitpid(pid_, nullptr, 0);
   }
 }
 
@@ -204,9 +222,11 @@ Status Criu::greet(const std::string& program) {
   const auto response = await_response(socket_.get(), pidfd_.get(), {});
   if (!response || !response->success) {
     const std::string said = read_file(log_path()).value_or("");
-    return fail("CRIU ({}) does not work on this host: {}; have the administrator install one that does",
-                program,
-                first_complaint().value_or(said.empty() ? "it stopped at once" : std::string(trim(said))));
+    return Failure(Error{
+        fmt::format(
+            "CRIU ({}) does not work on this host: {}; have the administrator install one that does", program,
+            first_complaint().value_or(said.empty() ? "it stopped at once" : std::string(trim(said)))),
+        EIO});
   }
   version_ = fmt::format("{}", fmt::join(response->version.parts, "."));
   return {};

@@ -137,6 +137,9 @@ void perform(const Order& order, int agent_socket) {
       Errand::begin(order, agent_socket).and_then([&](Errand errand) { return dispatch(errand, outcome); });
   if (!done) {
     outcome.error = done.error().message;
+    const int code = done.error().code;
+    outcome.is_nodes_fault =
+        code == ENOSPC || code == EIO || code == EROFS || code == ESTALE || code == EINTR;
   }
   // On a full disk, a failure can be told only once the work is out of the way.
   const bool told = done && report(order, outcome);

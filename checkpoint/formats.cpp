@@ -2,6 +2,7 @@
 
 #include <checkpoint.pb-c.h>
 
+#include "common/base/text.h"
 #include "common/proto/codec.h"
 
 namespace bridle::checkpoint {
@@ -12,6 +13,18 @@ Bytes Manifest::size() const {
     total.count += file.size;
   }
   return total;
+}
+
+std::string another_jobs_key(const JobSoFar& saved, const JobSoFar& asked) {
+  const auto text = [](const JobSoFar& job) {
+    return fmt::format("`{}`{}", shell_words(job.command),
+                       job.directory ? " in " + printable(*job.directory) : "");
+  };
+  return fmt::format(
+      "the checkpoint under that key is of {}, and this is {}; choose another key for --resume, or remove "
+      "that "
+      "one with `bridle checkpoints rm`",
+      text(saved), text(asked));
 }
 
 std::string encode(const Manifest& manifest) { return codec::encode(bridle__manifest__descriptor, manifest); }

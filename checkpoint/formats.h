@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <csignal>
 #include <optional>
 #include <string>
 #include <vector>
@@ -21,6 +22,8 @@ struct JobSoFar {
   Usage usage;
   int64_t restarts = 0;
   JobPaths paths;
+  std::optional<std::string> directory;
+  Time submitted_at;
 
   static void fields(auto& self, auto&& field) {
     field("id", self.id);
@@ -29,6 +32,8 @@ struct JobSoFar {
     field("usage", self.usage);
     field("restarts", self.restarts);
     field("paths", self.paths);
+    field("directory", self.directory);
+    field("submitted_at_usec", self.submitted_at);
   }
 };
 
@@ -45,12 +50,23 @@ constexpr auto words_of(Use /*tag*/) {
   return std::to_array<std::string_view>({"other", "run", "read", "extend", "rewrite", "share"});
 }
 
+// A file that the job holds or has written, or a small one in its directory that it may yet write.
 struct HeldFile {
   std::string path;
   Use use = Use::kOther;
   int64_t size = 0;
   int64_t modified_nsec = 0;
   std::optional<std::string> digest;
+  int64_t mode = 0;
+  bool is_written = false;
+  bool is_closed = false;
+  bool appends = false;  // it is open with O_APPEND, and so may grow under the job
+  int64_t inode = 0;
+  int64_t generation = 0;          // of that inode
+  std::optional<int64_t> copy_at;  // in the image's file of copies
+  bool is_deleted = false;         // on NFS, where it has a name for as long as it is open
+
+  [[nodiscard]] bool is_bystander() const { return is_closed && !is_written; }
 
   static void fields(auto& self, auto&& field) {
     field("path", self.path);
@@ -58,6 +74,55 @@ struct HeldFile {
     field("size", self.size);
     field("modified_nsec", self.modified_nsec);
     field("digest", self.digest);
+    field("mode", self.mode);
+    field("is_written", self.is_written);
+    field("is_closed", self.is_closed);
+    field("appends", self.appends);
+    field("inode", self.inode);
+    field("generation", self.generation);
+    field("copy_at", self.copy_at);
+    field("is_deleted", self.is_deleted);
+  }
+};
+
+struct DirectoryEntry {
+  std::string name;
+  int64_t inode = 0;
+  int64_t kind = 0;                   // as in a mode
+  std::optional<std::string> target;  // of a symbolic link
+
+  static void fields(auto& self, auto&& field) {
+    field("name", self.name);
+    field("inode", self.inode);
+    field("kind", self.kind);
+    field("target", self.target);
+  }
+};
+
+struct JobDirectory {
+  std::string path;
+  int64_t mode = 0;
+  std::vector<DirectoryEntry> entries;  // by name
+  bool is_whole = false;                // otherwise there were too many, and it has none
+
+  static void fields(auto& self, auto&& field) {
+    field("path", self.path);
+    field("mode", self.mode);
+    field("entries", self.entries);
+    field("is_whole", self.is_whole);
+  }
+};
+
+// In the job's working directory: what rollbacks have replaced.
+constexpr std::string_view kSetAsideDirectory = ".bridle-set-aside";
+
+struct Alias {
+  std::string stale;  // as in CRIU's files
+  std::string name;
+
+  static void fields(auto& self, auto&& field) {
+    field("stale", self.stale);
+    field("name", self.name);
   }
 };
 
@@ -85,7 +150,7 @@ struct TwoWayPipe {
   }
 };
 
-constexpr int64_t kManifestVersion = 1;
+constexpr int64_t kManifestVersion = 2;
 
 struct Manifest {
   int64_t version = kManifestVersion;
@@ -102,6 +167,14 @@ struct Manifest {
   std::vector<HeldFile> held;
   std::vector<ImageFile> files;
   std::vector<TwoWayPipe> two_way_pipes;
+  // Version 1 has none of the rest.
+  pid_t leader = 2;  // in the job's own namespace
+  bool vacated = false;
+  int64_t first_segment = 0;  // of the journal, after this image; 0 for a job with no follower
+  Time files_time;
+  std::vector<JobDirectory> directories;
+  std::vector<Alias> aliases;
+  std::optional<std::string> rest_of_input;  // of a pipe to which nothing more will be written
 
   [[nodiscard]] Bytes size() const;
 
@@ -120,6 +193,13 @@ struct Manifest {
     field("held", self.held);
     field("files", self.files);
     field("two_way_pipes", self.two_way_pipes);
+    field("leader", self.leader);
+    field("vacated", self.vacated);
+    field("first_segment", self.first_segment);
+    field("files_time_usec", self.files_time);
+    field("directories", self.directories);
+    field("aliases", self.aliases);
+    field("rest_of_input", self.rest_of_input);
   }
 };
 
@@ -153,6 +233,14 @@ struct Order {
   bool vacate = false;
   std::vector<std::string> streams;  // the paths that replace `Manifest::streams`; "" for /dev/null
   bool must_exist = false;           // for a removal
+  pid_t leader = 0;
+  std::string follower_cgroup;
+  std::optional<std::string> scratch;
+  Bytes files_limit;
+  Bytes room_for_others;         // that their running jobs' images would need
+  bool comes_back = false;       // after this vacate, to the same streams
+  bool force = false;            // restore it even with files that cannot be put back
+  bool may_stay_frozen = false;  // after this vacate, in place of being killed
 
   static void fields(auto& self, auto&& field) {
     field("task", self.task);
@@ -174,6 +262,14 @@ struct Order {
     field("vacate", self.vacate);
     field("streams", self.streams);
     field("must_exist", self.must_exist);
+    field("leader", self.leader);
+    field("follower_cgroup", self.follower_cgroup);
+    field("scratch", self.scratch);
+    field("files_limit_bytes", self.files_limit);
+    field("room_for_others_bytes", self.room_for_others);
+    field("comes_back", self.comes_back);
+    field("force", self.force);
+    field("may_stay_frozen", self.may_stay_frozen);
   }
 };
 
@@ -213,6 +309,9 @@ struct Outcome {
   std::vector<PidPair> processes;
   std::vector<std::string> notices;
   std::vector<RemadePipe> pipes;
+  pid_t leader = 2;  // of a restored job, in its own namespace
+  bool is_nodes_fault = false;
+  bool stays_frozen = false;
 
   static void fields(auto& self, auto&& field) {
     field("error", self.error);
@@ -226,12 +325,26 @@ struct Outcome {
     field("processes", self.processes);
     field("notices", self.notices);
     field("pipes", self.pipes);
+    field("leader", self.leader);
+    field("is_nodes_fault", self.is_nodes_fault);
+    field("stays_frozen", self.stays_frozen);
   }
+};
+
+// For a job's follower.
+enum FollowerSignal {
+  kStopFollowing = SIGTERM,
+  kCutJournal = SIGUSR1,
+  kYieldImages = SIGUSR2,  // and cut the journal: the job stays frozen, for another node to restore
+  kRetakeImages = SIGHUP,  // it goes on here after all
 };
 
 // On the desk. An outcome appears whole, by rename. The progress is one line: "DONE TOTAL STAGE".
 constexpr std::string_view kOutcomeFile = "/outcome";
 constexpr std::string_view kProgressFile = "/progress";
+
+// Why a job cannot go on from the image of another that had its key.
+std::string another_jobs_key(const JobSoFar& saved, const JobSoFar& asked);
 
 std::string encode(const Manifest& manifest);
 std::string encode(const Order& order);

@@ -1,21 +1,31 @@
+// What an image keeps of the job's files: those that it holds, and those that it has written. All of this
+// acts as the owner.
 #pragma once
 
 #include <span>
 
+#include "checkpoint/journal.h"
 #include "checkpoint/survey.h"
 
-// An image holds no file of the job's, so a restore needs each as it was. All of this acts as the owner.
 namespace bridle::checkpoint {
 
-// While the job is stopped.
-std::vector<HeldFile> record_files(const std::vector<Member>& members, const Credentials& owner);
+// In an image: the copies, one after another.
+constexpr std::string_view kCopiesFile = "/copies";
 
-// Puts on disk what the job had written, or else a power cut would leave the image with files that are too
-// short.
+// While the job is stopped. `journal` is what it has written since the image `previous`. Fills in the
+// manifest's files and directories, and returns a warning if some of them could not be put back.
+Result<std::optional<std::string>> record_files(const Order& order, const std::vector<Member>& members,
+                                                const Journal& journal, const Manifest& previous,
+                                                const std::string& images, Manifest& manifest);
+
+// Puts on disk what the job had written and has no copy, or else a power cut would leave the image with files
+// that are too short.
 Status flush_files(std::span<const HeldFile> files, const Credentials& owner);
 
-// Cuts back the files that have grown, keeping what is cut off beside them, and says so for each. If any file
-// has changed in another way, it fails and has touched none.
-Result<std::vector<std::string>> roll_back(const Manifest& manifest, const Credentials& owner);
+// Of as much of the file as it had then. Of a large one, only some pieces are read.
+std::optional<std::string> digest_of(const HeldFile& file);
+
+// Its --output or --error, to which Bridle adds lines too.
+bool is_stream(const JobSoFar& job, const std::string& path);
 
 }  // namespace bridle::checkpoint

@@ -15,8 +15,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// For CRIU's other files, and so that the agent's store keeps room.
-constexpr Bytes kSpareRoom = mebibytes(8);
 constexpr int64_t kCopyPiece = 1 << 20;
 
 }  // namespace
@@ -39,7 +37,7 @@ Status make_directory(const std::string& path) {
 
 ImageFile describe_file(const std::string& directory, const std::string& name) {
   struct stat status {};
-  lstat(fmt::format("{}/{}", directory, name).c_str(), &status);
+  stat(fmt::format("{}/{}", directory, name).c_str(), &status);
   return {name, status.st_size, modified_nsec(status)};
 }
 
@@ -53,16 +51,21 @@ std::vector<ImageFile> list_files(const std::string& images) {
   return files;
 }
 
-Status check_free(const std::string& directory, Bytes size) {
+std::optional<Bytes> free_space(const std::string& directory) {
   struct statvfs disk {};
   if (statvfs(directory.c_str(), &disk) != 0 || disk.f_blocks == 0) {
-    return {};
+    return std::nullopt;
   }
-  const Bytes free{static_cast<int64_t>(disk.f_bavail * disk.f_frsize)};
-  if (free < size + kSpareRoom) {
-    return fail(
-        "there is no space for its image: that needs about {} in {}, which has {} free; make room there",
-        format_size(size + kSpareRoom), printable(directory), format_size(free));
+  return Bytes{static_cast<int64_t>(disk.f_bavail * disk.f_frsize)};
+}
+
+Status check_free(const std::string& directory, Bytes size) {
+  if (const auto free = free_space(directory); free && *free < size + kSpareRoom) {
+    return Failure(Error{
+        fmt::format(
+            "there is no space for its image: that needs about {} in {}, which has {} free; make room there",
+            format_size(size + kSpareRoom), printable(directory), format_size(*free)),
+        ENOSPC});
   }
   return {};
 }
@@ -77,7 +80,7 @@ Result<std::string> copy_bytes(int from, int to, int64_t size, const std::functi
     }
     const std::string_view piece(buffer.data(), count);
     digest.add(piece);
-    TRY(write_all(to, piece));
+    TRY(to < 0 ? Status() : write_all(to, piece));
     left -= count;
     copied(count);
   }

@@ -3,25 +3,15 @@
 #include <dlfcn.h>
 #include <sched.h>
 #include <sys/auxv.h>
-#include <sys/mman.h>
 #include <sys/mount.h>
 
+#include <numeric>
+
+#include "checkpoint/embedded.h"
 #include "checkpoint/owner.h"
 #include "common/base/files.h"
 
-asm(".pushsection .rodata.bridle_init, \"a\"\n"
-    "bridle_init_begin: .incbin \"" BRIDLE_INIT
-    "\"\n"
-    "bridle_init_end: .popsection\n");
-extern "C" const char bridle_init_begin[];
-extern "C" const char bridle_init_end[];
-
 namespace bridle::checkpoint {
-namespace {
-
-constexpr unsigned kExecutableMemory = 0x10;  // MFD_EXEC, which Linux 6.3 added
-
-}  // namespace
 
 Result<Streams> open_streams(const Credentials& owner, std::span<const std::string> paths) {
   const AsOwner acting(owner);
@@ -65,22 +55,34 @@ Status isolate() {
   if (unshare(CLONE_NEWIPC) != 0) {
     return fail_errno("cannot make an IPC namespace for the job");
   }
-  TRY(copy_mounts());
   return mount_own_proc();
 }
 
-// Through the loader, since CRIU can restore a mapping of a file in memory, but not a program that is one.
-Error become_init() {
-  Fd program(memfd_create("bridle-init", kExecutableMemory));
-  if (!program) {
-    program.reset(memfd_create("bridle-init", 0));
+Status give_next_process(pid_t number) {
+  return write_control("/proc/sys/kernel/ns_last_pid", std::to_string(number - 1));
+}
+
+pid_t first_pid_for(pid_t init) {
+  constexpr int64_t kReserved = 300;
+  constexpr double kGoldenRatio = 0.618034;
+  const int64_t range =
+      to_number<int64_t>(trim(read_file("/proc/sys/kernel/pid_max").value_or(""))).value_or(32768) -
+      kReserved;
+  auto stride = static_cast<int64_t>(static_cast<double>(range) * kGoldenRatio);
+  while (std::gcd(stride, range) != 1) {
+    ++stride;
   }
+  return static_cast<pid_t>(kReserved + init * stride % range);
+}
+
+// Through the loader, since CRIU can restore a mapping of a file in memory, but not a program that is one.
+Error become_init(pid_t leader) {
+  const Fd program = init_program().value_or(Fd());
   Dl_info loader{};
-  if (program && write_all(program.get(), {bridle_init_begin, bridle_init_end}) && chdir("/") == 0 &&
-      dladdr(reinterpret_cast<void*>(getauxval(AT_BASE)), &loader) != 0) {
+  if (program && chdir("/") == 0 && dladdr(reinterpret_cast<void*>(getauxval(AT_BASE)), &loader) != 0) {
     const std::array<const char*, 1> no_environment = {nullptr};
-    execle(loader.dli_fname, "bridle-init", fmt::format("/proc/self/fd/{}", program.get()).c_str(), nullptr,
-           no_environment.data());
+    execle(loader.dli_fname, "bridle-init", fmt::format("/proc/self/fd/{}", program.get()).c_str(),
+           std::to_string(leader).c_str(), nullptr, no_environment.data());
   }
   return fail_errno("cannot start the job's init").value();
 }

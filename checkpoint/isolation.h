@@ -12,7 +12,6 @@ namespace bridle::checkpoint {
 
 // In the job's own namespace.
 constexpr pid_t kInitPid = 1;
-constexpr pid_t kLeaderPid = 2;
 
 using Streams = std::array<Fd, 3>;
 
@@ -25,10 +24,16 @@ Status take_streams(const Streams& streams);
 Status copy_mounts();
 // Shows the caller's PID namespace in /proc.
 Status mount_own_proc();
-// For process 1 of a new PID namespace, as root. Nothing that it opened before may stay open, but for pipes.
+// For process 1 of a new PID namespace, as root and in the job's own mounts. Nothing that it opened before
+// may stay open, but for pipes.
 Status isolate();
+// Has the next process in the caller's PID namespace get that number, or else the first free one after it.
+Status give_next_process(pid_t number);
+// A number for the command of the job whose init has that one on the host. Jobs put their numbers in the
+// names of files, so no two get the same, and those that start together are far apart.
+pid_t first_pid_for(pid_t init);
 
 // Returns only if it fails. The program runs from memory, so that an image does not depend on Bridle's files.
-Error become_init();
+Error become_init(pid_t leader);
 
 }  // namespace bridle::checkpoint

@@ -1,23 +1,18 @@
 #include "checkpoint/obstacles.h"
 
-#include <arpa/inet.h>
-#include <linux/netlink.h>
-#include <linux/sock_diag.h>
-#include <linux/unix_diag.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/sysmacros.h>
-#include <sys/un.h>
+#include <sys/vfs.h>
 
 #include <algorithm>
 #include <array>
-#include <cstring>
+#include <filesystem>
 #include <set>
 
-#include "checkpoint/isolation.h"
 #include "checkpoint/kernel_files.h"
+#include "checkpoint/sockets.h"
 #include "common/base/files.h"
-#include "common/base/pidfd.h"
 #include "common/base/text.h"
 
 namespace bridle::checkpoint {
@@ -28,89 +23,6 @@ constexpr std::string_view kCloseIt =
 
 Error obstacle(const Member& member, std::string_view what, std::string_view remedy = kCloseIt) {
   return {fmt::format("{} {}; {}", member.title(), what, remedy), EAGAIN};
-}
-
-struct Socket {
-  const Member* holder = nullptr;
-  ino_t inode = 0;
-  int family = 0;
-  int type = 0;
-  std::string address;
-  std::optional<std::string> peer;
-};
-
-std::string address_text(const sockaddr_storage& address, socklen_t size) {
-  std::array<char, INET6_ADDRSTRLEN> host{};
-  if (address.ss_family == AF_INET) {
-    const auto& inet = reinterpret_cast<const sockaddr_in&>(address);
-    return fmt::format("{}:{}", inet_ntop(AF_INET, &inet.sin_addr, host.data(), host.size()),
-                       ntohs(inet.sin_port));
-  }
-  if (address.ss_family == AF_INET6) {
-    const auto& inet = reinterpret_cast<const sockaddr_in6&>(address);
-    const std::string_view text = inet_ntop(AF_INET6, &inet.sin6_addr, host.data(), host.size());
-    return IN6_IS_ADDR_V4MAPPED(&inet.sin6_addr)
-               ? fmt::format("{}:{}", text.substr(text.rfind(':') + 1), ntohs(inet.sin6_port))
-               : fmt::format("[{}]:{}", text, ntohs(inet.sin6_port));
-  }
-  const char* path = reinterpret_cast<const sockaddr_un&>(address).sun_path;
-  const size_t length = address.ss_family == AF_UNIX ? size - std::min<size_t>(size, sizeof(sa_family_t)) : 0;
-  return length > 0 && path[0] == '\0' ? "@" + std::string(path + 1, length - 1)
-                                       : std::string(path, strnlen(path, length));
-}
-
-Socket describe_socket(const Member& member, const Holding& holding) {
-  Socket socket{.holder = &member, .inode = holding.status.st_ino};
-  const Fd process = open_pidfd(member.pid.outer).value_or(Fd());
-  const int number = to_number<int>(holding.link.substr(holding.link.rfind('/') + 1)).value_or(-1);
-  const Fd copy(static_cast<int>(syscall(SYS_pidfd_getfd, process.get(), number, 0)));
-  socklen_t size = sizeof(socket.type);
-  getsockopt(copy.get(), SOL_SOCKET, SO_TYPE, &socket.type, &size);
-  getsockopt(copy.get(), SOL_SOCKET, SO_DOMAIN, &socket.family, &size);
-  sockaddr_storage address{};
-  if (size = sizeof(address); getsockname(copy.get(), reinterpret_cast<sockaddr*>(&address), &size) == 0) {
-    socket.address = address_text(address, size);
-  }
-  if (size = sizeof(address); getpeername(copy.get(), reinterpret_cast<sockaddr*>(&address), &size) == 0) {
-    socket.peer = address_text(address, size);
-  }
-  return socket;
-}
-
-std::vector<Socket> sockets_of(const std::vector<Member>& members) {
-  std::vector<Socket> sockets;
-  for (const Member& member : members) {
-    for (const Holding& holding : member.holdings) {
-      if (holding.kind == Holding::Kind::kDescriptor && S_ISSOCK(holding.status.st_mode)) {
-        sockets.push_back(describe_socket(member, holding));
-      }
-    }
-  }
-  return sockets;
-}
-
-// The inode of a Unix socket's other end, or 0.
-ino_t unix_peer(ino_t inode) {
-  struct {
-    nlmsghdr header;
-    unix_diag_req request;
-  } question{{.nlmsg_len = sizeof(question), .nlmsg_type = SOCK_DIAG_BY_FAMILY, .nlmsg_flags = NLM_F_REQUEST},
-             {.sdiag_family = AF_UNIX,
-              .udiag_states = ~0U,
-              .udiag_ino = static_cast<uint32_t>(inode),
-              .udiag_show = UDIAG_SHOW_PEER,
-              .udiag_cookie = {~0U, ~0U}}};
-  struct {
-    nlmsghdr header;
-    unix_diag_msg message;
-    nlattr attribute;
-    uint32_t peer;
-  } answer{};
-  const Fd kernel(socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_SOCK_DIAG));
-  const bool answered = send(kernel.get(), &question, sizeof(question), 0) > 0 &&
-                        recv(kernel.get(), &answer, sizeof(answer), 0) == sizeof(answer) &&
-                        answer.header.nlmsg_type == SOCK_DIAG_BY_FAMILY;
-  return answered && answer.attribute.nla_type == UNIX_DIAG_PEER ? answer.peer : 0;
 }
 
 Status check_connections(const std::vector<Socket>& sockets) {
@@ -171,25 +83,57 @@ Status check_kernel_files(const std::vector<Member>& members) {
   return {};
 }
 
+// What has no test of its restore is refused, whatever CRIU may make of it.
 std::optional<std::string> unsupported_kind(const Holding& holding) {
   constexpr std::string_view kAnonymous = "anon_inode:";
-  if (is_foreign_device(holding.status)) {
+  constexpr auto kRestored =
+      std::to_array<std::string_view>({"[eventfd]", "[eventpoll]", "[signalfd]", "[timerfd]", "inotify"});
+  if (is_foreign_device(holding.status) && !holding.target.starts_with("/dev/pts/")) {
     return "the device " + printable(holding.target);
   }
-  for (const char* kind :
-       {"io_uring", "userfaultfd", "perf_event", "pidfd", "bpf-", "seccomp", "kvm", "dmabuf"}) {
-    if (holding.target.starts_with(kAnonymous) && holding.target.find(kind) != std::string::npos) {
-      return "a kernel object of the kind " + printable(holding.target.substr(kAnonymous.size()));
+  if (holding.target.starts_with(kAnonymous) &&
+      std::ranges::count(kRestored, holding.target.substr(kAnonymous.size())) == 0) {
+    return "a kernel object of the kind " + printable(holding.target.substr(kAnonymous.size()));
+  }
+  constexpr int64_t kMessageQueueMagic = 0x19800202;
+  if (struct statfs system{}; holding.kind == Holding::Kind::kDescriptor && holding.target.rfind('/') == 0 &&
+                              statfs(holding.link.c_str(), &system) == 0 &&
+                              system.f_type == kMessageQueueMagic) {
+    return "the message queue " + printable(holding.target);
+  }
+  if (holding.target.starts_with("/proc/") && holding.target.ends_with(" (deleted)")) {
+    return printable(holding.target) + ", a file about a process that has ended";
+  }
+  return std::nullopt;
+}
+
+// A restore makes one set of them, for the whole job.
+std::optional<std::string_view> namespace_of_its_own(const Member& member, const Member& init) {
+  for (const char* kind : {"user", "mnt", "pid", "net", "ipc", "uts", "cgroup"}) {
+    const auto identity = [&](const Member& one) {
+      std::error_code ignored;
+      return std::filesystem::read_symlink(fmt::format("/proc/{}/ns/{}", one.pid.outer, kind), ignored);
+    };
+    if (!identity(member).empty() && identity(member) != identity(init)) {
+      return kind;
     }
   }
   return std::nullopt;
 }
 
+// CRIU would drop them.
+bool has_unread_file_events(const Member& member, const Holding& holding) {
+  int waiting = 0;
+  return holding.target == "anon_inode:inotify" &&
+         ioctl(member.borrow(holding.descriptor()).get(), FIONREAD, &waiting) == 0 && waiting > 0;
+}
+
 }  // namespace
 
-Status check_restorable(const std::vector<Member>& members, const Credentials& owner) {
+Status check_restorable(const std::vector<Member>& members, const Order& order) {
+  const Credentials& owner = order.owner;
   if (std::ranges::none_of(
-          members, [](const Member& one) { return one.pid.inner == kLeaderPid && !one.is_zombie(); })) {
+          members, [&](const Member& one) { return one.pid.outer == order.leader && !one.is_zombie(); })) {
     return fail("its first process has ended");
   }
   for (const Member& member : members) {
@@ -203,9 +147,31 @@ Status check_restorable(const std::vector<Member>& members, const Credentials& o
       return Failure(
           obstacle(member, "has been sent descriptors that it has not taken yet", "try again later"));
     }
+    if (const auto kind = namespace_of_its_own(member, members.front())) {
+      return Failure(obstacle(member, fmt::format("has a {} namespace of its own, as in a container", *kind),
+                              "let the job save itself, with --checkpoint signal"));
+    }
+    for (const Holding& holding : member.holdings) {
+      if (has_unread_file_events(member, holding)) {
+        return Failure(
+            obstacle(member, "has news of files (inotify) that it has not read yet", "try again later"));
+      }
+      if (const auto kind = unsupported_kind(holding)) {
+        return Failure(obstacle(member, fmt::format("holds {}, which cannot be saved", *kind)));
+      }
+    }
   }
   TRY(owner.uid == 0 ? Status() : check_kernel_files(members));
   return check_connections(sockets_of(members));
+}
+
+bool holds_what_only_one_may(const std::vector<Member>& members) {
+  const auto holds_lock = [](const Member& member) {
+    return std::ranges::any_of(
+        member.holdings, [](const Holding& one) { return keyed_text(one.details, "lock:").has_value(); });
+  };
+  return std::ranges::any_of(members, holds_lock) ||
+         std::ranges::any_of(sockets_of(members), [](const Socket& one) { return !one.address.empty(); });
 }
 
 std::optional<Error> explain_failure(const std::vector<Member>& members) {
@@ -220,11 +186,6 @@ std::optional<Error> explain_failure(const std::vector<Member>& members) {
     }
   }
   for (const Member& member : members) {
-    for (const Holding& holding : member.holdings) {
-      if (const auto kind = unsupported_kind(holding)) {
-        return obstacle(member, fmt::format("holds {}, which cannot be saved", *kind));
-      }
-    }
     if (const auto tracer = keyed_number(member.status, "TracerPid:"); tracer > 0) {
       return obstacle(member, fmt::format("is being traced by process {}", *tracer),
                       "detach the debugger first");

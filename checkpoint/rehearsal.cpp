@@ -9,6 +9,7 @@
 
 #include "checkpoint/isolation.h"
 #include "checkpoint/shelf.h"
+#include "checkpoint/survey.h"
 #include "common/base/files.h"
 
 namespace bridle::checkpoint {
@@ -17,6 +18,7 @@ namespace {
 // The init runs twice, and the second stands for the command.
 Status become_idle_job(const Credentials& owner) {
   setsid();
+  TRY(copy_mounts());
   TRY(isolate());
   TRY(take_streams({}));
   if (setgroups(owner.groups.size(), owner.groups.data()) != 0 ||
@@ -24,7 +26,7 @@ Status become_idle_job(const Credentials& owner) {
       fork() < 0) {
     return fail_errno("cannot start a job as user {}", owner.uid);
   }
-  return Failure(become_init());
+  return Failure(become_init(kInitPid + 1));
 }
 
 Result<pid_t> start_idle_job(const Order& order) {
@@ -54,6 +56,8 @@ Result<pid_t> start_idle_job(const Order& order) {
 Status go_round(Errand& errand, Outcome& outcome) {
   errand.order.init = TRY(start_idle_job(errand.order));
   errand.order.vacate = false;
+  errand.order.job.submitted_at = time_now();
+  errand.order.leader = survey(errand.order.init).back().pid.outer;
   TRY(save(errand, outcome));
   // Not by its cgroup: on some kernels, a child that is cloned into one that was killed dies at once.
   kill(errand.order.init, SIGKILL);

@@ -10,22 +10,28 @@
 #include "checkpoint/access_check.h"
 #include "checkpoint/cpu_features.h"
 #include "checkpoint/criu.h"
-#include "checkpoint/held_files.h"
+#include "checkpoint/deleted_on_nfs.h"
+#include "checkpoint/file_state.h"
+#include "checkpoint/follower.h"
+#include "checkpoint/image_edits.h"
 #include "checkpoint/isolation.h"
 #include "checkpoint/network_lock.h"
 #include "checkpoint/restore_mounts.h"
+#include "checkpoint/rollback.h"
 #include "checkpoint/shelf.h"
 #include "checkpoint/two_way_pipes.h"
 #include "common/base/cgroup_files.h"
 #include "common/base/files.h"
+#include "common/base/text.h"
 
 namespace bridle::checkpoint {
 namespace {
 
+constexpr int kMostRestores = 3;
+
 Result<std::optional<Shelf::Image>> newest_image(const Errand& errand) {
   const Order& order = errand.order;
   const Shelf shelf(errand);
-  TRY(shelf.claim());
   const auto generations = TRY(shelf.generations());
   if ((generations.empty() ? 0 : generations.back()) < order.generation) {
     return fail("its image, generation {} of {} in {}, has gone; `bridle checkpoints rm` lets it start over",
@@ -49,6 +55,29 @@ Status check_groups(const Credentials& then, const Credentials& now) {
   return {};
 }
 
+Status check_is_same_job(const JobSoFar& saved, const JobSoFar& asked) {
+  if (saved.command == asked.command && (!saved.directory || saved.directory == asked.directory)) {
+    return {};
+  }
+  return fail("{}", another_jobs_key(saved, asked));
+}
+
+// A file that is still missing is one that --force does without.
+std::map<std::string, std::string> other_names_in(const Manifest& manifest) {
+  std::map<std::string, std::string> names;
+  for (const Alias& alias : manifest.aliases) {
+    names[alias.stale] = alias.name;
+  }
+  const AsOwner acting(manifest.owner);
+  for (const HeldFile& file : manifest.held) {
+    if (!file.is_closed && !file.is_deleted && file.use >= Use::kRead && file.use != Use::kShare &&
+        !state_of(file.path)) {
+      names[file.path] = "/dev/null";
+    }
+  }
+  return names;
+}
+
 // For the pipes that led out of the job.
 Result<Streams> open_replacements(const Order& order, const Manifest& manifest,
                                   std::vector<InheritedFd>& inherited) {
@@ -63,6 +92,9 @@ Result<Streams> open_replacements(const Order& order, const Manifest& manifest,
     }
   }
   Streams streams = TRY(open_streams(order.owner, paths));
+  if (manifest.rest_of_input) {
+    streams.front() = TRY(remake_input(*manifest.rest_of_input, order.owner));
+  }
   for (size_t index = 0; index < streams.size(); ++index) {
     if (streams.at(index)) {
       inherited.push_back({manifest.streams.at(index), streams.at(index).get()});
@@ -80,15 +112,17 @@ Bytes memory_restored(const Fd& cgroup, const Fd& proc) {
   return memory_of(members);
 }
 
-Status revive(const Errand& errand, const Shelf::Image& image, Outcome& outcome) {
+// `when_made` is called once the processes have all their memory and files.
+Status revive(const Errand& errand, const Shelf::Image& image, const Fd& lock, Outcome& outcome,
+              const std::function<Status()>& when_made) {
   const Order& order = errand.order;
   // On a mount that stays unguarded, since a link leads to the image's pre-dump.
-  const Fd images = TRY(open_file(image.directory, O_RDONLY | O_DIRECTORY));
+  const ImageView images = TRY(view_with_pages(image.directory, image.pages));
   const Fd cgroup = TRY(open_file(order.cgroup, O_RDONLY | O_DIRECTORY));
   const Fd proc = TRY(open_file("/proc", O_RDONLY | O_DIRECTORY));
   RestoreMounts mounts = TRY(RestoreMounts::enter());
   CriuCall call{.kind = CriuCall::Kind::kRestore,
-                .images = fmt::format("/proc/self/fd/{}", images.get()),
+                .images = fmt::format("/proc/self/fd/{}", images.directory.get()),
                 .turn = errand.restore_lock.get()};
   const Streams streams = TRY(open_replacements(order, image.manifest, call.inherited));
   const auto pipes = TRY(remake_two_way_pipes(image.manifest, order.owner, call.inherited));
@@ -108,8 +142,12 @@ Status revive(const Errand& errand, const Shelf::Image& image, Outcome& outcome)
       TRY(mounts.unguard());
       const auto members = survey(init);
       TRY(check_access(members, order.owner, std::array{criu.log_path()}));
+      TRY(when_made());
       outcome.processes = pids_of(members);
-    } else if (stage == "pre-resume") {
+      TRY(RestoreMounts::set_last_pid(init, std::ranges::max(outcome.processes, {}, &PidPair::inner).inner));
+      return start_follower(errand, proc, lock, &image.manifest);
+    }
+    if (stage == "pre-resume") {
       drop_noted_network_lock(image.directory);
       release_network_lock(order, 0);
       return outcome.processes.empty() ? fail("CRIU left out the stage at which the job is checked")
@@ -120,31 +158,73 @@ Status revive(const Errand& errand, const Shelf::Image& image, Outcome& outcome)
   call.meanwhile = [&] {
     errand.show_progress("restoring", memory_restored(cgroup, proc), image.manifest.size());
   };
-  Status restored = criu.call(call);
-  if (!restored) {
-    kill_job(order);
+  return criu.call(call);
+}
+
+// As when another JVM clears away what it takes for a dead one's file.
+bool has_lost_a_copied_file(const Manifest& manifest) {
+  const AsOwner acting(manifest.owner);
+  return std::ranges::any_of(manifest.held, [](const HeldFile& file) {
+    return file.copy_at && !file.is_closed && !file.is_deleted && !state_of(file.path);
+  });
+}
+
+Status go_on_from(const Errand& errand, const Shelf::Image& image, const Fd& lock, Outcome& outcome) {
+  const Manifest& manifest = image.manifest;
+  TRY(check_is_same_job(manifest.job, errand.order.job));
+  TRY(check_cpu_has(manifest.cpu_features));
+  TRY(check_groups(manifest.owner, errand.order.owner));
+  PagesCheck pages(image.pages, manifest.files);
+  const auto check_pages = [&] {
+    return pages.await() ? Status()
+                         : Shelf(errand).refuse(manifest.generation, "a file of its pages has been altered");
+  };
+  RemadeFiles deleted(manifest);
+  Status revived;
+  for (int tries = 0; tries < kMostRestores; ++tries) {
+    std::ranges::move(TRY(roll_back(errand, image)), std::back_inserter(outcome.notices));
+    if (tries == 0) {
+      auto names = TRY(deleted.make(image.directory));
+      names.merge(other_names_in(manifest));
+      TRY(edit_file_table(image.directory, names));
+    }
+    revived = revive(errand, image, lock, outcome, [&] {
+      deleted.remove();
+      return check_pages();
+    });
+    if (revived || !outcome.processes.empty() || !has_lost_a_copied_file(manifest)) {
+      break;
+    }
   }
-  return restored;
+  if (!revived) {
+    kill_job(errand.order);
+  }
+  TRY(check_pages());
+  return revived;
+}
+
+// The job will join its follower's mounts.
+Status prepare_start(const Errand& errand, const Fd& lock) {
+  const Fd proc = TRY(open_file("/proc", O_RDONLY | O_DIRECTORY));
+  const RestoreMounts mounts = TRY(RestoreMounts::enter());
+  return start_follower(errand, proc, lock, nullptr);
 }
 
 }  // namespace
 
 Status restore(const Errand& errand, Outcome& outcome) {
+  const Fd lock = TRY(Shelf(errand).claim());
   const auto image = TRY(newest_image(errand));
   if (!image) {
-    return {};
+    return prepare_start(errand, lock);
   }
   const Manifest& manifest = image->manifest;
   if (manifest.criu.has_value() != errand.order.transparent) {
     return fail("its checkpoint was made with --checkpoint {}; give that again",
                 manifest.criu ? "criu" : "signal");
   }
-  if (manifest.criu) {
-    TRY(check_cpu_has(manifest.cpu_features));
-    TRY(check_groups(manifest.owner, errand.order.owner));
-    outcome.notices = TRY(roll_back(manifest, errand.order.owner));
-    TRY(revive(errand, *image, outcome));
-  }
+  TRY(manifest.criu ? go_on_from(errand, *image, lock, outcome) : prepare_start(errand, lock));
+  outcome.leader = manifest.leader;
   outcome.generation = manifest.generation;
   outcome.time = manifest.time;
   outcome.size = manifest.size();

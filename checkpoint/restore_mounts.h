@@ -9,9 +9,6 @@
 // meanwhile.
 namespace bridle::checkpoint {
 
-// Marks a new image as that of a job which was in CRIU's own mount namespace.
-Status leave_mounts_out(const std::string& images);
-
 // Its steps are in the order of CRIU's stages.
 class RestoreMounts {
  public:
@@ -27,6 +24,8 @@ class RestoreMounts {
   [[nodiscard]] Status unguard() const;
   // The job is about to run.
   static Status hand_over();
+  // So that the job's new processes go on from that number, and not from 2 as in every other job.
+  static Status set_last_pid(pid_t init, pid_t last);
 
  private:
   RestoreMounts() = default;

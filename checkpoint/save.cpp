@@ -1,21 +1,31 @@
 // CRIU stops the job, writes its image on the desk, and waits for us. A job that is to go on is let go at
 // once, and its image published afterwards. One that is to vacate is killed only when its image has been
 // published and reported, so that whoever dies at whatever moment, either the job or its image is there.
+// One that is moving is left frozen, so that it can go on here if the other node cannot restore it.
 
 #include <sys/mman.h>
 #include <sys/utsname.h>
 
+#include <algorithm>
+#include <cstring>
 #include <filesystem>
 #include <set>
 #include <thread>
 
+#include "checkpoint/access_check.h"
 #include "checkpoint/cpu_features.h"
 #include "checkpoint/criu.h"
+#include "checkpoint/deleted_on_nfs.h"
+#include "checkpoint/follower.h"
 #include "checkpoint/held_files.h"
+#include "checkpoint/image_edits.h"
+#include "checkpoint/image_files.h"
+#include "checkpoint/name_service.h"
 #include "checkpoint/network_lock.h"
 #include "checkpoint/obstacles.h"
-#include "checkpoint/restore_mounts.h"
 #include "checkpoint/shelf.h"
+#include "checkpoint/sleeping_calls.h"
+#include "checkpoint/stale_names.h"
 #include "checkpoint/standstill.h"
 #include "checkpoint/two_way_pipes.h"
 #include "common/base/files.h"
@@ -56,7 +66,7 @@ std::vector<std::string> pipes_leading_out(pid_t init) {
 std::vector<std::string> external_mounts(pid_t init) {
   std::set<std::string> points;
   for (const auto& mount : mounts_of(init)) {
-    points.insert(mount.first);
+    points.insert(mount.point);
   }
   std::vector<std::string> external;
   for (const auto& point : points) {
@@ -73,12 +83,10 @@ Bytes written_so_far(const std::string& images, bool hurry) {
   std::error_code error;
   for (std::filesystem::directory_iterator entry(images, error), end; !error && entry != end;
        entry.increment(error)) {
-    const bool has_pages = entry->path().filename().native().starts_with("pages-");
-    if (const auto file = has_pages ? open_file(entry->path(), O_RDONLY) : fail("small")) {
-      size.count += lseek(file->get(), 0, SEEK_END);
-      if (hurry) {
-        sync_file_range(file->get(), 0, 0, SYNC_FILE_RANGE_WRITE);
-      }
+    const std::string name = entry->path().filename();
+    size.count += is_pages_file(name) ? describe_file(images, name).size : 0;
+    if (const auto file = hurry && is_pages_file(name) ? open_file(entry->path(), O_RDONLY) : fail("small")) {
+      sync_file_range(file->get(), 0, 0, SYNC_FILE_RANGE_WRITE);
     }
   }
   return size;
@@ -90,16 +98,24 @@ class Saver {
       : errand_(errand), order_(errand.order), shelf_(errand), outcome_(outcome) {
     utsname names{};
     uname(&names);
-    manifest_ = {.owner = order_.owner, .job = order_.job, .node = names.nodename, .kernel = names.release};
+    manifest_ = {.owner = order_.owner,
+                 .job = order_.job,
+                 .node = names.nodename,
+                 .kernel = names.release,
+                 .vacated = order_.vacate};
   }
 
   Status save() {
     images_ = TRY(errand_.fresh_images());
-    TRY(order_.transparent ? dump_with_patience() : Status());
-    if (outcome_.generation == 0) {
-      TRY(publish());
+    Status saved = order_.transparent ? dump_with_patience() : Status();
+    saved = saved && outcome_.generation == 0 ? publish() : saved;
+    if (!saved) {
+      pages_.reset();
+      shelf_.discard_draft();
+      return saved;
     }
     shelf_.prune();
+    shelf_.remove_segments(manifest_.first_segment);
     return {};
   }
 
@@ -109,8 +125,13 @@ class Saver {
       Status dumped = dump(tries == 1);
       // Once published it stands, even if CRIU did not get as far as killing the job.
       if (outcome_.generation > 0) {
-        kill_job(order_);
+        if (!outcome_.stays_frozen) {
+          kill_job(order_);
+        }
         return {};
+      }
+      if (outcome_.stays_frozen) {
+        signal_follower(order_, kRetakeImages);
       }
       if (dumped || outcome_.harmed) {
         return dumped;
@@ -126,9 +147,11 @@ class Saver {
   }
 
   Status dump(bool may_pre_dump) {
+    pages_.reset();
     const auto members = survey(order_.init);
-    TRY(check_restorable(members, order_.owner));
+    TRY(check_restorable(members, order_));
     estimate_ = memory_of(members);
+    outcome_.stays_frozen = order_.may_stay_frozen && !holds_what_only_one_may(members) && !must_go_;
     TRY(shelf_.check_room(estimate_));
     NetworkLock lock(order_);
     Criu criu = TRY(Criu::start(order_));
@@ -167,8 +190,9 @@ class Saver {
   }
 
   Status final_dump(Criu& criu, NetworkLock& lock) {
-    CriuCall call = call_for(CriuCall::Kind::kDump, images_, !order_.directory && !outcome_.pre_dumped);
-    call.leave_running = !order_.vacate;
+    CriuCall call = call_for(CriuCall::Kind::kDump, images_,
+                             order_.vacate || (!order_.directory && !outcome_.pre_dumped));
+    call.leave_running = !order_.vacate || outcome_.stays_frozen;
     call.parent_images = outcome_.pre_dumped ? std::optional<std::string>(kPreDumpDirectory) : std::nullopt;
     call.wake = lock.alarm();
     call.meanwhile = [&, show_progress = call.meanwhile] {
@@ -177,30 +201,78 @@ class Saver {
     };
     Instant stopped = instant_now();
     std::optional<Standstill> standstill;
-    call.at_stage = [&](std::string_view stage, pid_t /*tree*/) {
+    StaleNames stale_names(order_.owner);
+    call.at_stage = [&](std::string_view stage, pid_t /*tree*/) -> Status {
       if (stage == "pre-dump") {
         stopped = instant_now();
         standstill.emplace(order_.cgroup);
+        return while_frozen(stale_names, standstill->is_reached());
       }
-      return stage == "post-dump" ? while_stopped(lock) : Status();
+      if (stage == "post-dump") {
+        manifest_.aliases = stale_names.remove();
+        return while_stopped(lock);
+      }
+      return {};
     };
-    TRY(criu.call(call));
+    const Status dumped = criu.call(call);
+    if (outcome_.stays_frozen && outcome_.generation > 0) {
+      standstill->keep();
+    }
     outcome_.pause = instant_now() - stopped;
+    return dumped;
+  }
+
+  // Before CRIU takes hold of it.
+  Status while_frozen(StaleNames& stale_names, bool is_still) {
+    auto members = survey(order_.init);
+    if (outcome_.stays_frozen && holds_what_only_one_may(members)) {
+      must_go_ = true;
+      return Failure(Error{"it has taken a lock meanwhile", EAGAIN});
+    }
+    make_sleeps_restartable(order_.cgroup);
+    hang_up_on_name_service(members);
+    manifest_.rest_of_input = TRY(rest_of_input(order_.init, order_.comes_back));
+    TRY(stale_names.make(members));
+    // A job that runs on is let go sooner if its pages go to the node's own disk first. How a later CRIU
+    // writes them is not known.
+    if (order_.vacate && order_.directory && is_still && strverscmp(manifest_.criu->c_str(), "4.3") < 0) {
+      // Its owner can read them at once.
+      TRY(check_members(members));
+      TRY(shelf_.take_pages(images_, members.size(), pages_.emplace()));
+    }
     return {};
+  }
+
+  Status check_members(std::vector<Member>& members) const {
+    TRY(resolve_stale_names(members, order_.owner));
+    TRY(check_restorable(members, order_));
+    return check_access(members, order_.owner, {});
   }
 
   Status while_stopped(NetworkLock& lock) {
     lock.read_name(images_);
-    const auto members = survey(order_.init);
-    TRY(check_restorable(members, order_.owner));
+    auto members = survey(order_.init);
+    TRY(remove_second_links(images_, members, order_.owner));
+    TRY(check_members(members));
     TRY(leave_mounts_out(images_));
-    keeps_lock_ = order_.vacate && TRY(note_network_lock(images_, lock.name()));
+    keeps_lock_ = order_.vacate && !outcome_.stays_frozen && TRY(note_network_lock(images_, lock.name()));
     manifest_.cpu_features = cpu_features();
     manifest_.streams = pipes_leading_out(order_.init);
     manifest_.two_way_pipes = record_two_way_pipes(members, manifest_.streams);
-    manifest_.held = record_files(members, order_.owner);
+    TRY(keep_files(members));
     outcome_.processes = pids_of(members);
+    manifest_.leader = std::ranges::find(outcome_.processes, order_.leader, &PidPair::outer)->inner;
     return order_.vacate ? publish() : Status();
+  }
+
+  Status keep_files(const std::vector<Member>& members) {
+    const Manifest previous = shelf_.read_manifest(order_.generation).value_or(Manifest());
+    manifest_.first_segment =
+        TRY(cut_journal(order_, shelf_, outcome_.stays_frozen ? kYieldImages : kCutJournal));
+    const Journal journal = read_journal(shelf_, previous.first_segment, manifest_.first_segment);
+    const auto warning = TRY(record_files(order_, members, journal, previous, images_, manifest_));
+    outcome_.notices.assign(warning ? 1 : 0, warning.value_or(""));
+    return {};
   }
 
   Status publish() {
@@ -210,7 +282,7 @@ class Saver {
                      : errand_.show_progress("syncing", size, size);
     TRY(flush_files(manifest_.held, order_.owner));
     manifest_.time = outcome_.time = time_now();
-    TRY(shelf_.publish(images_, manifest_));
+    TRY(shelf_.publish(images_, pages_, manifest_));
     outcome_.generation = manifest_.generation;
     outcome_.size = manifest_.size();
     // If this fails it is told again at the end.
@@ -225,7 +297,9 @@ class Saver {
   Manifest manifest_;
   std::string images_;
   Bytes estimate_;
+  std::optional<DivertedPages> pages_;
   bool keeps_lock_ = false;
+  bool must_go_ = false;  // it was found to hold what its restored copy will need
 };
 
 }  // namespace

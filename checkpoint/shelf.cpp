@@ -7,24 +7,41 @@
 #include <filesystem>
 
 #include "checkpoint/digest.h"
+#include "checkpoint/file_state.h"
 #include "checkpoint/image_files.h"
 #include "common/base/files.h"
 #include "common/base/text.h"
+#include "common/base/unit_text.h"
 
 namespace bridle::checkpoint {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int64_t kLargestManifest = 64 << 20;
+constexpr int64_t kLargestManifest = 256 << 20;
+constexpr std::string_view kSegmentPrefix = "journal-";
+
+Result<std::string> read_bounded(const std::string& path) {
+  int64_t size = 0;
+  const Fd file = TRY(open_regular(path, size));
+  std::string bytes(std::min(size, kLargestManifest), '\0');
+  bytes.resize(std::max<ssize_t>(read(file.get(), bytes.data(), bytes.size()), 0));
+  return bytes;
+}
+
+Bytes size_of_tree(const std::string& directory) {
+  Bytes size;
+  std::error_code error;
+  for (fs::recursive_directory_iterator entry(directory, error), end; !error && entry != end;
+       entry.increment(error)) {
+    size.count += describe_file(entry->path().parent_path(), entry->path().filename()).size;
+  }
+  return size;
+}
+
 bool has_pre_dump(const Manifest& manifest) {
   return std::ranges::any_of(manifest.files,
                              [](const ImageFile& file) { return fs::path(file.name).has_parent_path(); });
-}
-
-Failure unusable(const std::string& directory, std::string_view why) {
-  return fail("the image {} is refused: {}; put it back as it was, or remove it with `bridle checkpoints rm`",
-              printable(directory), why);
 }
 
 }  // namespace
@@ -49,29 +66,63 @@ Status Shelf::make() const {
   return make_directory(directory_);
 }
 
-Status Shelf::claim() const {
+Result<Fd> Shelf::claim() const {
   if (!is_shared()) {
-    return {};
+    return Fd();
   }
   TRY(errand_.key.map([](const auto& /*key*/) {}));
   TRY(make());
   const AsOwner acting = keeper();
-  const Fd lock = TRY(open_file(directory_ + "/lock", O_RDWR | O_CREAT | O_NONBLOCK | O_NOFOLLOW, 0600));
+  Fd lock = TRY(open_file(directory_ + "/lock", O_RDWR | O_CREAT | O_NONBLOCK | O_NOFOLLOW, 0600));
   // Any other error is a file system without locks.
   if (flock(lock.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
     return fail("{} is in use by a job that is running elsewhere; wait for that one to stop",
                 printable(directory_));
   }
   errand_.hand_over(lock.get());
-  return {};
+  return lock;
 }
 
-Result<std::vector<int64_t>> Shelf::generations() const {
+Result<std::vector<int64_t>> Shelf::generations() const { return numbers_after(""); }
+
+std::vector<int64_t> Shelf::segments() const {
+  return numbers_after(kSegmentPrefix).value_or(std::vector<int64_t>());
+}
+
+std::string Shelf::segment_path(int64_t number) const {
+  return fmt::format("{}/{}{}", directory_, kSegmentPrefix, number);
+}
+
+Result<std::string> Shelf::read_segment(int64_t number) const {
+  const AsOwner acting = keeper();
+  return read_bounded(segment_path(number));
+}
+
+Result<Fd> Shelf::append_to_segment(int64_t number) const {
+  const AsOwner acting = keeper();
+  Fd segment =
+      TRY(open_file(segment_path(number), O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_NONBLOCK, 0600));
+  TRY(sync_path(directory_));
+  return segment;
+}
+
+void Shelf::remove_segments(int64_t before) const {
+  for (const int64_t number : segments()) {
+    if (const AsOwner acting = keeper(); number < before) {
+      unlink(segment_path(number).c_str());
+    }
+  }
+}
+
+Result<std::vector<int64_t>> Shelf::numbers_after(std::string_view prefix) const {
   const AsOwner acting = keeper();
   std::vector<int64_t> numbers;
   std::error_code error;
   for (fs::directory_iterator entry(directory_, error), end; !error && entry != end; entry.increment(error)) {
-    if (const auto number = to_number<int32_t>(entry->path().filename().native()); number > 0) {
+    const std::string name = entry->path().filename();
+    const auto number =
+        name.starts_with(prefix) ? to_number<int32_t>(name.substr(prefix.size())) : std::nullopt;
+    if (number >= (prefix.empty() ? 1 : 0)) {
       numbers.push_back(*number);
     }
   }
@@ -86,16 +137,64 @@ Status Shelf::check_room(Bytes size) const {
   TRY(make());
   TRY(check_free(order_.root, size));
   const AsOwner acting = keeper();
-  return check_free(directory_, size);
+  TRY(check_free(directory_, size));
+  return check_share(size);
 }
 
-Status Shelf::copy_out(const std::string& images, const std::string& draft, Manifest& manifest) const {
+// A user may always have the image of one job. More must leave as much free as they take, and room for
+// others' jobs.
+Status Shelf::check_share(Bytes size) const {
+  const Bytes replaced = size_of_tree(directory_);
+  const Bytes others = size_of_tree(users_directory_) - replaced;
+  const Bytes left = free_space(directory_).value_or(Bytes{INT64_MAX / 2}) + replaced - size;
+  if (others < kSpareRoom || left >= std::max(others + size, order_.room_for_others)) {
+    return {};
+  }
+  return Failure(Error{
+      fmt::format("its owner's images would take {} in {}, and leave only {} for everyone else; remove some "
+                  "with `bridle checkpoints rm`",
+                  format_size(others + size), printable(parent_of(users_directory_)), format_size(left)),
+      EDQUOT});
+}
+
+Failure Shelf::refuse(int64_t generation, std::string_view why) const {
+  return fail(
+      "the image {}/{} is refused: {}; put it back as it was, or remove it with `bridle checkpoints rm`",
+      printable(directory_), generation, why);
+}
+
+void Shelf::discard_draft() const {
+  const AsOwner acting = keeper();
+  std::error_code ignored;
+  fs::remove_all(shared_draft(), ignored);
+}
+
+Status Shelf::take_pages(const std::string& images, size_t processes, DivertedPages& pages) const {
+  discard_draft();
+  TRY([&] {
+    const AsOwner acting = keeper();
+    return make_directory(shared_draft());
+  }());
+  return pages.divert(images, shared_draft(), processes, order_.owner);
+}
+
+Status Shelf::copy_out(const std::string& images, std::optional<DivertedPages>& pages,
+                       Manifest& manifest) const {
+  if (pages) {
+    TRY(pages->finish(manifest.files));
+  } else {
+    discard_draft();
+  }
   const Bytes total = manifest.size();
   Bytes done;
   for (ImageFile& file : manifest.files) {
+    if (file.digest) {
+      done.count += file.size;
+      continue;
+    }
     const Fd from = TRY(open_file(fmt::format("{}/{}", images, file.name), O_RDONLY));
     const AsOwner acting = keeper();
-    const fs::path path = fs::path(draft) / file.name;
+    const fs::path path = fs::path(shared_draft()) / file.name;
     TRY(make_directory(path.parent_path()));
     const Fd to = TRY(open_file(path, O_WRONLY | O_CREAT | O_EXCL, 0600));
     file.digest = TRY(copy_bytes(from.get(), to.get(), file.size, [&](int64_t count) {
@@ -106,18 +205,18 @@ Status Shelf::copy_out(const std::string& images, const std::string& draft, Mani
   return {};
 }
 
-Status Shelf::publish(const std::string& images, Manifest& manifest) const {
+Status Shelf::publish(const std::string& images, std::optional<DivertedPages>& pages,
+                      Manifest& manifest) const {
   TRY(make());
   const auto present = TRY(generations());
   manifest.series = order_.series;
   manifest.generation = std::max(order_.generation, present.empty() ? 0 : present.back()) + 1;
   manifest.files = list_files(images);
-  const std::string draft = is_shared() ? directory_ + "/unfinished" : images;
-  const auto discard_draft = [&] {
-    const AsOwner acting = keeper();
-    std::error_code ignored;
-    fs::remove_all(draft, ignored);
-  };
+  for (const ImageFile& file : manifest.files) {
+    // CRIU has made them under the owner's name.
+    std::ignore = lchown(path_in(images, file.name).c_str(), 0, 0);
+  }
+  const std::string draft = is_shared() ? shared_draft() : images;
   const auto complete = [&]() -> Status {
     const std::string bytes = is_shared() ? sealed(TRY(errand_.key), encode(manifest)) : encode(manifest);
     const AsOwner acting = keeper();
@@ -134,23 +233,18 @@ Status Shelf::publish(const std::string& images, Manifest& manifest) const {
     }
     return sync_path(directory_);
   };
-  if (is_shared()) {
-    discard_draft();
-  }
-  const Status published = (is_shared() ? copy_out(images, draft, manifest) : Status()).and_then(complete);
+  const Status published = (is_shared() ? copy_out(images, pages, manifest) : Status()).and_then(complete);
   if (!published) {
-    discard_draft();
-    return fail("its image cannot be written in {}: {}", printable(directory_), published.error().message);
+    return Failure(Error{fmt::format("its image cannot be written in {}: {}", printable(directory_),
+                                     published.error().message),
+                         published.error().code});
   }
   return {};
 }
 
-Result<Manifest> Shelf::read_manifest(const std::string& directory, int64_t generation) const {
+Result<Manifest> Shelf::read_manifest(int64_t generation) const {
   const AsOwner acting = keeper();
-  int64_t size = 0;
-  const Fd file = TRY(open_regular(directory + "/manifest", size));
-  std::string bytes(std::min(size, kLargestManifest), '\0');
-  bytes.resize(std::max<ssize_t>(read(file.get(), bytes.data(), bytes.size()), 0));
+  const std::string bytes = TRY(read_bounded(fmt::format("{}/{}/manifest", directory_, generation)));
   const auto text = is_shared() ? unsealed(TRY(errand_.key), bytes) : bytes;
   if (!text) {
     return fail(
@@ -158,8 +252,8 @@ Result<Manifest> Shelf::read_manifest(const std::string& directory, int64_t gene
         "[checkpoint])");
   }
   Manifest manifest = TRY(decode_manifest(*text));
-  if (manifest.version != kManifestVersion) {
-    return fail("its manifest has version {}, and this Bridle reads only {}", manifest.version,
+  if (manifest.version > kManifestVersion) {
+    return fail("its manifest has version {}, and this Bridle reads only up to {}", manifest.version,
                 kManifestVersion);
   }
   if (manifest.owner.uid != order_.owner.uid || manifest.series != order_.series ||
@@ -169,55 +263,70 @@ Result<Manifest> Shelf::read_manifest(const std::string& directory, int64_t gene
   return manifest;
 }
 
-Result<std::string> Shelf::copy_in(const std::string& directory, const Manifest& manifest) const {
-  const Bytes total = manifest.size();
-  TRY(check_free(order_.root, total));
+Result<std::string> Shelf::make_room_on_desk(const Manifest& manifest) const {
   std::string images = TRY(errand_.fresh_images());
   if (has_pre_dump(manifest)) {
     TRY(make_directory(fmt::format("{}/{}", images, kPreDumpDirectory)));
     std::ignore = symlink(std::string(kPreDumpDirectory).c_str(), (images + "/parent").c_str());
   }
+  return images;
+}
+
+Status Shelf::link_in(const std::string& directory, const Image& image) const {
+  for (const ImageFile& file : image.manifest.files) {
+    const ImageFile found = describe_file(directory, file.name);
+    if (found.size != file.size || found.modified_nsec != file.modified_nsec) {
+      return refuse(image.manifest.generation, file.name + " has been altered or cut short");
+    }
+    if (link(path_in(directory, file.name).c_str(), path_in(image.directory, file.name).c_str()) != 0) {
+      return fail_errno("cannot link to {}/{}", directory, file.name);
+    }
+  }
+  return {};
+}
+
+Status Shelf::copy_in(const std::string& directory, Image& image) const {
+  const Manifest& manifest = image.manifest;
   Bytes done;
   for (const ImageFile& file : manifest.files) {
     int64_t size = 0;
-    const auto from = [&] {
+    auto from = [&] {
       const AsOwner acting = keeper();
-      return open_regular(fmt::format("{}/{}", directory, file.name), size);
+      return open_regular(path_in(directory, file.name), size);
     }();
     if (!from || size != file.size) {
-      return unusable(directory, from ? file.name + " has been cut short or added to" : from.error().message);
+      return refuse(manifest.generation,
+                    from ? file.name + " has been cut short or added to" : from.error().message);
     }
-    const Fd to = TRY(open_file(fmt::format("{}/{}", images, file.name), O_WRONLY | O_CREAT | O_EXCL, 0600));
+    const Fd to = TRY(open_file(path_in(image.directory, file.name), O_WRONLY | O_CREAT | O_EXCL, 0600));
+    if (is_pages_file(file.name) && image.pages.size() < kMostSharedPages) {
+      image.pages[file.name] = std::move(*from);
+      continue;
+    }
+    TRY(check_free(order_.root, {size}));
     const auto digest = copy_bytes(from->get(), to.get(), size, [&](int64_t count) {
-      errand_.show_progress("verifying", done = done + Bytes{count}, total);
+      errand_.show_progress("verifying", done = done + Bytes{count}, manifest.size());
     });
     if (!digest) {
       return fail("cannot copy {}/{}: {}", printable(directory), file.name, digest.error().message);
     }
     if (*digest != file.digest) {
-      return unusable(directory, file.name + " has been altered");
+      return refuse(manifest.generation, file.name + " has been altered");
     }
   }
-  return images;
+  return {};
 }
 
 Result<Shelf::Image> Shelf::fetch(int64_t generation) const {
   const std::string directory = fmt::format("{}/{}", directory_, generation);
-  auto manifest = read_manifest(directory, generation);
+  auto manifest = read_manifest(generation);
   if (!manifest) {
-    return unusable(directory, manifest.error().message);
+    return refuse(generation, manifest.error().message);
   }
-  if (is_shared()) {
-    std::string copy = TRY(copy_in(directory, *manifest));
-    return Image{std::move(*manifest), std::move(copy)};
-  }
-  for (const ImageFile& file : manifest->files) {
-    const ImageFile found = describe_file(directory, file.name);
-    if (found.size != file.size || found.modified_nsec != file.modified_nsec) {
-      return unusable(directory, file.name + " has been altered or cut short");
-    }
-  }
-  return Image{std::move(*manifest), directory};
+  Image image{.directory = TRY(make_room_on_desk(*manifest))};
+  image.manifest = std::move(*manifest);
+  TRY(is_shared() ? copy_in(directory, image) : link_in(directory, image));
+  return image;
 }
 
 void Shelf::prune() const {

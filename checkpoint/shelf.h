@@ -2,6 +2,7 @@
 
 #include "checkpoint/errand.h"
 #include "checkpoint/owner.h"
+#include "checkpoint/shared_pages.h"
 
 namespace bridle::checkpoint {
 
@@ -15,20 +16,34 @@ class Shelf {
   struct Image {
     Manifest manifest;
     std::string directory;  // where only root can reach it
+    SharedPages pages;      // left in a shared directory, and not yet compared with their digests
   };
 
   explicit Shelf(const Errand& errand);
 
-  // Makes it if need be, and keeps other nodes from using it until the job stops.
-  [[nodiscard]] Status claim() const;
+  // Makes it if need be, and keeps other nodes from using it for as long as the result is open anywhere.
+  [[nodiscard]] Result<Fd> claim() const;
   // Oldest first.
   [[nodiscard]] Result<std::vector<int64_t>> generations() const;
-  // Whether an image of that size could be made on the desk, and then be put here.
+  // Whether an image of that size could be made on the desk, and then be put here within its owner's share.
   [[nodiscard]] Status check_room(Bytes size) const;
 
-  // Makes the files in `images` the next generation, which is on disk when this returns.
-  Status publish(const std::string& images, Manifest& manifest) const;
+  // For a shared directory: has CRIU's pages go straight there.
+  Status take_pages(const std::string& images, size_t processes, DivertedPages& pages) const;
+  // Makes those and the files in `images` the next generation, which is on disk when this returns.
+  Status publish(const std::string& images, std::optional<DivertedPages>& pages, Manifest& manifest) const;
+  void discard_draft() const;
+  [[nodiscard]] Failure refuse(int64_t generation, std::string_view why) const;
+  // A copy on the desk.
   [[nodiscard]] Result<Image> fetch(int64_t generation) const;
+  [[nodiscard]] Result<Manifest> read_manifest(int64_t generation) const;
+
+  // Of the journal, in order. In a shared directory the owner can alter them, and they guide only what is
+  // done as the owner.
+  [[nodiscard]] std::vector<int64_t> segments() const;
+  [[nodiscard]] Result<std::string> read_segment(int64_t number) const;
+  [[nodiscard]] Result<Fd> append_to_segment(int64_t number) const;
+  void remove_segments(int64_t before) const;
 
   // Removes all but the newest that the site keeps.
   void prune() const;
@@ -39,9 +54,14 @@ class Shelf {
   [[nodiscard]] bool is_shared() const { return order_.directory.has_value(); }
   [[nodiscard]] AsOwner keeper() const { return AsOwner(is_shared() ? order_.owner : Credentials()); }
   [[nodiscard]] Status make() const;
-  Status copy_out(const std::string& images, const std::string& draft, Manifest& manifest) const;
-  [[nodiscard]] Result<Manifest> read_manifest(const std::string& directory, int64_t generation) const;
-  [[nodiscard]] Result<std::string> copy_in(const std::string& directory, const Manifest& manifest) const;
+  [[nodiscard]] std::string shared_draft() const { return directory_ + "/unfinished"; }
+  Status copy_out(const std::string& images, std::optional<DivertedPages>& pages, Manifest& manifest) const;
+  [[nodiscard]] Status check_share(Bytes size) const;
+  [[nodiscard]] Result<std::vector<int64_t>> numbers_after(std::string_view prefix) const;
+  [[nodiscard]] std::string segment_path(int64_t number) const;
+  [[nodiscard]] Result<std::string> make_room_on_desk(const Manifest& manifest) const;
+  Status link_in(const std::string& directory, const Image& image) const;
+  Status copy_in(const std::string& directory, Image& image) const;
 
   const Errand& errand_;
   const Order& order_;

@@ -51,6 +51,8 @@ Standstill::~Standstill() {
   }
 }
 
+bool Standstill::is_reached() const { return cgroup_reports(cgroup_, "frozen"); }
+
 void Standstill::set_frozen(bool frozen) const {
   std::ignore = write_control(cgroup_ + "/cgroup.freeze", frozen ? "1" : "0");
 }

@@ -14,6 +14,10 @@ class Standstill {
   Standstill& operator=(const Standstill&) = delete;
   ~Standstill();
 
+  [[nodiscard]] bool is_reached() const;
+  // Leaves the job frozen.
+  void keep() { is_ours_ = false; }
+
  private:
   void set_frozen(bool frozen) const;
 

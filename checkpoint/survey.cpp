@@ -1,9 +1,12 @@
 #include "checkpoint/survey.h"
 
+#include <sys/syscall.h>
+
 #include <algorithm>
 #include <filesystem>
 
 #include "common/base/files.h"
+#include "common/base/pidfd.h"
 #include "common/base/text.h"
 
 namespace bridle::checkpoint {
@@ -87,6 +90,13 @@ std::string without_escapes(std::string_view text) {
 
 }  // namespace
 
+int Holding::descriptor() const { return to_number<int>(link.substr(link.rfind('/') + 1)).value_or(-1); }
+
+Fd Member::borrow(int descriptor) const {
+  const Fd process = open_pidfd(pid.outer).value_or(Fd());
+  return Fd(static_cast<int>(syscall(SYS_pidfd_getfd, process.get(), descriptor, 0)));
+}
+
 bool Member::is_zombie() const { return keyed_text(status, "State:").value_or("Z").starts_with('Z'); }
 
 std::string Member::title() const { return fmt::format("{} (pid {})", printable(name), pid.outer); }
@@ -122,14 +132,18 @@ Bytes memory_of(const std::vector<Member>& members) {
   return {static_cast<int64_t>(own + shared) << 10};
 }
 
-std::vector<std::pair<std::string, std::string>> mounts_of(pid_t pid) {
-  const std::string table = read_file(fmt::format("/proc/{}/mountinfo", pid)).value_or("");
-  std::vector<std::pair<std::string, std::string>> mounts;
-  for (const auto line : split(table, "\n")) {
+std::vector<Mount> mounts_in(std::string_view mountinfo) {
+  std::vector<Mount> mounts;
+  for (const auto line : split(mountinfo, "\n")) {
     const auto words = split(line, " ");
-    mounts.emplace_back(without_escapes(words.at(4)), words.at(5));
+    const auto type = words.at(std::ranges::find(words, "-") - words.begin() + 1);
+    mounts.push_back({without_escapes(words.at(4)), std::string(words.at(5)), std::string(type)});
   }
   return mounts;
+}
+
+std::vector<Mount> mounts_of(pid_t pid) {
+  return mounts_in(read_file(fmt::format("/proc/{}/mountinfo", pid)).value_or(""));
 }
 
 }  // namespace bridle::checkpoint

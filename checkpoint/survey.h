@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "checkpoint/formats.h"
+#include "common/base/handles.h"
 
 // What a job's processes hold, from /proc. It is exact only while CRIU has stopped them.
 namespace bridle::checkpoint {
@@ -19,7 +20,12 @@ struct Holding {
   bool shared = false;  // of a mapping
   std::string details;  // a descriptor's fdinfo
 
-  [[nodiscard]] bool has_path() const { return target.starts_with('/') && status.st_nlink > 0; }
+  // Its number, for one of that kind.
+  [[nodiscard]] int descriptor() const;
+  // The kernel makes up a name for a ring of asynchronous I/O.
+  [[nodiscard]] bool has_path() const {
+    return target.starts_with('/') && status.st_nlink > 0 && target != "/[aio] (deleted)";
+  }
 };
 
 struct Member {
@@ -29,6 +35,8 @@ struct Member {
   std::vector<Holding> holdings;
 
   [[nodiscard]] bool is_zombie() const;
+  // A copy of one of its descriptors.
+  [[nodiscard]] Fd borrow(int descriptor) const;
   // "python3 (pid 12)"
   [[nodiscard]] std::string title() const;
 };
@@ -41,7 +49,13 @@ std::vector<PidPair> pids_of(const std::vector<Member>& members);
 // About how large an image of them would be.
 Bytes memory_of(const std::vector<Member>& members);
 
-// The process's mounts, each with its options.
-std::vector<std::pair<std::string, std::string>> mounts_of(pid_t pid);
+struct Mount {
+  std::string point;
+  std::string options;
+  std::string type;
+};
+
+std::vector<Mount> mounts_in(std::string_view mountinfo);
+std::vector<Mount> mounts_of(pid_t pid);
 
 }  // namespace bridle::checkpoint

@@ -1,12 +1,17 @@
 #include "checkpoint/two_way_pipes.h"
 
 #include <fcntl.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
 
 #include <algorithm>
 #include <array>
+#include <filesystem>
 
 #include "checkpoint/owner.h"
 #include "common/base/files.h"
+#include "common/base/pidfd.h"
 
 namespace bridle::checkpoint {
 namespace {
@@ -61,6 +66,41 @@ std::vector<TwoWayPipe> record_two_way_pipes(const std::vector<Member>& members,
     }
   }
   return pipes;
+}
+
+Result<std::optional<std::string>> rest_of_input(pid_t init, bool comes_back) {
+  const std::string link = fmt::format("/proc/{}/fd/0", init);
+  if (std::error_code ignored; !std::filesystem::read_symlink(link, ignored).native().starts_with("pipe:")) {
+    return std::nullopt;
+  }
+  const Fd input = TRY(open_file(link, O_RDONLY | O_NONBLOCK));
+  const PipeEnds copy = TRY(make_pipe());
+  int waiting = 0;
+  ioctl(input.get(), FIONREAD, &waiting);
+  // A descriptor that is opened after the last writer has gone is not told of that, so the job's own is
+  // asked.
+  const Fd own(static_cast<int>(syscall(SYS_pidfd_getfd, TRY(open_pidfd(init)).get(), STDIN_FILENO, 0)));
+  if (pollfd ended{.fd = own.get()}; poll(&ended, 1, 0) <= 0) {
+    return waiting == 0 || comes_back
+               ? Result<std::optional<std::string>>(std::nullopt)
+               : Failure(Error{"it has piped input that it has yet to read, which a restore would lose; "
+                               "give it a file, with --input",
+                               EAGAIN});
+  }
+  std::string rest(waiting, '\0');
+  if (waiting > 0 && (tee(input.get(), copy.writer.get(), waiting, SPLICE_F_NONBLOCK) != waiting ||
+                      read(copy.reader.get(), rest.data(), rest.size()) != waiting)) {
+    return fail("its piped input holds more than can be saved; give it a file, with --input");
+  }
+  return rest;
+}
+
+Result<Fd> remake_input(const std::string& rest, const Credentials& owner) {
+  const AsOwner acting(owner);
+  PipeEnds pipe = TRY(make_pipe());
+  TRY(write_all(pipe.writer.get(), rest));
+  fcntl(pipe.reader.get(), F_SETFL, 0);
+  return std::move(pipe.reader);
 }
 
 Result<std::vector<Fd>> remake_two_way_pipes(const Manifest& manifest, const Credentials& owner,

@@ -16,6 +16,10 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 # Designated initialisers leave out fields on purpose, hence the one warning that is off.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -fstack-protector-strong
                     -ffunction-sections -fdata-sections)
+# From version 13, g++ takes the copy of an empty std::optional for a read of what it lacks.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+  add_compile_options(-Wno-maybe-uninitialized)
+endif()
 add_compile_definitions(_GLIBCXX_ASSERTIONS BRIDLE_VERSION="${PROJECT_VERSION}")
 add_link_options(LINKER:-z,relro,-z,now,--gc-sections,--as-needed)
 if(BRIDLE_WERROR)

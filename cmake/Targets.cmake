@@ -4,7 +4,7 @@ add_library(bridle_headers OBJECT ${PROJECT_BINARY_DIR}/generated/empty.cpp)
 target_link_libraries(bridle_headers PRIVATE fmt::fmt)
 set(BRIDLE_COMMON_HEADERS
     <algorithm> <chrono> <filesystem> <functional> <map> <memory> <optional> <set> <span> <string>
-    <variant> <vector> <fmt/format.h> <tl/expected.hpp>)
+    <variant> <vector> <fmt/format.h> <fmt/ranges.h> <tl/expected.hpp>)
 target_precompile_headers(bridle_headers PRIVATE ${BRIDLE_COMMON_HEADERS})
 
 # Most of the time for a file, in g++ and more so in clang-tidy, goes to the headers and templates that all

@@ -69,6 +69,8 @@ struct Course {
   Limits imposed;                           // by an operator
   std::vector<std::string> failed_on;       // healthy nodes that could not start it
   std::string revived_by;                   // the token of its latest `restore` or `requeue`
+  bool restores_by_force = false;           // until it runs again
+  Time heard_until_saved;  // on `saved_on`, whose part has all its old events if it is thawed
 
   static void fields(auto& self, auto&& field) {
     field("owner", self.owner);
@@ -96,6 +98,8 @@ struct Course {
     field("imposed", self.imposed);
     field("failed_on", self.failed_on);
     field("revived_by", self.revived_by);
+    field("restores_by_force", self.restores_by_force);
+    field("heard_until_saved_usec", self.heard_until_saved);
   }
 };
 

@@ -71,6 +71,7 @@ void move_job(Cluster& cluster, const ClusterJobPtr& job, const std::string& to,
         .evidence = {fact("from", job->record.nodes.front()), fact("to", to)}});
   job->course.requeue = true;
   job->course.bound_for = to;
+  job->course.terms.stays_frozen = true;
   // So that one that cannot be saved is left in peace for a while.
   job->course.placed_at = time_now();
   change_terms(cluster, job, Want::kVacate, reason);

@@ -32,7 +32,8 @@ bool answer_move(Cluster& cluster, const Call& call, const AskedMove& move, cons
   const bool has_moved = terms.id.attempt > move.attempt && record.nodes != std::vector{move.from} &&
                          record.state != JobState::kCheckpointed;
   const auto cause = std::find_if(record.events.rbegin(), record.events.rend(), [](const Event& event) {
-    return event.action == "stay" || event.action == "end" || event.action == "finish";
+    return event.action == "stay" || event.action == "end" ||
+           (event.action == "finish" && event.rule != word_for(EndReason::kLaunchFailed));
   });
   has_moved ? call.reply(JobReply{record})
             : call.refuse(

@@ -161,6 +161,8 @@ Status change_limits(const Call& call, ClusterJob& job, const Limits& change) {
                       .may_exceed = may(call, Act::kExceedCeiling).has_value()};
   TRY(amend(job.record.limits, change, bounds, false, time_now()));
   take_change(call, job, {.limits = change});
+  // A part that is frozen for a move has the old ones.
+  job.course.terms.stays_frozen &= job.is_placed();
   return {};
 }
 

@@ -7,15 +7,24 @@
 namespace bridle::controller {
 namespace {
 
-// Those that the node's rules vacated go on elsewhere; one that a limit or its owner vacated waits to be
-// restored.
-bool was_vacated_to_make_way(Cluster& cluster, const ClusterJob& job) {
+std::string rule_that_vacated(Cluster& cluster, const ClusterJob& job) {
   const auto events = whole_record(cluster, job).events;
   const auto vacate = std::find_if(events.rbegin(), events.rend(), [](const Event& event) {
     return event.action == "vacate" && !event.dry_run;
   });
-  return vacate != events.rend() && (vacate->rule == "drain" || vacate->rule == "shutdown" ||
-                                     vacate->rule == "cpu-offender" || vacate->rule == "memory-pressure");
+  return vacate != events.rend() ? vacate->rule : "";
+}
+
+// One that its owner or its stop time vacated waits to be restored. Its next node holds it to the site's
+// ceilings.
+void take_vacate(Cluster& cluster, ClusterJob& job) {
+  const std::string rule = rule_that_vacated(cluster, job);
+  const bool is_out_of_time = rule == word_for(EndReason::kWallTime) || rule == word_for(EndReason::kCpuTime);
+  if (const Usage& used = job.record.usage; is_out_of_time) {
+    job.record.uncharged = {used.cpu.value_or(Duration(0)), used.wall.value_or(Duration(0))};
+  }
+  wait_again(job, job.course.requeue || is_out_of_time || rule == "drain" || rule == "shutdown" ||
+                      rule == "cpu-offender" || rule == "memory-pressure");
 }
 
 void requeue(Cluster& cluster, const ClusterJobPtr& job, std::string why) {
@@ -87,7 +96,10 @@ void close_attempt(Cluster& cluster, const ClusterJobPtr& job) {
   const bool made_way = last.reason == EndReason::kDrained || last.reason == EndReason::kPreempted;
   const bool node_failed = last.reason == EndReason::kNodeFailure;
   const bool has_run = record.state == JobState::kRunning || record.state == JobState::kSuspended;
-  course.saved_on = last.image ? decider.node : course.saved_on;
+  if (last.image) {
+    course.saved_on = decider.node;
+    course.heard_until_saved = decider.heard_until;
+  }
   record.exit_code = last.exit_code;
   record.signal = last.signal;
   record.lasting_holds = last.started_at ? last.lasting_holds : record.lasting_holds;
@@ -96,7 +108,7 @@ void close_attempt(Cluster& cluster, const ClusterJobPtr& job) {
   record.announced_stop.reset();
   charge_attempt(cluster, *job);
   if (last.state == JobState::kCheckpointed && !is_cancelled) {
-    wait_again(*job, course.requeue || was_vacated_to_make_way(cluster, *job));
+    take_vacate(cluster, *job);
   } else if (last.reason == EndReason::kLaunchFailed && record.image && !is_cancelled) {
     // The node that made the image may still be able to restore it.
     note(
@@ -185,7 +197,9 @@ void place(Cluster& cluster, const ClusterJobPtr& job, const std::vector<std::st
       .restarts = record.restarts,
       .uncharged = record.uncharged,
       .lasting_holds = record.lasting_holds,
-      .imposed = course.imposed};
+      .imposed = course.imposed,
+      .restores_by_force = course.restores_by_force,
+      .stays_frozen = course.terms.stays_frozen};
   for (const Bank* bank : cluster.books.lineage(job->bank())) {
     course.terms.banks.push_back(bank->name);
   }
@@ -205,7 +219,11 @@ void place(Cluster& cluster, const ClusterJobPtr& job, const std::vector<std::st
   for (const std::string& node : nodes) {
     Member& member = cluster.members[node];
     member.jobs.insert(record.id);
-    assign(cluster, *job, course.parts.emplace_back(Part{node, member.offer.instance}));
+    const bool may_thaw = course.terms.stays_frozen && node == course.saved_on;
+    course.parts.push_back({.node = node,
+                            .instance = member.offer.instance,
+                            .heard_until = may_thaw ? course.heard_until_saved : Time()});
+    assign(cluster, *job, course.parts.back());
   }
   cluster.changed.insert(job);
 }
@@ -303,6 +321,11 @@ void review_parts(Cluster& cluster, const ClusterJobPtr& job) {
     course.aging_since.reset();
     course.failed_on.clear();
     job->declines = {};
+    course.restores_by_force = false;
+    // Its last node is then told to let go of it.
+    if (std::exchange(course.terms.stays_frozen, false) && course.saved_on) {
+      cluster.orders[*course.saved_on].wants_heartbeat = true;
+    }
   }
   keep_parts_in_step(cluster, job);
   // The timetable gives its turns to others meanwhile.

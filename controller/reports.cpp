@@ -34,7 +34,7 @@ void take_setback(Cluster& cluster, const ClusterJobPtr& job, const std::string&
   Course& course = job->course;
   const bool was_moving = course.bound_for.has_value();
   course.bound_for.reset();
-  course.requeue = false;
+  course.requeue = course.terms.stays_frozen = false;
   note(cluster, job,
        {.action = was_moving ? "stay" : "suspend",
         .rule = was_moving ? "migration" : "preemption",
@@ -99,6 +99,18 @@ void take_faults(Cluster& cluster, const std::string& node, const std::vector<st
                                 : fmt::format("{} is unhealthy, so it gets no new jobs: {}", node,
                                               printable(faults.front())));
   }
+}
+
+// Until the job runs elsewhere, or is not to run at all.
+bool may_need_frozen_part(const Cluster& cluster, const PartId& id) {
+  const auto found = cluster.jobs.find(id.job);
+  if (found == cluster.jobs.end()) {
+    return false;
+  }
+  const ClusterJob& job = *found->second;
+  const Terms& terms = job.course.terms;
+  return terms.stays_frozen && terms.id.submission == id.submission &&
+         (job.is_placed() ? terms.want != Want::kEnd : job.is_waiting());
 }
 
 void take_heartbeat(Cluster& cluster, const std::string& node, const Report& report) {
@@ -206,6 +218,8 @@ void hear_report(Cluster& cluster, const std::string& node, Report report) {
     reported.insert(part.id);
     take_part_report(cluster, node, std::move(part));
   }
+  std::ranges::copy_if(report.frozen, std::back_inserter(cluster.orders[node].let_go),
+                       [&](const PartId& id) { return !may_need_frozen_part(cluster, id); });
   if (report.offer) {
     compare_parts(cluster, node, report, reported);
   }

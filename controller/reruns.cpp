@@ -10,6 +10,7 @@ struct Rerun {
   std::string token;
   Limits limits;
   bool needs_image = false;
+  bool force = false;
 };
 
 // With its time limits afresh.
@@ -82,7 +83,7 @@ Status run_again(Cluster& cluster, const Call& call, const Rerun& rerun) {
   JobRecord& record = job->record;
   const Accepted accepted{.id = rerun.id, .state = JobState::kQueued};
   if ((!rerun.token.empty() && job->course.revived_by == rerun.token) ||
-      (record.comes_back && rerun.limits == Limits())) {
+      (record.comes_back && rerun.limits == Limits() && !rerun.force)) {
     call.reply(accepted);
     return {};
   }
@@ -99,6 +100,7 @@ Status run_again(Cluster& cluster, const Call& call, const Rerun& rerun) {
   TRY(change_limits(call, *job, rerun.limits));
   TRY(check_may_wait(cluster, *job));
   job->course.revived_by = rerun.token;
+  job->course.restores_by_force = rerun.force;
   if (live) {
     *live = *job;
   } else {
@@ -142,7 +144,7 @@ Status serve(Cluster& cluster, const Call& call, const RestoreRequest& request) 
         "job {} goes on writing to its own file; --output is for a job that wrote to a terminal or a pipe",
         request.id.text);
   }
-  return run_again(cluster, call, {request.id, request.token, request.limits, true});
+  return run_again(cluster, call, {request.id, request.token, request.limits, true, request.force});
 }
 
 Status serve(Cluster& cluster, const Call& call, const RequeueRequest& request) {

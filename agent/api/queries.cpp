@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "agent/api/lookup.h"
 #include "agent/jobs/ledger.h"
 #include "agent/jobs/measure.h"

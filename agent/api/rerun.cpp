@@ -71,7 +71,7 @@ Status run_again(Node& node, const Call& call, const RestoreRequest& request, bo
                 request.id.text, record.user);
   }
   if (TRY(node.store.job_with_token(record.uid, request.token)) == request.id ||
-      (live && live->record.comes_back && request.limits == Limits())) {
+      (live && live->record.comes_back && request.limits == Limits() && !request.force)) {
     return answer_when_started(node, call, request.id);
   }
   if (live) {
@@ -83,6 +83,7 @@ Status run_again(Node& node, const Call& call, const RestoreRequest& request, bo
   const JobPtr job = TRY(stopped_job(node, record, needs_image));
   Launch launch = TRY(node.store.launch(request.id).and_then(decode_launch));
   JobOptions options = TRY(options_to_go_on_with(node, call, *job, request.limits));
+  job->life.restores_by_force = request.force;
   const Origin before = job->life.origin;
   if (request.output && before.paths.output) {
     return fail("job {} goes on writing to {}; --output is for a job that wrote to a terminal or a pipe",

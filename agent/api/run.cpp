@@ -6,6 +6,7 @@
 #include "agent/launch/accept.h"
 #include "agent/launch/guests.h"
 #include "agent/runtime/accounts.h"
+#include "checkpoint/formats.h"
 #include "common/base/pidfd.h"
 #include "common/base/text.h"
 
@@ -137,6 +138,13 @@ Result<JobPtr> job_for(Node& node, const Call& call, const RunRequest& request) 
   if (const auto& place = job->record.sharing.saving.directory; place != directory) {
     return fail("the checkpoint {} is in {}; look for it there, or remove it with `bridle checkpoints rm`",
                 quote(*saving.key), place.value_or("the agent's own directory"));
+  }
+  if (const JobRecord& saved = job->record;
+      saved.sharing.saving.by == SavedBy::kCriu &&
+      (saved.command != request.command || saved.directory != request.directory)) {
+    return fail("{}",
+                checkpoint::another_jobs_key({.command = saved.command, .directory = saved.directory},
+                                             {.command = request.command, .directory = request.directory}));
   }
   unshelve(*job);
   return job;

@@ -8,6 +8,8 @@
 #include <filesystem>
 #include <thread>
 
+#include "agent/checkpoints/followers.h"
+#include "agent/cluster/scratch.h"
 #include "agent/jobs/change_limits.h"
 #include "agent/jobs/ledger.h"
 #include "agent/jobs/suspension.h"
@@ -66,7 +68,7 @@ void remove_errand_cgroup(const Node& node, const cgroup::Position& position) {
 
 Harvest harvest(const HelperProcess& process, const std::string& desk) {
   reap(process.pidfd.get());
-  Harvest found{.outcome = {.error = "it was interrupted"}};
+  Harvest found{.outcome = {.error = "it was interrupted", .is_nodes_fault = true}};
   auto bytes = read_file(desk + std::string(checkpoint::kOutcomeFile));
   fcntl(process.socket.get(), F_SETFL, O_NONBLOCK);
   while (auto frame = receive_frame(process.socket.get(), kMaxRequestSize)) {
@@ -220,21 +222,21 @@ void await_errand(Node& node, const JobPtr& job, const std::shared_ptr<Errand>& 
   });
 }
 
+Result<Fd> make_side_cgroup(const std::string& directory) {
+  mkdir(directory.c_str(), 0755);
+  // Beneath Slurm's cgroups, the job's owner could have made it.
+  if (struct stat status{}; stat(directory.c_str(), &status) == 0 && status.st_uid != geteuid()) {
+    return fail("cannot make the cgroup {}: another user has made it already", directory);
+  }
+  return open_file(directory, O_RDONLY | O_DIRECTORY);
+}
+
 Result<ProcessRef> start_errand(const Node& node, Errand& errand) {
   if (!node.checkpointer) {
     return Failure(node.checkpointer.error());
   }
   mkdir(checkpoint_root(node).c_str(), 0700);
-  Fd cgroup;
-  if (errand.cgroup) {
-    const std::string directory = node.layout.directory(*errand.cgroup);
-    mkdir(directory.c_str(), 0755);
-    // Beneath Slurm's cgroups, the job's owner could have made it.
-    if (struct stat status{}; stat(directory.c_str(), &status) == 0 && status.st_uid != geteuid()) {
-      return fail("cannot make the cgroup {}: another user has made it already", directory);
-    }
-    cgroup = TRY(open_file(directory, O_RDONLY | O_DIRECTORY));
-  }
+  const Fd cgroup = errand.cgroup ? TRY(make_side_cgroup(node.layout.directory(*errand.cgroup))) : Fd();
   errand.process = TRY(node.checkpointer->start(cgroup.get()));
   return TRY(facts_of(errand.process.pid)).ref;
 }
@@ -265,12 +267,18 @@ checkpoint::Order order_for(const Node& node, checkpoint::Task task, const Job& 
   order.series =
       saving.key ? series_of_key(*saving.key) : fmt::format("job-{}-{}", node.instance.id, record.id.text);
   order.generation = record.image ? record.image->generation : job.life.terms.value_or(Terms()).generation;
-  order.job = {record.id,    record.command,  record.limits,
-               record.usage, record.restarts, job.life.origin.paths};
+  order.job = {record.public_id(), record.command,        record.limits,    record.usage,
+               record.restarts,    job.life.origin.paths, record.directory, record.submitted_at};
   order.transparent = saving.by == SavedBy::kCriu;
   order.cgroup = fmt::format("{}/{}", node.layout.directory(job.life.position), cgroup::kLeaf);
   order.v1_cgroups = v1_cgroups_of(node, job);
   order.init = job.life.attempt.init.value_or(ProcessRef()).pid;
+  order.leader = job.life.attempt.leader.value_or(ProcessRef()).pid;
+  order.follower_cgroup = follower_cgroup(node, job.life.position);
+  order.scratch =
+      record.part_of ? std::optional(scratch_of(node.settings.cluster, *record.part_of)) : std::nullopt;
+  order.files_limit = node.settings.checkpoint.files;
+  order.force = job.life.restores_by_force;
   return order;
 }
 
@@ -283,8 +291,10 @@ void run_errand(Node& node, const JobPtr& job, checkpoint::Order order, ErrandDo
   }
   const auto limits = limits_on_save(node, job);
   errand->limited = limits.has_value();
+  const std::string follower = order.task == checkpoint::Task::kRestore ? order.follower_cgroup : "";
   node.workers.run(
-      [&node, errand, limits]() -> Result<ProcessRef> {
+      [&node, errand, limits, follower]() -> Result<ProcessRef> {
+        TRY(follower.empty() ? Fd() : make_side_cgroup(follower));
         const ProcessRef started = TRY(start_errand(node, *errand));
         TRY(limits ? cgroup::limit_side_work(node.layout, *errand->cgroup, *limits) : Status());
         return started;
@@ -304,7 +314,7 @@ void run_errand(Node& node, const JobPtr& job, checkpoint::Order order, ErrandDo
         }
         errand->process.socket = {};
         await_errand(node, job, errand, [done, ordered](const checkpoint::Outcome& /*none*/) {
-          done({.error = ordered.error().message});
+          done({.error = ordered.error().message, .is_nodes_fault = true});
         });
       });
 }

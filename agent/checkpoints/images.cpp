@@ -91,8 +91,8 @@ void discard_expired_images(Node& node) {
 void retire_images(Node& node, const JobPtr& job, const std::function<void()>& done) {
   const JobRecord& record = job->record;
 
-  const bool only_claimed = record.sharing.saving.directory && !record.image && record.started_at &&
-                            record.reason != EndReason::kNodeFailure;
+  const bool only_claimed = (record.sharing.saving.directory || job->has_tried_to_save) && !record.image &&
+                            record.started_at && record.reason != EndReason::kNodeFailure;
   if (job->settled || !(record.image ? record.has_succeeded() : only_claimed)) {
     job->image_lock = {};
     done();

@@ -56,6 +56,10 @@ Status take_leader(Node& node, Job& job, const std::optional<ProcessRef>& init,
   return {};
 }
 
+Limits ceiling_on(const Node& node, const Job& job) {
+  return tightest(ceiling_for(node.settings.ceilings, job.life.origin.identity), job.life.imposed);
+}
+
 // An image that is newer than any we know of was made on another node, and so has the better totals.
 void take_over_record(const Node& node, Job& job, const checkpoint::Outcome& outcome) {
   JobRecord& record = job.record;
@@ -72,11 +76,6 @@ void take_over_record(const Node& node, Job& job, const checkpoint::Outcome& out
     std::ignore = grant_afresh(node, job);
     record.uncharged = {std::min(record.uncharged.cpu, granted.cpu),
                         std::min(record.uncharged.wall, granted.wall)};
-  }
-  if (outcome.job && record.sharing.saving.by == SavedBy::kCriu && record.command != outcome.job->command) {
-    job.notices.push_back("the checkpoint is of another command, and that is what goes on: " +
-                          shell_words(outcome.job->command));
-    record.command = outcome.job->command;
   }
   ++record.restarts;
   record.image = {outcome.generation, outcome.time, outcome.size};
@@ -126,16 +125,18 @@ void keep_its_files(Job& job, const JobPaths& then) {
 void after_restore(Node& node, const JobPtr& job, const checkpoint::Outcome& outcome,
                    const std::function<void()>& launch) {
   const bool revived = outcome.generation > 0 && job->record.sharing.saving.by == SavedBy::kCriu;
+  job->life.restores_by_force = false;
   Status taken = outcome.error ? fail("{}", *outcome.error) : Status();
   if (taken && revived) {
     taken = take_leader(node, *job, process_in(outcome, checkpoint::kInitPid),
-                        process_in(outcome, checkpoint::kLeaderPid));
+                        process_in(outcome, outcome.leader));
   }
   if (!taken) {
     const auto& terms = job->life.terms;
     const bool may_be_saved =
         terms ? terms->generation > 0 : job->record.image || job->record.sharing.saving.key;
-    const std::string_view what = may_be_saved ? "the job cannot be restored" : "its images have no place";
+    const std::string_view what =
+        may_be_saved ? "the job cannot be restored" : "it cannot be made checkpointable";
     abandon_start(node, job,
                   Refusal{.message = fmt::format("{}: {}", what, cause_of_failure(*job, taken.error()))});
     return;
@@ -159,6 +160,10 @@ void after_restore(Node& node, const JobPtr& job, const checkpoint::Outcome& out
 }
 
 }  // namespace
+
+bool starts_by_errand(const Job& job) {
+  return may_have_image(job) || job.record.sharing.saving.by == SavedBy::kCriu;
+}
 
 bool may_have_image(const Job& job) {
   const Saving& saving = job.record.sharing.saving;
@@ -203,42 +208,45 @@ void restore_or_launch(Node& node, const JobPtr& job, const std::function<void()
   run_errand(node, job, order, done);
 }
 
-Status grant_afresh(const Node& node, Job& job) {
-  const Limits ceiling =
-      tightest(ceiling_for(node.settings.ceilings, job.life.origin.identity), job.life.imposed);
-  const Usage used = job.life.earlier_runs.value_or(Usage());
-  Status granted;
-  const auto uncharged = [&](std::string_view option, std::optional<Duration> total, auto limit) {
-    const Duration most = (ceiling.*limit).value_or(Duration::max());
-    if (total >= most) {
-      granted = fail("job {} has used all of the site's ceiling of {} on --{}, so it cannot go on",
-                     job.record.public_id().text, format_duration(most), option);
+Status check_has_time_left(const Node& node, const Job& job, const Uncharged& used) {
+  const Limits ceiling = ceiling_on(node, job);
+  for (const auto& [option, total, most] : {std::tuple("cpu-time", used.cpu, ceiling.cpu_time),
+                                            std::tuple("wall-time", used.wall, ceiling.wall_time)}) {
+    if (most && total >= *most) {
+      return fail("job {} has used all of the site's ceiling of {} on --{}, so it cannot go on",
+                  job.record.public_id().text, format_duration(*most), option);
     }
+  }
+  return {};
+}
+
+Status grant_afresh(const Node& node, Job& job) {
+  const Limits ceiling = ceiling_on(node, job);
+  const Usage used = job.life.earlier_runs.value_or(Usage());
+  const auto uncharged = [&](std::optional<Duration> total, auto limit) {
+    const Duration most = (ceiling.*limit).value_or(Duration::max());
     return std::clamp(most - (job.record.limits.*limit).value_or(Duration(0)), Duration(0),
                       total.value_or(Duration(0)));
   };
-  job.record.uncharged = {uncharged("cpu-time", used.cpu, &Limits::cpu_time),
-                          uncharged("wall-time", used.wall, &Limits::wall_time)};
+  job.record.uncharged = {uncharged(used.cpu, &Limits::cpu_time), uncharged(used.wall, &Limits::wall_time)};
   // A move from node to node grants nothing.
   if (const auto& terms = job.life.terms) {
     Uncharged& own = job.record.uncharged;
     own = {std::min(own.cpu, terms->uncharged.cpu), std::min(own.wall, terms->uncharged.wall)};
   }
-  return granted;
+  return check_has_time_left(node, job, {used.cpu.value_or(Duration(0)), used.wall.value_or(Duration(0))});
 }
 
 Status find_leader_under_init(Node& node, Job& job) {
   const pid_t init = job.life.attempt.leader.value_or(ProcessRef()).pid;
   const std::string children = read_file(fmt::format("/proc/{0}/task/{0}/children", init)).value_or("");
-  for (const auto word : split(children)) {
-    const pid_t pid = to_number<pid_t>(word).value_or(0);
-    const std::string status = read_file(fmt::format("/proc/{}/status", pid)).value_or("");
-    const auto pids = split(keyed_text(status, "NSpid:").value_or(""));
-    if (!pids.empty() && to_number<pid_t>(pids.back()) == checkpoint::kLeaderPid) {
-      return take_leader(node, job, std::optional(job.life.attempt.leader), TRY(facts_of(pid)).ref);
-    }
+  // The oldest.
+  const auto pids = split(children);
+  if (pids.empty()) {
+    return fail("its command did not start");
   }
-  return fail("its command did not start");
+  return take_leader(node, job, std::optional(job.life.attempt.leader),
+                     TRY(facts_of(to_number<pid_t>(pids.front()).value_or(0))).ref);
 }
 
 void release_leader(Job& job) {

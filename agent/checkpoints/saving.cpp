@@ -1,8 +1,11 @@
 #include "agent/checkpoints/saving.h"
 
 #include "agent/checkpoints/errands.h"
+#include "agent/checkpoints/followers.h"
 #include "agent/checkpoints/self_saving.h"
+#include "agent/cluster/link.h"
 #include "agent/jobs/deadlines.h"
+#include "agent/jobs/delivery.h"
 #include "agent/jobs/ending.h"
 #include "agent/jobs/ledger.h"
 #include "agent/jobs/lifecycle.h"
@@ -39,18 +42,26 @@ void after_dump(Node& node, const JobPtr& job, const checkpoint::Outcome& outcom
   Attempt& attempt = job->life.attempt;
   const Verdict verdict = attempt.saves.front();
   if (outcome.generation == 0) {
+    const std::string_view harm =
+        outcome.harmed ? "; CRIU had hold of the job then, and may have harmed it" : "";
     close_save(node, job,
-               fail("{}{}", outcome.error.value_or(""),
-                    outcome.harmed ? "; CRIU had hold of the job then, and may have harmed it" : ""));
+               Failure(Error{outcome.error.value_or("").append(harm), outcome.is_nodes_fault ? EIO : 0}));
     return;
+  }
+  if (!outcome.notices.empty() && !std::exchange(job->was_warned_of_files, true)) {
+    tell_owner(node, job, "checkpoint", outcome.notices.front());
   }
   keep_registrations(*job, outcome);
   note_image(node, *job, verdict, outcome);
   // It may have been cancelled meanwhile.
   if (verdict.action == Action::kVacate) {
     job->life.vacated = attempt.end_reason ? std::nullopt : std::optional(verdict);
-    attempt.kill_at = instant_now();
     attempt.saves.resize(1);
+    if (outcome.stays_frozen && job->life.vacated) {
+      set_hold(node, job, Hold::kCluster, true);
+    } else {
+      attempt.kill_at = instant_now();
+    }
   }
   close_save(node, job, {});
 }
@@ -61,10 +72,26 @@ void dump_job(Node& node, const JobPtr& job) {
     node.log.warn_if(cgroup::set_frozen(*job->group, false));
     job->freezer_on = false;
   }
-  measure(node, {job->record}, false, [&node, job](const std::vector<JobRecord>& measured) {
+  job->has_tried_to_save = true;
+  std::vector<JobRecord> records{job->record};
+  for (const JobPtr& other : node.jobs.all()) {
+    const Saving& saving = other->record.sharing.saving;
+    if (other->is_active() && other->record.uid != job->record.uid && saving.by == SavedBy::kCriu &&
+        saving.directory == job->record.sharing.saving.directory) {
+      records.push_back(other->record);
+    }
+  }
+  measure(node, std::move(records), false, [&node, job](const std::vector<JobRecord>& measured) {
     checkpoint::Order order = order_for(node, checkpoint::Task::kSave, *job);
     order.job.usage = measured.front().usage;
-    order.vacate = job->life.attempt.saves.front().action == Action::kVacate;
+    const Verdict& verdict = job->life.attempt.saves.front();
+    order.vacate = verdict.action == Action::kVacate;
+    order.comes_back = order.vacate && verdict.comes_back;
+    order.may_stay_frozen =
+        order.vacate && verdict.hold == Hold::kCluster && job->life.terms && job->life.terms->stays_frozen;
+    for (const JobRecord& other : std::span(measured).subspan(1)) {
+      order.room_for_others = order.room_for_others + other.usage.memory.value_or(Bytes());
+    }
     run_errand(node, job, order,
                [&node, job](const checkpoint::Outcome& outcome) { after_dump(node, job, outcome); });
   });
@@ -100,11 +127,42 @@ void begin_save(Node& node, const JobPtr& job) {
   }
 }
 
+// Frozen, it uses no more of its time and loses none of its work.
+void try_again_later(Node& node, const JobPtr& job) {
+  constexpr int kMostDoublings = 6;
+  job->failed_saves = has_hold(*job, Hold::kCheckpoint) ? job->failed_saves : 1;
+  job->watches.save_retry =
+      node.loop.after(std::chrono::seconds(1 << std::min(job->failed_saves, kMostDoublings)),
+                      while_alive(job, [&node](const JobPtr& due) {
+                        due->watches.save_retry = {};
+                        review_deadlines(node, due);
+                      }));
+  carry_out(node, {.job = job->record.id,
+                   .action = Action::kSuspend,
+                   .rule = "checkpoint",
+                   .message = "it has reached its limit, and a fault of the node keeps it from being saved",
+                   .hold = Hold::kCheckpoint,
+                   .lifts = "the save is tried again until it succeeds, or until `bridle kill`"});
+}
+
 void fall_back(Node& node, const JobPtr& job, Verdict verdict, const Error& cause) {
-  note(node, *job,
-       {.action = "notice",
-        .rule = "checkpoint",
-        .message = "it could not be checkpointed: " + cause.message});
+  const std::string message = "it could not be checkpointed: " + cause.message;
+  const bool is_at_limit = verdict.action == Action::kVacate && verdict.fallback == Action::kEnd &&
+                           (verdict.reason == EndReason::kWallTime || verdict.reason == EndReason::kCpuTime);
+  const bool tries_again =
+      is_at_limit && cause.code == EIO && job->phase() == Phase::kRunning && !job->life.origin.guest;
+  // Whoever has asked for it gets the answer, and an end is explained anyway.
+  if (verdict.rule != "request" && (tries_again || !is_at_limit) && job->phase() == Phase::kRunning &&
+      !job->life.attempt.leader_gone && job->failed_saves++ == 0) {
+    tell_owner(node, job, "checkpoint", message);
+  } else {
+    note(node, *job, {.action = "notice", .rule = "checkpoint", .message = message});
+  }
+  if (tries_again) {
+    try_again_later(node, job);
+    return;
+  }
+  verdict.notify |= is_at_limit;
   if (verdict.action == Action::kVacate && verdict.fallback != Action::kNotice) {
     if (verdict.hold == Hold::kPreemption) {
       job->life.attempt.preemption.reset();
@@ -119,6 +177,9 @@ void fall_back(Node& node, const JobPtr& job, Verdict verdict, const Error& caus
 
 void save_job(Node& node, const JobPtr& job, const Verdict& verdict) {
   auto& saves = job->life.attempt.saves;
+  if (is_left_frozen(*job) && verdict.action == Action::kVacate) {
+    let_go_of_frozen(node, job);
+  }
   if (is_vacating(*job) || job->life.vacated) {
     return;
   }
@@ -128,6 +189,22 @@ void save_job(Node& node, const JobPtr& job, const Verdict& verdict) {
   if (saves.size() == 1 && job->phase() != Phase::kStarting) {
     begin_save(node, job);
   }
+}
+
+void let_go_of_frozen(Node& node, const JobPtr& job) {
+  job->life.attempt.kill_at = instant_now();
+  stop_job(node, job);
+}
+
+void thaw_frozen(Node& node, const JobPtr& job) {
+  signal_follower(node, job->life.position, checkpoint::kRetakeImages);
+  job->life.vacated.reset();
+  note(node, *job,
+       {.action = "resume",
+        .rule = "migration",
+        .message = "it was still frozen on its first node, and runs on"});
+  set_hold(node, job, Hold::kCluster, false);
+  holds_changed(node, job);
 }
 
 void keep_saving(Node& node, const JobPtr& job) {
@@ -185,7 +262,9 @@ void close_save(Node& node, const JobPtr& job, const Status& saved) {
   if (was_dumped) {
     freeze_leaf(node, *job, false);
   }
-  if (!saved) {
+  if (saved) {
+    job->failed_saves = 0;
+  } else {
     fall_back(node, job, saves.front(), saved.error());
   }
   save_eventually(node, *job);
@@ -199,6 +278,9 @@ void close_save(Node& node, const JobPtr& job, const Status& saved) {
     return;
   }
   tell_awaiting_save(*job, saved);
+  if (is_left_frozen(*job)) {
+    report_soon(node, *job);
+  }
   keep_saving(node, job);
   review_deadlines(node, job);
 }

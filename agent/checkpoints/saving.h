@@ -13,6 +13,10 @@ void save_job(Node& node, const JobPtr& job, const Verdict& verdict);
 void keep_saving(Node& node, const JobPtr& job);
 void take_up_saves(Node& node, const JobPtr& job);
 
+// For a job that `is_left_frozen`.
+void let_go_of_frozen(Node& node, const JobPtr& job);
+void thaw_frozen(Node& node, const JobPtr& job);
+
 // Ends the save that is under way. If it failed, its verdict's fallback is carried out.
 void close_save(Node& node, const JobPtr& job, const Status& saved);
 void note_image(Node& node, Job& job, Verdict verdict, const checkpoint::Outcome& outcome);

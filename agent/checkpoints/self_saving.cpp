@@ -1,5 +1,6 @@
 #include "agent/checkpoints/self_saving.h"
 
+#include <algorithm>
 #include <csignal>
 
 #include "agent/checkpoints/errands.h"

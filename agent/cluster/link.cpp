@@ -115,6 +115,9 @@ void Link::take_orders(Orders orders) {
   for (const PartId& id : orders.acknowledged) {
     parts.forget(id);
   }
+  for (const PartId& id : orders.let_go) {
+    parts.let_go(id);
+  }
   for (const PartReport& end : orders.ended) {
     receipts.close(end.id, std::nullopt, end.record);
   }
@@ -174,7 +177,10 @@ void Link::report(const std::set<PartId>& ids, bool is_heartbeat) {
       send(std::exchange(page, blank));
     }
   }
-  page.open_receipts = is_heartbeat ? receipts.some_open() : std::vector<std::string>();
+  if (is_heartbeat) {
+    page.open_receipts = receipts.some_open();
+    page.frozen = parts.frozen();
+  }
   if (is_heartbeat || !page.parts.empty()) {
     send(std::move(page));
   }

@@ -38,6 +38,7 @@ Result<Application> application_as(const Node& node, const ClusterSettings& sett
                  .lasting_holds = terms.lasting_holds};
   job->life.terms = terms;
   job->life.imposed = terms.imposed;
+  job->life.restores_by_force = terms.restores_by_force;
   job->life.origin = {
       .way = WayIn::kSpawn, .owner = owner, .cgroups = node.own_position, .paths = work.paths};
   if (node.under_systemd) {

@@ -7,6 +7,7 @@
 
 #include "agent/api/lookup.h"
 #include "agent/checkpoints/images.h"
+#include "agent/checkpoints/saving.h"
 #include "agent/cluster/link.h"
 #include "agent/cluster/part_launch.h"
 #include "agent/cluster/scratch.h"
@@ -95,6 +96,11 @@ void Parts::take(Assignment assignment) {
     decline(id, EndReason::kDrained, "");
   } else if (!assignment.work) {
     known_.erase(id);
+  } else if (const JobPtr frozen = frozen_part_of(id.job)) {
+    if (const Status thawed = thaw(frozen, assignment); !thawed) {
+      let_go_of_frozen(node_, frozen);
+      decline(id, EndReason::kNodeFailure, thawed.error().message);
+    }
   } else if (node_.health.refresh(); !node_.health.is_well()) {
     decline(id, EndReason::kNodeFailure, node_.health.text());
   } else if (live_part_of(id.job)) {
@@ -102,6 +108,60 @@ void Parts::take(Assignment assignment) {
   } else if (const Status started = start(std::move(assignment)); !started) {
     after_accepting(id, Failure(started.error()));
   }
+}
+
+JobPtr Parts::frozen_part_of(const JobId& cluster_job) const {
+  const auto jobs = node_.jobs.all();
+  const auto found = std::ranges::find_if(
+      jobs, [&](const JobPtr& job) { return is_left_frozen(*job) && job->record.part_of == cluster_job; });
+  return found == jobs.end() ? nullptr : *found;
+}
+
+std::vector<PartId> Parts::frozen() const {
+  std::vector<PartId> ids;
+  for (const JobPtr& job : node_.jobs.all()) {
+    if (is_left_frozen(*job) && job->life.terms && ids.size() < kMostPartsInAMessage) {
+      ids.push_back(job->life.terms->id);
+    }
+  }
+  return ids;
+}
+
+void Parts::let_go(const PartId& id) {
+  if (const JobPtr job = frozen_part_of(id.job); job && job->life.terms->id == id) {
+    let_go_of_frozen(node_, job);
+  }
+}
+
+Status Parts::thaw(const JobPtr& job, const Assignment& assignment) {
+  const Terms& terms = assignment.terms;
+  const PartId last = job->life.terms->id;
+  forget(last);
+  if (!terms.stays_frozen || known_.contains(last) || last.submission != terms.id.submission ||
+      job->record.image->generation != terms.generation) {
+    return fail("an earlier run of it is still on the node");
+  }
+  TRY(remember(assignment, TRY(node_.store.token_of(job->record.id))));
+  known_[terms.id].job = job->record.id;
+  job->life.terms = terms;
+  job->life.obeyed = 0;
+  thaw_frozen(node_, job);
+  obey_terms(node_, job);
+  return {};
+}
+
+Status Parts::remember(const Assignment& assignment, const std::string& token) {
+  const PartId& id = assignment.terms.id;
+  TRY(node_.store.put_node_value(
+      kPartKind, part_name(id),
+      fmt::format("{} {} {} {}", part_name(id), assignment.owner.uid, token, id.submission)));
+  node_.link->note_id(id.job);
+  node_.link->receipts.keep({.id = id,
+                             .owner = assignment.owner,
+                             .work = *assignment.work,
+                             .submitted_at = assignment.submitted_at,
+                             .terms = assignment.terms});
+  return {};
 }
 
 Status Parts::start(Assignment assignment) {
@@ -119,15 +179,7 @@ Status Parts::start(Assignment assignment) {
       !is_cluster_id(id.job) || id.submission != submission_of(uid, work.token)) {
     return fail("the controller's order makes no sense");
   }
-  TRY(node_.store.put_node_value(
-      kPartKind, part_name(id),
-      fmt::format("{} {} {} {}", part_name(id), uid, part_token(id, work.token), id.submission)));
-  node_.link->note_id(id.job);
-  node_.link->receipts.keep({.id = id,
-                             .owner = assignment.owner,
-                             .work = work,
-                             .submitted_at = assignment.submitted_at,
-                             .terms = assignment.terms});
+  TRY(remember(assignment, part_token(id, work.token)));
   node_.workers.run(
       [&node = node_, settings, assignment = std::move(assignment), known_user = node_.health.known_user()] {
         return application_for(node, settings, assignment, known_user);
@@ -208,7 +260,8 @@ void Parts::forget(const PartId& id) {
   // An image may hold files there.
   const bool may_have_image = last->record.image || part.terms.generation > 0;
   const auto is_saved = [&] {
-    return shelved_job(node_, [&](const JobRecord& record) { return record.part_of == id.job; }) != nullptr;
+    return frozen_part_of(id.job) ||
+           shelved_job(node_, [&](const JobRecord& record) { return record.part_of == id.job; }) != nullptr;
   };
   if (!has_other_part && !(may_have_image && !last->record.has_succeeded() && is_saved())) {
     purge_scratch(node_, id.job);
@@ -263,6 +316,10 @@ std::optional<PartReport> Parts::report(const PartId& id, bool with_events) {
   if (terms.want == Want::kVacate && job->life.obeyed == terms.serial && job->phase() == Phase::kRunning &&
       !is_vacating(*job) && !job->life.vacated) {
     report.setback = vacate_setback(record);
+  }
+  if (is_left_frozen(*job)) {
+    record.state = JobState::kCheckpointed;
+    record.usage = part.usage.value_or(record.usage);
   }
   report.may_be_its_fault = part.is_suspect;
   abridge(record);

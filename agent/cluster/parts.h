@@ -27,6 +27,10 @@ class Parts {
   std::optional<PartReport> report(const PartId& id, bool with_events);
   void measure_all();
 
+  // The parts that were vacated for a move and are still here. They count as over, and are soon forgotten.
+  [[nodiscard]] std::vector<PartId> frozen() const;
+  void let_go(const PartId& id);
+
  private:
   struct Known {
     Terms terms;  // the latest
@@ -37,6 +41,11 @@ class Parts {
     bool is_suspect = false;
   };
 
+  [[nodiscard]] JobPtr frozen_part_of(const JobId& cluster_job) const;
+  // Makes it the assignment's part.
+  Status thaw(const JobPtr& job, const Assignment& assignment);
+  // `token` is that of the node's own job.
+  Status remember(const Assignment& assignment, const std::string& token);
   Status start(Assignment assignment);
   void after_accepting(const PartId& id, const Result<JobId>& job);
   void decline(const PartId& id, EndReason reason, const std::string& cause);

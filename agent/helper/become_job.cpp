@@ -82,7 +82,9 @@ Status prepare(const LaunchPlan& plan) {
   if (plan.isolated || !plan.streams.empty()) {
     // Before /proc becomes the job's own, which does not show the caller.
     const auto streams = TRY(checkpoint::open_streams(owner, plan.streams));
-    TRY(plan.isolated ? checkpoint::isolate() : Status());
+    TRY(plan.isolated
+            ? checkpoint::isolate().and_then([&] { return checkpoint::give_next_process(plan.first_pid); })
+            : Status());
     TRY(checkpoint::take_streams(streams));
   }
   TRY(become(owner));
@@ -125,7 +127,7 @@ Refusal become_job(const LaunchPlan& plan) {
   if (const pid_t leader = plan.isolated ? fork() : 0; leader != 0) {
     return {.message = leader < 0
                            ? fail_errno("cannot start the command beside the job's init").value().message
-                           : checkpoint::become_init().message};
+                           : checkpoint::become_init(leader).message};
   }
   if (plan.pause_before_exec && send_frame(kHelperSocket, encode(Reply(Done{})))) {
     std::ignore = read_all(kHelperSocket);

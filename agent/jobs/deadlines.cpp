@@ -39,6 +39,9 @@ void review_one(Node& node, const JobPtr& job) {
   const Limits& limits = job->record.limits;
   const Progress progress = progress_of(*job);
   if (auto verdict = judge_time(job->record.id, limits, progress)) {
+    if (job->watches.save_retry) {
+      return;
+    }
     const bool saves = job->record.sharing.saving.on_limit == OnLimit::kCheckpoint;
     if (saves && job->phase() == Phase::kRunning) {
       verdict->fallback = std::exchange(verdict->action, Action::kVacate);
@@ -49,6 +52,14 @@ void review_one(Node& node, const JobPtr& job) {
       carry_out(node, *verdict);
     }
     return;
+  }
+  if (has_hold(*job, Hold::kCheckpoint)) {
+    job->watches.save_retry = {};
+    carry_out(node, {.job = job->record.id,
+                     .action = Action::kResume,
+                     .rule = "checkpoint",
+                     .message = "it has been given more time",
+                     .hold = Hold::kCheckpoint});
   }
   std::optional<Time> stop_time = limits.stop_at;
   if (job->phase() == Phase::kRunning) {

@@ -4,9 +4,12 @@
 
 #include <csignal>
 
+#include "agent/jobs/ledger.h"
 #include "agent/jobs/lifecycle.h"
+#include "agent/launch/guests.h"
 #include "common/base/pidfd.h"
 #include "common/base/record_text.h"
+#include "common/base/text.h"
 
 namespace bridle {
 namespace {
@@ -29,7 +32,9 @@ std::vector<FileText> texts_for(Node& node, const Job& job) {
     lines += fmt::format("bridle: {}\n", line);
   }
   // A job that will go on must find its file as it left it.
-  if (error_file && !lines.empty() && !job.life.vacated && !follows_another_part) {
+  const bool goes_on = job.life.vacated || (job.life.terms && job.life.terms->stays_frozen &&
+                                            attempt.end_reason == EndReason::kLaunchFailed);
+  if (error_file && !lines.empty() && !goes_on && !follows_another_part) {
     files.push_back({.path = *error_file, .text = lines, .append = true});
   }
   if (paths.report) {
@@ -101,6 +106,23 @@ void await_courier(Node& node, const JobPtr& job, const std::shared_ptr<Courier>
   });
 }
 
+void deliver(Node& node, const JobPtr& job, std::vector<FileText> files, std::function<void()> done) {
+  node.workers.run(
+      [&node, origin = job->life.origin, namespaces = job->namespaces, files = std::move(files)] {
+        return send_courier(node, origin, namespaces, files, origin.boot_id == node.instance.boot_id);
+      },
+      [&node, job, done = std::move(done)](const Result<std::shared_ptr<Courier>>& courier) {
+        if (courier && *courier) {
+          await_courier(node, job, *courier, done);
+          return;
+        }
+        if (!courier) {
+          note_failure(node, *job, courier.error().message);
+        }
+        done();
+      });
+}
+
 }  // namespace
 
 JobRecord whole_record(Node& node, const Job& job) {
@@ -116,20 +138,21 @@ void deliver_ending(Node& node, const JobPtr& job, std::function<void()> done) {
     done();
     return;
   }
-  node.workers.run(
-      [&node, origin = job->life.origin, namespaces = job->namespaces, files = std::move(files)] {
-        return send_courier(node, origin, namespaces, files, origin.boot_id == node.instance.boot_id);
-      },
-      [&node, job, done = std::move(done)](const Result<std::shared_ptr<Courier>>& courier) {
-        if (courier && *courier) {
-          await_courier(node, job, *courier, done);
-          return;
-        }
-        if (!courier) {
-          note_failure(node, *job, courier.error().message);
-        }
-        done();
-      });
+  deliver(node, job, std::move(files), std::move(done));
+}
+
+void tell_owner(Node& node, const JobPtr& job, std::string rule, const std::string& message) {
+  note_verdict(node, *job,
+               {.job = job->record.id, .rule = std::move(rule), .message = message, .notify = true});
+  const Origin& origin = job->life.origin;
+  const auto relayed = relayed_streams(origin);
+  const std::string file =
+      origin.paths.error.value_or(origin.paths.output.value_or(relayed.empty() ? "" : relayed.back()));
+  if (!file.empty()) {
+    const std::string line =
+        fmt::format("bridle: job {}: {}\n", job->record.public_id().text, printable(message));
+    deliver(node, job, {{.path = file, .text = line, .append = true}}, [] {});
+  }
 }
 
 }  // namespace bridle

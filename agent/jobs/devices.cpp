@@ -91,6 +91,11 @@ Status check_devices(const Settings& settings, const Identity& caller, const Job
   return !needs_grant ? Status() : authorise(settings.access, caller, Act::kUseDevices);
 }
 
+const DeviceSettings& devices_managed_for(const Settings& settings, const Job& job) {
+  static const DeviceSettings kNone;
+  return job.life.origin.guest ? kNone : settings.devices;
+}
+
 int64_t gpus_wanted(const DeviceSettings& site, const Limits& limits) {
   return std::max(limits.gpus.value_or(0), std::ssize(gpus_among(site, limits.devices)));
 }

@@ -10,6 +10,9 @@ namespace bridle {
 Status check_devices(const Settings& settings, const Identity& caller, const Job* parent, const Limits& asked,
                      Limits& limits);
 
+// None for a guest, which has what Slurm has granted.
+const DeviceSettings& devices_managed_for(const Settings& settings, const Job& job);
+
 // By --gpus and by name.
 int64_t gpus_wanted(const DeviceSettings& site, const Limits& limits);
 

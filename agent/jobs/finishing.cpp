@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 
 #include "agent/checkpoints/errands.h"
+#include "agent/checkpoints/followers.h"
 #include "agent/checkpoints/images.h"
 #include "agent/checkpoints/self_saving.h"
 #include "agent/cluster/link.h"
@@ -182,7 +183,13 @@ void enter_finishing(Node& node, const JobPtr& job) {
   job->watches = {};
   node.workers.run(
       [&node, group = job->group, usage = Usage{.leftover_processes = job->record.usage.leftover_processes},
-       sampled = !job->life.sampling_has_gap] { return take_last_look(node, group, usage, sampled); },
+       sampled = !job->life.sampling_has_gap, position = job->life.position,
+       is_followed = job->record.sharing.saving.by.has_value()] {
+        if (is_followed) {
+          stop_follower(node, position);
+        }
+        return take_last_look(node, group, usage, sampled);
+      },
       [&node, job](const LastLook& look) {
         if (!look.strays.empty()) {
           note_strays(node, *job, look.strays);
@@ -232,6 +239,7 @@ void enter_ended(Node& node, const JobPtr& job) {
 Status dismantle(const Node& node, const cgroup::Position& position,
                  const std::shared_ptr<const cgroup::Group>& group) {
   rmdir(errand_cgroup(node, position).c_str());
+  stop_follower(node, position);
   TRY(cgroup::remove(node.layout, position));
   if (group) {
     node.sampler->forget(group->id());

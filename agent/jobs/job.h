@@ -31,7 +31,8 @@ struct JobWatches {
   Watch retry;
   Watch save;  // the next periodic one, or the end of the time for a job to save itself
   Watch asked_save;
-  Watch host;  // the `bridle run` of a guest
+  Watch save_retry;  // of one at a limit
+  Watch host;        // the `bridle run` of a guest
   std::unique_ptr<WatchedAlarm> out_of_memory;
   std::unique_ptr<WatchedAlarm> refused_fork;
   std::unique_ptr<WatchedAlarm> emptied;
@@ -77,6 +78,9 @@ struct Job {
   std::string waiting_for;                // as last recorded
   std::optional<bool> freezer_on;         // as last written
   Instant next_point;                     // of its history
+  bool has_tried_to_save = false;
+  int failed_saves = 0;  // in a row
+  bool was_warned_of_files = false;
   bool unsaved = false;
   bool memory_judged = false;
   bool confirming = false;  // that it has saved itself is being recorded
@@ -94,6 +98,11 @@ struct Job {
 inline bool is_vacating(const Job& job) {
   const auto& saves = job.life.attempt.saves;
   return !saves.empty() && saves.back().action == Action::kVacate;
+}
+
+// It was vacated for a move, and is kept in case no other node can restore it.
+inline bool is_left_frozen(const Job& job) {
+  return job.life.vacated && job.phase() == Phase::kRunning && !job.life.attempt.kill_at;
 }
 
 // CRIU may have hold of its processes, and of its freezer.

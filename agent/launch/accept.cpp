@@ -112,7 +112,12 @@ Result<std::vector<Event>> set_limits(Node& node, const Application& application
     events.push_back({.action = "notice", .rule = "caller", .message = notice});
     job.notices.push_back(notice);
   }
-  if (admitted.swap_is_implied && !cgroup::accounts_for_swap(place)) {
+  for (const std::string& notice : job.life.origin.guest
+                                       ? leave_to_slurm(place, application.options.limits, limits)
+                                       : std::vector<std::string>()) {
+    note_shortcoming(node, job, events, "slurm", notice);
+  }
+  if (admitted.swap_is_implied && limits.swap && !cgroup::accounts_for_swap(place)) {
     limits.swap.reset();
     note_shortcoming(node, job, events, "swap",
                      "this host does not account for swap, so --mem does not keep a job from swapping");
@@ -123,7 +128,9 @@ Result<std::vector<Event>> set_limits(Node& node, const Application& application
                      "on this host's cgroup v1, --io-rate holds reads and direct or synchronous writes, but "
                      "not buffered writes");
   }
-  TRY(check_devices(node.settings, application.caller, parent.get(), application.options.limits, limits));
+  TRY(job.life.origin.guest ? Status()
+                            : check_devices(node.settings, application.caller, parent.get(),
+                                            application.options.limits, limits));
 
   const SharingContext context{.limits = limits,
                                .can_run_again = job.life.origin.way == WayIn::kSpawn,
@@ -145,6 +152,9 @@ bool has_id(const Job& job) { return !job.record.id.text.empty(); }
 
 // One that starts over has its limits afresh, whatever it has used.
 Status grant_time(const Node& node, Job& job) {
+  if (job.life.terms && job.life.terms->generation > 0) {
+    TRY(check_has_time_left(node, job, job.life.terms->uncharged));
+  }
   if (job.record.image || !job.life.earlier_runs) {
     return grant_afresh(node, job);
   }
@@ -294,7 +304,7 @@ std::vector<std::string> job_environment(const Node& node, const Job& job) {
   if (const Limits& limits = job.record.limits; limits.cpu_time || limits.wall_time || limits.stop_at) {
     own.emplace_back("LRM_ENVIRONMENT=BATCH");
   }
-  if (const auto visible = cuda_visible_devices(node.settings.devices, job.record.limits)) {
+  if (const auto visible = cuda_visible_devices(devices_managed_for(node.settings, job), job.record.limits)) {
     own.push_back("CUDA_VISIBLE_DEVICES=" + *visible);
   }
   return merge_environment(job.life.origin.environment, own);

@@ -2,9 +2,12 @@
 
 #include <sys/epoll.h>
 
+#include <algorithm>
+
 #include "agent/jobs/lifecycle.h"
 #include "common/base/files.h"
 #include "common/base/text.h"
+#include "enforce/cgroup/write_limits.h"
 
 namespace bridle {
 namespace {
@@ -60,12 +63,36 @@ Result<std::shared_ptr<const cgroup::Group>> place_for_guest(const cgroup::Layou
     if (!each.is_slurms() && !cgroup::only_root_controls(each.mount, each.path)) {
       return fail(
           "a job inside one of Slurm's stays beneath its caller's cgroups, and {}{} is a user's own; start "
-          "it "
-          "from the batch script or from srun",
+          "it from the batch script or from srun",
           each.mount, printable(each.path));
     }
   }
   return cgroup::Group::visit(layout, caller);
+}
+
+std::vector<std::string> leave_to_slurm(const cgroup::Group& place, const Limits& asked, Limits& limits) {
+  std::vector<std::string> notices;
+  const auto leave = [&](std::string_view option, auto limit) {
+    Limits alone;
+    alone.*limit = limits.*limit;
+    if (asked.*limit == Limits().*limit && !cgroup::check_enforceable(place, alone)) {
+      limits.*limit = {};
+      notices.push_back(fmt::format(
+          "the site's --{} cannot be set beneath Slurm's cgroups, so Slurm's own limit holds", option));
+    }
+  };
+  leave("cpus", &Limits::cpus);
+  leave("cores", &Limits::cores);
+  leave("mem", &Limits::memory);
+  leave("pids", &Limits::pids);
+  leave("io-rate", &Limits::io_rate);
+  limits.swap = limits.memory || asked.swap ? limits.swap : std::nullopt;
+  if (asked.gpus > 0 || !asked.devices.empty()) {
+    notices.emplace_back("it has the devices that Slurm has granted, whatever --gpus and --device say");
+  }
+  limits.gpus.reset();
+  limits.devices.clear();
+  return notices;
 }
 
 std::optional<std::string> device_cgroup_of(pid_t pid) {

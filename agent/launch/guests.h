@@ -25,4 +25,8 @@ void tether(Node& node, const JobPtr& job);
 // A path for each standard stream, or "". None if no `bridle run` is there to relay them.
 std::vector<std::string> relayed_streams(const Origin& origin);
 
+// Takes out of a guest's limits its devices, which are Slurm's to grant, and whatever the site has added that
+// cannot be enforced beneath Slurm's cgroups. Returns what to say of it.
+std::vector<std::string> leave_to_slurm(const cgroup::Group& place, const Limits& asked, Limits& limits);
+
 }  // namespace bridle

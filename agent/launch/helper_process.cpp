@@ -182,8 +182,9 @@ ActAs act_as(const Credentials& credentials, const Namespaces& namespaces) {
 }
 
 void reap(int pidfd) {
+  constexpr int kByPidfd = 3;  // P_PIDFD, which glibc has only from 2.36
   siginfo_t info{};
-  waitid(P_PIDFD, pidfd, &info, WEXITED | WNOHANG);
+  syscall(SYS_waitid, kByPidfd, pidfd, &info, WEXITED | WNOHANG, nullptr);
 }
 
 void kill_and_reap(int pidfd) {

@@ -9,6 +9,7 @@
 
 #include <sys/epoll.h>
 
+#include "agent/checkpoints/followers.h"
 #include "agent/checkpoints/restoring.h"
 #include "agent/jobs/devices.h"
 #include "agent/jobs/ledger.h"
@@ -20,6 +21,7 @@
 #include "agent/launch/process_tree.h"
 #include "agent/launch/readiness.h"
 #include "bpf/cgroup_programs.h"
+#include "checkpoint/isolation.h"
 #include "common/base/files.h"
 #include "common/base/pidfd.h"
 #include "enforce/cgroup/write_limits.h"
@@ -108,7 +110,7 @@ bool awaits_other_parts(const Job& job) {
 
 bool is_isolated(const Job& job) { return job.record.sharing.saving.by == SavedBy::kCriu; }
 
-Result<LaunchPlan> plan_launch(Node& node, Job& job) {
+Result<LaunchPlan> plan_launch(Node& node, Job& job, const Fd& own_mounts) {
   if (!job.namespaces) {
     return fail("the namespaces of its caller went away while the agent was down");
   }
@@ -121,8 +123,12 @@ Result<LaunchPlan> plan_launch(Node& node, Job& job) {
   if (!job.record.limits.cores.empty()) {
     launch.surroundings.affinity = job.record.limits.cores;
   }
+  ActAs owner = act_as(job.life.origin.owner, job.namespaces);
+  if (own_mounts) {
+    owner.namespace_files.push_back(fmt::format("/proc/{}/fd/{}", getpid(), own_mounts.get()));
+  }
   return LaunchPlan{
-      .owner = act_as(job.life.origin.owner, job.namespaces),
+      .owner = std::move(owner),
       .cgroup = node.layout.directory(job.life.position),
       .v1_cgroups = v1_cgroups_of(node, job),
       .surroundings = std::move(launch.surroundings),
@@ -136,6 +142,7 @@ Result<LaunchPlan> plan_launch(Node& node, Job& job) {
       .pause_before_exec = job.record.sharing.is_gang() || awaits_other_parts(job),
       .streams = relayed_streams(job.life.origin),
       .isolated = is_isolated(job),
+      .first_pid = is_isolated(job) ? checkpoint::first_pid_for(job.record.pid.value_or(0)) : 0,
       .script = std::move(launch.script)};
 }
 
@@ -157,9 +164,12 @@ void hear_from_helper(Node& node, const JobPtr& job, std::optional<Refusal> refu
 Status release_helper(Node& node, const JobPtr& job, HelperProcess process) {
   TRY(save(node, *job));
   const auto helper = std::make_shared<HelperProcess>(std::move(process));
-  TRY(helper->send(TRY(plan_launch(node, *job))));
+  // The helper opens them through us.
+  const auto mounts =
+      std::make_shared<Fd>(is_isolated(*job) ? TRY(followers_mounts(node, job->life.position)) : Fd());
+  TRY(helper->send(TRY(plan_launch(node, *job, *mounts))));
   job->watches.helper = node.loop.on_ready(helper->socket.get(), EPOLLIN,
-                                           while_alive(job, [&node, helper](const JobPtr& heard) {
+                                           while_alive(job, [&node, helper, mounts](const JobPtr& heard) {
                                              hear_from_helper(node, heard, helper->outcome());
                                            }));
   // Its owner can hold the helper up for ever, as with a FIFO. It must not keep its slots and GPUs beyond the
@@ -232,19 +242,20 @@ void make_cgroups(Node& node, const JobPtr& job) {
     node.log.warn_if(hold_callers_programs(node, *job, *job->home->group));
   }
   const JobPtr parent = node.jobs.parent_of(*job);
-  const Order order{.position = job->life.position,
-                    .parent = parent ? parent->group : nullptr,
-                    .way = job->life.origin.way,
-                    .origin = job->life.origin.cgroups,
-                    .caller = job->life.origin.owner.uid,
-                    .limits = limits_while_starting(*job),
-                    .denied_devices = denied_devices(node.settings.devices, job->record.limits),
-                    .leader = job->life.attempt.leader,
-                    .leader_pidfd = job->leader.get(),
-                    .isolated = is_isolated(*job),
-                    .launches_later = may_have_image(*job),
-                    .callers_programs = job->callers_programs,
-                    .needs_callers_programs = job->life.origin.has_device_filter};
+  const Order order{
+      .position = job->life.position,
+      .parent = parent ? parent->group : nullptr,
+      .way = job->life.origin.way,
+      .origin = job->life.origin.cgroups,
+      .caller = job->life.origin.owner.uid,
+      .limits = limits_while_starting(*job),
+      .denied_devices = denied_devices(devices_managed_for(node.settings, *job), job->record.limits),
+      .leader = job->life.attempt.leader,
+      .leader_pidfd = job->leader.get(),
+      .isolated = is_isolated(*job),
+      .launches_later = starts_by_errand(*job),
+      .callers_programs = job->callers_programs,
+      .needs_callers_programs = job->life.origin.has_device_filter};
   node.workers.run(
       [&node, order] {
         Prepared prepared;
@@ -252,7 +263,7 @@ void make_cgroups(Node& node, const JobPtr& job) {
         return prepared;
       },
       [&node, job](Prepared prepared) {
-        if (prepared.status && may_have_image(*job)) {
+        if (prepared.status && starts_by_errand(*job)) {
           job->group = prepared.group;
           look_for_image(node, job);
         } else {

@@ -6,6 +6,7 @@
 #include <csignal>
 #include <cstdlib>
 #include <filesystem>
+#include <random>
 #include <thread>
 
 #include "common/base/files.h"
@@ -92,7 +93,7 @@ Result<std::string> lasting_id(const std::string& directory) {
 
 }  // namespace
 
-std::string random_name() { return fmt::format("{:08x}", arc4random()); }
+std::string random_name() { return fmt::format("{:08x}", std::random_device()()); }
 
 Result<Instance> claim_instance(const std::string& state_directory, const std::string& socket,
                                 bool embedded) {

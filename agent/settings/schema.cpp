@@ -131,6 +131,8 @@ std::vector<SettingsTable> settings_schema() {
         key<&Settings::checkpoint>("criu", &CheckpointSettings::criu, read_path).naming(Referent::kProgram),
         key<&Settings::checkpoint>("generations", &CheckpointSettings::generations,
                                    quantity(parse_count, 1, 1000)),
+        key<&Settings::checkpoint>("files", &CheckpointSettings::files,
+                                   quantity(parse_size, Bytes{0}, kLargestSize)),
         key<&Settings::checkpoint>("keep", &CheckpointSettings::keep,
                                    quantity(parse_duration, 1s, Duration::max())),
         key<&Settings::checkpoint>("timeout", &CheckpointSettings::timeout,

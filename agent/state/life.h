@@ -175,6 +175,7 @@ struct Life {
   bool limits_in_flux = false;  // the kernel's may differ from the record's
   bool sampling_has_gap = false;
   Attempt attempt;
+  bool restores_by_force = false;  // the next time
   std::optional<Usage> earlier_runs;
   std::optional<Verdict> vacated;                 // from when its processes may go until it runs again
   std::vector<Registration> saved_registrations;  // in its image, by the job's own pids
@@ -193,6 +194,7 @@ struct Life {
     field("limits_in_flux", self.limits_in_flux);
     field("sampling_has_gap", self.sampling_has_gap);
     field("attempt", self.attempt);
+    field("restores_by_force", self.restores_by_force);
     field("earlier_runs", self.earlier_runs);
     field("vacated", self.vacated);
     field("saved_registrations", self.saved_registrations);

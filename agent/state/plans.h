@@ -44,6 +44,7 @@ struct LaunchPlan {
   bool pause_before_exec = false;
   std::vector<std::string> streams;   // the pipes of a `bridle run` that relays them
   bool isolated = false;              // the helper is process 1 of a PID namespace, and becomes its init
+  pid_t first_pid = 0;                // for the command, there
   std::optional<std::string> script;  // runs in place of the command's first word
 
   static void fields(auto& self, auto&& field) {
@@ -60,6 +61,7 @@ struct LaunchPlan {
     field("pause_before_exec", self.pause_before_exec);
     field("streams", self.streams);
     field("isolated", self.isolated);
+    field("first_pid", self.first_pid);
     field("script", self.script);
   }
 };

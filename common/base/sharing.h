@@ -38,11 +38,13 @@ enum class Hold {
   kCpuOffender,
   kMemoryPressure,
   kIdle,
-  kCluster
+  kCluster,
+  kCheckpoint
 };
 constexpr auto words_of(Hold /*tag*/) {
   return std::to_array<std::string_view>({"owner", "operator", "preemption", "drain", "gang", "parent",
-                                          "cpu-offender", "memory-pressure", "idle", "cluster"});
+                                          "cpu-offender", "memory-pressure", "idle", "cluster",
+                                          "checkpoint"});
 }
 
 enum class StopCause { kStopAt, kDrain, kPreemption };

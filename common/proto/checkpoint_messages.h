@@ -29,6 +29,7 @@ struct RestoreRequest {
   std::optional<std::string> output;
   std::optional<std::string> default_output_directory;
   Limits limits;  // those that are to change
+  bool force = false;
 
   static void fields(auto& self, auto&& field) {
     field("id", self.id);
@@ -36,6 +37,7 @@ struct RestoreRequest {
     field("output", self.output);
     field("default_output_directory", self.default_output_directory);
     field("limits", self.limits);
+    field("force", self.force);
   }
 };
 

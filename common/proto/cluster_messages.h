@@ -73,6 +73,9 @@ struct Terms {
   bool stalled = false;             // a node has suspended its part, so that the others wait for it
   std::vector<Hold> lasting_holds;  // from the last attempt
   Limits imposed;                   // by an operator
+  bool restores_by_force = false;
+  // For a move. The vacated part stays frozen, and a later attempt on its node is to thaw it.
+  bool stays_frozen = false;
 
   static void fields(auto& self, auto&& field) {
     field("id", self.id);
@@ -91,6 +94,8 @@ struct Terms {
     field("stalled", self.stalled);
     field("lasting_holds", self.lasting_holds);
     field("imposed", self.imposed);
+    field("restores_by_force", self.restores_by_force);
+    field("stays_frozen", self.stays_frozen);
   }
 };
 
@@ -218,6 +223,8 @@ struct Report {
   std::optional<int64_t> controller_session;  // the node heeds no earlier controller any more
   std::vector<std::string> open_receipts;  // by turns, some of the submissions whose ends it has not heard of
 
+  std::vector<PartId> frozen;  // vacated for a move, and still here
+
   std::vector<PartReport> parts;
   std::vector<std::string> faults;  // in every report, so that they come no later than what they cause
 
@@ -231,6 +238,7 @@ struct Report {
     field("last_receipt", self.last_receipt);
     field("controller_session", self.controller_session);
     field("open_receipts", self.open_receipts);
+    field("frozen", self.frozen);
     field("parts", self.parts);
     field("faults", self.faults);
   }
@@ -293,6 +301,7 @@ struct Orders {
   std::optional<int64_t> wants_replay_after;
   std::vector<PartReport> ended;  // whole jobs that were submitted through the node
   std::optional<int64_t> session;
+  std::vector<PartId> let_go;  // those of `Report::frozen` that are not needed any more
 
   static void fields(auto& self, auto&& field) {
     field("assignments", self.assignments);
@@ -303,6 +312,7 @@ struct Orders {
     field("highest_id", self.highest_id);
     field("wants_replay_after", self.wants_replay_after);
     field("ended", self.ended);
+    field("let_go", self.let_go);
     field("session", self.session);
   }
 };

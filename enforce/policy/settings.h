@@ -61,6 +61,7 @@ struct CheckpointSettings {
   int64_t generations = 1;
   Duration keep = std::chrono::days(90);  // the image of a job that is not running
   Duration timeout = std::chrono::minutes(30);
+  Bytes files = mebibytes(1024);  // the most that an image keeps of the job's files
 };
 
 // Absent on a node that stands alone.

@@ -54,8 +54,7 @@ RoundTrip round_trip_by_bridle(bool shared) {
 }
 
 Figures compare_with_criu(bool shared) {
-  // Bare CRIU neither copies nor authenticates, so there it is only a yardstick.
-  const auto goal = shared ? std::nullopt : std::optional(Goal{Goal::kMedianAtMost, 1.25});
+  const Goal goal{Goal::kMedianAtMost, shared ? 1.4 : 1.25};
   Figure save{.what = "Vacating a job of 1 GiB", .unit = "ms", .floor_what = "criu dump and sync"};
   Figure restore{.what = "Restoring it", .unit = "ms", .floor_what = "criu restore"};
   Figure save_ratio{.what = "Vacating, against bare CRIU", .unit = "x", .goal = goal};

@@ -38,6 +38,7 @@ std::vector<Row> usual_rows() {
           {"checkpoint", bench_checkpoint},
           {"checkpoint-shared", bench_checkpoint_shared},
           {"pre-dump", bench_pre_dump},
+          {"following", bench_following},
           {"cluster-switch", bench_cluster_switch},
           {"hung-broker", bench_hung_broker},
           {"crowd", bench_crowd},

@@ -31,6 +31,7 @@ Figures bench_hooks();
 Figures bench_checkpoint();
 Figures bench_checkpoint_shared();
 Figures bench_pre_dump();
+Figures bench_following();
 Figures bench_hung_broker();
 Figures bench_soak(Seconds length);
 Figures bench_faults(int64_t count);

@@ -57,13 +57,13 @@ TEST(Backup, AnOlderCopyOfTheStoreLosesNoJobAndRunsNoneTwice) {
   const std::string store = lab.file("controller.state/cluster.db");
   const std::string early = lab.submit(join({"--hold"}, kNoteRun), lab.on("node1", kOwner));
   lab.stop("controller");
-  std::filesystem::copy_file(store, lab.path("copy"));
+  output_of(lab.run({"sqlite3", store, ".backup copy"}));
   lab.start("controller");
   lab.must({"release", early});
   lab.await_end(early);
   const LaterJobs later(lab);
   lab.stop("controller");
-  std::filesystem::copy_file(lab.path("copy"), store, std::filesystem::copy_options::overwrite_existing);
+  output_of(lab.shell(fmt::format("rm -f {0}-wal {0}-shm; cp copy {0}", store)));
   lab.start("controller");
   later.expect_taken_back(lab, {early});
   EXPECT_EQ(lab.record(early)["exit_code"], 3);

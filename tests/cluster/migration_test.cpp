@@ -34,6 +34,72 @@ TEST(Migration, LeavesNothingOnTheFirstNodeOnceTheJobHasEnded) {
   EXPECT_FALSE(has_images(lab));
 }
 
+// With that, no restore on the node gets anywhere until the file `criu-may` says how it is to end.
+void hold_up_criu(const Lab& lab, const std::string& node) {
+  lab.write(
+      "slow-criu",
+      fmt::format(
+          "#!/bin/sh\ncd {}; touch criu-waits; ../bin/payload await criu-may; exec $(cat criu-may) \"$@\"\n",
+          lab.path()),
+      0755);
+  lab.write(lab.file(node + ".d/criu.toml"),
+            fmt::format("[checkpoint]\ncriu = '{}'\n", lab.path("slow-criu")));
+  lab.stop(node);
+  lab.start(node);
+}
+
+TEST(Migration, KeepsTheSourceFrozenUntilTheTargetRunsAndThawsItOtherwise) {
+  const Lab lab;
+  const std::string id = lab.running_job(kMovableCount);
+  ASSERT_TRUE(lab.grows("out"));
+  const Json before = lab.record(id);
+  const std::string source = before["nodes"][0];
+  const std::string target = source == "node1" ? "node2" : "node1";
+  hold_up_criu(lab, target);
+  ASSERT_TRUE(lab.node_comes_to(target, "up"));
+  const auto move_until = [&](const std::string& criu) {
+    output_of(lab.shell("rm -f criu-may criu-waits"));
+    Process move = lab.background({"bridle", "migrate", id, "--to", target}, lab.on(target));
+    EXPECT_TRUE(eventually([&] { return lab.exists("criu-waits"); }));
+    lab.crash(source);
+    lab.start(source);
+    EXPECT_TRUE(is_alive(before["pid"]));
+    EXPECT_EQ(lab.json({"show", "1"}, lab.on(source))["state"], "suspended");
+    output_of(lab.shell(fmt::format("echo {} >draft; mv draft criu-may", criu)));
+    return move.wait();
+  };
+
+  EXPECT_THAT(refusal(move_until("false")), HasSubstr("was not moved, and is running"));
+  const Json thawed = lab.record(id);
+  EXPECT_EQ(thawed["pid"], before["pid"]);
+  EXPECT_EQ(thawed["restarts"], 0);
+  EXPECT_EQ(
+      std::ranges::count(thawed["events"], Json("start"), [](const Json& event) { return event["action"]; }),
+      1);
+
+  EXPECT_EQ(move_until(build_directory() / "bin/bridle-criu").status, 0);
+  EXPECT_TRUE(eventually([&] { return !is_alive(before["pid"]); }));
+  lab.write("go", "");
+  EXPECT_THAT(lab.await_end(id)["nodes"], ElementsAre(target));
+  EXPECT_EQ(lab.read("out"), lab.run({"payload", "count", "200", "0"}).out);
+}
+
+TEST(Migration, LeavesNoFrozenSourceOfAJobThatIsKilledMeanwhile) {
+  const Lab lab;
+  const std::string id = lab.running_job(kMovableCount);
+  const Json before = lab.record(id);
+  const std::string target = before["nodes"][0] == "node1" ? "node2" : "node1";
+  hold_up_criu(lab, target);
+  ASSERT_TRUE(lab.node_comes_to(target, "up"));
+  Process move = lab.background({"bridle", "migrate", id});
+  ASSERT_TRUE(eventually([&] { return lab.exists("criu-waits"); }));
+  Process kill = lab.background({"bridle", "kill", id});
+  EXPECT_TRUE(eventually([&] { return !is_alive(before["pid"]); }));
+  lab.write("criu-may", "false");
+  EXPECT_EQ(kill.wait().status, 0);
+  EXPECT_EQ(lab.await_end(id)["reason"], "cancelled");
+}
+
 TEST(Migration, IsRefusedWhereTheCpuLacksAFeature) {
   const Lab lab;
   const std::string feature = lab.read("/proc/cpuinfo").find(" sse2") != std::string::npos ? "sse2" : "asimd";
@@ -133,6 +199,18 @@ TEST(ClusterImages, AJobThatADrainMovesStaysSuspended) {
               HasSubstr("job " + id + " is still suspended: an operator"));
   lab.must({"resume", id});
   EXPECT_TRUE(lab.comes_to(id, "running"));
+}
+
+TEST(Migration, AJobAtItsTimeLimitIsQueuedAgainByItselfWithinTheCeiling) {
+  const Lab lab({.nodes = 1, .settings = {{"nodes", "[[limits]]\nwall_time = '3s'\n"}}});
+  const Args job{"--wall-time", "600ms", "--on-limit", "checkpoint", "--", "payload"};
+  const std::string finite = lab.submit(join(join({"-o", "out"}, job), {"count", "20", "0.05"}));
+  const std::string endless = lab.submit(join(job, {"hold"}));
+  EXPECT_EQ(lab.await_end(finite)["exit_code"], 0);
+  EXPECT_GE(lab.record(finite)["restarts"], 1);
+  EXPECT_EQ(lab.read("out"), lab.run({"payload", "count", "20", "0"}).out);
+  EXPECT_EQ(lab.bridle({"wait", endless}).status, 159);
+  EXPECT_TRUE(lab.explains(endless, "ceiling"));
 }
 
 }  // namespace

@@ -33,10 +33,11 @@ TEST(CheckpointFailure, ABrokenCriuIsNamedAndTheJobAndItsImageStand) {
   EXPECT_EQ(checkpoint_check(agent)["ok"], false);
   EXPECT_THAT(agent.bridle({"checkpoint", "--vacate", id}), IsRefusedFor("does not work on this host"));
   await_growth(agent, "out");
-  const Outcome unsaved =
-      agent.bridle({"run", "--wall-time", "200ms", "--on-limit", "checkpoint", "payload", "hold"});
-  EXPECT_EQ(unsaved.status, 124) << unsaved.err;
   agent.reload("");
+  const Outcome unsaved =
+      agent.bridle({"run", "--wall-time", "1s", "--on-limit", "checkpoint", "python3", "-Sc",
+                    "import os, time; os.pidfd_open(os.getpid()); time.sleep(600)"});
+  EXPECT_EQ(unsaved.status, 124) << unsaved.err;
   must_do(agent, {"kill", id});
   restore(agent, id);
 }
@@ -210,8 +211,8 @@ TEST(CheckpointFailure, OnlyHarmlessFilesOfTheKernelsAreOpenedForARestoredJob) {
   const Agent agent;
   output_of(agent.shell("touch data; chmod 444 data", saver()));
   const std::string id = agent.detach({"--checkpoint", "criu", "sh", "-c",
-                                       "exec 3<data 4</proc/meminfo 5</proc/$$/status 6</proc; payload mark "
-                                       "pid await go; head -n1 <&3; head -n1 <&4"},
+                                       R"(
+    exec 3<data 4</proc/meminfo 5</proc/$$/status 6</proc; payload mark pid await go; head -n1 <&3; head -n1 <&4)"},
                                       saver());
   agent.await_pid("pid");
   vacate(agent, id);

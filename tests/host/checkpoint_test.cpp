@@ -150,8 +150,8 @@ TEST(Checkpoint, ThreeRoundsStayLimitedAndTrackedWhoeverHasTheOldPids) {
                                        "mark", "pid", "spin", "0.3", "await", "go", "touch", "100"},
                                       saver());
   ASSERT_TRUE(eventually([&] { return agent.record(id)["cpu_seconds"] > 0.3; }));
-  // Every such job has the same pids, and the host has them too.
-  EXPECT_EQ(agent.await_pid("pid"), 2);
+  // The host may give its number to any process.
+  EXPECT_NE(agent.await_pid("pid"), agent.record(id)["pid"]);
   for (int round = 0; round < 3; ++round) {
     vacate(agent, id);
     EXPECT_EQ(agent.bridle({"wait", id}).status, 159);
@@ -260,7 +260,7 @@ TEST(Checkpoint, PeriodicImagesReplaceOneAnotherAndASuspendedJobStaysSo) {
   must_do(agent, {"suspend", id}, saver());
   must_do(agent, {"checkpoint", id});
   EXPECT_TRUE(eventually([&] { return kernel_froze(agent, id); }));
-  EXPECT_EQ(output_of(agent.shell("ls ../state/checkpoints/bridle-*/* | wc -l")), "1");
+  EXPECT_EQ(output_of(agent.shell("ls -d ../state/checkpoints/bridle-*/*/*/ | wc -l")), "1");
   if (in_vm()) {
     EXPECT_EQ(events_with_action(agent.record(id), "checkpoint").at(1)["evidence"]["pre_dumps"], 1);
   }

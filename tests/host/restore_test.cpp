@@ -73,8 +73,9 @@ TEST(Restore, SaysThatAJobGoesOnWritingToItsOldFile) {
   const Agent agent;
   const std::string id = counting_job(agent, {"--resume", "count"});
   vacate(agent, id);
-  const Outcome resumed =
-      agent.bridle({"run", "--detach", "--resume", "count", "--output", "other", "true"}, saver());
+  const Outcome resumed = agent.bridle(
+      {"run", "--detach", "--resume", "count", "--output", "other", "payload", "count", "50000", "0.01"},
+      saver());
   EXPECT_THAT(resumed.err, HasSubstr("it goes on writing to " + agent.path("out")));
   EXPECT_EQ(agent.record(id)["output"], agent.path("out"));
   await_growth(agent, "out");

@@ -21,10 +21,9 @@ void shut_down_and_boot(Agent& agent) {
 TEST(Shutdown, SavesWhatCanBeSavedAndKeepsTheQueue) {
   Agent agent({.settings = "[node]\ncpus = 4\nwhen_full = \"wait\"\n"});
   const std::string by_criu = counting_job(agent);
-  const std::string by_itself =
-      agent.detach({"--checkpoint", "signal", "sh", "-c",
-                    "test $BRIDLE_RESTARTS = 0 || exec cat saved; trap 'echo 42 >saved; exit 159' TSTP; echo "
-                    "$$ >pid; while :; do sleep 0.05; done"});
+  const std::string by_itself = agent.detach({"--checkpoint", "signal", "sh", "-c", R"(
+    test $BRIDLE_RESTARTS = 0 || exec cat saved
+    trap 'echo 42 >saved; exit 159' TSTP; echo $$ >pid; while :; do sleep 0.05; done)"});
   const std::string plain = idle_job(agent);
   const std::string repeated = agent.detach({"--on-node-failure", "requeue", "sh", "-c",
                                              "test $BRIDLE_RESTARTS = 1 || exec payload mark first hold"});

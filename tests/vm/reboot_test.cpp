@@ -47,7 +47,9 @@ class AcrossBoots : public Site {
     const size_t before = output(name).size();
     ASSERT_TRUE(eventually([&] { return output(name).size() > before; }));
     const std::string text = output(name);
-    EXPECT_EQ(text, as_root(fmt::format("payload count {} 0", std::ranges::count(text, '\n'))).out) << name;
+    EXPECT_EQ(text,
+              as_root(fmt::format("/usr/local/bin/payload count {} 0", std::ranges::count(text, '\n'))).out)
+        << name;
   }
 
   static void make_cluster() {
@@ -93,8 +95,7 @@ TEST_F(Reboot2, AfterACleanRebootSavedAndQueuedJobsGoOn) {
 // Nothing is synced but the test's own notes.
 TEST_F(Reboot2, JobsHavePeriodicImages) {
   start("submit", "periodic", fmt::format("--checkpoint-every 5s {}", kCounts));
-  ASSERT_TRUE(
-      eventually([] { return as_user("owner", "bridle checkpoints ls | grep periodic").status == 0; }));
+  ASSERT_TRUE(eventually([] { return record(id_of("periodic"))["checkpoint"]["generation"].is_number(); }));
   start("run --detach", "plain", "-- payload hold");
   start("run --detach", "queued", "-- echo ran");
   EXPECT_TRUE(comes_to("queued", "queued"));

@@ -17,14 +17,25 @@ namespace {
 using namespace std::chrono_literals;
 
 // A number, so that it is safe in a command.
-std::optional<uint64_t> slurm_job() {
-  const char* id = std::getenv("SLURM_JOB_ID");
-  return id != nullptr ? to_number(id) : std::nullopt;
+std::optional<uint64_t> number_in(const char* variable) {
+  const char* text = std::getenv(variable);
+  return text != nullptr ? to_number(text) : std::nullopt;
 }
 
+std::optional<uint64_t> slurm_job() { return number_in("SLURM_JOB_ID"); }
+
+// One task of an array has the array's own id, which would stand for them all.
+std::string own_slurm_id() {
+  const auto array = number_in("SLURM_ARRAY_JOB_ID");
+  const auto index = number_in("SLURM_ARRAY_TASK_ID");
+  return array && index ? fmt::format("{}_{}", *array, *index) : std::to_string(slurm_job().value_or(0));
+}
+
+// Without the variables by which users filter and format Slurm's lists.
 Result<std::string> ask_slurm(const std::string& command) {
-  FILE* output =
-      popen((command + " 2>&1 </dev/null").c_str(), "re");  // NOLINT(cert-env33-c): it holds no user's text
+  const std::string line =
+      R"(unset $(env | grep -oE '^S(QUEUE|INFO)_[A-Z_]+'); )" + command + " 2>&1 </dev/null";
+  FILE* output = popen(line.c_str(), "re");  // NOLINT(cert-env33-c): it holds no user's text
   if (output == nullptr) {
     return fail_errno("cannot run `{}`", command);
   }
@@ -34,8 +45,12 @@ Result<std::string> ask_slurm(const std::string& command) {
 
 // Nothing for a job without a time limit.
 Result<std::optional<Time>> slurm_end_time(uint64_t job) {
-  const std::string answer =
-      TRY(ask_slurm(fmt::format("SLURM_TIME_FORMAT=%s squeue --noheader --jobs {} --format '%A %e'", job)));
+  const std::string answer = TRY(ask_slurm(fmt::format(
+      "SLURM_TIME_FORMAT=%s squeue --all --noheader --jobs {} --format '%A %e'", own_slurm_id())));
+  if (!keyed_text(answer, std::to_string(job))) {
+    return fail("squeue does not list job {}, so its time limit is unknown and it could not be saved in time",
+                job);
+  }
   const auto seconds = keyed_number(answer, std::to_string(job));
   return seconds ? std::optional(Time(std::chrono::seconds(*seconds))) : std::nullopt;
 }
@@ -108,7 +123,7 @@ Status fit_into_slurm_job(const Invocation& invocation, RunRequest& request) {
 }
 
 Status requeue_slurm_job() {
-  const uint64_t job = slurm_job().value_or(0);
+  const std::string job = own_slurm_id();
   say(fmt::format("asking Slurm to requeue its job {}", job));
   return ask_slurm(fmt::format("scontrol requeue {}", job)).map([](const std::string& /*said*/) {});
 }

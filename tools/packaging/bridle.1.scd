@@ -60,9 +60,10 @@ A foreground job inherits the terminal, descriptors and credentials as it would 
 *checkpoint* [*--vacate*] _ID_
 	Save a checkpointable job, and with *--vacate* stop it. If it cannot be saved, it runs on.
 
-*restore* [*-o*|*--output* _FILE_] [_LIMITS_] _ID_
+*restore* [*--force*] [*-o*|*--output* _FILE_] [_LIMITS_] _ID_
 	Continue a job from its image, in the background, with its time limits afresh. It takes the limits that *set* does.
-	*--output* is for a job that wrote to a terminal or a pipe.
+	*--output* is for a job that wrote to a terminal or a pipe. The job's files are put back as they were at the image, and
+	*--force* goes on without those that cannot be.
 
 *requeue* _ID_...
 	Run ended jobs again, from an image if there is one. Jobs that were cancelled because they failed wait for them again.

@@ -88,6 +88,9 @@ A job may open these device nodes only if it was given them. Paths are absolute,
 *criu*
 	The program. The default is "/usr/sbin/criu".
 
+*files*
+	How much of a job's files an image keeps copies of, to put them back at a restore. The default is "1G".
+
 *generations*, *keep*
 	How many images of a job are kept, and for how long once it is not live. The defaults are 1 and "90d".
 

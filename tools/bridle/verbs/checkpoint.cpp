@@ -65,8 +65,23 @@ Result<int> checkpoint_job(const Invocation& invocation) {
   return invocation.has("json") ? print_json(record) : 0;
 }
 
+// The messages of those with this action, since it was last asked to go on.
+std::vector<std::string> latest_events(const JobRecord& record, std::string_view action) {
+  std::vector<std::string> messages;
+  for (const Event& event : record.events) {
+    if (event.action == "restore" ||
+        (event.rule == "request" && (event.action == "release" || event.action == "requeue"))) {
+      messages.clear();
+    } else if (event.action == action) {
+      messages.push_back(printable(event.message));
+    }
+  }
+  return messages;
+}
+
 Result<int> restore_job(const Invocation& invocation) {
-  RestoreRequest request{.id = {invocation.operands.front()}, .limits = invocation.job.limits};
+  RestoreRequest request{
+      .id = {invocation.operands.front()}, .limits = invocation.job.limits, .force = invocation.has("force")};
   request.token = TRY(random_token());
   request.output = TRY(absolute_path(invocation, "output", true));
   request.default_output_directory = TRY(current_directory());
@@ -82,7 +97,12 @@ Result<int> restore_job(const Invocation& invocation) {
       TRY(client.ask_for<JobReply>(WaitRequest{request.id, JobState::kCheckpointed})).record;
   if (accepted.state != JobState::kRunning && accepted.state != JobState::kEnded &&
       accepted.state != JobState::kSuspended && record.state == JobState::kCheckpointed) {
-    return fail("job {0} was not restored; 'bridle why {0}' says why", request.id.text);
+    const auto ends = latest_events(record, "end");
+    return fail("job {} was not restored{}", request.id.text, ends.empty() ? "" : ": " + ends.back());
+  }
+  for (const std::string& notice :
+       accepted.notices.empty() ? latest_events(record, "notice") : std::vector<std::string>()) {
+    say(notice);
   }
   if (record.output) {
     say("its output goes to " + *record.output);
@@ -165,6 +185,7 @@ Command restore_command() {
       .max_operands = 1,
       .options = {{"output", "FILE", "For a job that wrote to a terminal or a pipe (default: bridle-ID.out)",
                    "o"},
+                  {"force", "", "Go on even with files that cannot be put back as they were"},
                   kJsonOption},
       .takes_job_option = [](const JobOption& option) { return option.changeable && option.show != nullptr; },
       .action = restore_job};

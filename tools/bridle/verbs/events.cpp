@@ -1,3 +1,5 @@
+#include <set>
+
 #include "tools/bridle/client.h"
 #include "tools/bridle/option_values.h"
 #include "tools/bridle/output.h"

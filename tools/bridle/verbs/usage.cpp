@@ -1,4 +1,3 @@
-#include <fmt/chrono.h>
 
 #include <algorithm>
 
@@ -50,9 +49,9 @@ void add_row(UsageRow& sum, const UsageRow& more) {
 UsageReport merged(const std::vector<UsageRow>& rows, UsageGrouping by) {
   std::map<std::string, UsageRow> sums;
   for (const UsageRow& row : rows) {
-    const std::string key = by == UsageGrouping::kDay
-                                ? fmt::format("{:%F}", fmt::localtime(to_number<time_t>(row.key).value_or(0)))
-                                : row.key;
+    const Time day(std::chrono::seconds(to_number<int64_t>(row.key).value_or(0)));
+    const std::string key =
+        by == UsageGrouping::kDay ? std::string(split(format_local_time(day)).front()) : row.key;
     add_row(sums.try_emplace(key, UsageRow{key}).first->second, row);
   }
   UsageReport report;
