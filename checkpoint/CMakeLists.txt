@@ -40,7 +40,8 @@ file_state.cpp
   held_files.cpp
   image_edits.cpp
   image_files.cpp
-  journal.cpp
+  job_mounts.cpp
+journal.cpp
   kernel_files.cpp
   mount_calls.cpp
   name_service.cpp

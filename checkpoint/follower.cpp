@@ -18,6 +18,7 @@
 
 #include "checkpoint/directories.h"
 #include "checkpoint/fanotify_group.h"
+#include "checkpoint/job_mounts.h"
 #include "checkpoint/journal.h"
 #include "checkpoint/name_watch.h"
 #include "checkpoint/nfs_barrier.h"
@@ -53,15 +54,6 @@ void as_capable_owner(const Credentials& owner, const std::function<void()>& wor
     work();
   }
   prctl(PR_SET_SECUREBITS, 0);
-}
-
-bool holds_programs(const Mount& mount) {
-  return !is_within(mount.point, "/proc") && !is_within(mount.point, "/sys") && mount.type != "autofs" &&
-         mount.type != "devtmpfs" && mount.type != "devpts";
-}
-
-bool holds_users_files(const Mount& mount) {
-  return holds_programs(mount) && !mount.options.starts_with("ro");
 }
 
 class Follower {
@@ -147,6 +139,7 @@ class Follower {
     barrier_.let_through(waiters);
     note_names();
   }
+
   Status obey(uint32_t signal) {
     if (signal == kRetakeImages) {
       flock(lock_.get(), LOCK_EX | LOCK_NB);
@@ -181,26 +174,27 @@ class Follower {
 
   // New ones come too, as from an automounter.
   void mark_mounts() {
-    as_capable_owner(order_.owner, [&] { mark_each_mount(); });
+    const auto mounts = mounts_in(own_ ? read_file("self/mountinfo", proc_.get()).value_or("") : "");
+    if (std::ranges::any_of(mounts, is_nfs)) {
+      barrier_.prepare();
+    }
+    as_capable_owner(order_.owner, [&] { mark_each(mounts, [&](const Mount& mount) { mark(mount); }); });
   }
 
-  void mark_each_mount() {
-    for (const Mount& mount :
-         own_ ? mounts_in(read_file("self/mountinfo", proc_.get()).value_or("")) : std::vector<Mount>()) {
-      const auto add = [&](const Fd& group, unsigned flags, uint64_t events) {
-        fanotify_mark(group.get(), FAN_MARK_ADD | FAN_MARK_MOUNT | flags, events, AT_FDCWD,
-                      mount.point.c_str());
-      };
-      if (holds_users_files(mount)) {
-        add(own_, 0, FAN_MODIFY | FAN_CLOSE_WRITE);
-        add(others_, FAN_MARK_IGNORED_MASK | FAN_MARK_IGNORED_SURV_MODIFY, FAN_MODIFY);
-      }
-      if (holds_users_files(mount) && (mount.type == "nfs" || mount.type == "nfs4")) {
-        barrier_.raise_on(mount.point);
-      }
-      if (holds_programs(mount)) {
-        add(own_, 0, FAN_OPEN_EXEC);
-      }
+  void mark(const Mount& mount) const {
+    const auto add = [&](const Fd& group, unsigned flags, uint64_t events) {
+      fanotify_mark(group.get(), FAN_MARK_ADD | FAN_MARK_MOUNT | flags, events, AT_FDCWD,
+                    mount.point.c_str());
+    };
+    if (holds_users_files(mount)) {
+      add(own_, 0, FAN_MODIFY | FAN_CLOSE_WRITE);
+      add(others_, FAN_MARK_IGNORED_MASK | FAN_MARK_IGNORED_SURV_MODIFY, FAN_MODIFY);
+    }
+    if (holds_users_files(mount) && is_nfs(mount)) {
+      barrier_.raise_on(mount.point);
+    }
+    if (holds_programs(mount)) {
+      add(own_, 0, FAN_OPEN_EXEC);
     }
   }
 

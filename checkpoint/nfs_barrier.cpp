@@ -10,11 +10,14 @@
 
 namespace bridle::checkpoint {
 
-void NfsBarrier::raise_on(const std::string& mount_point) {
-  constexpr unsigned kIgnoreFilesOnly = 0x400 | FAN_MARK_IGNORED_SURV_MODIFY;  // FAN_MARK_IGNORE
+void NfsBarrier::prepare() {
   if (!group_) {
     group_ = make_fanotify_group(FAN_CLASS_CONTENT);
   }
+}
+
+void NfsBarrier::raise_on(const std::string& mount_point) const {
+  constexpr unsigned kIgnoreFilesOnly = 0x400 | FAN_MARK_IGNORED_SURV_MODIFY;  // FAN_MARK_IGNORE
   const auto mark = [&](unsigned flags, uint64_t events) {
     return fanotify_mark(group_.get(), FAN_MARK_ADD | FAN_MARK_MOUNT | flags, events, AT_FDCWD,
                          mount_point.c_str()) == 0;

@@ -13,9 +13,10 @@ namespace bridle::checkpoint {
 // Its own process must open no directory on those mounts. It lets everyone through when it is destroyed.
 class NfsBarrier {
  public:
+  void prepare();
   // It needs root's capabilities. Before Linux 6.0, which would hold up the opens of files too, it does
   // nothing.
-  void raise_on(const std::string& mount_point);
+  void raise_on(const std::string& mount_point) const;
   [[nodiscard]] int descriptor() const { return group_.get(); }
 
   // Those who have come so far.

@@ -155,6 +155,15 @@ TEST_F(RealSite, AJobKeepsSlurmsLimitsAndItsGrantOfAGpu) {
   EXPECT_THAT(outcome.err, HasSubstr("Slurm's own limit holds"));
 }
 
+TEST_F(RealSite, ASilentFileServerKeepsNoOtherJobFromStarting) {
+  must(R"(mount -t nfs4 -o noac,nosharecache 127.0.0.1:/scratch/homes/admin /mnt
+    nft 'add table inet silent; add chain inet silent in { type filter hook input priority 0; }
+      add rule inet silent in tcp dport 2049 drop')");
+  const Outcome outcome = as_root("cd /; timeout -s KILL 60 bridle run --checkpoint criu -- echo started");
+  must("nft delete table inet silent; umount --lazy /mnt");
+  EXPECT_EQ(outcome.out, "started\n") << outcome;
+}
+
 class RealSitePrograms : public RealSite, public testing::WithParamInterface<std::string> {};
 
 TEST_P(RealSitePrograms, GiveTheUninterruptedResultOnNfs) {
