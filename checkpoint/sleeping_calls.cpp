@@ -6,6 +6,8 @@
 #include <sys/user.h>
 #include <sys/wait.h>
 
+#include <algorithm>
+#include <array>
 #include <thread>
 
 #include "common/base/files.h"
@@ -100,8 +102,8 @@ void rewrite_call(pid_t id) {
 bool is_in_such_a_call(pid_t id) {
   const std::string call = read_file(fmt::format("/proc/{}/syscall", id)).value_or("");
   const auto number = to_number<long>(call.substr(0, call.find(' ')));
-  return number == SYS_poll || number == SYS_nanosleep || number == SYS_clock_nanosleep ||
-         number == SYS_restart_syscall;
+  return std::ranges::count(std::array{SYS_poll, SYS_nanosleep, SYS_clock_nanosleep, SYS_restart_syscall},
+                            number.value_or(-1)) > 0;
 }
 
 void make_restartable(pid_t id) {
