@@ -26,7 +26,7 @@ bridle_library(agent
   api/suspend.cpp
   checkpoints/errands.cpp
   checkpoints/followers.cpp
-checkpoints/images.cpp
+  checkpoints/images.cpp
   checkpoints/restoring.cpp
   checkpoints/saving.cpp
   checkpoints/self_saving.cpp

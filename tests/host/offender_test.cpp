@@ -97,11 +97,12 @@ TEST(MemoryPressure, TheLowestClassGivesWayBeforeTheKernelKills) {
   if (!in_vm()) {
     GTEST_SKIP() << "it fills the memory of the whole machine";
   }
-  const Agent agent({.settings = "[memory_pressure]\nstall = 0.01\navailable = 0.2"});
+  const Agent agent({.settings = "[memory_pressure]\nstall = 0.01"});
+  // Idle pages would go to swap, and the pressure would be over before the agent looked.
   const std::string standby =
-      agent.detach({"--class", "standby", "payload", "touch", "900", "mark", "full", "hold"});
+      agent.detach({"--class", "standby", "payload", "touch", "900", "mark", "full", "thrash"});
   agent.await_pid("full");
-  const std::string normal = agent.detach({"payload", "touch", "2200", "mark", "grown", "hold"});
+  const std::string normal = agent.detach({"payload", "touch", "2100", "mark", "grown", "thrash"});
   const Json record = agent.await_end(standby);
   EXPECT_EQ(record["reason"], "memory-pressure");
   EXPECT_EQ(record["oom_victim"], nullptr);

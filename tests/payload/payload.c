@@ -116,6 +116,14 @@ static void hold(struct State* state, char** args) {
   }
 }
 
+static void thrash(struct State* state, char** args) {
+  for (;;) {
+    for (size_t offset = 0; offset < state->memory_bytes; offset += kPage) {
+      ++((volatile char*)state->memory)[offset];
+    }
+  }
+}
+
 static void report_and_exit(int signal) {
   static const char kText[] = "trapped\n";
   _exit(write(STDOUT_FILENO, kText, sizeof kText - 1) < 0);
@@ -258,6 +266,7 @@ static const struct Step kSteps[] = {
     {"touch", 1, touch},       // MIB: of private memory, kept
     {"share", 1, share},       // MIB: of shared memory, kept
     {"free", 0, release},      // the latest of those
+    {"thrash", 0, thrash},     // writes to every page of the latest, again and again
     {"write", 2, write_file},  // FILE MIB: to the disk, leaving none of it in the page cache
     {"read", 1, read_file},    // FILE: through the page cache
     {"sleep", 1, nap},         // SECONDS
