@@ -1,20 +1,18 @@
-#include <getopt.h>
 #include <malloc.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sysexits.h>
 
-#include <array>
 #include <csignal>
 #include <filesystem>
 
 #include "agent/launch/scope.h"
 #include "agent/service.h"
 #include "agent/settings/load_settings.h"
-#include "common/base/files.h"
-#include "common/base/locations.h"
+#include "common/text/command_line.h"
+#include "common/util/locations.h"
 
-namespace bridle {
+namespace bridle::agent {
 namespace {
 
 constexpr int kExitUsage = 2;
@@ -38,40 +36,31 @@ SIGPWR, or SIGTERM while systemd shuts the host down, first saves or ends them.
 enum class Task { kServe, kCheck, kHelp, kVersion, kMisuse };
 
 Task parse_arguments(int count, char** arguments, ServiceOptions& options) {
-  const std::array<option, 8> known = {{{"config", required_argument, nullptr, 'c'},
-                                        {"state-dir", required_argument, nullptr, 'd'},
-                                        {"socket", required_argument, nullptr, 's'},
-                                        {"embedded", no_argument, nullptr, 'e'},
-                                        {"check", no_argument, nullptr, 'k'},
-                                        {"help", no_argument, nullptr, 'h'},
-                                        {"version", no_argument, nullptr, 'v'}}};
-  Task task = Task::kServe;
-  for (int letter = 0; (letter = getopt_long(count, arguments, "h", known.data(), nullptr)) != -1;) {
-    if (letter == '?' || (optarg != nullptr && *optarg == '\0')) {
-      return Task::kMisuse;
-    }
-    if (letter == 'c') {
-      options.settings = {.file = optarg};
-    } else if (letter == 'd') {
-      options.state_directory = optarg;
-    } else if (letter == 's') {
-      options.socket = optarg;
-    } else if (letter == 'e') {
-      options.embedded = true;
-    } else {
-      task = letter == 'k' ? Task::kCheck : letter == 'h' ? Task::kHelp : Task::kVersion;
-    }
+  CLI::App parser;
+  const auto not_empty = [](const std::string& value) { return value.empty() ? "it is empty" : ""; };
+  const auto* config = parser.add_option("--config", options.settings.file)->check(not_empty)->take_last();
+  parser.add_option("--state-dir", options.state_directory)->check(not_empty)->take_last();
+  parser.add_option("--socket", options.socket)->check(not_empty)->take_last();
+  parser.add_flag("--embedded", options.embedded);
+  const auto* check = parser.add_flag("--check");
+  const auto* version = parser.add_flag("--version");
+  parser.set_help_flag();
+  const auto* help = parser.add_flag("-h,--help");
+  if (const Status parsed =
+          parse_words(parser, std::vector<std::string>(arguments + std::min(count, 1), arguments + count));
+      !parsed) {
+    fmt::print(stderr, "bridled: {}\n", parsed.error().message);
+    return Task::kMisuse;
   }
-  return optind == count ? task : Task::kMisuse;
+  options.settings.required = !config->empty();
+  return !help->empty()      ? Task::kHelp
+         : !version->empty() ? Task::kVersion
+         : !check->empty()   ? Task::kCheck
+                             : Task::kServe;
 }
 
 void prepare_process() {
-  sigset_t handled;
-  sigemptyset(&handled);
-  for (const int signal : {SIGHUP, SIGINT, SIGTERM, SIGPWR, SIGPIPE, SIGXFSZ}) {
-    sigaddset(&handled, signal);
-  }
-  sigprocmask(SIG_BLOCK, &handled, nullptr);
+  block_signals({SIGHUP, SIGINT, SIGTERM, SIGPWR, SIGPIPE, SIGXFSZ});
   // If it was inherited as ignored, spawned jobs would leave no zombie to read.
   std::ignore = std::signal(SIGCHLD, SIG_DFL);
   // Runtimes such as Java's size themselves by reading their cgroup. Private files are given their own mode.
@@ -156,28 +145,31 @@ Status serve(const ServiceOptions& options, const Loaded<Settings>& loaded, cons
   EventLoop loop = TRY(EventLoop::create());
   ChosenSampler chosen = choose_sampler(instance, settings.sampler, log);
 
-  Node node{.instance = std::move(instance),
+  Core core{.instance = std::move(instance),
             .log = log,
             .layout = layout,
             .own_position = position,
             .under_systemd = host_runs_systemd(),
-            .helper = std::move(helper),
-            .checkpointer = HelperProgram::find("bridle-checkpoint"),
-            .sampler = std::move(chosen.sampler),
-            .why_not_bpf = chosen.why_not_bpf,
-            .settings_source = options.settings,
             .settings = std::move(settings),
             .settings_fault = std::move(settings_fault),
-            .settings_are_stale = !loaded.status,
             .store = std::move(store),
             .loop = std::move(loop)};
-  Status served = Service(node, options).run(loaded);
-  if (!served && !has_live_jobs(node.store)) {
-    node.sampler->dismantle();
+  Launcher launcher{core, std::move(helper)};
+  Accounting accounting{core, std::move(chosen.sampler), chosen.why_not_bpf};
+  Lifecycle lifecycle{core, launcher, accounting, [&](const AllocationOrder& order) {
+                        return allocate(launcher, *accounting.sampler, order);
+                      }};
+  Checkpoints checkpoints(lifecycle, HelperProgram::find("bridle-checkpoint"));
+  Scheduler scheduler{core, lifecycle};
+  Guards guards(lifecycle);
+  Api api{core,      launcher, accounting,       lifecycle,     checkpoints,
+          scheduler, guards,   options.settings, !loaded.status};
+  Status served = Service(api, options).run(loaded);
+  if (!served && !has_live_jobs(core.store)) {
+    accounting.sampler->dismantle();
   }
-  // A worker that is stuck in the kernel still uses the node.
-  // The broker's threads may still be closing, too.
-  if (node.workers.busy() || node.errands.busy() || node.link) {
+  // A worker that is stuck in the kernel still uses these. The broker's threads may still be closing, too.
+  if (core.workers.busy() || core.queries.busy() || api.link) {
     log.warn_if(served);
     _exit(served ? EXIT_SUCCESS : EXIT_FAILURE);
   }
@@ -207,6 +199,6 @@ int run(int count, char** arguments) {
 }
 
 }  // namespace
-}  // namespace bridle
+}  // namespace bridle::agent
 
-int main(int argc, char** argv) { return bridle::run(argc, argv); }
+int main(int argc, char** argv) { return bridle::agent::run(argc, argv); }

@@ -6,11 +6,10 @@
 
 #include <cstdlib>
 
-#include "agent/jobs/measure.h"
-#include "common/base/files.h"
-#include "common/base/text.h"
+#include "common/util/files.h"
+#include "common/util/text.h"
 
-namespace bridle {
+namespace bridle::agent {
 namespace {
 
 using Families = std::vector<prometheus::MetricFamily>;
@@ -42,33 +41,32 @@ std::optional<double> amount(std::optional<Cpus> value) {
   return value ? std::optional(static_cast<double>(value->milli) / 1000) : std::nullopt;
 }
 
-Families node_metrics(const Node& node) {
+Families node_metrics(const Api& api) {
   Families families;
   add(families, "bridle_agent_info", "The agent's version, sampler and cgroup layout.",
       {{"version", BRIDLE_VERSION},
-       {"sampler", std::string(node.sampler->name())},
-       {"cgroups", node.layout.is_hybrid() ? "hybrid" : "v2"}},
+       {"sampler", std::string(api.accounting.sampler->name())},
+       {"cgroups", api.core.layout.is_hybrid() ? "hybrid" : "v2"}},
       1);
-  const Resources& capacity = node.capacity;
-  add(families, "bridle_node_drained", "1 during a drain.", {}, node.drain ? 1 : 0);
+  const Resources& capacity = api.scheduler.capacity;
+  add(families, "bridle_node_drained", "1 during a drain.", {}, api.core.drain ? 1 : 0);
   add(families, "bridle_node_healthy", "0 while a fault of the node keeps jobs from starting.", {},
-      node.health.is_well() ? 1 : 0);
+      api.launcher.health.is_well() ? 1 : 0);
   for (const auto word : words_of(HealthCheck{})) {
     add(families, "bridle_node_fault", "1 for each check that fails.", {{"check", std::string(word)}},
-        node.health.has(*from_word<HealthCheck>(word)) ? 1 : 0);
+        api.launcher.health.has(*from_word<HealthCheck>(word)) ? 1 : 0);
   }
   add(families, "bridle_node_slots", "The slots that the node offers.", {}, amount(capacity.slots));
   add(families, "bridle_node_memory_bytes", "The memory that the node offers.", {}, amount(capacity.memory));
   add(families, "bridle_store_writable", "0 while changes are waiting to be stored.", {},
-      node.chores.retry_store ? 0 : 1);
-  add(families, "bridle_refusals_total", "Requests and connections that were refused.", {},
-      node.tallies.refusals);
+      api.core.upkeep.retry ? 0 : 1);
+  add(families, "bridle_refusals_total", "Requests and connections that were refused.", {}, api.refusals);
   for (const auto word : words_of(EndReason{})) {
-    const auto ended = node.tallies.ended.find(*from_word<EndReason>(word));
+    const auto ended = api.core.counts.ended.find(*from_word<EndReason>(word));
     add(families, "bridle_jobs_ended_total", "Jobs that have ended, by reason.",
-        {{"reason", std::string(word)}}, ended == node.tallies.ended.end() ? 0 : ended->second);
+        {{"reason", std::string(word)}}, ended == api.core.counts.ended.end() ? 0 : ended->second);
   }
-  for (const auto& [kind, count] : node.tallies.events) {
+  for (const auto& [kind, count] : api.core.counts.events) {
     add(families, "bridle_events_total", "Changes and verdicts.",
         {{"action", kind.first}, {"rule", kind.second}}, count);
   }
@@ -113,17 +111,18 @@ Status replace_file(const std::string& path, const std::string& text) {
 
 }  // namespace
 
-void write_metrics(Node& node, const std::string& file, std::function<void(const Status&)> done) {
-  node.health.refresh();
+void write_metrics(Api& api, const std::string& file, std::function<void(const Status&)> done) {
+  api.launcher.health.refresh();
   std::vector<JobRecord> records;
-  for (const auto& job : node.jobs.all()) {
+  for (const auto& job : api.core.jobs.all()) {
     const JobRecord& record = job->record;
-    records.push_back({.id = record.id, .user = record.user, .limits = record.limits, .state = record.state});
+    records.push_back(
+        {{.id = record.id, .user = record.user, .limits = record.limits}, {.state = record.state}});
   }
-  measure(node, std::move(records), false,
-          [&node, file, done = std::move(done)](std::vector<JobRecord> jobs) {
-            node.errands.run(
-                [file, families = node_metrics(node), jobs = std::move(jobs)]() mutable {
+  measure(api.accounting, std::move(records), false,
+          [&api, file, done = std::move(done)](std::vector<JobRecord> jobs) {
+            api.core.queries.run(
+                [file, families = node_metrics(api), jobs = std::move(jobs)]() mutable {
                   add_jobs(families, jobs);
                   return replace_file(file, prometheus::TextSerializer().Serialize(families));
                 },
@@ -131,4 +130,4 @@ void write_metrics(Node& node, const std::string& file, std::function<void(const
           });
 }
 
-}  // namespace bridle
+}  // namespace bridle::agent

@@ -8,32 +8,25 @@
 #include <csignal>
 #include <cstdlib>
 
-#include "agent/checkpoints/images.h"
-#include "agent/cluster/link.h"
-#include "agent/cluster/saved_parts.h"
-#include "agent/guards/login_guard.h"
-#include "agent/guards/notifier.h"
-#include "agent/jobs/ledger.h"
-#include "agent/jobs/queue.h"
-#include "agent/jobs/recovery.h"
-#include "agent/jobs/rota.h"
-#include "agent/jobs/shutdown.h"
-#include "agent/jobs/strays.h"
+#include "agent/checkpoint/images.h"
+#include "agent/checkpoint/operations.h"
+#include "agent/cluster/reconcile.h"
 #include "agent/launch/scope.h"
+#include "agent/lifecycle/shutdown.h"
+#include "agent/lifecycle/strays.h"
 #include "agent/metrics.h"
+#include "agent/scheduling/gang_scheduler.h"
 #include "agent/settings/load_settings.h"
-#include "common/base/files.h"
-#include "common/base/text.h"
+#include "common/util/files.h"
+#include "common/util/text.h"
 
-namespace bridle {
+namespace bridle::agent {
 namespace {
 
 constexpr auto kIdleCheck = std::chrono::seconds(10);
 constexpr auto kStopPatience = std::chrono::seconds(3);
 constexpr auto kStopCheck = std::chrono::milliseconds(2);
 constexpr auto kWindDownCheck = std::chrono::milliseconds(20);
-// The most that a power cut can lose, of what nobody has waited to see on disk.
-constexpr auto kSyncDelay = std::chrono::milliseconds(500);
 constexpr Duration kExpiryInterval = std::chrono::hours(1);
 // Small, so that deadlines are served in between.
 constexpr int64_t kExpiryBatch = 200;
@@ -46,95 +39,78 @@ Status leave_starter(const std::string& state_directory) {
   return {};
 }
 
-// A failure is left for the store's own writes to report.
-void fold_log_soon(Node& node) {
-  if (!node.stopping && !std::exchange(node.chores.folding_log, true)) {
-    node.errands.run([path = node.store.path()] { return Database::fold_log(path); },
-                     [&node](const Status& /*folded*/) { node.chores.folding_log = false; });
-  }
-}
-
-void sync_log_soon(Node& node) {
-  if (!node.chores.sync_log) {
-    node.chores.sync_log = node.loop.after(kSyncDelay, [&node] {
-      when_durable(node, [] {});
-      node.chores.sync_log = {};
-    });
-  }
-}
-
-void configure_guards(const Node& node) {
-  for (const auto& guard : node.guards) {
+void configure_guards(Api& api) {
+  for (Guard* guard : api.guards.all()) {
     guard->configure();
   }
 }
 
 bool is_steady(const JobPtr& job) {
   return job->phase() == Phase::kQueued || job->phase() == Phase::kRunning ||
-         (job->phase() == Phase::kEnding && !job->life.attempt.leader_gone);
+         (job->phase() == Phase::kEnding && !job->runtime.attempt.leader_gone);
 }
 
 }  // namespace
 
 Status Service::run(const Loaded<Settings>& loaded) {
   TRY(server_.listen());
-  node_.store.database().tend_log_elsewhere(
-      [&node = node_](bool is_long) { is_long ? fold_log_soon(node) : sync_log_soon(node); });
-  keep_ballast(node_);
-  node_.health.configure();
-  node_.notifier = std::make_shared<Notifier>(node_);
-  node_.login = std::make_shared<LoginGuard>(node_);
-  node_.guards = {make_cpu_guard(node_), make_pressure_guard(node_), make_idle_guard(node_), node_.login};
-  TRY(node_.login->recover());
-  TRY(recover(node_));
+  tend_wal(api_.core);
+  keep_ballast(api_.core);
+  reconcile_from_now_on(api_.lifecycle);
+  start_scheduling(api_.scheduler);
+  api_.launcher.health.configure();
+  TRY(api_.guards.login.recover());
+  TRY(recover(api_.lifecycle));
+  clear_abandoned_work_directories(api_.core);
   // Live jobs need an agent more than the node needs its cluster.
-  if (Status joined = join_cluster(); !joined && node_.jobs.size() == 0) {
+  if (Status joined = join_cluster(); !joined && api_.core.jobs.size() == 0) {
     return joined;
   }
   if (loaded.status) {
-    node_.log.warn_if(keep_last_good(loaded.files, node_.instance.state_directory));
+    api_.core.log.warn_if(keep_last_good(loaded.files, api_.core.instance.state_directory));
   }
   report_settings(loaded.status);
   if (loaded.status && !loaded.references.empty()) {
-    node_.errands.run([references = loaded.references] { return check_references(references); },
-                      [this](const Status& found) {
-                        if (!found && !node_.settings_are_stale) {
-                          report_settings(found);
-                        }
-                      });
+    api_.core.queries.run([references = loaded.references] { return check_references(references); },
+                          [this](const Status& found) {
+                            if (!found && !api_.settings_are_stale) {
+                              report_settings(found);
+                            }
+                          });
   }
-  watches_.push_back(watch_for_strays(node_));
-  watches_.push_back(node_.loop.on_signal(SIGHUP, [this] { reload(); }));
+  watches_.push_back(watch_for_strays(api_.lifecycle));
+  watches_.push_back(api_.core.loop.on_signal(SIGHUP, [this] { reload(); }));
   for (const int signal : {SIGTERM, SIGINT}) {
-    watches_.push_back(node_.loop.on_signal(signal, [this] { on_stop_signal(); }));
+    watches_.push_back(api_.core.loop.on_signal(signal, [this] { on_stop_signal(); }));
   }
-  watches_.push_back(node_.loop.on_signal(SIGPWR, [this] { shut_down(); }));
+  watches_.push_back(api_.core.loop.on_signal(SIGPWR, [this] { shut_down(); }));
   apply_settings();
   if (options_.embedded) {
-    TRY(leave_starter(node_.instance.state_directory));
+    TRY(leave_starter(api_.core.instance.state_directory));
     leave_if_idle(false);
   }
   malloc_trim(0);
-  node_.log.info(fmt::format("listening on {}, with {} cgroups and the {} sampler", node_.instance.socket,
-                             node_.layout.is_hybrid() ? "hybrid" : "v2", node_.sampler->name()));
+  api_.core.log.info(fmt::format("listening on {}, with {} cgroups and the {} sampler",
+                                 api_.core.instance.socket, api_.core.layout.is_hybrid() ? "hybrid" : "v2",
+                                 api_.accounting.sampler->name()));
   sd_notify(0, "READY=1");
-  TRY(node_.loop.run());
+  TRY(api_.core.loop.run());
   clear_up();
   return {};
 }
 
 Status Service::join_cluster() {
-  node_.join_fault.reset();
-  if (!node_.settings.cluster.on) {
+  api_.join_fault.reset();
+  if (!api_.core.settings.cluster.on) {
     return {};
   }
-  node_.link = std::make_shared<Link>(node_);
-  Status opened = node_.link->open();
-  if (opened) {
-    watch_saved_parts(node_);
-  } else {
-    node_.link = nullptr;
-    node_.join_fault = "the node is out of its cluster: " + opened.error().message;
+  api_.link = std::make_unique<Link>(
+      api_.checkpoints, api_.scheduler,
+      [this](const Call& call, Request request) { return handle_here(api_, call, std::move(request), {}); });
+  Status opened = api_.link->open();
+  if (!opened) {
+    api_.link = nullptr;
+    api_.join_fault = "the node is out of its cluster: " + opened.error().message;
   }
   return opened;
 }
@@ -146,11 +122,11 @@ void Service::reload() {
     return;
   }
   sd_notify(0, "RELOADING=1");
-  node_.errands.run(
-      [&node = node_] {
-        const Loaded<Settings> loaded = load_settings(node.settings_source);
+  api_.core.queries.run(
+      [this] {
+        const Loaded<Settings> loaded = load_settings(api_.settings_source);
         const Status kept =
-            loaded.status ? keep_last_good(loaded.files, node.instance.state_directory) : Status();
+            loaded.status ? keep_last_good(loaded.files, api_.core.instance.state_directory) : Status();
         return std::tuple(loaded.result(), loaded.check(), kept);
       },
       [this](const std::tuple<Result<Settings>, Status, Status>& outcome) {
@@ -158,12 +134,12 @@ void Service::reload() {
         if (settings) {
           take_settings(*settings);
         }
-        node_.settings_are_stale = !settings;
+        api_.settings_are_stale = !settings;
         report_settings(checked);
         if (settings) {
-          node_.log.info("reloaded the settings");
+          api_.core.log.info("reloaded the settings");
         }
-        node_.log.warn_if(kept);
+        api_.core.log.warn_if(kept);
         sd_notify(0, "READY=1");
         reloading_ = false;
         if (std::exchange(reload_again_, false)) {
@@ -173,23 +149,23 @@ void Service::reload() {
 }
 
 void Service::take_settings(Settings settings) {
-  if (settings.sampler.bpf != node_.settings.sampler.bpf) {
-    node_.log.warn("a change of bpf in [sampler] takes effect when the agent is restarted");
+  if (settings.sampler.bpf != api_.core.settings.sampler.bpf) {
+    api_.core.log.warn("a change of bpf in [sampler] takes effect when the agent is restarted");
   }
-  const bool may_join = !node_.link && !node_.stopping && (node_.settings_fault || node_.join_fault);
-  const ClusterSettings& joined = node_.settings.cluster;
+  const bool may_join = !api_.link && !api_.core.stopping && (api_.core.settings_fault || api_.join_fault);
+  const ClusterSettings& joined = api_.core.settings.cluster;
   if (ClusterSettings& wanted = settings.cluster;
       !may_join && (wanted.on != joined.on || wanted.name != joined.name || wanted.broker != joined.broker)) {
-    node_.log.warn(
+    api_.core.log.warn(
         "a change of the name or the broker in [cluster] takes effect when the agent is restarted");
     wanted = joined;
   }
-  node_.settings = std::move(settings);
-  node_.settings_fault.reset();
+  api_.core.settings = std::move(settings);
+  api_.core.settings_fault.reset();
   if (may_join) {
     std::ignore = join_cluster();  // it leaves its error in join_fault
   }
-  node_.health.configure();
+  api_.launcher.health.configure();
   apply_settings();
 }
 
@@ -199,15 +175,15 @@ void Service::report_settings(const Status& checked) {
   if (!checked) {
     lines.push_back(checked.error().message);
   }
-  if (node_.settings_are_stale) {
-    lines.emplace_back(node_.settings_fault
+  if (api_.settings_are_stale) {
+    lines.emplace_back(api_.core.settings_fault
                            ? "no new job starts until the settings are corrected and reloaded"
                            : "the old settings stay in force");
   }
-  if (node_.join_fault) {
-    lines.push_back(*node_.join_fault);
+  if (api_.join_fault) {
+    lines.push_back(*api_.join_fault);
   }
-  node_.log.warn(fmt::format("{}", fmt::join(lines, "\n")));
+  api_.core.log.warn(fmt::format("{}", fmt::join(lines, "\n")));
   for (std::string& line : lines) {
     line = printable(line.substr(0, line.find('\n')));
   }
@@ -215,18 +191,18 @@ void Service::report_settings(const Status& checked) {
 }
 
 void Service::apply_settings() {
-  node_.log.warn_if(node_.sampler->set_peak_sampling(node_.settings.sampler.memory_peaks));
-  measure_capacity(node_);
-  configure_guards(node_);
-  review_room(node_);
+  api_.core.log.warn_if(api_.accounting.sampler->set_peak_sampling(api_.core.settings.sampler.memory_peaks));
+  measure_capacity(api_.scheduler);
+  configure_guards(api_);
+  review_room(api_.scheduler);
   publish_metrics();
   expire_records();
 }
 
 void Service::publish_metrics() {
   metrics_timer_ = {};
-  const auto& file = node_.settings.metrics.file;
-  if (node_.stopping || writing_metrics_) {
+  const auto& file = api_.core.settings.metrics.file;
+  if (api_.core.stopping || writing_metrics_) {
     return;
   }
   // Or else its last figures would be reported for ever.
@@ -237,60 +213,60 @@ void Service::publish_metrics() {
     return;
   }
   writing_metrics_ = true;
-  write_metrics(node_, *file, [this](const Status& written) {
+  write_metrics(api_, *file, [this](const Status& written) {
     writing_metrics_ = false;
     if (!std::exchange(metrics_failed_, !written)) {
-      node_.log.warn_if(written);
+      api_.core.log.warn_if(written);
     }
-    metrics_timer_ = node_.loop.after(node_.settings.metrics.interval, [this] { publish_metrics(); });
+    metrics_timer_ = api_.core.loop.after(api_.core.settings.metrics.interval, [this] { publish_metrics(); });
   });
 }
 
 void Service::expire_records() {
   expiry_timer_ = {};
-  discard_expired_images(node_);
-  const Duration keep = node_.settings.records.keep;
-  const auto expired = keep == Duration::max() ? 0 : node_.store.expire(time_now() - keep, kExpiryBatch);
+  discard_expired_images(api_.checkpoints);
+  const Duration keep = api_.core.settings.records.keep;
+  const auto expired = keep == Duration::max() ? 0 : api_.core.store.expire(time_now() - keep, kExpiryBatch);
   if (!expired) {
-    node_.log.warn(expired.error().message);
+    api_.core.log.warn(expired.error().message);
   }
-  const int64_t reruns = node_.store.expire_reruns(kExpiryBatch).value_or(0);
-  const Duration pause = std::clamp<Duration>(std::min(keep, node_.settings.checkpoint.keep) / 4,
+  const int64_t reruns = api_.core.store.expire_reruns(kExpiryBatch).value_or(0);
+  const Duration pause = std::clamp<Duration>(std::min(keep, api_.core.settings.checkpoint.keep) / 4,
                                               std::chrono::seconds(1), kExpiryInterval);
-  expiry_timer_ = node_.loop.after(
+  expiry_timer_ = api_.core.loop.after(
       expired == kExpiryBatch || reruns >= kExpiryBatch ? std::chrono::milliseconds(10) : pause,
       [this] { expire_records(); });
 }
 
 void Service::leave_if_idle(bool was_idle) {
   const bool idle =
-      node_.jobs.size() == 0 && server_.connections() == 0 && !node_.settings.login.on && !node_.link;
+      api_.core.jobs.size() == 0 && server_.connections() == 0 && !api_.core.settings.login.on && !api_.link;
   if (idle && was_idle) {
     stop();
   } else {
-    leave_timer_ = node_.loop.after(kIdleCheck, [this, idle] { leave_if_idle(idle); });
+    leave_timer_ = api_.core.loop.after(kIdleCheck, [this, idle] { leave_if_idle(idle); });
   }
 }
 
 void Service::on_stop_signal() {
-  if (node_.health.has(HealthCheck::kShutdown)) {
+  if (api_.launcher.health.has(HealthCheck::kShutdown)) {
     return;
   }
-  if (!node_.under_systemd || node_.jobs.size() == 0) {
+  if (!api_.core.under_systemd || api_.core.jobs.size() == 0) {
     stop();
     return;
   }
-  node_.workers.run(host_is_shutting_down,
-                    [this](bool is_shutting_down) { is_shutting_down ? shut_down() : stop(); });
+  api_.core.workers.run(host_is_shutting_down,
+                        [this](bool is_shutting_down) { is_shutting_down ? shut_down() : stop(); });
 }
 
 // The agent still listens meanwhile, since a job that saves itself may call it.
 void Service::shut_down() {
-  if (node_.stopping || node_.health.has(HealthCheck::kShutdown)) {
+  if (api_.core.stopping || api_.launcher.health.has(HealthCheck::kShutdown)) {
     return;
   }
-  node_.health.set(HealthCheck::kShutdown, fail("the host is shutting down"));
-  const Duration patience = node_.settings.checkpoint.timeout + node_.settings.preemption.grace;
+  api_.launcher.health.set(HealthCheck::kShutdown, fail("the host is shutting down"));
+  const Duration patience = api_.core.settings.checkpoint.timeout + api_.core.settings.preemption.grace;
   sd_notify(0,
             fmt::format("STATUS=Saving jobs\nEXTEND_TIMEOUT_USEC={}", (patience + kStopPatience * 2).count())
                 .c_str());
@@ -298,46 +274,46 @@ void Service::shut_down() {
 }
 
 void Service::stop_when_wound_down(Instant deadline) {
-  if (wind_down(node_) || instant_now() >= deadline) {
+  if (wind_down(api_.lifecycle) || instant_now() >= deadline) {
     // A turn of the loop later, so that the controller hears of the last job.
-    leave_timer_ = node_.loop.after(kWindDownCheck, [this] { stop(); });
+    leave_timer_ = api_.core.loop.after(kWindDownCheck, [this] { stop(); });
   } else {
-    leave_timer_ = node_.loop.after(kWindDownCheck, [this, deadline] { stop_when_wound_down(deadline); });
+    leave_timer_ = api_.core.loop.after(kWindDownCheck, [this, deadline] { stop_when_wound_down(deadline); });
   }
 }
 
 void Service::stop() {
-  if (std::exchange(node_.stopping, true)) {
+  if (std::exchange(api_.core.stopping, true)) {
     return;
   }
   sd_notify(0, "STOPPING=1");
   server_.stop_listening();
-  configure_guards(node_);
-  review_gangs(node_);
+  configure_guards(api_);
+  review_gangs(api_.scheduler);
   stop_when_quiet(instant_now() + kStopPatience);
 }
 
 // A successor could finish whatever is under way, but there may not be one.
 void Service::stop_when_quiet(Instant deadline) {
-  const auto jobs = node_.jobs.all();
-  const bool quiet = !node_.workers.busy() && !node_.errands.busy() && !node_.notifier->busy() &&
+  const auto jobs = api_.core.jobs.all();
+  const bool quiet = !api_.core.workers.busy() && !api_.core.queries.busy() && !notifier_.busy() &&
                      std::all_of(jobs.begin(), jobs.end(), is_steady);
   if (quiet || instant_now() >= deadline) {
-    node_.loop.quit();
+    api_.core.loop.quit();
   } else {
-    leave_timer_ = node_.loop.after(kStopCheck, [this, deadline] { stop_when_quiet(deadline); });
+    leave_timer_ = api_.core.loop.after(kStopCheck, [this, deadline] { stop_when_quiet(deadline); });
   }
 }
 
 void Service::clear_up() {
-  if (node_.link) {
-    node_.link->close();
+  if (api_.link) {
+    api_.link->close();
   }
-  node_.log.warn_if(save_before_exit(node_));
+  api_.core.log.warn_if(save_before_exit(api_.core));
   watches_.clear();
-  node_.homes.release_unused_now();
-  if (node_.jobs.size() > 0) {
-    node_.log.info(fmt::format("stopped; live jobs left for the next agent: {}", node_.jobs.size()));
+  api_.launcher.parent_cgroups.release_unused_now();
+  if (api_.core.jobs.size() > 0) {
+    api_.core.log.info(fmt::format("stopped; live jobs left for the next agent: {}", api_.core.jobs.size()));
     return;
   }
   // A service is likely to be restarted, and clients wait a little only for a socket that is there.
@@ -347,10 +323,10 @@ void Service::clear_up() {
   if (metrics_file_) {
     unlink(metrics_file_->c_str());
   }
-  if (!node_.workers.busy() && !node_.errands.busy()) {
-    node_.sampler->dismantle();
+  if (!api_.core.workers.busy() && !api_.core.queries.busy()) {
+    api_.accounting.sampler->dismantle();
   }
-  node_.log.info("stopped");
+  api_.core.log.info("stopped");
 }
 
-}  // namespace bridle
+}  // namespace bridle::agent

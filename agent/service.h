@@ -1,9 +1,10 @@
 #pragma once
 
 #include "agent/api/server.h"
-#include "common/settings/loaded.h"
+#include "agent/notify/notifier.h"
+#include "common/config/loaded.h"
 
-namespace bridle {
+namespace bridle::agent {
 
 struct ServiceOptions {
   SettingsSource settings;
@@ -12,10 +13,11 @@ struct ServiceOptions {
   bool embedded = false;  // started by `bridle`; it leaves when it has been idle for a while
 };
 
-// The agent as a daemon: its signals, its periodic chores, and its orderly end.
+// The agent as a daemon: its signals, its periodic work, and its orderly end.
 class Service {
  public:
-  Service(Node& node, ServiceOptions options) : node_(node), options_(std::move(options)), server_(node) {}
+  Service(Api& api, ServiceOptions options)
+      : api_(api), options_(std::move(options)), server_(api), notifier_(api.core) {}
 
   // Returns once it has been told to stop. `loaded` is what came of reading the site's settings files.
   Status run(const Loaded<Settings>& loaded);
@@ -36,9 +38,10 @@ class Service {
   void stop_when_quiet(Instant deadline);
   void clear_up();
 
-  Node& node_;
+  Api& api_;
   ServiceOptions options_;
   Server server_;
+  Notifier notifier_;
   std::vector<Watch> watches_;
   Watch metrics_timer_;
   Watch expiry_timer_;
@@ -50,4 +53,4 @@ class Service {
   bool metrics_failed_ = false;
 };
 
-}  // namespace bridle
+}  // namespace bridle::agent

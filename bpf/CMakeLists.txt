@@ -22,18 +22,4 @@ foreach(name sampler users)
     VERBATIM)
 endforeach()
 
-bridle_library(sampler
-  bpf_sampler.cpp
-  cgroup_programs.cpp
-  device_filter.cpp
-  host_activity.cpp
-  job_tally.cpp
-  loader.cpp
-  oom_log.cpp
-  pin_directory.cpp
-  proc_files.cpp
-  proc_history.cpp
-  proc_sampler.cpp
-  user_watch.cpp
-  ${skeletons}
-  USES base PkgConfig::libbpf)
+bridle_library(sampler ${skeletons} FOLDER . USES text PkgConfig::libbpf)

@@ -10,8 +10,8 @@
 #include "bpf/sampler.h"
 #include "bpf/task_rows.h"
 #include "bpf/user_watch.h"
-#include "common/base/files.h"
-#include "common/base/pidfd.h"
+#include "common/util/files.h"
+#include "common/util/pidfd.h"
 
 namespace bridle {
 namespace {

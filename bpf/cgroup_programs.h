@@ -4,8 +4,8 @@
 
 #include <vector>
 
-#include "common/base/handles.h"
-#include "common/base/result.h"
+#include "common/util/handles.h"
+#include "common/util/result.h"
 
 // The BPF programs that restrict a cgroup's processes: device filters, and what systemd attaches for settings
 // such as IPAddressDeny. Cgroups are given as descriptors of cgroup2 directories.

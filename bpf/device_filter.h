@@ -4,7 +4,7 @@
 
 #include <span>
 
-#include "common/base/result.h"
+#include "common/util/result.h"
 
 namespace bridle {
 

@@ -2,8 +2,8 @@
 
 #include <array>
 
-#include "common/base/result.h"
-#include "common/base/units.h"
+#include "common/util/result.h"
+#include "common/util/units.h"
 
 namespace bridle {
 

@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "common/base/handles.h"
+#include "common/util/handles.h"
 
 namespace bridle {
 

@@ -7,7 +7,7 @@
 
 #include <filesystem>
 
-#include "common/base/files.h"
+#include "common/util/files.h"
 
 namespace bridle {
 namespace {

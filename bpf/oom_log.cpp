@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "common/base/files.h"
+#include "common/util/files.h"
 
 namespace bridle {
 namespace {

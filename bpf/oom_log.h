@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "common/base/handles.h"
-#include "common/base/usage.h"
+#include "common/model/usage.h"
+#include "common/util/handles.h"
 
 namespace bridle {
 

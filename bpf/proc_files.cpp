@@ -4,8 +4,8 @@
 
 #include <filesystem>
 
-#include "common/base/files.h"
-#include "common/base/process_stat.h"
+#include "common/util/files.h"
+#include "common/util/process_stat.h"
 
 namespace bridle {
 namespace {

@@ -6,8 +6,8 @@
 #include "bpf/proc_history.h"
 #include "bpf/sampler.h"
 #include "bpf/user_watch.h"
-#include "common/base/cgroup_files.h"
-#include "common/base/pidfd.h"
+#include "common/util/cgroup_files.h"
+#include "common/util/pidfd.h"
 
 namespace bridle {
 namespace {

@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "common/base/result.h"
-#include "common/base/usage.h"
+#include "common/model/usage.h"
+#include "common/util/result.h"
 
 namespace bridle {
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <array>
 
-#include "common/base/handles.h"
-#include "common/base/result.h"
+#include "common/util/handles.h"
+#include "common/util/result.h"
 
 namespace bridle {
 

@@ -10,7 +10,7 @@
 #include "bpf/kernel_map.h"
 #include "bpf/programs/users_layout.h"
 #include "bpf/task_rows.h"
-#include "common/base/files.h"
+#include "common/util/files.h"
 
 namespace bridle {
 namespace {

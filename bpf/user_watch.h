@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "common/base/result.h"
-#include "common/base/units.h"
+#include "common/util/result.h"
+#include "common/util/units.h"
 
 namespace bridle {
 

@@ -16,58 +16,27 @@ function(bridle_embed name source)
     COMMAND ${CMAKE_C_COMPILER} -Os -Wall -Wextra -Werror -D_GNU_SOURCE -s ${ARGN}
             ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${generated}/${name}
     DEPENDS ${source})
-  set_property(SOURCE embedded.cpp APPEND PROPERTY OBJECT_DEPENDS ${generated}/${name})
+  set_property(SOURCE isolation/embedded.cpp APPEND PROPERTY OBJECT_DEPENDS ${generated}/${name})
 endfunction()
-bridle_embed(bridle_init init.c)
-bridle_embed(bridle_owner_plugin owner_plugin.c -shared -fPIC)
-set_source_files_properties(embedded.cpp PROPERTIES COMPILE_DEFINITIONS BRIDLE_GENERATED="${generated}"
+bridle_embed(bridle_init isolation/init.c)
+bridle_embed(bridle_owner_plugin isolation/owner_plugin.c -shared -fPIC)
+set_source_files_properties(isolation/embedded.cpp PROPERTIES COMPILE_DEFINITIONS BRIDLE_GENERATED="${generated}"
                                                     SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON)
 
-# These two are all that the agent and its helper need, and leave out OpenSSL.
-bridle_library(isolation embedded.cpp isolation.cpp owner.cpp USES base)
-bridle_library(checkpoint_formats cpu_features.cpp formats.cpp network_lock.cpp USES base proto checkpoint_schema)
+# These three are all that the agent and its helper need, and leave out OpenSSL.
+bridle_library(isolation FOLDER isolation USES util)
+bridle_library(checkpoint_formats FOLDER formats USES checkpoint_schema proto text)
+bridle_library(checkpoint_network FOLDER network USES checkpoint_formats)
 
-bridle_library(checkpoint
-  access_check.cpp
-  criu.cpp
-  deleted_on_nfs.cpp
-  digest.cpp
-  directories.cpp
-  errand.cpp
-  fanotify_group.cpp
-file_state.cpp
-  follower.cpp
-  held_files.cpp
-  image_edits.cpp
-  image_files.cpp
-  job_mounts.cpp
-journal.cpp
-  kernel_files.cpp
-  mount_calls.cpp
-  name_service.cpp
-  name_watch.cpp
-  nfs_barrier.cpp
-obstacles.cpp
-  rehearsal.cpp
-  renames.cpp
-  restore.cpp
-  restore_mounts.cpp
-  rollback.cpp
-  rollback_plan.cpp
-  save.cpp
-  shared_pages.cpp
-  shelf.cpp
-  sleeping_calls.cpp
-  sockets.cpp
-  stale_names.cpp
-  standstill.cpp
-  survey.cpp
-  two_way_pipes.cpp
-  USES checkpoint_formats isolation OpenSSL::Crypto Threads::Threads)
-set_source_files_properties(mount_calls.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+bridle_library(checkpoint_survey FOLDER survey USES checkpoint_formats isolation)
+bridle_library(checkpoint_images FOLDER images USES checkpoint_formats isolation OpenSSL::Crypto Threads::Threads)
+bridle_library(checkpoint_criu FOLDER criu USES checkpoint_images checkpoint_survey)
+bridle_library(checkpoint_files FOLDER files USES checkpoint_criu)
+bridle_library(checkpoint_tasks rehearsal.cpp restore.cpp save.cpp USES checkpoint_files checkpoint_network)
+set_source_files_properties(images/mount_calls.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 add_executable(bridle-checkpoint main.cpp)
-target_link_libraries(bridle-checkpoint PRIVATE checkpoint)
+target_link_libraries(bridle-checkpoint PRIVATE checkpoint_tasks)
 target_precompile_headers(bridle-checkpoint REUSE_FROM bridle_headers)
 
 # The programs in build/bin prefer the CRIU that tools/provide-criu has unpacked. This is not installed.

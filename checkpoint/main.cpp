@@ -8,19 +8,57 @@
 #include <sys/stat.h>
 
 #include <csignal>
+#include <filesystem>
 
-#include "checkpoint/errand.h"
-#include "common/base/files.h"
+#include "checkpoint/images/image_store.h"
+#include "checkpoint/network/network_lock.h"
+#include "checkpoint/tasks.h"
 #include "common/proto/framing.h"
+#include "common/util/files.h"
 
 namespace bridle::checkpoint {
 namespace {
+
+Status dispatch(Operation& operation, Outcome& outcome) {
+  switch (operation.order.task) {
+    case Task::kSave:
+      return save(operation, outcome);
+    case Task::kRestore:
+      return restore(operation, outcome);
+    case Task::kRemove:
+      release_network_lock(operation.order, operation.order.generation);
+      return ImageStore(operation).remove(operation.order.generation);
+    case Task::kRehearse:
+      return rehearse(operation, outcome);
+  }
+  return {};
+}
+
+void perform(const Order& order, int agent_socket) {
+  Outcome outcome;
+  const Status done = Operation::begin(order, agent_socket).and_then([&](Operation operation) {
+    return dispatch(operation, outcome);
+  });
+  if (!done) {
+    outcome.error = done.error().message;
+    const int code = done.error().code;
+    outcome.is_nodes_fault =
+        code == ENOSPC || code == EIO || code == EROFS || code == ESTALE || code == EINTR;
+  }
+  // On a full disk, a failure can be told only once the work is out of the way.
+  const bool told = done && report(order, outcome);
+  std::error_code ignored;
+  std::filesystem::remove_all(order.work_directory + "/images", ignored);
+  if (!told && !report(order, outcome)) {
+    std::ignore = send_frame(agent_socket, encode(outcome));
+  }
+}
 
 constexpr int kAgentSocket = 3;
 
 Result<Order> receive_order() {
   const Frame frame = TRY(receive_frame(kAgentSocket, 0));
-  return decode_order(TRY(read_all(frame.descriptor.get())));
+  return decode<Order>(TRY(read_all(frame.descriptor.get())));
 }
 
 int run() {

@@ -7,10 +7,11 @@
 
 #include <csignal>
 
-#include "checkpoint/isolation.h"
-#include "checkpoint/shelf.h"
-#include "checkpoint/survey.h"
-#include "common/base/files.h"
+#include "checkpoint/images/image_store.h"
+#include "checkpoint/isolation/isolation.h"
+#include "checkpoint/survey/survey.h"
+#include "checkpoint/tasks.h"
+#include "common/util/files.h"
 
 namespace bridle::checkpoint {
 namespace {
@@ -53,29 +54,29 @@ Result<pid_t> start_idle_job(const Order& order) {
   return complaint.empty() ? Result<pid_t>(pid) : fail("{}", complaint);
 }
 
-Status go_round(Errand& errand, Outcome& outcome) {
-  errand.order.init = TRY(start_idle_job(errand.order));
-  errand.order.vacate = false;
-  errand.order.job.submitted_at = time_now();
-  errand.order.leader = survey(errand.order.init).back().pid.outer;
-  TRY(save(errand, outcome));
+Status go_round(Operation& operation, Outcome& outcome) {
+  operation.order.init = TRY(start_idle_job(operation.order));
+  operation.order.vacate = false;
+  operation.order.job.submitted_at = time_now();
+  operation.order.leader = survey(operation.order.init).back().pid.outer;
+  TRY(save(operation, outcome));
   // Not by its cgroup: on some kernels, a child that is cloned into one that was killed dies at once.
-  kill(errand.order.init, SIGKILL);
-  waitpid(errand.order.init, nullptr, 0);
-  errand.order.generation = outcome.generation;
+  kill(operation.order.init, SIGKILL);
+  waitpid(operation.order.init, nullptr, 0);
+  operation.order.generation = outcome.generation;
   outcome = {};
-  return restore(errand, outcome);
+  return restore(operation, outcome);
 }
 
 }  // namespace
 
-Status rehearse(Errand& errand, Outcome& outcome) {
+Status rehearse(Operation& operation, Outcome& outcome) {
   prctl(PR_SET_CHILD_SUBREAPER, 1);
-  Status rehearsed = go_round(errand, outcome);
-  kill_job(errand.order);
+  Status rehearsed = go_round(operation, outcome);
+  kill_job(operation.order);
   while (waitpid(-1, nullptr, 0) > 0) {
   }
-  std::ignore = Shelf(errand).remove(0);
+  std::ignore = ImageStore(operation).remove(0);
   return rehearsed;
 }
 

@@ -7,32 +7,32 @@
 
 #include <algorithm>
 
-#include "checkpoint/access_check.h"
-#include "checkpoint/cpu_features.h"
-#include "checkpoint/criu.h"
-#include "checkpoint/deleted_on_nfs.h"
-#include "checkpoint/file_state.h"
-#include "checkpoint/follower.h"
-#include "checkpoint/image_edits.h"
-#include "checkpoint/isolation.h"
-#include "checkpoint/network_lock.h"
-#include "checkpoint/restore_mounts.h"
-#include "checkpoint/rollback.h"
-#include "checkpoint/shelf.h"
-#include "checkpoint/two_way_pipes.h"
-#include "common/base/cgroup_files.h"
-#include "common/base/files.h"
-#include "common/base/text.h"
+#include "checkpoint/criu/criu.h"
+#include "checkpoint/criu/image_edits.h"
+#include "checkpoint/criu/restore_mounts.h"
+#include "checkpoint/criu/two_way_pipes.h"
+#include "checkpoint/files/deleted_on_nfs.h"
+#include "checkpoint/files/follower.h"
+#include "checkpoint/files/rollback.h"
+#include "checkpoint/formats/cpu_features.h"
+#include "checkpoint/images/file_state.h"
+#include "checkpoint/images/image_store.h"
+#include "checkpoint/isolation/isolation.h"
+#include "checkpoint/network/network_lock.h"
+#include "checkpoint/survey/access_check.h"
+#include "checkpoint/tasks.h"
+#include "common/util/cgroup_files.h"
+#include "common/util/files.h"
 
 namespace bridle::checkpoint {
 namespace {
 
 constexpr int kMostRestores = 3;
 
-Result<std::optional<Shelf::Image>> newest_image(const Errand& errand) {
-  const Order& order = errand.order;
-  const Shelf shelf(errand);
-  const auto generations = TRY(shelf.generations());
+Result<std::optional<ImageStore::Image>> newest_image(const Operation& operation) {
+  const Order& order = operation.order;
+  const ImageStore image_store(operation);
+  const auto generations = TRY(image_store.generations());
   if ((generations.empty() ? 0 : generations.back()) < order.generation) {
     return fail("its image, generation {} of {} in {}, has gone; `bridle checkpoints rm` lets it start over",
                 order.generation, order.series, order.directory.value_or(order.root));
@@ -40,7 +40,7 @@ Result<std::optional<Shelf::Image>> newest_image(const Errand& errand) {
   if (generations.empty()) {
     return std::nullopt;
   }
-  return TRY(shelf.fetch(generations.back()));
+  return TRY(image_store.fetch(generations.back()));
 }
 
 // The processes get back the groups that they had.
@@ -113,9 +113,9 @@ Bytes memory_restored(const Fd& cgroup, const Fd& proc) {
 }
 
 // `when_made` is called once the processes have all their memory and files.
-Status revive(const Errand& errand, const Shelf::Image& image, const Fd& lock, Outcome& outcome,
+Status revive(const Operation& operation, const ImageStore::Image& image, const Fd& lock, Outcome& outcome,
               const std::function<Status()>& when_made) {
-  const Order& order = errand.order;
+  const Order& order = operation.order;
   // On a mount that stays unguarded, since a link leads to the image's pre-dump.
   const ImageView images = TRY(view_with_pages(image.directory, image.pages));
   const Fd cgroup = TRY(open_file(order.cgroup, O_RDONLY | O_DIRECTORY));
@@ -123,7 +123,7 @@ Status revive(const Errand& errand, const Shelf::Image& image, const Fd& lock, O
   RestoreMounts mounts = TRY(RestoreMounts::enter());
   CriuCall call{.kind = CriuCall::Kind::kRestore,
                 .images = fmt::format("/proc/self/fd/{}", images.directory.get()),
-                .turn = errand.restore_lock.get()};
+                .turn = operation.restore_lock.get()};
   const Streams streams = TRY(open_replacements(order, image.manifest, call.inherited));
   const auto pipes = TRY(remake_two_way_pipes(image.manifest, order.owner, call.inherited));
   for (size_t index = 0; index < pipes.size(); ++index) {
@@ -145,7 +145,7 @@ Status revive(const Errand& errand, const Shelf::Image& image, const Fd& lock, O
       TRY(when_made());
       outcome.processes = pids_of(members);
       TRY(RestoreMounts::set_last_pid(init, std::ranges::max(outcome.processes, {}, &PidPair::inner).inner));
-      return start_follower(errand, proc, lock, &image.manifest);
+      return start_follower(operation, proc, lock, &image.manifest);
     }
     if (stage == "pre-resume") {
       drop_noted_network_lock(image.directory);
@@ -156,7 +156,7 @@ Status revive(const Errand& errand, const Shelf::Image& image, const Fd& lock, O
     return {};
   };
   call.meanwhile = [&] {
-    errand.show_progress("restoring", memory_restored(cgroup, proc), image.manifest.size());
+    operation.show_progress(TransferStage::kRestoring, memory_restored(cgroup, proc), image.manifest.size());
   };
   return criu.call(call);
 }
@@ -169,26 +169,28 @@ bool has_lost_a_copied_file(const Manifest& manifest) {
   });
 }
 
-Status go_on_from(const Errand& errand, const Shelf::Image& image, const Fd& lock, Outcome& outcome) {
+Status go_on_from(const Operation& operation, const ImageStore::Image& image, const Fd& lock,
+                  Outcome& outcome) {
   const Manifest& manifest = image.manifest;
-  TRY(check_is_same_job(manifest.job, errand.order.job));
+  TRY(check_is_same_job(manifest.job, operation.order.job));
   TRY(check_cpu_has(manifest.cpu_features));
-  TRY(check_groups(manifest.owner, errand.order.owner));
+  TRY(check_groups(manifest.owner, operation.order.owner));
   PagesCheck pages(image.pages, manifest.files);
   const auto check_pages = [&] {
-    return pages.await() ? Status()
-                         : Shelf(errand).refuse(manifest.generation, "a file of its pages has been altered");
+    return pages.await()
+               ? Status()
+               : ImageStore(operation).refuse(manifest.generation, "a file of its pages has been altered");
   };
   RemadeFiles deleted(manifest);
   Status revived;
   for (int tries = 0; tries < kMostRestores; ++tries) {
-    std::ranges::move(TRY(roll_back(errand, image)), std::back_inserter(outcome.notices));
+    std::ranges::move(TRY(roll_back(operation, image)), std::back_inserter(outcome.notices));
     if (tries == 0) {
       auto names = TRY(deleted.make(image.directory));
       names.merge(other_names_in(manifest));
       TRY(edit_file_table(image.directory, names));
     }
-    revived = revive(errand, image, lock, outcome, [&] {
+    revived = revive(operation, image, lock, outcome, [&] {
       deleted.remove();
       return check_pages();
     });
@@ -197,33 +199,33 @@ Status go_on_from(const Errand& errand, const Shelf::Image& image, const Fd& loc
     }
   }
   if (!revived) {
-    kill_job(errand.order);
+    kill_job(operation.order);
   }
   TRY(check_pages());
   return revived;
 }
 
 // The job will join its follower's mounts.
-Status prepare_start(const Errand& errand, const Fd& lock) {
+Status prepare_start(const Operation& operation, const Fd& lock) {
   const Fd proc = TRY(open_file("/proc", O_RDONLY | O_DIRECTORY));
   const RestoreMounts mounts = TRY(RestoreMounts::enter());
-  return start_follower(errand, proc, lock, nullptr);
+  return start_follower(operation, proc, lock, nullptr);
 }
 
 }  // namespace
 
-Status restore(const Errand& errand, Outcome& outcome) {
-  const Fd lock = TRY(Shelf(errand).claim());
-  const auto image = TRY(newest_image(errand));
+Status restore(const Operation& operation, Outcome& outcome) {
+  const Fd lock = TRY(ImageStore(operation).request());
+  const auto image = TRY(newest_image(operation));
   if (!image) {
-    return prepare_start(errand, lock);
+    return prepare_start(operation, lock);
   }
   const Manifest& manifest = image->manifest;
-  if (manifest.criu.has_value() != errand.order.transparent) {
+  if (manifest.criu.has_value() != operation.order.transparent) {
     return fail("its checkpoint was made with --checkpoint {}; give that again",
                 manifest.criu ? "criu" : "signal");
   }
-  TRY(manifest.criu ? go_on_from(errand, *image, lock, outcome) : prepare_start(errand, lock));
+  TRY(manifest.criu ? go_on_from(operation, *image, lock, outcome) : prepare_start(operation, lock));
   outcome.leader = manifest.leader;
   outcome.generation = manifest.generation;
   outcome.time = manifest.time;

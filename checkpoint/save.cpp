@@ -1,6 +1,6 @@
-// CRIU stops the job, writes its image on the desk, and waits for us. A job that is to go on is let go at
-// once, and its image published afterwards. One that is to vacate is killed only when its image has been
-// published and reported, so that whoever dies at whatever moment, either the job or its image is there.
+// CRIU stops the job, writes its image on the work directory, and waits for us. A job that is to go on is let
+// go at once, and its image published afterwards. One that is to vacate is killed only when its image has
+// been published and reported, so that whoever dies at whatever moment, either the job or its image is there.
 // One that is moving is left frozen, so that it can go on here if the other node cannot restore it.
 
 #include <sys/mman.h>
@@ -12,23 +12,24 @@
 #include <set>
 #include <thread>
 
-#include "checkpoint/access_check.h"
-#include "checkpoint/cpu_features.h"
-#include "checkpoint/criu.h"
-#include "checkpoint/deleted_on_nfs.h"
-#include "checkpoint/follower.h"
-#include "checkpoint/held_files.h"
-#include "checkpoint/image_edits.h"
-#include "checkpoint/image_files.h"
-#include "checkpoint/name_service.h"
-#include "checkpoint/network_lock.h"
-#include "checkpoint/obstacles.h"
-#include "checkpoint/shelf.h"
-#include "checkpoint/sleeping_calls.h"
-#include "checkpoint/stale_names.h"
-#include "checkpoint/standstill.h"
-#include "checkpoint/two_way_pipes.h"
-#include "common/base/files.h"
+#include "checkpoint/criu/criu.h"
+#include "checkpoint/criu/freeze_guard.h"
+#include "checkpoint/criu/image_edits.h"
+#include "checkpoint/criu/sleeping_calls.h"
+#include "checkpoint/criu/two_way_pipes.h"
+#include "checkpoint/files/deleted_on_nfs.h"
+#include "checkpoint/files/follower.h"
+#include "checkpoint/files/held_files.h"
+#include "checkpoint/files/stale_names.h"
+#include "checkpoint/formats/cpu_features.h"
+#include "checkpoint/images/image_files.h"
+#include "checkpoint/images/image_store.h"
+#include "checkpoint/network/network_lock.h"
+#include "checkpoint/survey/access_check.h"
+#include "checkpoint/survey/name_service.h"
+#include "checkpoint/survey/obstacles.h"
+#include "checkpoint/tasks.h"
+#include "common/util/files.h"
 
 namespace bridle::checkpoint {
 namespace {
@@ -94,8 +95,8 @@ Bytes written_so_far(const std::string& images, bool hurry) {
 
 class Saver {
  public:
-  Saver(const Errand& errand, Outcome& outcome)
-      : errand_(errand), order_(errand.order), shelf_(errand), outcome_(outcome) {
+  Saver(const Operation& operation, Outcome& outcome)
+      : operation_(operation), order_(operation.order), image_store_(operation), outcome_(outcome) {
     utsname names{};
     uname(&names);
     manifest_ = {.owner = order_.owner,
@@ -106,16 +107,16 @@ class Saver {
   }
 
   Status save() {
-    images_ = TRY(errand_.fresh_images());
+    images_ = TRY(operation_.fresh_images());
     Status saved = order_.transparent ? dump_with_patience() : Status();
     saved = saved && outcome_.generation == 0 ? publish() : saved;
     if (!saved) {
       pages_.reset();
-      shelf_.discard_draft();
+      image_store_.discard_draft();
       return saved;
     }
-    shelf_.prune();
-    shelf_.remove_segments(manifest_.first_segment);
+    image_store_.prune();
+    image_store_.remove_segments(manifest_.first_segment);
     return {};
   }
 
@@ -142,7 +143,7 @@ class Saver {
         return cause ? Failure(*cause) : dumped;
       }
       std::this_thread::sleep_for(kPauseBetweenTries);
-      images_ = TRY(errand_.fresh_images());
+      images_ = TRY(operation_.fresh_images());
     }
   }
 
@@ -152,12 +153,12 @@ class Saver {
     TRY(check_restorable(members, order_));
     estimate_ = memory_of(members);
     outcome_.stays_frozen = order_.may_stay_frozen && !holds_what_only_one_may(members) && !must_go_;
-    TRY(shelf_.check_room(estimate_));
+    TRY(image_store_.check_room(estimate_));
     NetworkLock lock(order_);
     Criu criu = TRY(Criu::start(order_));
     manifest_.criu = criu.version();
     outcome_.pre_dumped = may_pre_dump && !order_.vacate && estimate_ >= kLeastForPreDump &&
-                          has_soft_dirty() && shelf_.check_room(estimate_ + estimate_);
+                          has_soft_dirty() && image_store_.check_room(estimate_ + estimate_);
     Status dumped =
         (outcome_.pre_dumped ? pre_dump(criu) : Status()).and_then([&] { return final_dump(criu, lock); });
     outcome_.harmed = !dumped && outcome_.generation == 0 && criu.was_cut_short();
@@ -177,7 +178,7 @@ class Saver {
             .meanwhile = [this, images, hurry] {
               // A published image has left `images`.
               if (outcome_.generation == 0) {
-                errand_.show_progress("saving", written_so_far(images, hurry), estimate_);
+                operation_.show_progress(TransferStage::kSaving, written_so_far(images, hurry), estimate_);
               }
             }};
   }
@@ -200,13 +201,13 @@ class Saver {
       show_progress();
     };
     Instant stopped = instant_now();
-    std::optional<Standstill> standstill;
+    std::optional<FreezeGuard> freeze_guard;
     StaleNames stale_names(order_.owner);
     call.at_stage = [&](std::string_view stage, pid_t /*tree*/) -> Status {
       if (stage == "pre-dump") {
         stopped = instant_now();
-        standstill.emplace(order_.cgroup);
-        return while_frozen(stale_names, standstill->is_reached());
+        freeze_guard.emplace(order_.cgroup);
+        return while_frozen(stale_names, freeze_guard->is_reached());
       }
       if (stage == "post-dump") {
         manifest_.aliases = stale_names.remove();
@@ -216,7 +217,7 @@ class Saver {
     };
     const Status dumped = criu.call(call);
     if (outcome_.stays_frozen && outcome_.generation > 0) {
-      standstill->keep();
+      freeze_guard->keep();
     }
     outcome_.pause = instant_now() - stopped;
     return dumped;
@@ -238,7 +239,7 @@ class Saver {
     if (order_.vacate && order_.directory && is_still && strverscmp(manifest_.criu->c_str(), "4.3") < 0) {
       // Its owner can read them at once.
       TRY(check_members(members));
-      TRY(shelf_.take_pages(images_, members.size(), pages_.emplace()));
+      TRY(image_store_.take_pages(images_, members.size(), pages_.emplace()));
     }
     return {};
   }
@@ -266,10 +267,10 @@ class Saver {
   }
 
   Status keep_files(const std::vector<Member>& members) {
-    const Manifest previous = shelf_.read_manifest(order_.generation).value_or(Manifest());
+    const Manifest previous = image_store_.read_manifest(order_.generation).value_or(Manifest());
     manifest_.first_segment =
-        TRY(cut_journal(order_, shelf_, outcome_.stays_frozen ? kYieldImages : kCutJournal));
-    const Journal journal = read_journal(shelf_, previous.first_segment, manifest_.first_segment);
+        TRY(cut_journal(order_, image_store_, outcome_.stays_frozen ? kYieldImages : kCutJournal));
+    const Journal journal = read_journal(image_store_, previous.first_segment, manifest_.first_segment);
     const auto warning = TRY(record_files(order_, members, journal, previous, images_, manifest_));
     outcome_.notices.assign(warning ? 1 : 0, warning.value_or(""));
     return {};
@@ -278,11 +279,11 @@ class Saver {
   Status publish() {
     // For a job that goes on, this also tells the agent that CRIU has let go of it.
     const Bytes size = written_so_far(images_, false);
-    order_.directory ? errand_.show_progress("copying", {}, size)
-                     : errand_.show_progress("syncing", size, size);
+    order_.directory ? operation_.show_progress(TransferStage::kCopying, {}, size)
+                     : operation_.show_progress(TransferStage::kSyncing, size, size);
     TRY(flush_files(manifest_.held, order_.owner));
     manifest_.time = outcome_.time = time_now();
-    TRY(shelf_.publish(images_, pages_, manifest_));
+    TRY(image_store_.publish(images_, pages_, manifest_));
     outcome_.generation = manifest_.generation;
     outcome_.size = manifest_.size();
     // If this fails it is told again at the end.
@@ -290,9 +291,9 @@ class Saver {
     return {};
   }
 
-  const Errand& errand_;
+  const Operation& operation_;
   const Order& order_;
-  const Shelf shelf_;
+  const ImageStore image_store_;
   Outcome& outcome_;
   Manifest manifest_;
   std::string images_;
@@ -304,6 +305,6 @@ class Saver {
 
 }  // namespace
 
-Status save(const Errand& errand, Outcome& outcome) { return Saver(errand, outcome).save(); }
+Status save(const Operation& operation, Outcome& outcome) { return Saver(operation, outcome).save(); }
 
 }  // namespace bridle::checkpoint

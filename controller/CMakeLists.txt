@@ -1,29 +1,17 @@
-add_subdirectory(schedule)
-add_subdirectory(settings)
-add_subdirectory(setup)
-add_subdirectory(simulate)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+pkg_check_modules(zlib REQUIRED zlib)
 
-bridle_library(controller
-  backup.cpp
-  bank_requests.cpp
-  bookkeeping.cpp
-  claims.cpp
-  cluster_job.cpp
-  dispatch.cpp
-  entitlement.cpp
-  image_requests.cpp
-  job_requests.cpp
-  parts.cpp
-  queries.cpp
-  relay.cpp
-  reports.cpp
-  reruns.cpp
-  reservations.cpp
-  resync.cpp
-  rounds.cpp
-  submission.cpp
-  USES broker controller_settings schedule store)
+bridle_library(controller_model FOLDER model USES policy)
+bridle_library(controller_settings FOLDER settings USES config controller_model)
+bridle_library(controller_store FOLDER store USES controller_model sqlite)
+bridle_library(controller_schedule FOLDER schedule USES controller_model)
+bridle_library(controller_accounting FOLDER accounting USES controller_schedule controller_store runtime)
+bridle_library(controller_rounds FOLDER rounds USES controller_accounting rpc)
+bridle_library(controller_api FOLDER api USES controller_rounds controller_settings)
+bridle_library(controller_setup FOLDER setup USES text OpenSSL::Crypto)
+bridle_library(controller_simulate FOLDER simulate USES controller_schedule controller_settings)
+target_link_libraries(controller_simulate PRIVATE ${zlib_LINK_LIBRARIES})
 
 add_executable(bridle-controller main.cpp)
-target_link_libraries(bridle-controller PRIVATE cluster_setup controller simulator)
+target_link_libraries(bridle-controller PRIVATE controller_api controller_setup controller_simulate)
 target_precompile_headers(bridle-controller REUSE_FROM bridle_headers)

@@ -9,13 +9,16 @@
 #include <filesystem>
 #include <random>
 
-#include "common/base/files.h"
-#include "common/settings/cluster_values.h"
-#include "controller/backup.h"
-#include "controller/cluster.h"
-#include "controller/settings_keeper.h"
+#include "common/config/cluster_values.h"
+#include "common/rpc/broker.h"
+#include "common/text/command_line.h"
+#include "common/util/files.h"
+#include "controller/api/settings_keeper.h"
+#include "controller/rounds/reports.h"
+#include "controller/rounds/resync.h"
 #include "controller/setup/setup.h"
 #include "controller/simulate/simulate.h"
+#include "controller/store/backup.h"
 
 namespace bridle::controller {
 namespace {
@@ -48,22 +51,13 @@ struct Options {
 
 std::optional<Options> parse_options(std::span<const std::string> words) {
   Options options;
-  for (size_t index = 0; index < words.size(); ++index) {
-    const std::string name = words[index].substr(0, words[index].find('='));
-    std::string* value = name == "--config"      ? &options.config
-                         : name == "--state-dir" ? &options.state_directory
-                                                 : nullptr;
-    if (words[index] == "--check") {
-      options.check = true;
-    } else if (value != nullptr && name != words[index]) {
-      *value = words[index].substr(name.size() + 1);
-    } else if (value != nullptr && index + 1 < words.size()) {
-      *value = words[++index];
-    } else if (!words[index].starts_with('-')) {
-      options.operands.push_back(words[index]);
-    } else {
-      return std::nullopt;
-    }
+  CLI::App parser;
+  parser.add_option("--config", options.config)->take_last();
+  parser.add_option("--state-dir", options.state_directory)->take_last();
+  parser.add_flag("--check", options.check);
+  parser.add_option("operands", options.operands);
+  if (!parse_words(parser, words)) {
+    return std::nullopt;
   }
   const auto& operands = options.operands;
   const bool is_about_the_store =
@@ -71,21 +65,35 @@ std::optional<Options> parse_options(std::span<const std::string> words) {
   return operands.empty() || is_about_the_store ? std::optional(options) : std::nullopt;
 }
 
-void read_letters(Cluster& cluster, SettingsKeeper& keeper, std::span<Broker::Letter> letters) {
-  for (auto& [node, message] : letters) {
+void dispatch_messages(Api& api, SettingsKeeper& keeper, std::span<Broker::Message> messages) {
+  Cluster& cluster = api.cluster;
+  for (auto& [node, message] : messages) {
     if (auto* report = std::get_if<Report>(&message)) {
-      hear_report(cluster, node, std::move(*report));
-    } else if (auto* question = std::get_if<Question>(&message)) {
-      std::holds_alternative<DoctorRequest>(question->request) ? keeper.diagnose(node, question->number)
-                                                               : hear_question(cluster, node, *question);
-    } else if (auto* answer = std::get_if<Answer>(&message)) {
-      hear_answer(cluster, node, std::move(*answer));
+      on_report(cluster, node, std::move(*report));
+    } else if (auto* rpc = std::get_if<RpcRequest>(&message)) {
+      std::holds_alternative<DoctorRequest>(rpc->request) ? keeper.diagnose(node, rpc->number)
+                                                          : on_request(api, node, *rpc);
+    } else if (auto* response = std::get_if<RpcResponse>(&message)) {
+      api.client.on_response(node, std::move(*response));
     } else if (const auto* replay = std::get_if<Replay>(&message)) {
-      hear_replay(cluster, node, *replay);
+      on_replay(cluster, node, *replay);
     } else if (const auto* hello = std::get_if<Hello>(&message)) {
-      hear_hello(cluster, node, *hello);
+      on_hello(cluster, node, *hello);
+    } else {
+      cluster.log.warn(node + " sent a message that is not meant for the controller");
     }
   }
+}
+
+void keep_ticking(Api& api, Watch& timer) {
+  timer = api.cluster.loop.after(std::chrono::seconds(1), [&api, &timer] {
+    run_round(api.cluster, [&] {
+      api.client.repeat();
+      api.server.forget_old_requests();
+      do_upkeep(api.cluster);
+    });
+    keep_ticking(api, timer);
+  });
 }
 
 Result<Fd> claim_state(const std::string& directory) {
@@ -101,39 +109,35 @@ Result<Fd> claim_state(const std::string& directory) {
 
 Status serve_cluster(const Options& options, const Loaded<ControllerSettings>& loaded,
                      ControllerSettings settings, const Log& log) {
-  sigset_t handled;
-  sigemptyset(&handled);
-  for (const int signal : {SIGHUP, SIGINT, SIGTERM, SIGPIPE, SIGXFSZ}) {
-    sigaddset(&handled, signal);
-  }
-  sigprocmask(SIG_BLOCK, &handled, nullptr);
+  block_signals({SIGHUP, SIGINT, SIGTERM, SIGPIPE, SIGXFSZ});
   const Fd lock = TRY(claim_state(options.state_directory));
-  JobStore store =
-      TRY(JobStore::open(fmt::format("{}/{}", options.state_directory, kStoreName), kClusterPrefix));
+  ClusterStore store = TRY(ClusterStore::open(fmt::format("{}/{}", options.state_directory, kStoreName)));
   TRY(store.make_durable());
   EventLoop loop = TRY(EventLoop::create());
-  Cluster cluster{.log = log,
-                  .session = fmt::format("{:08x}", std::random_device()()),
-                  .settings = std::move(settings),
-                  .store = std::move(store),
-                  .loop = std::move(loop)};
+  std::unique_ptr<Broker> broker;
+  const auto publish = [&](const std::string& node, std::shared_ptr<const ClusterMessage> message) {
+    broker->publish(Broker::to_node(node), std::move(message));
+  };
+  Cluster cluster{log, settings, store, loop, publish, fmt::format("{:08x}", std::random_device()())};
   TRY(recover(cluster));
-  SettingsKeeper keeper(cluster, options.config, options.state_directory);
-  const Broker::Listener listener{[&](std::span<Broker::Letter> letters) {
-                                    run_round(cluster, [&] { read_letters(cluster, keeper, letters); });
+  Api api(cluster);
+  SettingsKeeper keeper(api, settings, options.config, options.state_directory);
+  const Broker::Listener listener{[&](std::span<Broker::Message> messages) {
+                                    run_round(cluster, [&] { dispatch_messages(api, keeper, messages); });
                                   },
                                   [&] { begin_resync(cluster); }};
-  cluster.broker = TRY(
-      Broker::open(cluster.loop, &cluster.log, cluster.settings.broker, Broker::from_node("*"), listener));
+  broker = TRY(Broker::open(loop, &log, settings.broker, Broker::from_node("*"), listener));
+  cluster.broker_session = broker->session();
   const std::array signals{cluster.loop.on_signal(SIGHUP, [&] { keeper.reload(); }),
                            cluster.loop.on_signal(SIGINT, [&] { cluster.loop.quit(); }),
                            cluster.loop.on_signal(SIGTERM, [&] { cluster.loop.quit(); })};
   keeper.start(loaded);
-  keep_ticking(cluster);
+  Watch tick;
+  keep_ticking(api, tick);
   log.info(fmt::format("started, with {} live jobs", cluster.jobs.size()));
   sd_notify(0, "READY=1");
   TRY(cluster.loop.run());
-  return cluster.stored;
+  return cluster.store.status();
 }
 
 Status back_up_or_restore(const Options& options) {

@@ -1,2 +1,2 @@
-add_subdirectory(policy)
-add_subdirectory(cgroup)
+bridle_library(cgroups FOLDER cgroup USES text PkgConfig::libcgroup)
+bridle_library(policy FOLDER policy USES proto text)

@@ -18,6 +18,7 @@ function(bridle_tests name)
   bridle_compile_together(${name})
 endfunction()
 
+add_subdirectory(layers)
 add_subdirectory(unit)
 add_subdirectory(payload)
 add_subdirectory(support)

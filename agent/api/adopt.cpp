@@ -1,18 +1,16 @@
+#include "agent/api/api.h"
 #include "agent/api/lookup.h"
-#include "agent/jobs/change_limits.h"
-#include "agent/jobs/devices.h"
-#include "agent/jobs/ledger.h"
-#include "agent/launch/accept.h"
+#include "agent/core/users.h"
+#include "agent/launch/devices.h"
 #include "agent/launch/guests.h"
 #include "agent/launch/process_tree.h"
-#include "agent/runtime/accounts.h"
-#include "bpf/cgroup_programs.h"
-#include "common/base/files.h"
-#include "common/base/pidfd.h"
+#include "agent/lifecycle/change_limits.h"
+#include "agent/scheduling/admission.h"
+#include "common/util/files.h"
 #include "enforce/cgroup/inherited.h"
 #include "enforce/policy/admission.h"
 
-namespace bridle {
+namespace bridle::agent {
 namespace {
 
 struct Adoptee {
@@ -26,15 +24,15 @@ struct Adoptee {
   Namespaces caller_namespaces;
 };
 
-Result<Adoptee> inspect_adoptee(const Node& node, const Caller& caller, int pidfd) {
+Result<Adoptee> inspect_adoptee(const Core& core, const Caller& caller, int pidfd) {
   const auto facts = TRY(pid_of(pidfd).and_then(facts_of));
   const pid_t pid = facts.ref.pid;
   if (pid == 1 || pid == getpid() || facts.kernel_thread) {
     return fail("process {} ({}) is part of the system, and cannot be a job", pid, facts.name);
   }
   Adoptee adoptee{.ref = facts.ref};
-  adoptee.position = TRY(node.layout.position_of(pid));
-  adoptee.tree_owner = TRY(owner_of_tree(node.layout, facts.ref, adoptee.position));
+  adoptee.position = TRY(core.layout.position_of(pid));
+  adoptee.tree_owner = TRY(owner_of_tree(core.layout, facts.ref, adoptee.position));
   adoptee.credentials = TRY(owner_of(pid)).effective;
   adoptee.identity = identity_of(adoptee.credentials);
   const std::string command_line = TRY(read_file(fmt::format("/proc/{}/cmdline", pid)));
@@ -52,30 +50,30 @@ Result<Adoptee> inspect_adoptee(const Node& node, const Caller& caller, int pidf
   return adoptee;
 }
 
-Status check_adoptable(const Node& node, const Call& call, const Adoptee& adoptee) {
+Status check_adoptable(const Core& core, const Call& call, const Adoptee& adoptee) {
   const pid_t pid = adoptee.ref.pid;
-  if (const Status allowed = may(node, call, Act::kAdopt, adoptee.tree_owner); !allowed) {
+  if (const Status allowed = may(core, call, Act::kAdopt, adoptee.tree_owner); !allowed) {
     return fail("process {}, or one beneath it, is not yours: {}", pid, allowed.error().message);
   }
-  if (const JobPtr holder = node.jobs.holding(adoptee.position.unified)) {
+  if (const JobPtr holder = core.jobs.holding(adoptee.position.unified)) {
     return fail("process {} is in job {} already, and no process is taken out of a job", pid,
                 holder->record.id.text);
   }
-  if (is_held_by_slurm(node.layout, adoptee.position)) {
+  if (is_held_by_slurm(core.layout, adoptee.position)) {
     return fail(
         "process {} is in a job of Slurm's, and no process is taken out of a job; start it with `bridle run`",
         pid);
   }
-  for (const auto& job : node.jobs.all()) {
-    if (job->life.attempt.leader == adoptee.ref) {
+  for (const auto& job : core.jobs.all()) {
+    if (job->runtime.attempt.leader == adoptee.ref) {
       return fail("process {} is the first of job {} already", pid, job->record.id.text);
     }
   }
   return {};
 }
 
-Status adopt_into(Node& node, const Call& call, const JobId& id, const Adoptee& adoptee) {
-  const JobPtr job = TRY(find_live_job(node, call, id, Act::kAdoptInto));
+Status adopt_into(Core& core, const Call& call, const JobId& id, const Adoptee& adoptee) {
+  const JobPtr job = TRY(find_live_job(core, call, id));
   if (job->phase() != Phase::kRunning || !job->group) {
     return fail("job {} is not running, so it takes no process", id.text);
   }
@@ -85,14 +83,14 @@ Status adopt_into(Node& node, const Call& call, const JobId& id, const Adoptee& 
         "its own",
         id.text, adoptee.ref.pid);
   }
-  const Limits around = limits_around(node, job);
+  const Limits around = limits_around(core, job);
   const Limits had = TRY(cgroup::limits_left_behind(adoptee.position, *job->group));
   if (tightest(around, had) != around) {
     return fail(
         "process {} has tighter limits than job {}, and would lose them; adopt it as a job of its own",
         adoptee.ref.pid, id.text);
   }
-  const Fd origin = TRY(open_file(node.layout.directory(adoptee.position), O_RDONLY | O_DIRECTORY));
+  const Fd origin = TRY(open_file(core.layout.directory(adoptee.position), O_RDONLY | O_DIRECTORY));
   if (!TRY(programs_shed(origin.get(), job->group->fd())).empty()) {
     return fail(
         "process {} has a device filter or another BPF program on its cgroup that job {} lacks; adopt it as "
@@ -102,48 +100,48 @@ Status adopt_into(Node& node, const Call& call, const JobId& id, const Adoptee& 
   const Adoption adoption{.root = adoptee.ref,
                           .origin = adoptee.position,
                           .caller = call.caller->credentials.uid,
-                          .denied_devices = denied_devices(node.settings.devices, job->record.limits),
+                          .denied_devices = denied_devices(core.settings.devices, job->record.limits),
                           .keep_affinity = around.cores.empty()};
-  node.workers.run(
+  core.workers.run(
       [adoption, group = job->group] { return move_tree(adoption, *group); },
-      [&node, call, job, pid = adoptee.ref.pid](const Result<int64_t>& moved) {
+      [&core, call, job, pid = adoptee.ref.pid](const Result<int64_t>& moved) {
         if (!moved) {
           call.refuse(moved.error());
           return;
         }
-        note(node, *job,
-             act_of(call, "adopt",
-                    fmt::format("added process {} and those beneath it, {} in all", pid, *moved)));
-        save_eventually(node, *job);
+        note(core, *job,
+             event_by(call, EventKind::kAdopt,
+                      fmt::format("added process {} and those beneath it, {} in all", pid, *moved)));
+        save_eventually(core, *job);
         call.reply(Accepted{.id = job->record.id, .state = job->record.state});
       });
   return {};
 }
 
-Status adopt_as_job(Node& node, const Call& call, const AdoptRequest& request, const Adoptee& adoptee,
-                    Fd pidfd) {
+Status adopt_as_job(Scheduler& scheduler, const Call& call, const AdoptRequest& request,
+                    const Adoptee& adoptee, Fd pidfd) {
   const auto job = std::make_shared<Job>();
   job->record.command = adoptee.command;
   job->leader = std::move(pidfd);
-  job->life.attempt.leader = adoptee.ref;
+  job->runtime.attempt.leader = adoptee.ref;
   job->namespaces = adoptee.caller_namespaces;
   // The report is the caller's file, whoever owns the process.
-  job->life.origin = {.way = WayIn::kAdopt,
-                      .owner = call.caller->credentials,
-                      .cgroups = adoptee.position,
-                      .confined = adoptee.caller_confined,
-                      .paths = {.report = request.report}};
-  job->life.origin.namespaces = refs_of(job->namespaces);
+  job->runtime.origin = {.way = WayIn::kAdopt,
+                         .owner = call.caller->credentials,
+                         .cgroups = adoptee.position,
+                         .confined = adoptee.caller_confined,
+                         .paths = {.report = request.report}};
+  job->runtime.origin.namespaces = refs_of(job->namespaces);
   if (request.report && adoptee.caller_confined) {
     return fail(
         "--report cannot be written later for a caller that is confined; use `bridle wait --json` instead");
   }
-  accept(
-      node,
-      {.caller = call.caller->identity, .owner = adoptee.identity, .options = request.options, .job = job},
-      [&node, call](const Result<JobId>& id) {
-        call.refuse_if(id.and_then([&](const JobId& made) { return answer_when_started(node, call, made); }));
-      });
+  accept(scheduler,
+         {.caller = call.caller->identity, .owner = adoptee.identity, .options = request.options, .job = job},
+         [&scheduler, call](const Result<JobId>& id) {
+           call.refuse_if(id.and_then(
+               [&](const JobId& made) { return answer_when_started(scheduler.core, call, made); }));
+         });
   return {};
 }
 
@@ -164,18 +162,19 @@ Status check_adoption(const AdoptRequest& request) {
 
 }  // namespace
 
-Status handle(Node& node, const Call& call, const AdoptRequest& request, Fd pidfd) {
+Status handle(Api& api, const Call& call, const AdoptRequest& request, Fd pidfd) {
   TRY(check_adoption(request));
   const int process = pidfd.get();
-  node.errands.run([&node, caller = call.caller, process] { return inspect_adoptee(node, *caller, process); },
-                   [&node, call, request, pidfd = std::move(pidfd)](const Result<Adoptee>& found) mutable {
-                     call.refuse_if(found.and_then([&](const Adoptee& adoptee) -> Status {
-                       TRY(check_adoptable(node, call, adoptee));
-                       return request.into ? adopt_into(node, call, *request.into, adoptee)
-                                           : adopt_as_job(node, call, request, adoptee, std::move(pidfd));
-                     }));
-                   });
+  api.core.queries.run(
+      [&api, caller = call.caller, process] { return inspect_adoptee(api.core, *caller, process); },
+      [&api, call, request, pidfd = std::move(pidfd)](const Result<Adoptee>& found) mutable {
+        call.refuse_if(found.and_then([&](const Adoptee& adoptee) -> Status {
+          TRY(check_adoptable(api.core, call, adoptee));
+          return request.into ? adopt_into(api.core, call, *request.into, adoptee)
+                              : adopt_as_job(api.scheduler, call, request, adoptee, std::move(pidfd));
+        }));
+      });
   return {};
 }
 
-}  // namespace bridle
+}  // namespace bridle::agent

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "common/base/unit_text.h"
+#include "common/text/unit_text.h"
 
-namespace bridle {
+namespace bridle::agent {
 namespace {
 
 constexpr Bytes kMostBuffered = mebibytes(64);
@@ -47,4 +47,4 @@ Result<std::shared_ptr<const void>> Allowance::admit_slow_request() {
   return slow_place_;
 }
 
-}  // namespace bridle
+}  // namespace bridle::agent

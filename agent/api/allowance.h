@@ -2,10 +2,10 @@
 
 #include <memory>
 
-#include "common/base/result.h"
-#include "common/base/units.h"
+#include "common/util/result.h"
+#include "common/util/units.h"
 
-namespace bridle {
+namespace bridle::agent {
 
 // What one user's connections take of the agent, so that no user can crowd out the others.
 class Allowance {
@@ -30,4 +30,4 @@ class Allowance {
 
 Error too_many_connections(int64_t quota);
 
-}  // namespace bridle
+}  // namespace bridle::agent

@@ -1,11 +1,10 @@
 // One request about many jobs.
 #include "common/proto/batch.h"
 
-#include "agent/api/call.h"
+#include "agent/api/api.h"
 #include "agent/api/lookup.h"
-#include "agent/jobs/queue.h"
 
-namespace bridle {
+namespace bridle::agent {
 namespace {
 
 // Deadlines are served in between.
@@ -20,42 +19,42 @@ struct BatchWork {
 };
 
 // It goes on if its caller leaves, since half of it might be worse than either. Its own timer holds it.
-void work_on(Node& node, const std::shared_ptr<BatchWork>& work) {
+void work_on(Api& api, const std::shared_ptr<BatchWork>& work) {
   const size_t count = work->batch->ids().size();
   for (const Instant until = instant_now() + kBatchSlice; work->next < count && instant_now() < until;
        ++work->next) {
     Call one = work->call;
-    one.reply = [&node, batch = work->batch, index = work->next](const Reply& reply) {
-      node.tallies.refusals += std::holds_alternative<Refusal>(reply) ? 1 : 0;
+    one.reply = [&api, batch = work->batch, index = work->next](const Reply& reply) {
+      api.refusals += std::holds_alternative<Refusal>(reply) ? 1 : 0;
       batch->take_reply(index, reply);
     };
-    one.refuse_if(handle_here(node, one, work->batch->request_for(work->next), {}));
+    one.refuse_if(handle_here(api, one, work->batch->request_for(work->next), {}));
   }
   if (work->next < count) {
-    work->timer = node.loop.after(Duration(0), [&node, work] { work_on(node, std::shared_ptr(work)); });
+    work->timer = api.core.loop.after(Duration(0), [&api, work] { work_on(api, std::shared_ptr(work)); });
     return;
   }
   for (const JobPtr& job : work->withheld) {
-    --job->withheld;
+    --job->queue.withheld;
   }
-  review_room_soon(node);
+  review_room_soon(api.scheduler);
   work->timer = {};
 }
 
 }  // namespace
 
-Status handle(Node& node, const Call& call, const BatchRequest& request) {
+Status handle(Api& api, const Call& call, const BatchRequest& request) {
   const auto work = std::make_shared<BatchWork>();
   work->batch = TRY(Batch::open(request, call.reply));
   work->call = call;
   for (const JobId& id : request.ids) {
-    if (const JobPtr job = node.jobs.find(id); job && may(node, call, Act::kKill, job->record.uid)) {
-      ++job->withheld;
+    if (const JobPtr job = api.core.jobs.find(id); job && may(api.core, call, Act::kKill, job->record.uid)) {
+      ++job->queue.withheld;
       work->withheld.push_back(job);
     }
   }
-  work_on(node, work);
+  work_on(api, work);
   return {};
 }
 
-}  // namespace bridle
+}  // namespace bridle::agent

@@ -3,41 +3,17 @@
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
-#include "agent/cluster/link.h"
+#include "enforce/policy/requests.h"
 
-namespace bridle {
-namespace {
-
-// These read another process's memory, the whole store, or the host, on threads that all users share.
-bool is_slow(const Request& request) {
-  if (const auto* list = std::get_if<ListRequest>(&request)) {
-    return list->all;
-  }
-  return std::holds_alternative<AdoptRequest>(request) || std::holds_alternative<UsageRequest>(request) ||
-         std::holds_alternative<DoctorRequest>(request) || std::holds_alternative<EventsRequest>(request) ||
-         std::holds_alternative<StandingRequest>(request) ||
-         std::holds_alternative<OverviewRequest>(request) || std::holds_alternative<DiscardRequest>(request);
-}
-
-bool ends_jobs(const Request& request) {
-  const auto* batch = std::get_if<BatchRequest>(&request);
-  return std::holds_alternative<KillRequest>(request) ||
-         (batch != nullptr && std::holds_alternative<KillRequest>(batch->action));
-}
-
-bool finds_jobs(const Request& request) {
-  return std::holds_alternative<ListRequest>(request) || std::holds_alternative<ShowRequest>(request);
-}
-
-}  // namespace
+namespace bridle::agent {
 
 void send_refusal(int socket, const Refusal& refusal) {
   std::ignore = send_frame(socket, encode(Reply(refusal)));
 }
 
-Connection::Connection(Node& node, Fd socket, std::shared_ptr<Allowance> allowance, bool is_spare,
+Connection::Connection(Api& api, Fd socket, std::shared_ptr<Allowance> allowance, bool is_spare,
                        std::function<void(Connection&)> on_close)
-    : node_(node),
+    : api_(api),
       socket_(std::move(socket)),
       allowance_(std::move(allowance)),
       is_spare_(is_spare),
@@ -52,11 +28,11 @@ Connection::~Connection() {
 
 void Connection::serve(std::shared_ptr<const Caller> caller) {
   caller_ = std::move(caller);
-  watch_ = node_.loop.on_ready(socket_.get(), EPOLLIN, [this] { shared_from_this()->on_ready(); });
+  watch_ = api_.core.loop.on_ready(socket_.get(), EPOLLIN, [this] { shared_from_this()->on_ready(); });
 }
 
 void Connection::turn_away(const Error& error) {
-  ++node_.tallies.refusals;
+  ++api_.refusals;
   if (sent_ == 0) {
     send_refusal(socket_.get(), {.message = error.message});
   }
@@ -98,22 +74,22 @@ void Connection::read_request() {
 }
 
 Status Connection::dispatch(Frame frame) {
-  const QuotaSettings& quota = node_.settings.quota;
+  const QuotaSettings& quota = api_.core.settings.quota;
   const Status paced = allowance_->admit_request(quota.requests_per_second, instant_now());
-  auto decoded = decode_request(frame.bytes);
-  // No quota keeps a user from ending their jobs.
-  if (!paced && !(decoded && ends_jobs(*decoded))) {
+  auto decoded = decode<Request>(frame.bytes);
+  const RequestRule rule = decoded ? rule_for(*decoded) : RequestRule();
+  if (!paced && rule.cost != Cost::kEndsJobs) {
     answer(Refusal{.message = paced.error().message, .busy = true});
     return {};
   }
   Request request = TRY(std::move(decoded));
-  if (is_spare_ && !ends_jobs(request) && !finds_jobs(request)) {
+  if (is_spare_ && rule.cost != Cost::kEndsJobs && rule.cost != Cost::kFindsJobs) {
     answer(Refusal{.message = too_many_connections(quota.connections).message, .busy = true});
     on_close_(*this);
     return {};
   }
   std::shared_ptr<const void> place;
-  if (is_slow(request)) {
+  if (rule.cost == Cost::kSlow) {
     const auto admitted = allowance_->admit_slow_request();
     if (!admitted) {
       answer(Refusal{.message = admitted.error().message, .retry = true});
@@ -128,28 +104,11 @@ Status Connection::dispatch(Frame frame) {
                       connection->answer(reply);
                     }
                   }};
-  if (is_for_controller(node_, request)) {
-    return ask_controller(node_, call, std::move(request));
-  }
-  return handle_here(node_, call, std::move(request), std::move(frame.descriptor));
-}
-
-Status handle_here(Node& node, const Call& call, Request request, Fd descriptor) {
-  return std::visit(
-      [&]<typename Kind>(Kind& chosen) -> Status {
-        if constexpr (requires { handle(node, call, std::move(chosen), Fd()); }) {
-          return handle(node, call, std::move(chosen), std::move(descriptor));
-        } else if constexpr (requires { handle(node, call, chosen); }) {
-          return handle(node, call, chosen);
-        } else {
-          return fail("that is for a cluster's jobs, whose ids begin with {}", kClusterPrefix);
-        }
-      },
-      request);
+  return route(api_, call, std::move(request), std::move(frame.descriptor));
 }
 
 void Connection::answer(const Reply& reply) {
-  node_.tallies.refusals += std::holds_alternative<Refusal>(reply) ? 1 : 0;
+  api_.refusals += std::holds_alternative<Refusal>(reply) ? 1 : 0;
   handling_ = false;
   request_bytes_ = 0;
   output_ = framed(encode(reply));
@@ -175,4 +134,4 @@ void Connection::flush() {
   watch_.set_poll_events(has_unsent_answer() ? EPOLLOUT : EPOLLIN);
 }
 
-}  // namespace bridle
+}  // namespace bridle::agent

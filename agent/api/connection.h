@@ -1,15 +1,15 @@
 #pragma once
 
 #include "agent/api/allowance.h"
-#include "agent/api/call.h"
+#include "agent/api/api.h"
 #include "common/proto/framing.h"
 
-namespace bridle {
+namespace bridle::agent {
 
 // One client. It never blocks, and reads no request until it has sent the last answer.
 class Connection : public std::enable_shared_from_this<Connection> {
  public:
-  Connection(Node& node, Fd socket, std::shared_ptr<Allowance> allowance, bool is_spare,
+  Connection(Api& api, Fd socket, std::shared_ptr<Allowance> allowance, bool is_spare,
              std::function<void(Connection&)> on_close);
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
@@ -27,7 +27,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void flush();
   Status account();
 
-  Node& node_;
+  Api& api_;
   Fd socket_;
   std::shared_ptr<Allowance> allowance_;
   bool is_spare_;
@@ -45,4 +45,4 @@ class Connection : public std::enable_shared_from_this<Connection> {
 // For a socket that is about to be closed. If the answer does not fit at once, it is lost.
 void send_refusal(int socket, const Refusal& refusal);
 
-}  // namespace bridle
+}  // namespace bridle::agent

@@ -1,20 +1,19 @@
 #include <csignal>
 
+#include "agent/api/api.h"
 #include "agent/api/lookup.h"
-#include "agent/checkpoints/images.h"
-#include "agent/jobs/ending.h"
-#include "agent/jobs/ledger.h"
-#include "agent/jobs/lifecycle.h"
-#include "common/base/pidfd.h"
-#include "common/base/unit_text.h"
+#include "agent/checkpoint/images.h"
+#include "agent/core/records.h"
+#include "agent/lifecycle/ending.h"
+#include "common/text/unit_text.h"
 #include "enforce/cgroup/members.h"
 
-namespace bridle {
+namespace bridle::agent {
 namespace {
 
-bool answer_kill(Node& node, const Call& call, const Job& job) {
+bool answer_kill(Core& core, const Call& call, const Job& job) {
   if (job.settled) {
-    call.reply(JobReply{public_record(node, job)});
+    call.reply(JobReply{public_record(core, job)});
     return true;
   }
   const auto stuck = stuck_processes(job);
@@ -27,29 +26,30 @@ bool answer_kill(Node& node, const Call& call, const Job& job) {
 
 }  // namespace
 
-Status handle(Node& node, const Call& call, const KillRequest& request) {
-  const JobPtr job = TRY(find_job(node, call, request.id, Act::kKill));
+Status handle(Api& api, const Call& call, const KillRequest& request) {
+  const JobPtr job = TRY(find_job(api.core, call, request.id));
   if (request.grace < Duration(0) && request.grace) {
     return fail("--grace cannot be negative");
   }
   if (!job) {
-    if (const JobPtr shelved =
-            TRY(shelved_job(node, [&](const JobRecord& record) { return record.id == request.id; }))) {
-      TRY(cancel_shelved(node, *shelved, act_of(call, "end", "cancelled it with `bridle kill`")));
+    if (const JobPtr checkpointed =
+            TRY(job_with_image(api.core, [&](const JobRecord& record) { return record.id == request.id; }))) {
+      TRY(cancel_checkpointed(api.core, *checkpointed,
+                              event_by(call, EventKind::kEnd, "cancelled it with `bridle kill`")));
     }
-    call.reply(JobReply{TRY(stored_record(node, request.id))});
+    call.reply(JobReply{TRY(stored_record(api.core, request.id))});
     return {};
   }
   Verdict verdict = verdict_of(call, request.id, Action::kEnd, "cancelled it with `bridle kill`");
   verdict.grace = request.grace;
-  carry_out(node, verdict);
-  observe(*job,
-          {call.connection, [&node, call](const Job& changed) { return answer_kill(node, call, changed); }});
+  carry_out(api.lifecycle, verdict);
+  observe(*job, {call.connection,
+                 [&api, call](const Job& changed) { return answer_kill(api.core, call, changed); }});
   return {};
 }
 
-Status handle(Node& node, const Call& call, const SignalRequest& request) {
-  const JobPtr job = TRY(find_live_job(node, call, request.id, Act::kSignal));
+Status handle(Api& api, const Call& call, const SignalRequest& request) {
+  const JobPtr job = TRY(find_live_job(api.core, call, request.id));
   if (request.signal < 1 || request.signal > SIGRTMAX) {
     return fail("there is no signal {}", request.signal);
   }
@@ -62,17 +62,17 @@ Status handle(Node& node, const Call& call, const SignalRequest& request) {
           ? TRY(signal_process(job->leader.get(), request.signal).map([] { return size_t{1}; }))
           : TRY(cgroup::signal_all(*job->group, cgroup::Reach::kNestedJobsToo, {request.signal}));
   if (request.signal == SIGCONT) {
-    for (const auto& member : node.jobs.family_of(job)) {
+    for (const auto& member : api.core.jobs.family_of(job)) {
       continue_foreground(*member);
     }
   }
-  note(node, *job,
-       act_of(call, "signal",
-              fmt::format("sent {} to its {}", format_signal(request.signal),
-                          count == 1 ? "process" : fmt::format("{} processes", count))));
-  save_eventually(node, *job);
+  note(api.core, *job,
+       event_by(call, EventKind::kSignal,
+                fmt::format("sent {} to its {}", format_signal(request.signal),
+                            count == 1 ? "process" : fmt::format("{} processes", count))));
+  save_eventually(api.core, *job);
   call.reply(Done{});
   return {};
 }
 
-}  // namespace bridle
+}  // namespace bridle::agent

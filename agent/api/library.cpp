@@ -3,23 +3,23 @@
 
 #include <csignal>
 
+#include "agent/api/api.h"
 #include "agent/api/lookup.h"
-#include "agent/jobs/deadlines.h"
-#include "agent/jobs/ledger.h"
-#include "agent/jobs/measure.h"
-#include "agent/jobs/warnings.h"
+#include "agent/lifecycle/deadlines.h"
+#include "agent/lifecycle/warnings.h"
+#include "common/text/sharing_text.h"
 #include "enforce/cgroup/readings.h"
 
 // What a job asks about itself. The job is known from the caller's cgroup, which it cannot choose.
-namespace bridle {
+namespace bridle::agent {
 namespace {
 
 constexpr size_t kMostRegistrations = 1024;
 
 Failure invalid(std::string message) { return Failure(Error{std::move(message), EINVAL}); }
 
-Result<JobPtr> own_job(const Node& node, const Call& call) {
-  JobPtr job = node.jobs.holding(call.caller->cgroup);
+Result<JobPtr> own_job(const Core& core, const Call& call) {
+  JobPtr job = core.jobs.holding(call.caller->cgroup);
   if (!job) {
     return Failure(Error{"this process is not inside a job", ESRCH});
   }
@@ -36,19 +36,19 @@ void once_started(const Call& call, const JobPtr& job, std::function<Status()> a
                  }});
 }
 
-JobStatus status_of(const Node& node, const JobPtr& job) {
-  const Outlook outlook = outlook_of(node, job);
+StatusReply status_of(const Core& core, const JobPtr& job) {
+  const Outlook outlook = outlook_of(core, job);
   const auto not_negative = [](std::optional<Duration> left) {
     return left ? std::max(left, {Duration(0)}) : left;
   };
-  JobStatus status{.id = job->record.id,
-                   .limits = job->record.limits,
-                   .cpu_left = not_negative(outlook.cpu_left),
-                   .wall_left = not_negative(outlook.wall_left),
-                   .stop_at = outlook.stop ? std::optional(outlook.stop->time) : std::nullopt,
-                   .stop_cause = outlook.stop ? std::optional(outlook.stop->cause) : std::nullopt,
-                   .time_left = time_left(outlook),
-                   .restarts = job->record.restarts};
+  StatusReply status{.id = job->record.id,
+                     .limits = job->record.limits,
+                     .cpu_left = not_negative(outlook.cpu_left),
+                     .wall_left = not_negative(outlook.wall_left),
+                     .stop_at = outlook.stop ? std::optional(outlook.stop->time) : std::nullopt,
+                     .stop_cause = outlook.stop ? std::optional(outlook.stop->cause) : std::nullopt,
+                     .time_left = time_left(outlook),
+                     .restarts = job->record.restarts};
   read_clock(*job, status.usage);
   if (job->group) {
     cgroup::read_usage(*job->group, status.usage);
@@ -56,17 +56,17 @@ JobStatus status_of(const Node& node, const JobPtr& job) {
   return status;
 }
 
-void answer_status(Node& node, const Call& call, const JobPtr& job, bool with_memory) {
-  if (!with_memory || !job->group || job->life.sampling_has_gap) {
-    call.reply(status_of(node, job));
+void answer_status(Accounting& accounting, const Call& call, const JobPtr& job, bool with_memory) {
+  if (!with_memory || !job->group || job->runtime.sampling_has_gap) {
+    call.reply(status_of(accounting.core, job));
     return;
   }
-  node.errands.run(
-      [&node, group = job->group->id()] {
-        return node.sampler->measure({&group, 1});
+  accounting.core.queries.run(
+      [&accounting, group = job->group->id()] {
+        return accounting.sampler->measure({&group, 1});
       },
-      [&node, call, job](const Result<std::map<GroupId, Measurement>>& measured) {
-        JobStatus status = status_of(node, job);
+      [&accounting, call, job](const Result<std::map<GroupId, Measurement>>& measured) {
+        StatusReply status = status_of(accounting.core, job);
         if (measured && !measured->empty() && job->group) {
           combine_usage(*job->group, measured->begin()->second.usage, status.usage);
         }
@@ -111,8 +111,8 @@ Result<Registration> registration_of(const Call& call, const RegisterRequest& re
   return registration;
 }
 
-Status enter_registration(Node& node, const JobPtr& job, const Registration& registration, bool cancel) {
-  auto& registrations = job->life.attempt.registrations;
+Status enter_registration(Core& core, const JobPtr& job, const Registration& registration, bool cancel) {
+  auto& registrations = job->runtime.attempt.registrations;
   std::erase_if(registrations, [&](const Registration& held) {
     return held.channel == registration.channel &&
            (held.channel == Channel::kLrm || held.process == registration.process);
@@ -127,30 +127,29 @@ Status enter_registration(Node& node, const JobPtr& job, const Registration& reg
   if (!cancel) {
     registrations.push_back(registration);
   }
-  save_eventually(node, *job);
-  review_warnings(node, job);
+  save_eventually(core, *job);
+  review_warnings(core, job);
   return {};
 }
 
 }  // namespace
 
-Status handle(Node& node, const Call& call, const StatusRequest& request) {
-  const JobPtr job =
-      TRY(request.id ? find_live_job(node, call, *request.id, Act::kInspect) : own_job(node, call));
-  once_started(call, job, [&node, call, weak = std::weak_ptr(job), with_memory = request.with_memory] {
-    answer_status(node, call, weak.lock(), with_memory);
+Status handle(Api& api, const Call& call, const StatusRequest& request) {
+  const JobPtr job = TRY(request.id ? find_live_job(api.core, call, *request.id) : own_job(api.core, call));
+  once_started(call, job, [&api, call, weak = std::weak_ptr(job), with_memory = request.with_memory] {
+    answer_status(api.accounting, call, weak.lock(), with_memory);
     return Status();
   });
   return {};
 }
 
-Status handle(Node& node, const Call& call, const RegisterRequest& request, Fd descriptor) {
+Status handle(Api& api, const Call& call, const RegisterRequest& request, Fd descriptor) {
   const Registration registration = TRY(registration_of(call, request, std::exchange(descriptor, {})));
-  const JobPtr job = TRY(own_job(node, call));
-  once_started(call, job, [&node, call, weak = std::weak_ptr(job), registration, cancel = request.cancel] {
-    return enter_registration(node, weak.lock(), registration, cancel).map([&] { call.reply(Done{}); });
+  const JobPtr job = TRY(own_job(api.core, call));
+  once_started(call, job, [&api, call, weak = std::weak_ptr(job), registration, cancel = request.cancel] {
+    return enter_registration(api.core, weak.lock(), registration, cancel).map([&] { call.reply(Done{}); });
   });
   return {};
 }
 
-}  // namespace bridle
+}  // namespace bridle::agent

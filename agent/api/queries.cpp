@@ -1,26 +1,25 @@
 #include <algorithm>
 
+#include "agent/api/api.h"
 #include "agent/api/lookup.h"
-#include "agent/jobs/ledger.h"
-#include "agent/jobs/measure.h"
-#include "agent/jobs/suspension.h"
-#include "common/store/job_pages.h"
-#include "common/store/usage_query.h"
+#include "agent/core/records.h"
+#include "common/sqlite/job_pages.h"
+#include "common/sqlite/usage_query.h"
 
-namespace bridle {
+namespace bridle::agent {
 namespace {
 
 // With the checkpointed ones. One past a page is enough to show that there are more.
-Result<PageOfIds> live_ids(Node& node, const ListRequest& request) {
+Result<PageOfIds> live_ids(Core& core, const ListRequest& request) {
   const int64_t after = job_number(request.after.value_or(JobId())).value_or(0);
   std::vector<JobId> ids;
-  for (const auto& job : node.jobs.all(after)) {
-    if (std::ssize(ids) <= kRecordsInAPage && (!job->settled || job->life.vacated)) {
+  for (const auto& job : core.jobs.all(after)) {
+    if (std::ssize(ids) <= kRecordsInAPage && (!job->settled || job->runtime.vacated)) {
       ids.push_back(job->record.id);
     }
   }
-  for (const auto& id : TRY(node.store.checkpointed_after(after))) {
-    if (!node.jobs.find(id)) {
+  for (const auto& id : TRY(core.store.checkpointed_after(after))) {
+    if (!core.jobs.find(id)) {
       ids.push_back(id);
     }
   }
@@ -28,28 +27,30 @@ Result<PageOfIds> live_ids(Node& node, const ListRequest& request) {
   return PageOfIds{std::move(ids)};
 }
 
-Status reply_with_page(Node& node, const Call& call, const PageOfIds& wanted) {
+Status reply_with_page(Accounting& accounting, const Call& call, const PageOfIds& wanted) {
   JobList page = TRY(fill_page(wanted, [&](const JobId& id) {
-    const JobPtr job = node.jobs.find(id);
-    return job ? std::optional(public_record(node, *job)) : node.store.record_with_events(id);
+    const JobPtr job = accounting.core.jobs.find(id);
+    return job ? std::optional(public_record(accounting.core, *job))
+               : accounting.core.store.record_with_events(id);
   }));
-  measure(node, std::move(page.records), false,
-          [&node, call, next = page.next_after](std::vector<JobRecord> records) {
+  measure(accounting, std::move(page.records), false,
+          [&accounting, call, next = page.next_after](std::vector<JobRecord> records) {
             for (auto& record : records) {
-              redact_for(node, call, record);
+              redact_for(accounting.core, call, record);
             }
             call.reply(JobList{.records = std::move(records), .next_after = next});
           });
   return {};
 }
 
-void reply_with_record(Node& node, const Call& call, JobRecord record, bool with_processes) {
+void reply_with_record(Accounting& accounting, const Call& call, JobRecord record, bool with_processes) {
   std::vector<JobRecord> records;
   records.push_back(std::move(record));
-  measure(node, std::move(records), with_processes, [&node, call](std::vector<JobRecord> measured) {
-    redact_for(node, call, measured.front());
-    call.reply(JobReply{std::move(measured.front())});
-  });
+  measure(accounting, std::move(records), with_processes,
+          [&accounting, call](std::vector<JobRecord> measured) {
+            redact_for(accounting.core, call, measured.front());
+            call.reply(JobReply{std::move(measured.front())});
+          });
 }
 
 JobState steady_state(const Job& job) {
@@ -58,27 +59,28 @@ JobState steady_state(const Job& job) {
 }
 
 // Answers with the record once `ready`, which it always is for a job that is no longer live.
-Status reply_when(Node& node, const Call& call, const JobId& id, Act act,
+Status reply_when(Accounting& accounting, const Call& call, const JobId& id,
                   std::function<bool(const Job&)> ready) {
-  const JobPtr job = TRY(find_job(node, call, id, act));
-  const bool with_processes = act == Act::kList;
+  const JobPtr job = TRY(find_job(accounting.core, call, id));
+  const bool with_processes = call.act == Act::kList;
   if (!job) {
-    reply_with_record(node, call, TRY(stored_record(node, id)), with_processes);
+    reply_with_record(accounting, call, TRY(stored_record(accounting.core, id)), with_processes);
     return {};
   }
-  observe(*job,
-          {call.connection, [&node, call, ready = std::move(ready), with_processes](const Job& changed) {
-             if (changed.settled && changed.phase() == Phase::kClearing) {
-               call.refuse({fmt::format("job {} was withdrawn before it started", changed.record.id.text)});
-             } else if (changed.settled || ready(changed)) {
-               JobRecord record = public_record(node, changed);
-               record.state = with_processes ? record.state : steady_state(changed);
-               reply_with_record(node, call, std::move(record), with_processes);
-             } else {
-               return false;
-             }
-             return true;
-           }});
+  observe(
+      *job,
+      {call.connection, [&accounting, call, ready = std::move(ready), with_processes](const Job& changed) {
+         if (changed.settled && changed.phase() == Phase::kClearing) {
+           call.refuse({fmt::format("job {} was withdrawn before it started", changed.record.id.text)});
+         } else if (changed.settled || ready(changed)) {
+           JobRecord record = public_record(accounting.core, changed);
+           record.state = with_processes ? record.state : steady_state(changed);
+           reply_with_record(accounting, call, std::move(record), with_processes);
+         } else {
+           return false;
+         }
+         return true;
+       }});
   return {};
 }
 
@@ -86,43 +88,42 @@ bool is_over(const Job& job) { return job.phase() == Phase::kFinishing || job.ph
 
 }  // namespace
 
-Status handle(Node& node, const Call& call, const ListRequest& request) {
-  TRY(may(node, call, Act::kList));
+Status handle(Api& api, const Call& call, const ListRequest& request) {
   if (!request.all) {
-    return reply_with_page(node, call, TRY(live_ids(node, request)));
+    return reply_with_page(api.accounting, call, TRY(live_ids(api.core, request)));
   }
-  node.errands.run([path = node.store.path(), request] { return find_page_of_ids(path, "", request); },
-                   [&node, call](const Result<PageOfIds>& found) {
-                     call.refuse_if(found.and_then(
-                         [&](const PageOfIds& ids) { return reply_with_page(node, call, ids); }));
-                   });
+  api.core.queries.run(
+      [path = api.core.store.path(), request] { return find_page_of_ids(path, "", request); },
+      [&api, call](const Result<PageOfIds>& found) {
+        call.refuse_if(
+            found.and_then([&](const PageOfIds& ids) { return reply_with_page(api.accounting, call, ids); }));
+      });
   return {};
 }
 
-Status handle(Node& node, const Call& call, const ShowRequest& request) {
-  return reply_when(node, call, request.id, Act::kList,
+Status handle(Api& api, const Call& call, const ShowRequest& request) {
+  return reply_when(api.accounting, call, request.id,
                     [](const Job& job) { return !is_over(job) || job.hook; });
 }
 
-Status handle(Node& node, const Call& call, const WaitRequest& request) {
-  return reply_when(node, call, request.id, Act::kWait,
+Status handle(Api& api, const Call& call, const WaitRequest& request) {
+  return reply_when(api.accounting, call, request.id,
                     [seen = request.seen, seen_stop = request.seen_stop](const Job& job) {
                       return seen && !is_over(job) && job.phase() != Phase::kClearing &&
                              (steady_state(job) != seen || job.record.announced_stop != seen_stop);
                     });
 }
 
-Status handle(Node& node, const Call& call, const UsageRequest& request) {
-  TRY(may(node, call, Act::kList));
+Status handle(Api& api, const Call& call, const UsageRequest& request) {
   // The names of commands would show what others run.
-  const bool own_only = request.by == UsageGrouping::kCommand && !may(node, call, Act::kInspect);
+  const bool own_only = request.by == UsageGrouping::kCommand && !may(api.core, call, Act::kInspect);
   const auto user = own_only ? std::optional(call.caller->identity.uid) : std::nullopt;
-  node.errands.run(
-      [path = node.store.path(), request, user] { return sum_usage(path, request, user); },
+  api.core.queries.run(
+      [path = api.core.store.path(), request, user] { return sum_usage(path, request, user); },
       [call](Result<UsageReport> report) {
         call.refuse_if(std::move(report).map([&](UsageReport&& rows) { call.reply(std::move(rows)); }));
       });
   return {};
 }
 
-}  // namespace bridle
+}  // namespace bridle::agent

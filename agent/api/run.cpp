@@ -1,20 +1,18 @@
 #include <algorithm>
 
+#include "agent/api/api.h"
 #include "agent/api/lookup.h"
-#include "agent/checkpoints/images.h"
-#include "agent/jobs/ledger.h"
-#include "agent/launch/accept.h"
+#include "agent/checkpoint/images.h"
+#include "agent/core/users.h"
 #include "agent/launch/guests.h"
-#include "agent/runtime/accounts.h"
-#include "checkpoint/formats.h"
-#include "common/base/pidfd.h"
-#include "common/base/text.h"
+#include "agent/scheduling/admission.h"
+#include "checkpoint/formats/formats.h"
+#include "common/util/text.h"
 
-namespace bridle {
+namespace bridle::agent {
 namespace {
 
 constexpr size_t kLongestToken = 64;
-constexpr size_t kLongestPath = 4096;
 constexpr size_t kLongestMessage = 8192;
 
 Status check_request(const RunRequest& request) {
@@ -42,7 +40,7 @@ Status inspect_spawn(const Caller& caller, std::vector<std::string> environment,
   }
   Launch launch{.environment = std::move(environment)};
   launch.surroundings = TRY(surroundings_of(caller.pid));
-  job.launch = std::make_unique<Launch>(std::move(launch));
+  job.start.launch = std::make_unique<Launch>(std::move(launch));
   return {};
 }
 
@@ -56,18 +54,18 @@ Status inspect_attach(const Caller& caller, Job& job) {
   if (child->parent != caller.pid || (uid != 0 && TRY(owner_of(*pid)).effective.uid != uid)) {
     return fail("process {} is not the caller's own child; use `bridle adopt` for it", *pid);
   }
-  job.life.attempt.leader = child->ref;
-  job.life.origin.foreground = caller.process;
-  job.life.origin.confined = TRY(confinement_of(caller.pid)).has_value();
+  job.runtime.attempt.leader = child->ref;
+  job.runtime.origin.foreground = caller.process;
+  job.runtime.origin.confined = TRY(confinement_of(caller.pid)).has_value();
   return {};
 }
 
 // For a start that comes later, with no caller there.
-Status inspect_for_later(const Node& node, Job& job) {
-  Origin& origin = job.life.origin;
+Status inspect_for_later(const Core& core, Job& job) {
+  Origin& origin = job.runtime.origin;
   origin.private_namespaces = std::ranges::any_of(origin.namespaces, [&](const NamespaceRef& space) {
     return space.inode != namespace_inode(1, space.kind) &&
-           (node.under_systemd || space.inode != namespace_inode(getpid(), space.kind));
+           (core.under_systemd || space.inode != namespace_inode(getpid(), space.kind));
   });
   if (const auto account = origin.owner.uid == 0 ? std::nullopt : TRY(find_account(origin.owner.uid))) {
     origin.session_groups = origin.owner.groups;
@@ -79,18 +77,18 @@ Status inspect_for_later(const Node& node, Job& job) {
 }
 
 // On a worker, while nothing else has the job.
-Status inspect(const Node& node, const Caller& caller, std::vector<std::string> environment, Job& job) {
+Status inspect(const Core& core, const Caller& caller, std::vector<std::string> environment, Job& job) {
   TRY(caller.named);
-  Origin& origin = job.life.origin;
+  Origin& origin = job.runtime.origin;
   const bool spawn = origin.way == WayIn::kSpawn;
   TRY(spawn ? inspect_spawn(caller, std::move(environment), job) : inspect_attach(caller, job));
-  origin.cgroups = TRY(node.layout.position_of(spawn ? caller.pid : job.life.attempt.leader->pid));
+  origin.cgroups = TRY(core.layout.position_of(spawn ? caller.pid : job.runtime.attempt.leader->pid));
   origin.device_cgroup = is_in_slurm_job(origin.cgroups) ? device_cgroup_of(caller.pid) : std::nullopt;
   if (!origin.confined) {
     job.namespaces = TRY(namespaces_of(caller.pid));
     origin.namespaces = refs_of(job.namespaces);
   }
-  TRY(spawn ? inspect_for_later(node, job) : Status());
+  TRY(spawn ? inspect_for_later(core, job) : Status());
   // A set-user-ID program that it has become since it connected may have raised its own limits.
   if (const uid_t uid = caller.credentials.uid; uid != 0 && TRY(owner_of(caller.pid)).effective.uid != uid) {
     return fail("the process that connected is no longer that user's");
@@ -103,32 +101,32 @@ Status inspect(const Node& node, const Caller& caller, std::vector<std::string> 
 }
 
 // A repeated request must not be told to release a process other than the one that its job holds.
-Status check_same_process(const Node& node, const JobId& id, const std::optional<ProcessRef>& child) {
-  const JobPtr job = node.jobs.find(id);
-  if (child && (!job || job->life.attempt.leader != child)) {
+Status check_same_process(const Core& core, const JobId& id, const std::optional<ProcessRef>& child) {
+  const JobPtr job = core.jobs.find(id);
+  if (child && (!job || job->runtime.attempt.leader != child)) {
     return fail("job {0} ended before its command started; `bridle why {0}` says how", id.text);
   }
   return {};
 }
 
 // Until it is back where it came from, its cgroups would be taken for its caller's.
-bool is_being_given_back(const Node& node, int pidfd) {
-  return std::ranges::any_of(node.jobs.all(), [&](const JobPtr& job) {
-    const auto& leader = job->life.attempt.leader;
+bool is_being_given_back(const Core& core, int pidfd) {
+  return std::ranges::any_of(core.jobs.all(), [&](const JobPtr& job) {
+    const auto& leader = job->runtime.attempt.leader;
     return job->phase() == Phase::kClearing && leader && pid_of(pidfd) == leader->pid;
   });
 }
 
 // With --resume, a job that this node has checkpointed under the key goes on under its own id.
-Result<JobPtr> job_for(Node& node, const Call& call, const RunRequest& request) {
+Result<JobPtr> job_for(Core& core, const Call& call, const RunRequest& request) {
   const Saving& saving = request.options.sharing.saving;
-  const auto directory = saving.directory ? saving.directory : node.settings.checkpoint.directory;
+  const auto directory = saving.directory ? saving.directory : core.settings.checkpoint.directory;
   if (request.portable && !directory) {
     return fail("its images would be in {}, which other nodes cannot read; give a shared --checkpoint-dir",
-                node.instance.state_directory);
+                core.instance.state_directory);
   }
   const JobPtr job =
-      !saving.key || !request.spawn ? nullptr : TRY(shelved_job(node, [&](const JobRecord& record) {
+      !saving.key || !request.spawn ? nullptr : TRY(job_with_image(core, [&](const JobRecord& record) {
         return !record.part_of && record.uid == call.caller->identity.uid &&
                record.sharing.saving.key == saving.key;
       }));
@@ -146,72 +144,65 @@ Result<JobPtr> job_for(Node& node, const Call& call, const RunRequest& request) 
                 checkpoint::another_jobs_key({.command = saved.command, .directory = saved.directory},
                                              {.command = request.command, .directory = request.directory}));
   }
-  unshelve(*job);
+  prepare_rerun(*job);
   return job;
 }
 
 }  // namespace
 
-Status check_paths(std::initializer_list<std::optional<std::string>> paths) {
-  for (const auto& path : paths) {
-    if (path && (!path->starts_with('/') || path->size() >= kLongestPath)) {
-      return fail("a job's paths must be absolute, and shorter than {} bytes", kLongestPath);
-    }
-  }
-  return {};
-}
-
-Status apply_for_job(Node& node, const Call& call, Application application) {
-  const auto child = application.job->life.attempt.leader;
-  const auto answer = [&node, call, child](const JobId& id) {
-    return check_same_process(node, id, child).and_then([&] { return answer_when_started(node, call, id); });
+Status apply_for_job(Scheduler& scheduler, const Call& call, Application application) {
+  const auto child = application.job->runtime.attempt.leader;
+  const auto answer = [&scheduler, call, child](const JobId& id) {
+    return check_same_process(scheduler.core, id, child).and_then([&] {
+      return answer_when_started(scheduler.core, call, id);
+    });
   };
   // Before its place is looked for: the child of a repeated request is inside its own job by now.
-  if (const auto earlier = TRY(node.store.job_with_token(application.owner.uid, application.token))) {
+  if (const auto earlier =
+          TRY(scheduler.core.store.job_with_token(application.owner.uid, application.token))) {
     return answer(*earlier);
   }
-  const JobPtr holder = node.jobs.holding(application.job->life.origin.cgroups.unified);
-  if (child && holder && holder->life.attempt.leader == child) {
+  const JobPtr holder = scheduler.core.jobs.holding(application.job->runtime.origin.cgroups.unified);
+  if (child && holder && holder->runtime.attempt.leader == child) {
     return fail("that process is the first of job {}", holder->record.id.text);
   }
-  accept(node, std::move(application),
+  accept(scheduler, std::move(application),
          [call, answer](const Result<JobId>& id) { call.refuse_if(id.and_then(answer)); });
   return {};
 }
 
-void apply_as_caller(Node& node, const Call& call, Application application,
+void apply_as_caller(Scheduler& scheduler, const Call& call, Application application,
                      std::vector<std::string> environment) {
   const JobPtr job = application.job;
-  node.errands.run(
-      [&node, caller = call.caller, job, environment = std::move(environment)]() mutable {
-        return inspect(node, *caller, std::move(environment), *job);
+  scheduler.core.queries.run(
+      [&scheduler, caller = call.caller, job, environment = std::move(environment)]() mutable {
+        return inspect(scheduler.core, *caller, std::move(environment), *job);
       },
-      [&node, call, application = std::move(application)](const Status& inspected) mutable {
+      [&scheduler, call, application = std::move(application)](const Status& inspected) mutable {
         if (!inspected) {
           call.reply(Refusal{.message = inspected.error().message, .retry = inspected.error().code == ESRCH});
-        } else if (node.stopping) {
+        } else if (scheduler.core.stopping) {
           call.reply(Refusal{.message = "the agent is stopping", .retry = true});
         } else {
-          call.refuse_if(apply_for_job(node, call, std::move(application)));
+          call.refuse_if(apply_for_job(scheduler, call, std::move(application)));
         }
       });
 }
 
-Status handle(Node& node, const Call& call, RunRequest request, Fd pidfd) {
-  TRY(may(node, call, Act::kRun));
+Status handle(Api& api, const Call& call, RunRequest request, Fd pidfd) {
   TRY(check_request(request));
-  if (!request.spawn && is_being_given_back(node, pidfd.get())) {
+  if (!request.spawn && is_being_given_back(api.core, pidfd.get())) {
     call.reply(Refusal{.message = "an earlier start of that process is being undone", .retry = true});
     return {};
   }
-  const JobPtr job = TRY(job_for(node, call, request));
-  if (request.portable && !node.settings.checkpoint.key_file) {
-    job->notices.emplace_back(
+  const JobPtr job = TRY(job_for(api.core, call, request));
+  if (request.portable && !api.core.settings.checkpoint.key_file) {
+    job->start.notices.emplace_back(
         "only this node can restore the job, since the site has no key_file in [checkpoint]");
   }
   job->record.command = std::move(request.command);
   job->record.directory = request.directory;
-  job->life.origin = {
+  job->runtime.origin = {
       .way = request.spawn ? WayIn::kSpawn : WayIn::kAttach,
       .owner = call.caller->credentials,
       .paths = request.paths,
@@ -228,24 +219,26 @@ Status handle(Node& node, const Call& call, RunRequest request, Fd pidfd) {
       .options = std::move(request.options),
       .default_output_directory = request.spawn ? request.default_output_directory : std::nullopt,
       .job = job};
-  apply_as_caller(node, call, std::move(application), std::move(request.environment));
+  apply_as_caller(api.scheduler, call, std::move(application), std::move(request.environment));
   return {};
 }
 
-Status handle(Node& node, const Call& call, const ExecFailedRequest& request) {
-  const JobPtr job = TRY(find_live_job(node, call, request.id, Act::kKill));
-  const auto& foreground = job->life.origin.foreground;
+Status handle(Api& api, const Call& call, const ExecFailedRequest& request) {
+  const JobPtr job = TRY(find_live_job(api.core, call, request.id));
+  const auto& foreground = job->runtime.origin.foreground;
   if (!foreground || foreground->pid != call.caller->pid) {
     return fail("only the `bridle run` of job {} can say that it did not start", request.id.text);
   }
-  if (!job->life.attempt.end_reason) {
-    job->life.attempt.end_reason = EndReason::kLaunchFailed;
-    note(node, *job,
-         {.action = "end", .rule = "launch", .message = request.message.substr(0, kLongestMessage)});
-    save_eventually(node, *job);
+  if (!job->runtime.attempt.end_reason) {
+    job->runtime.attempt.end_reason = EndReason::kLaunchFailed;
+    note(api.core, *job,
+         {.action = EventKind::kEnd,
+          .rule = Rule::kLaunch,
+          .message = request.message.substr(0, kLongestMessage)});
+    save_eventually(api.core, *job);
   }
   call.reply(Done{});
   return {};
 }
 
-}  // namespace bridle
+}  // namespace bridle::agent

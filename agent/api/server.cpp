@@ -6,11 +6,9 @@
 
 #include <filesystem>
 
-#include "agent/launch/accept.h"
-#include "agent/runtime/accounts.h"
-#include "common/base/pidfd.h"
+#include "agent/core/users.h"
 
-namespace bridle {
+namespace bridle::agent {
 namespace {
 
 constexpr auto kPauseWithoutDescriptors = std::chrono::milliseconds(100);
@@ -86,7 +84,7 @@ Status check_socket_is_free(const std::string& path) {
 }
 
 Status Server::listen() {
-  const std::string& path = node_.instance.socket;
+  const std::string& path = api_.core.instance.socket;
   const sockaddr_un address = TRY(socket_address(path));
   std::error_code ignored;
   std::filesystem::create_directories(std::filesystem::path(path).parent_path(), ignored);
@@ -99,7 +97,7 @@ Status Server::listen() {
   if (!bound || ::listen(listener_.get(), SOMAXCONN) != 0) {
     return fail_errno("cannot listen on {}", path);
   }
-  listener_watch_ = node_.loop.on_ready(listener_.get(), EPOLLIN, [this] { accept_one(); });
+  listener_watch_ = api_.core.loop.on_ready(listener_.get(), EPOLLIN, [this] { accept_one(); });
   return {};
 }
 
@@ -109,16 +107,17 @@ void Server::stop_listening() {
   listener_ = {};
 }
 
-void Server::remove_socket() const { unlink(node_.instance.socket.c_str()); }
+void Server::remove_socket() const { unlink(api_.core.instance.socket.c_str()); }
 
 void Server::accept_one() {
   Fd socket(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
   if (!socket && (errno == EMFILE || errno == ENFILE)) {
     listener_watch_.set_poll_events(0);
-    pause_ = node_.loop.after(kPauseWithoutDescriptors, [this] { listener_watch_.set_poll_events(EPOLLIN); });
+    pause_ =
+        api_.core.loop.after(kPauseWithoutDescriptors, [this] { listener_watch_.set_poll_events(EPOLLIN); });
   }
   if (const Status admitted = socket ? admit(socket) : Status(); !admitted) {
-    ++node_.tallies.refusals;
+    ++api_.refusals;
     send_refusal(socket.get(), {.message = admitted.error().message, .busy = admitted.error().code == EBUSY});
   }
 }
@@ -129,7 +128,7 @@ Status Server::admit(Fd& socket) {
   const uid_t uid = caller.credentials.uid;
   auto& allowance = allowances_[uid];
   allowance = allowance ? allowance : std::make_shared<Allowance>();
-  const int64_t quota = node_.settings.quota.connections;
+  const int64_t quota = api_.core.settings.quota.connections;
   if (allowance->connections >= quota + Allowance::kSpareConnections) {
     return Failure(too_many_connections(quota));
   }
@@ -139,11 +138,11 @@ Status Server::admit(Fd& socket) {
         "the agent has all the connections that its limit on open files allows; try again later", EBUSY});
   }
   const auto connection =
-      std::make_shared<Connection>(node_, std::move(socket), allowance, is_spare,
+      std::make_shared<Connection>(api_, std::move(socket), allowance, is_spare,
                                    [this](Connection& closed) { connections_.erase(&closed); });
   connections_[connection.get()] = connection;
-  (uid == 0 ? node_.workers : node_.errands)
-      .run([&layout = node_.layout, caller = std::move(caller),
+  (uid == 0 ? api_.core.workers : api_.core.queries)
+      .run([&layout = api_.core.layout, caller = std::move(caller),
             pidfd = std::move(pidfd)]() mutable { return identify(layout, std::move(caller), pidfd.get()); },
            [connection](const Result<std::shared_ptr<const Caller>>& identified) {
              if (identified) {
@@ -155,4 +154,4 @@ Status Server::admit(Fd& socket) {
   return {};
 }
 
-}  // namespace bridle
+}  // namespace bridle::agent

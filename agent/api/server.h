@@ -4,12 +4,12 @@
 
 #include "agent/api/connection.h"
 
-namespace bridle {
+namespace bridle::agent {
 
 // Accepts connections on the agent's socket, and finds out who is at the other end of each.
 class Server {
  public:
-  explicit Server(Node& node) : node_(node) {}
+  explicit Server(Api& api) : api_(api) {}
 
   Status listen();
   // Clients wait a little for a socket that is there but deaf, as it is while the agent restarts.
@@ -21,7 +21,7 @@ class Server {
   void accept_one();
   Status admit(Fd& socket);
 
-  Node& node_;
+  Api& api_;
   Fd listener_;
   Watch listener_watch_;
   Watch pause_;
@@ -32,4 +32,4 @@ class Server {
 // Fails if the path is taken by anything but the socket of an agent that has gone.
 Status check_socket_is_free(const std::string& path);
 
-}  // namespace bridle
+}  // namespace bridle::agent

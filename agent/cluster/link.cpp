@@ -3,31 +3,60 @@
 #include <algorithm>
 #include <set>
 
-#include "agent/jobs/measure.h"
-#include "agent/jobs/tenants.h"
-#include "checkpoint/cpu_features.h"
-#include "common/base/files.h"
+#include "agent/cluster/saved_parts.h"
+#include "agent/scheduling/job_requests.h"
+#include "checkpoint/formats/cpu_features.h"
+#include "common/util/files.h"
 
-namespace bridle {
+namespace bridle::agent {
 
 namespace {
 
 constexpr std::string_view kHighestIdKind = "highest-id";
 
+// A job that is suspended for another keeps its memory and GPUs.
+void add_if_preemptible(const Job& job, const Resources& demand, std::map<JobClass, LocalLoad>& loads) {
+  const Sharing& sharing = job.record.sharing;
+  if (sharing.rank() != JobClass::kExpedite) {
+    const bool leaves = sharing.preempt_mode(StopCause::kPreemption) != OnPreempt::kSuspend;
+    LocalLoad& load = loads[sharing.rank()];
+    load = {sharing.rank(), load.cpus + demand.slots, load.memory + (leaves ? demand.memory : Bytes{0}),
+            load.gpus + (leaves ? demand.gpus : 0)};
+  }
+}
+
 }  // namespace
 
 Status Link::open() {
   TRY(parts.recover());
-  for (const std::string& text : TRY(node_.store.node_values(kHighestIdKind))) {
+  for (const std::string& text : TRY(core.store.node_values(kHighestIdKind))) {
     highest_id_ = to_number<int64_t>(text);
   }
   cpu_features_ = checkpoint::cpu_features();
   std::ranges::sort(cpu_features_);
-  const ClusterSettings& settings = node_.settings.cluster;
-  broker_ =
-      TRY(Broker::open(node_.loop, &node_.log, settings.broker, Broker::to_node(settings.name),
-                       {[this](std::span<Broker::Letter> letters) { read(letters); }, [this] { beat(); }}));
+  const ClusterSettings& settings = core.settings.cluster;
+  broker_ = TRY(
+      Broker::open(core.loop, &core.log, settings.broker, Broker::to_node(settings.name),
+                   {[this](std::span<Broker::Message> messages) { read(messages); }, [this] { beat(); }}));
+  core.job_changed.subscribe([this](const Job& job) { on_job_changed(job); });
+  core.node_changed.subscribe([this] { beat_soon(); });
+  checkpoints.image_expired.subscribe(
+      [this](const JobRecord& record) { report_expired_image(*this, record); });
+  watch_saved_parts(*this);
   return {};
+}
+
+void Link::on_job_changed(const Job& job) {
+  if (!job.runtime.desired) {
+    return;
+  }
+  if (job.start.may_be_its_fault) {
+    parts.suspect(job.runtime.desired->id);
+  }
+  if (job.settled && job.record.image) {
+    watch_saved_parts(*this);
+  }
+  report_soon(job.runtime.desired->id);
 }
 
 void Link::close() {
@@ -37,7 +66,7 @@ void Link::close() {
 
 void Link::send(std::shared_ptr<const ClusterMessage> message) const {
   if (broker_) {
-    broker_->publish(Broker::from_node(node_.settings.cluster.name), std::move(message));
+    broker_->publish(Broker::from_node(core.settings.cluster.name), std::move(message));
   }
 }
 
@@ -54,50 +83,52 @@ std::optional<std::string> Link::trouble() const {
   return std::nullopt;
 }
 
-void Link::hear_protocol(int64_t protocol) {
+void Link::on_protocol(int64_t protocol) {
   heard_ = protocol == kProtocol ? std::optional(instant_now()) : std::nullopt;
   if (std::exchange(protocol_, protocol) != protocol && protocol != kProtocol) {
-    node_.log.warn("jobs run on, but the node takes no orders: " + trouble().value_or(""));
+    core.log.warn("jobs run on, but the node takes no orders: " + trouble().value_or(""));
   }
 }
 
 void Link::raise_highest_id(int64_t number) {
   if (number > highest_id_) {
     highest_id_ = number;
-    node_.log.warn_if(node_.store.put_node_value(kHighestIdKind, "", std::to_string(number)));
+    core.log.warn_if(core.store.put_node_value(kHighestIdKind, "", std::to_string(number)));
   }
 }
 
 void Link::note_id(const JobId& id) { raise_highest_id(job_number(id, kClusterPrefix).value_or(0)); }
 
-// A live part's terms have moved on since its receipt was written.
+// A live part's desired state have moved on since its receipt was written.
 void Link::replay(int64_t after) {
   auto page = receipts.after(after);
   if (!page) {
-    node_.log.warn(page.error().message);
+    core.log.warn(page.error().message);
     return;
   }
   for (Receipt& receipt : page->receipts) {
-    if (const JobPtr part = receipt.terms ? parts.live_part(receipt.id) : nullptr) {
-      receipt.terms = part->life.terms;
-      receipt.terms->imposed = part->life.imposed;
+    if (const JobPtr part = receipt.desired ? parts.live_part(receipt.id) : nullptr) {
+      receipt.desired = part->runtime.desired;
+      receipt.desired->imposed = part->runtime.imposed;
       receipt.work.options.limits =
-          part->life.attempt.started ? part->record.limits : receipt.work.options.limits;
+          part->runtime.attempt.started ? part->record.limits : receipt.work.options.limits;
     }
   }
   send(std::move(*page));
 }
 
-void Link::read(std::span<Broker::Letter> letters) {
-  for (auto& [name, message] : letters) {
+void Link::read(std::span<Broker::Message> messages) {
+  for (auto& [name, message] : messages) {
     const auto* hello = std::get_if<Hello>(&message);
-    hear_protocol(hello != nullptr ? hello->protocol : kProtocol);
-    if (auto* orders = std::get_if<Orders>(&message); orders != nullptr && !node_.stopping) {
+    on_protocol(hello != nullptr ? hello->protocol : kProtocol);
+    if (auto* orders = std::get_if<Orders>(&message); orders != nullptr && !core.stopping) {
       take_orders(std::move(*orders));
-    } else if (auto* question = std::get_if<Question>(&message)) {
-      questions.answer(std::move(*question));
-    } else if (auto* answer = std::get_if<Answer>(&message)) {
-      questions.hear(*answer);
+    } else if (auto* rpc = std::get_if<RpcRequest>(&message)) {
+      remote.on_request(std::move(*rpc));
+    } else if (auto* response = std::get_if<RpcResponse>(&message)) {
+      remote.on_response(std::move(*response));
+    } else if (hello == nullptr && !core.stopping) {
+      core.log.warn("the controller sent a message that is not meant for a node");
     }
   }
 }
@@ -128,16 +159,16 @@ void Link::take_orders(Orders orders) {
   }
   if (orders.wants_heartbeat) {
     beat();
-    questions.repeat();
+    remote.repeat();
   }
 }
 
 void Link::beat_soon() {
-  heartbeat_ = node_.loop.after(Duration(0), [this] { beat(); });
+  heartbeat_ = core.loop.after(Duration(0), [this] { beat(); });
 }
 
 void Link::beat() {
-  heartbeat_ = node_.loop.after(kHeartbeat, [this] { beat(); });
+  heartbeat_ = core.loop.after(kHeartbeat, [this] { beat(); });
   std::ignore = receipts.flush();
   report(parts.ids(), true);
   if (!heard_ || instant_now() - *heard_ > 2 * kHeartbeat) {
@@ -148,7 +179,7 @@ void Link::beat() {
 void Link::report_soon(const PartId& part) {
   unreported_.insert(part);
   if (!report_timer_) {
-    report_timer_ = node_.loop.after(Duration(0), [this] {
+    report_timer_ = core.loop.after(Duration(0), [this] {
       report_timer_ = {};
       report(std::exchange(unreported_, {}), false);
     });
@@ -158,7 +189,7 @@ void Link::report_soon(const PartId& part) {
 // Nothing waits between reading the parts and sending them, so a heartbeat never omits one that has been
 // reported. Their figures are those of the measurement that the last heartbeat began.
 void Link::report(const std::set<PartId>& ids, bool is_heartbeat) {
-  Report blank{.faults = node_.health.texts()};
+  Report blank{.faults = lifecycle.launcher.health.texts()};
   if (is_heartbeat) {
     blank.offer = offer();
     blank.sent = time_now();
@@ -190,75 +221,36 @@ void Link::report(const std::set<PartId>& ids, bool is_heartbeat) {
 }
 
 Offer Link::offer() const {
-  const Settings& settings = node_.settings;
-  Offer offer{.instance = node_.instance.id,
+  const Settings& settings = core.settings;
+  Offer offer{.instance = core.instance.id,
               .runs_jobs = settings.cluster.runs_jobs,
-              .draining = node_.drain.has_value(),
-              .cpus = node_.capacity.slots,
-              .memory = node_.capacity.memory,
-              .gpus = node_.capacity.gpus,
+              .draining = core.drain.has_value(),
+              .cpus = scheduler.capacity.slots,
+              .memory = scheduler.capacity.memory,
+              .gpus = scheduler.capacity.gpus,
               .image_directory = settings.checkpoint.directory,
               .features = settings.cluster.features,
               .cpu_features = cpu_features_,
-              .kept_bank = node_.drain ? node_.drain->kept_bank : std::nullopt,
-              .cores = node_.cores,
+              .kept_bank = core.drain ? core.drain->kept_bank : std::nullopt,
+              .cores = scheduler.cores,
               .devices = settings.devices.managed};
-  for (const auto& job : node_.jobs.all()) {
-    if (!job->record.parent && !job->life.terms && job->is_active()) {
-      const Resources demand = demand_of(node_, *job, job->record.limits);
+  std::set<int> pinned;
+  std::map<JobClass, LocalLoad> preemptible;
+  for (const auto& job : core.jobs.all()) {
+    if (!job->record.parent && !job->runtime.desired && job->is_active()) {
+      const Resources demand = demand_of(core, *job, job->record.limits);
       offer.local_cpus = offer.local_cpus + demand.slots;
       offer.local_memory = offer.local_memory + demand.memory;
       offer.local_gpus += demand.gpus;
+      pinned.insert(job->record.limits.cores.begin(), job->record.limits.cores.end());
+      add_if_preemptible(*job, demand, preemptible);
     }
+  }
+  offer.local_cores.assign(pinned.begin(), pinned.end());
+  for (const auto& [rank, load] : preemptible) {
+    offer.preemptible.push_back(load);
   }
   return offer;
 }
 
-void report_soon(const Node& node, const Job& job) {
-  if (node.link && job.life.terms) {
-    node.link->report_soon(job.life.terms->id);
-  }
-}
-
-bool is_for_controller(const Node& node, Request& request) {
-  if (const JobId* id = job_named_in(request)) {
-    return id->text.starts_with(kClusterPrefix) &&
-           (node.link || std::holds_alternative<ExecRequest>(request));
-  }
-  return std::visit(
-      [&]<typename Kind>(const Kind& chosen) {
-        if constexpr (requires { chosen.cluster; }) {
-          return chosen.cluster;
-        } else if constexpr (std::is_same_v<Kind, DrainRequest>) {
-          return chosen.node.has_value();
-        } else {
-          return std::is_same_v<Kind, SubmitRequest> || std::is_same_v<Kind, NodesRequest> ||
-                 std::is_same_v<Kind, BankRequest> || std::is_same_v<Kind, ShareRequest> ||
-                 std::is_same_v<Kind, ReserveRequest>;
-        }
-      },
-      request);
-}
-
-Status ask_controller(Node& node, const Call& call, Request request) {
-  if (node.link) {
-    TRY(std::holds_alternative<SubmitRequest>(request) ? call.caller->named : Status());
-    node.link->questions.ask(call, std::move(request));
-  } else if (std::holds_alternative<ListRequest>(request)) {
-    call.reply(JobList{});
-  } else if (std::holds_alternative<EventsRequest>(request)) {
-    call.reply(EventList{});
-  } else if (std::holds_alternative<UsageRequest>(request)) {
-    call.reply(UsageReport{});
-
-  } else if (std::holds_alternative<BatchRequest>(request)) {
-    return handle_here(node, call, std::move(request), {});
-  } else {
-    return fail(
-        "this node is in no cluster (it has no [cluster] in its settings); `bridle run --detach` runs a job "
-        "here");
-  }
-  return {};
-}
-
-}  // namespace bridle
+}  // namespace bridle::agent

@@ -2,19 +2,26 @@
 
 #include <set>
 
-#include "agent/api/call.h"
+#include "agent/checkpoint/checkpoints.h"
 #include "agent/cluster/parts.h"
-#include "agent/cluster/questions.h"
 #include "agent/cluster/receipts.h"
-#include "common/broker/broker.h"
+#include "agent/cluster/remote_requests.h"
+#include "agent/scheduling/scheduler.h"
+#include "common/rpc/broker.h"
 
-namespace bridle {
+namespace bridle::agent {
 
 // The agent's side of a cluster: it tells the controller what the node has and does, and takes its orders.
 class Link {
  public:
-  explicit Link(Node& node) : parts(node), questions(node), receipts(node), node_(node) {}
+  Link(Checkpoints& its_checkpoints, Scheduler& its_scheduler, RemoteRequests::Handler handler)
+      : core(its_scheduler.core),
+        lifecycle(its_scheduler.lifecycle),
+        checkpoints(its_checkpoints),
+        scheduler(its_scheduler),
+        remote(*this, std::move(handler)) {}
 
+  // Once that has succeeded, it must live for as long as jobs can change.
   Status open();
   void close();
   void send(ClusterMessage message) const {
@@ -28,21 +35,26 @@ class Link {
   void report_soon(const PartId& part);
   void beat_soon();
 
-  Parts parts;
-  Questions questions;
-  Receipts receipts;
+  Core& core;
+  Lifecycle& lifecycle;
+  Checkpoints& checkpoints;
+  Scheduler& scheduler;
+  Parts parts{*this};
+  RemoteRequests remote;
+  Receipts receipts{core};
+  Watch saved_parts_timer;
 
  private:
-  void read(std::span<Broker::Letter> letters);
+  void on_job_changed(const Job& job);
+  void read(std::span<Broker::Message> messages);
   void take_orders(Orders orders);
   void beat();
   void report(const std::set<PartId>& ids, bool is_heartbeat);
-  void hear_protocol(int64_t protocol);
+  void on_protocol(int64_t protocol);
   void raise_highest_id(int64_t number);
   void replay(int64_t after);
   [[nodiscard]] Offer offer() const;
 
-  Node& node_;
   std::unique_ptr<Broker> broker_;
   std::vector<std::string> cpu_features_;
   std::optional<Duration> clock_offset_;
@@ -55,10 +67,4 @@ class Link {
   Watch heartbeat_;
 };
 
-// For any job that has changed. Only the parts of a cluster's jobs are reported.
-void report_soon(const Node& node, const Job& job);
-
-bool is_for_controller(const Node& node, Request& request);
-Status ask_controller(Node& node, const Call& call, Request request);
-
-}  // namespace bridle
+}  // namespace bridle::agent

@@ -4,11 +4,12 @@
 
 #include <algorithm>
 
-#include "agent/cluster/scratch.h"
-#include "agent/launch/readiness.h"
-#include "agent/runtime/accounts.h"
+#include "agent/core/processes.h"
+#include "agent/core/users.h"
+#include "agent/launch/health.h"
+#include "agent/launch/scratch.h"
 
-namespace bridle {
+namespace bridle::agent {
 namespace {
 
 constexpr int64_t kUsualOpenFiles = 1024;
@@ -25,49 +26,41 @@ Result<Surroundings> surroundings_for(const SubmitRequest& work) {
   return surroundings;
 }
 
-Result<Application> application_as(const Node& node, const ClusterSettings& settings,
+Result<Application> application_as(const Core& core, const ClusterSettings& settings,
                                    const Assignment& assignment, const Credentials& owner) {
   const SubmitRequest& work = *assignment.work;
-  const Terms& terms = assignment.terms;
-  const auto rank = std::ranges::find(terms.nodes, settings.name) - terms.nodes.begin();
+  const DesiredState& desired = assignment.desired;
+  const auto rank = std::ranges::find(desired.nodes, settings.name) - desired.nodes.begin();
   const auto job = std::make_shared<Job>();
-  job->record = {.command = work.command,
-                 .directory = work.directory,
-                 .restarts = terms.restarts,
-                 .part_of = terms.id.job,
-                 .lasting_holds = terms.lasting_holds};
-  job->life.terms = terms;
-  job->life.imposed = terms.imposed;
-  job->life.restores_by_force = terms.restores_by_force;
-  job->life.origin = {
-      .way = WayIn::kSpawn, .owner = owner, .cgroups = node.own_position, .paths = work.paths};
-  if (node.under_systemd) {
-    job->life.origin.cgroups = {.controlled = std::vector<std::string>(cgroup::kControllers.size())};
+  job->record = {{.command = work.command, .directory = work.directory, .part_of = desired.id.job},
+                 {.lasting_suspensions = desired.lasting_suspensions, .restarts = desired.restarts}};
+  job->runtime.desired = desired;
+  job->runtime.imposed = desired.imposed;
+  job->runtime.restores_by_force = desired.restores_by_force;
+  job->runtime.origin = {
+      .way = WayIn::kSpawn, .owner = owner, .cgroups = core.own_position, .paths = work.paths};
+  if (core.under_systemd) {
+    job->runtime.origin.cgroups = {.controlled = std::vector<std::string>(cgroup::kControllers.size())};
   }
-  job->namespaces = TRY(host_namespaces(node.under_systemd));
-  job->life.origin.namespaces = refs_of(job->namespaces);
-  std::vector<std::string> variables = TRY(make_scratch(settings, terms, owner, work.options.limits));
-  variables.push_back(fmt::format("BRIDLE_NODES={}", fmt::join(terms.nodes, ",")));
+  job->namespaces = TRY(host_namespaces(core.under_systemd));
+  job->runtime.origin.namespaces = refs_of(job->namespaces);
+  std::vector<std::string> variables = TRY(make_scratch(settings, desired, owner, work.options.limits));
+  variables.push_back(fmt::format("BRIDLE_NODES={}", fmt::join(desired.nodes, ",")));
   variables.push_back(fmt::format("BRIDLE_NODE_RANK={}", rank));
   variables.push_back("BRIDLE_NODE=" + settings.name);
   Launch launch{.environment = merge_environment(work.environment, variables), .script = work.script};
   launch.surroundings = TRY(surroundings_for(work));
   if (rank > 0) {
-    job->life.origin.paths.report.reset();
+    job->runtime.origin.paths.report.reset();
   }
-  // It only holds the job's place, for the commands of `bridle exec`.
-  if (rank > 0 && !work.each_node) {
-    job->record.command = {"/bin/sleep", "infinity"};
-    launch.script.reset();
-  }
-  job->launch = std::make_unique<Launch>(std::move(launch));
+  job->runtime.origin.runs_command = rank == 0 || work.each_node;
+  job->start.launch = std::make_unique<Launch>(std::move(launch));
   const Identity identity = TRY(find_identity(owner));
-  Application application{identity,     identity,     part_token(terms.id, work.token),
-                          work.options, std::nullopt, job};
-  // The controller has granted the class, and preempts by it.
-  auto& job_class = application.options.sharing.job_class;
-  job_class = job_class == JobClass::kExpedite ? JobClass::kNormal : job_class;
-  return application;
+  // The controller has placed the job by these two, so the node's defaults must not change them.
+  JobOptions options = work.options;
+  options.sharing.job_class = options.sharing.rank();
+  options.sharing.gang = options.sharing.is_gang();
+  return Application{identity, identity, part_token(desired.id, work.token), options, std::nullopt, job};
 }
 
 }  // namespace
@@ -79,7 +72,7 @@ std::string part_token(const PartId& id, std::string_view submission) {
 }
 
 // The owner's groups are those that this node knows, whatever the submitting node said.
-tl::expected<Application, Fault> application_for(const Node& node, const ClusterSettings& settings,
+tl::expected<Application, Fault> application_for(const Core& core, const ClusterSettings& settings,
                                                  const Assignment& assignment,
                                                  std::optional<uid_t> known_user) {
   const uid_t uid = assignment.owner.uid;
@@ -90,8 +83,8 @@ tl::expected<Application, Fault> application_for(const Node& node, const Cluster
   if (const Status usable = check_scratch(settings); !usable) {
     return tl::unexpected(Fault{HealthCheck::kScratch, usable.error().message});
   }
-  return application_as(node, settings, assignment, account->value_or(Credentials{.uid = uid, .gid = uid}))
+  return application_as(core, settings, assignment, account->value_or(Credentials{.uid = uid, .gid = uid}))
       .map_error([](const Error& error) { return Fault{.message = error.message}; });
 }
 
-}  // namespace bridle
+}  // namespace bridle::agent

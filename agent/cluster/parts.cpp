@@ -5,34 +5,35 @@
 #include <algorithm>
 #include <set>
 
-#include "agent/api/lookup.h"
-#include "agent/checkpoints/images.h"
-#include "agent/checkpoints/saving.h"
+#include "agent/checkpoint/images.h"
+#include "agent/checkpoint/saving.h"
 #include "agent/cluster/link.h"
 #include "agent/cluster/part_launch.h"
-#include "agent/cluster/scratch.h"
-#include "agent/cluster/terms.h"
-#include "agent/jobs/making_way.h"
-#include "agent/jobs/measure.h"
-#include "agent/launch/starting.h"
-#include "common/base/files.h"
+#include "agent/cluster/reconcile.h"
+#include "agent/core/call.h"
+#include "agent/core/drain.h"
+#include "agent/core/records.h"
+#include "agent/launch/scratch.h"
+#include "agent/lifecycle/starting.h"
+#include "agent/scheduling/admission.h"
+#include "common/util/files.h"
 #include "enforce/cgroup/readings.h"
 
-namespace bridle {
+namespace bridle::agent {
 namespace {
 
 constexpr std::string_view kPartKind = "part";
 constexpr Duration kLongestUnmeasured = std::chrono::seconds(30);
 
 // The node's own record need not repeat all that the controller has.
-Status shorten_record(Node& node, const JobId& id) {
-  auto record = TRY(node.store.record(id));
-  if (!record || record->image || node.jobs.find(id)) {
+Status shorten_record(Core& core, const JobId& id) {
+  auto record = TRY(core.store.record(id));
+  if (!record || record->image || core.jobs.find(id)) {
     return {};
   }
   const auto whole = record->command;
   shorten_command(record->command);
-  return record->command == whole ? Status() : node.store.amend(*record, "");
+  return record->command == whole ? Status() : core.store.amend(*record, "");
 }
 
 std::string part_name(const PartId& id) { return fmt::format("{} {}", id.job.text, id.attempt); }
@@ -41,7 +42,7 @@ std::string part_name(const PartId& id) { return fmt::format("{} {}", id.job.tex
 bool carry_forward_if_asleep(const Job& job, Usage& measured) {
   Usage now{.cpu = job.group ? cgroup::cpu_time(*job.group) : std::nullopt};
   read_clock(job, now);
-  now = with_earlier_runs(now, job.life.earlier_runs);
+  now = with_earlier_runs(now, job.runtime.earlier_runs);
   if (!now.cpu || now.cpu != measured.cpu) {
     return false;
   }
@@ -52,7 +53,7 @@ bool carry_forward_if_asleep(const Job& job, Usage& measured) {
 
 std::string vacate_setback(const JobRecord& record) {
   const auto notice = std::find_if(record.events.rbegin(), record.events.rend(), [](const Event& event) {
-    return event.rule == "checkpoint" && event.action == "notice";
+    return event.rule == Rule::kCheckpoint && event.action == EventKind::kNotice;
   });
   return notice == record.events.rend() ? "it could not be checkpointed" : notice->message;
 }
@@ -60,49 +61,49 @@ std::string vacate_setback(const JobRecord& record) {
 }  // namespace
 
 Status Parts::recover() {
-  for (const auto& text : TRY(node_.store.node_values(kPartKind))) {
+  for (const auto& text : TRY(link_.core.store.node_values(kPartKind))) {
     const auto words = split(text);
     const PartId id{{std::string(words.at(0))},
                     to_number<int64_t>(words.at(1)).value_or(0),
                     words.size() > 4 ? std::string(words[4]) : ""};
     if (const auto job =
-            TRY(node_.store.job_with_token(to_number<uid_t>(words.at(2)).value_or(0), words.at(3)))) {
-      const JobPtr live = node_.jobs.find(*job);
-      const auto stored = live ? std::nullopt : TRY(node_.store.record(*job));
-      known_[id] = {
-          .terms = live ? *live->life.terms : Terms{.id = id, .nodes = stored.value_or(JobRecord()).nodes},
-          .job = job};
+            TRY(link_.core.store.job_with_token(to_number<uid_t>(words.at(2)).value_or(0), words.at(3)))) {
+      const JobPtr live = link_.core.jobs.find(*job);
+      const auto stored = live ? std::nullopt : TRY(link_.core.store.record(*job));
+      known_[id] = {.desired = live ? *live->runtime.desired
+                                    : DesiredState{.id = id, .nodes = stored.value_or(JobRecord()).nodes},
+                    .job = job};
     } else {
-      TRY(node_.store.erase_node_value(kPartKind, part_name(id)));
+      TRY(link_.core.store.erase_node_value(kPartKind, part_name(id)));
     }
   }
   return {};
 }
 
 void Parts::take(Assignment assignment) {
-  const PartId id = assignment.terms.id;
+  const PartId id = assignment.desired.id;
   if (const auto found = known_.find(id); found != known_.end()) {
-    if (assignment.terms.serial > found->second.terms.serial) {
-      found->second.terms = assignment.terms;
+    if (assignment.desired.generation > found->second.desired.generation) {
+      found->second.desired = assignment.desired;
     }
-    pass_on_terms(found->second);
+    pass_on_desired_state(found->second);
     return;
   }
-  known_[id].terms = assignment.terms;
-  if (assignment.terms.want == Want::kEnd) {
-    decline(id, assignment.terms.end_reason, "");
-  } else if (is_drained(node_, assignment.terms)) {
-    node_.link->beat_soon();
+  known_[id].desired = assignment.desired;
+  if (assignment.desired.phase == DesiredPhase::kEnd) {
+    decline(id, assignment.desired.end_reason, "");
+  } else if (is_drained(link_.core, assignment.desired)) {
+    link_.beat_soon();
     decline(id, EndReason::kDrained, "");
   } else if (!assignment.work) {
     known_.erase(id);
   } else if (const JobPtr frozen = frozen_part_of(id.job)) {
     if (const Status thawed = thaw(frozen, assignment); !thawed) {
-      let_go_of_frozen(node_, frozen);
+      let_go_of_frozen(link_.lifecycle, frozen);
       decline(id, EndReason::kNodeFailure, thawed.error().message);
     }
-  } else if (node_.health.refresh(); !node_.health.is_well()) {
-    decline(id, EndReason::kNodeFailure, node_.health.text());
+  } else if (link_.lifecycle.launcher.health.refresh(); !link_.lifecycle.launcher.health.is_well()) {
+    decline(id, EndReason::kNodeFailure, link_.lifecycle.launcher.health.text());
   } else if (live_part_of(id.job)) {
     decline(id, EndReason::kNodeFailure, "an earlier job of that id is still on the node");
   } else if (const Status started = start(std::move(assignment)); !started) {
@@ -111,7 +112,7 @@ void Parts::take(Assignment assignment) {
 }
 
 JobPtr Parts::frozen_part_of(const JobId& cluster_job) const {
-  const auto jobs = node_.jobs.all();
+  const auto jobs = link_.core.jobs.all();
   const auto found = std::ranges::find_if(
       jobs, [&](const JobPtr& job) { return is_left_frozen(*job) && job->record.part_of == cluster_job; });
   return found == jobs.end() ? nullptr : *found;
@@ -119,55 +120,55 @@ JobPtr Parts::frozen_part_of(const JobId& cluster_job) const {
 
 std::vector<PartId> Parts::frozen() const {
   std::vector<PartId> ids;
-  for (const JobPtr& job : node_.jobs.all()) {
-    if (is_left_frozen(*job) && job->life.terms && ids.size() < kMostPartsInAMessage) {
-      ids.push_back(job->life.terms->id);
+  for (const JobPtr& job : link_.core.jobs.all()) {
+    if (is_left_frozen(*job) && job->runtime.desired && ids.size() < kMostPartsInAMessage) {
+      ids.push_back(job->runtime.desired->id);
     }
   }
   return ids;
 }
 
 void Parts::let_go(const PartId& id) {
-  if (const JobPtr job = frozen_part_of(id.job); job && job->life.terms->id == id) {
-    let_go_of_frozen(node_, job);
+  if (const JobPtr job = frozen_part_of(id.job); job && job->runtime.desired->id == id) {
+    let_go_of_frozen(link_.lifecycle, job);
   }
 }
 
 Status Parts::thaw(const JobPtr& job, const Assignment& assignment) {
-  const Terms& terms = assignment.terms;
-  const PartId last = job->life.terms->id;
+  const DesiredState& desired = assignment.desired;
+  const PartId last = job->runtime.desired->id;
   forget(last);
-  if (!terms.stays_frozen || known_.contains(last) || last.submission != terms.id.submission ||
-      job->record.image->generation != terms.generation) {
+  if (!desired.stays_frozen || known_.contains(last) || last.submission != desired.id.submission ||
+      job->record.image->generation != desired.image_generation) {
     return fail("an earlier run of it is still on the node");
   }
-  TRY(remember(assignment, TRY(node_.store.token_of(job->record.id))));
-  known_[terms.id].job = job->record.id;
-  job->life.terms = terms;
-  job->life.obeyed = 0;
-  thaw_frozen(node_, job);
-  obey_terms(node_, job);
+  TRY(remember(assignment, TRY(link_.core.store.token_of(job->record.id))));
+  known_[desired.id].job = job->record.id;
+  job->runtime.desired = desired;
+  job->runtime.observed_generation = 0;
+  thaw_frozen(link_.lifecycle, job);
+  reconcile(link_.lifecycle, job);
   return {};
 }
 
 Status Parts::remember(const Assignment& assignment, const std::string& token) {
-  const PartId& id = assignment.terms.id;
-  TRY(node_.store.put_node_value(
+  const PartId& id = assignment.desired.id;
+  TRY(link_.core.store.put_node_value(
       kPartKind, part_name(id),
       fmt::format("{} {} {} {}", part_name(id), assignment.owner.uid, token, id.submission)));
-  node_.link->note_id(id.job);
-  node_.link->receipts.keep({.id = id,
-                             .owner = assignment.owner,
-                             .work = *assignment.work,
-                             .submitted_at = assignment.submitted_at,
-                             .terms = assignment.terms});
+  link_.note_id(id.job);
+  link_.receipts.keep({.id = id,
+                       .owner = assignment.owner,
+                       .work = *assignment.work,
+                       .submitted_at = assignment.submitted_at,
+                       .desired = assignment.desired});
   return {};
 }
 
 Status Parts::start(Assignment assignment) {
-  const ClusterSettings& settings = node_.settings.cluster;
+  const ClusterSettings& settings = link_.core.settings.cluster;
   const SubmitRequest& work = *assignment.work;
-  const PartId id = assignment.terms.id;
+  const PartId id = assignment.desired.id;
   const uid_t uid = assignment.owner.uid;
   if (!settings.runs_jobs || !settings.uids.holds(uid)) {
     return fail("{} runs no jobs of uid {} (uids and runs_jobs in its [cluster])", settings.name, uid);
@@ -175,18 +176,19 @@ Status Parts::start(Assignment assignment) {
   const JobPaths& paths = work.paths;
   TRY(check_paths({work.directory, paths.input, paths.output, paths.error, paths.report,
                    work.options.sharing.saving.directory}));
-  if (work.command.empty() || assignment.terms.nodes.empty() || split(work.token).size() != 1 ||
+  if (work.command.empty() || assignment.desired.nodes.empty() || split(work.token).size() != 1 ||
       !is_cluster_id(id.job) || id.submission != submission_of(uid, work.token)) {
     return fail("the controller's order makes no sense");
   }
   TRY(remember(assignment, part_token(id, work.token)));
-  node_.workers.run(
-      [&node = node_, settings, assignment = std::move(assignment), known_user = node_.health.known_user()] {
-        return application_for(node, settings, assignment, known_user);
+  link_.core.workers.run(
+      [this, settings, assignment = std::move(assignment),
+       known_user = link_.lifecycle.launcher.health.known_user()] {
+        return application_for(link_.core, settings, assignment, known_user);
       },
       [this, id](tl::expected<Application, Fault> application) {
         if (application) {
-          accept(node_, std::move(*application),
+          accept(link_.scheduler, std::move(*application),
                  [this, id](const Result<JobId>& job) { after_accepting(id, job); });
         } else {
           give_back(id, application.error());
@@ -198,7 +200,7 @@ Status Parts::start(Assignment assignment) {
 void Parts::after_accepting(const PartId& id, const Result<JobId>& job) {
   if (job) {
     known_[id].job = *job;
-    pass_on_terms(known_[id]);
+    pass_on_desired_state(known_[id]);
   } else if (is_nodes_error(job.error().code)) {
     give_back(id, {.message = job.error().message});
   } else {
@@ -208,7 +210,7 @@ void Parts::after_accepting(const PartId& id, const Result<JobId>& job) {
 }
 
 void Parts::give_back(const PartId& id, const Fault& fault) {
-  node_.health.report(fault);
+  link_.lifecycle.launcher.health.report(fault);
   known_[id].is_suspect = fault.may_be_the_jobs;
   decline(id, EndReason::kNodeFailure, fault.message);
 }
@@ -221,23 +223,23 @@ void Parts::suspect(const PartId& id) {
 
 void Parts::decline(const PartId& id, EndReason reason, const std::string& cause) {
   JobRecord& record = known_[id].refusal.emplace(
-      JobRecord{.state = JobState::kEnded, .reason = reason, .ended_at = time_now()});
+      JobRecord{{}, {.state = JobState::kEnded, .reason = reason, .ended_at = time_now()}});
   if (!cause.empty()) {
     record.events.push_back(reason == EndReason::kNodeFailure
-                                ? failed_start_event(node_, cause)
-                                : Event{.action = "end", .rule = "launch", .message = cause});
+                                ? failed_start_event(link_.core, cause)
+                                : Event{.action = EventKind::kEnd, .rule = Rule::kLaunch, .message = cause});
     record.events.back().time = time_now();
   }
-  node_.link->report_soon(id);
+  link_.report_soon(id);
 }
 
-void Parts::pass_on_terms(const Known& part) {
-  if (const JobPtr job = part.job ? node_.jobs.find(*part.job) : nullptr;
-      job && part.terms.serial > job->life.terms->serial) {
-    job->life.terms = part.terms;
-    obey_terms(node_, job);
+void Parts::pass_on_desired_state(const Known& part) {
+  if (const JobPtr job = part.job ? link_.core.jobs.find(*part.job) : nullptr;
+      job && part.desired.generation > job->runtime.desired->generation) {
+    job->runtime.desired = part.desired;
+    reconcile(link_.lifecycle, job);
   }
-  node_.link->report_soon(part.terms.id);
+  link_.report_soon(part.desired.id);
 }
 
 void Parts::forget(const PartId& id) {
@@ -247,10 +249,10 @@ void Parts::forget(const PartId& id) {
   }
   // On a full disk it is reported again, and this is tried again.
   const Known part = known_.at(id);
-  node_.link->receipts.close(id, part.terms, last->record);
-  const Status closed = node_.link->receipts.flush().and_then([&]() -> Status {
-    TRY(part.job ? shorten_record(node_, *part.job) : Status());
-    return node_.store.erase_node_value(kPartKind, part_name(id));
+  link_.receipts.close(id, part.desired, last->record);
+  const Status closed = link_.receipts.flush().and_then([&]() -> Status {
+    TRY(part.job ? shorten_record(link_.core, *part.job) : Status());
+    return link_.core.store.erase_node_value(kPartKind, part_name(id));
   });
   if (closed) {
     known_.erase(id);
@@ -258,13 +260,14 @@ void Parts::forget(const PartId& id) {
   const bool has_other_part = std::ranges::any_of(
       known_, [&](const auto& other) { return other.first.job == id.job && other.first != id; });
   // An image may hold files there.
-  const bool may_have_image = last->record.image || part.terms.generation > 0;
+  const bool may_have_image = last->record.image || part.desired.image_generation > 0;
   const auto is_saved = [&] {
-    return frozen_part_of(id.job) ||
-           shelved_job(node_, [&](const JobRecord& record) { return record.part_of == id.job; }) != nullptr;
+    return frozen_part_of(id.job) || job_with_image(link_.core, [&](const JobRecord& record) {
+                                       return record.part_of == id.job;
+                                     }) != nullptr;
   };
   if (!has_other_part && !(may_have_image && !last->record.has_succeeded() && is_saved())) {
-    purge_scratch(node_, id.job);
+    purge_scratch(link_.core, id.job);
   }
 }
 
@@ -278,13 +281,13 @@ std::set<PartId> Parts::ids() const {
 
 JobPtr Parts::live_part(const PartId& id) const {
   const auto found = known_.find(id);
-  return found != known_.end() && found->second.job ? node_.jobs.find(*found->second.job) : nullptr;
+  return found != known_.end() && found->second.job ? link_.core.jobs.find(*found->second.job) : nullptr;
 }
 
 JobPtr Parts::live_part_of(const JobId& cluster_job) const {
   for (auto part = known_.lower_bound({cluster_job}); part != known_.end() && part->first.job == cluster_job;
        ++part) {
-    if (JobPtr job = part->second.job ? node_.jobs.find(*part->second.job) : nullptr) {
+    if (JobPtr job = part->second.job ? link_.core.jobs.find(*part->second.job) : nullptr) {
       return job;
     }
   }
@@ -297,24 +300,25 @@ std::optional<PartReport> Parts::report(const PartId& id, bool with_events) {
     return std::nullopt;
   }
   const Known& part = found->second;
-  const JobPtr job = part.job ? node_.jobs.find(*part.job) : nullptr;
+  const JobPtr job = part.job ? link_.core.jobs.find(*part.job) : nullptr;
   if (!job) {
-    auto record = part.job ? stored_record(node_, *part.job) : *part.refusal;
+    auto record = part.job ? stored_record(link_.core, *part.job) : *part.refusal;
     if (record) {
       abridge(*record);
     }
-    return record ? std::optional(
-                        PartReport{id, part.terms.serial, std::move(*record), std::nullopt, part.is_suspect})
+    return record ? std::optional(PartReport{id, part.desired.generation, std::move(*record), std::nullopt,
+                                             part.is_suspect})
                   : std::nullopt;
   }
-  const Terms& terms = *job->life.terms;
+  const DesiredState& desired = *job->runtime.desired;
   // Most reports are a heartbeat's, of such a part, and need nothing from the store.
-  const bool runs_on =
-      job->phase() == Phase::kRunning && terms.want != Want::kVacate && !job->life.attempt.errand;
-  PartReport report{id, job->life.obeyed, runs_on && !with_events ? job->record : public_record(node_, *job)};
+  const bool runs_on = job->phase() == Phase::kRunning && desired.phase != DesiredPhase::kVacate &&
+                       !job->runtime.attempt.operation;
+  PartReport report{id, job->runtime.observed_generation,
+                    runs_on && !with_events ? job->record : public_record(link_.core, *job)};
   JobRecord& record = report.record;
-  if (terms.want == Want::kVacate && job->life.obeyed == terms.serial && job->phase() == Phase::kRunning &&
-      !is_vacating(*job) && !job->life.vacated) {
+  if (desired.phase == DesiredPhase::kVacate && job->runtime.observed_generation == desired.generation &&
+      job->phase() == Phase::kRunning && !is_vacating(*job) && !job->runtime.vacated) {
     report.setback = vacate_setback(record);
   }
   if (is_left_frozen(*job)) {
@@ -335,7 +339,7 @@ std::optional<PartReport> Parts::report(const PartId& id, bool with_events) {
 void Parts::measure_all() {
   std::vector<JobRecord> records;
   for (auto& [id, part] : known_) {
-    const JobPtr job = part.job ? node_.jobs.find(*part.job) : nullptr;
+    const JobPtr job = part.job ? link_.core.jobs.find(*part.job) : nullptr;
     if (!job || !job->is_active()) {
       continue;
     }
@@ -347,19 +351,20 @@ void Parts::measure_all() {
   if (records.empty() || std::exchange(measuring_, true)) {
     return;
   }
-  measure(node_, std::move(records), false, [this](const std::vector<JobRecord>& measured) {
-    measuring_ = false;
-    std::map<JobId, const Usage*> usage_by_job;
-    for (const JobRecord& record : measured) {
-      usage_by_job[record.id] = &record.usage;
-    }
-    for (auto& [id, part] : known_) {
-      if (const auto usage = usage_by_job.find(part.job.value_or(JobId())); usage != usage_by_job.end()) {
-        part.usage = *usage->second;
-        part.measured = instant_now();
-      }
-    }
-  });
+  measure(
+      link_.lifecycle.accounting, std::move(records), false, [this](const std::vector<JobRecord>& measured) {
+        measuring_ = false;
+        std::map<JobId, const Usage*> usage_by_job;
+        for (const JobRecord& record : measured) {
+          usage_by_job[record.id] = &record.usage;
+        }
+        for (auto& [id, part] : known_) {
+          if (const auto usage = usage_by_job.find(part.job.value_or(JobId())); usage != usage_by_job.end()) {
+            part.usage = *usage->second;
+            part.measured = instant_now();
+          }
+        }
+      });
 }
 
-}  // namespace bridle
+}  // namespace bridle::agent

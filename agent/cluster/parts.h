@@ -3,16 +3,17 @@
 #include <map>
 #include <set>
 
-#include "agent/node.h"
-#include "common/proto/cluster_messages.h"
+#include "agent/lifecycle/recovery.h"
 
-namespace bridle {
+namespace bridle::agent {
+
+class Link;
 
 // This node's parts of the cluster's jobs. Each is a job of the node's own, whose token is made of the part's
 // id, so that it can never be started twice. It is remembered until the controller has acknowledged its end.
 class Parts {
  public:
-  explicit Parts(Node& node) : node_(node) {}
+  explicit Parts(Link& link) : link_(link) {}
 
   Status recover();
   void take(Assignment assignment);
@@ -33,7 +34,7 @@ class Parts {
 
  private:
   struct Known {
-    Terms terms;  // the latest
+    DesiredState desired;  // the latest
     std::optional<JobId> job;
     std::optional<JobRecord> refusal;
     std::optional<Usage> usage;
@@ -51,11 +52,11 @@ class Parts {
   void decline(const PartId& id, EndReason reason, const std::string& cause);
   // So that the controller tries it elsewhere, or later.
   void give_back(const PartId& id, const Fault& fault);
-  void pass_on_terms(const Known& part);
+  void pass_on_desired_state(const Known& part);
 
-  Node& node_;
+  Link& link_;
   std::map<PartId, Known> known_;
   bool measuring_ = false;
 };
 
-}  // namespace bridle
+}  // namespace bridle::agent

@@ -1,6 +1,6 @@
 #include "agent/cluster/receipts.h"
 
-namespace bridle {
+namespace bridle::agent {
 namespace {
 
 constexpr size_t kBytesInAReplay = 256 << 10;
@@ -11,13 +11,13 @@ std::string receipt_name(const PartId& id, bool is_of_part) {
 }
 
 std::string receipt_name(const Receipt& receipt) {
-  return receipt_name(receipt.id, receipt.terms.has_value());
+  return receipt_name(receipt.id, receipt.desired.has_value());
 }
 
-Status write_receipt(Node& node, const Receipt& receipt) {
+Status write_receipt(Core& core, const Receipt& receipt) {
   // Only for what it sheds. The controller bounds what a user may have live.
-  std::ignore = node.store.check_share(receipt.owner.uid, receipt.owner.user, {}, node.settings.quota.store);
-  return node.store.database().run(
+  std::ignore = core.store.check_share(receipt.owner.uid, receipt.owner.user, {}, core.settings.quota.store);
+  return core.store.database().run(
       "REPLACE INTO receipts (name, uid, time_usec, receipt) VALUES (?, ?, ?, ?)",
       {receipt_name(receipt), int64_t{receipt.owner.uid},
        receipt.outcome ? SqlValue(time_now().time_since_epoch().count()) : SqlValue(),
@@ -30,30 +30,30 @@ void Receipts::keep(Receipt receipt) {
   if (unwritten_.size() < kMostUnwrittenReceipts) {
     unwritten_.push_back(std::move(receipt));
   } else {
-    node_.log.warn(
+    core_.log.warn(
         fmt::format("the receipt for job {} was dropped: too many wait to be stored", receipt.id.job.text));
   }
   std::ignore = flush();  // each heartbeat tries again
 }
 
-void Receipts::close(const PartId& id, const std::optional<Terms>& terms, const JobRecord& outcome) {
+void Receipts::close(const PartId& id, const std::optional<DesiredState>& desired, const JobRecord& outcome) {
   if (id.job.text.empty()) {
-    node_.log.warn_if(node_.store.database().run("DELETE FROM receipts WHERE name = ?", {id.submission}));
+    core_.log.warn_if(core_.store.database().run("DELETE FROM receipts WHERE name = ?", {id.submission}));
     return;
   }
-  auto found = find(receipt_name(id, terms.has_value()));
+  auto found = find(receipt_name(id, desired.has_value()));
   if (!found) {
-    node_.log.warn(found.error().message);
+    core_.log.warn(found.error().message);
   }
-  if (!found || !*found || (terms && (*found)->outcome)) {
+  if (!found || !*found || (desired && (*found)->outcome)) {
     return;
   }
   Receipt receipt = std::move(**found);
   receipt.id.attempt = id.attempt;
-  receipt.terms = terms;
+  receipt.desired = desired;
   receipt.outcome = outcome;
   // Nothing will run it again, unless another of its parts fails.
-  if (outcome.has_succeeded() && (!terms || receipt.work.nodes == 1)) {
+  if (outcome.has_succeeded() && (!desired || receipt.work.nodes == 1)) {
     receipt.is_abridged = true;
     receipt.work.environment.clear();
     receipt.work.script.reset();
@@ -64,7 +64,7 @@ void Receipts::close(const PartId& id, const std::optional<Terms>& terms, const 
 
 std::vector<std::string> Receipts::some_open() {
   std::vector<std::string> submissions;
-  node_.log.warn_if(node_.store.database().run(
+  core_.log.warn_if(core_.store.database().run(
       "SELECT number, name FROM receipts WHERE time_usec IS NULL AND number > ? AND instr(name, ' ') = 0"
       " ORDER BY number LIMIT ?",
       {std::exchange(last_open_, 0), int64_t{kMostPartsInAMessage}}, [&](const Row& row) {
@@ -77,7 +77,7 @@ std::vector<std::string> Receipts::some_open() {
 
 Status Receipts::flush() {
   for (; !unwritten_.empty(); unwritten_.pop_front()) {
-    TRY(write_receipt(node_, unwritten_.front()));
+    TRY(write_receipt(core_, unwritten_.front()));
   }
   return {};
 }
@@ -89,16 +89,16 @@ Result<std::optional<Receipt>> Receipts::find(const std::string& name) const {
     return *waiting;
   }
   std::optional<Receipt> receipt;
-  TRY(node_.store.database().run("SELECT receipt FROM receipts WHERE name = ?", {name},
+  TRY(core_.store.database().run("SELECT receipt FROM receipts WHERE name = ?", {name},
                                  [&](const Row& row) -> Status {
-                                   receipt = TRY(decode_receipt(row.bytes(0)));
+                                   receipt = TRY(decode<Receipt>(row.bytes(0)));
                                    return {};
                                  }));
   return receipt;
 }
 
 int64_t Receipts::last_written() const {
-  return node_.store.database()
+  return core_.store.database()
       .integer("SELECT seq FROM sqlite_sequence WHERE name = 'receipts'")
       .value_or(0)
       .value_or(0);
@@ -114,12 +114,12 @@ Result<Replay> Receipts::after(int64_t number) const {
       bytes += encode(replay.receipts.emplace_back(unwritten_.at(replay.until++ - written))).size();
       continue;
     }
-    TRY(node_.store.database().run(
+    TRY(core_.store.database().run(
         "SELECT number, receipt FROM receipts WHERE number > ? ORDER BY number LIMIT 1",
         {std::exchange(replay.until, written)}, [&](const Row& row) -> Status {
           replay.until = row.integer(0).value_or(written);
           bytes += row.bytes(1).size();
-          replay.receipts.push_back(TRY(decode_receipt(row.bytes(1))));
+          replay.receipts.push_back(TRY(decode<Receipt>(row.bytes(1))));
           return {};
         }));
   }
@@ -127,4 +127,4 @@ Result<Replay> Receipts::after(int64_t number) const {
   return replay;
 }
 
-}  // namespace bridle
+}  // namespace bridle::agent

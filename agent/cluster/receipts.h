@@ -3,20 +3,19 @@
 
 #include <deque>
 
-#include "agent/node.h"
-#include "common/proto/cluster_messages.h"
+#include "agent/core/core.h"
 
-namespace bridle {
+namespace bridle::agent {
 
 // While the disk is full they wait in memory, in order, and count as written.
 class Receipts {
  public:
-  explicit Receipts(Node& node) : node_(node) {}
+  explicit Receipts(Core& core) : core_(core) {}
 
   void keep(Receipt receipt);
-  // For a part, with its last terms, or else for a job that was submitted through this node. With no id, the
-  // controller has purged the job.
-  void close(const PartId& id, const std::optional<Terms>& terms, const JobRecord& outcome);
+  // For a part, with its last desired state, or else for a job that was submitted through this node. With no
+  // id, the controller has purged the job.
+  void close(const PartId& id, const std::optional<DesiredState>& desired, const JobRecord& outcome);
   // The next few of the submissions that have yet to be closed.
   std::vector<std::string> some_open();
   // Fails if some still wait.
@@ -30,9 +29,9 @@ class Receipts {
   [[nodiscard]] int64_t last_written() const;
   [[nodiscard]] Result<std::optional<Receipt>> find(const std::string& name) const;
 
-  Node& node_;
+  Core& core_;
   std::deque<Receipt> unwritten_;
   int64_t last_open_ = 0;
 };
 
-}  // namespace bridle
+}  // namespace bridle::agent

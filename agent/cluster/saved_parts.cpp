@@ -2,19 +2,20 @@
 
 #include <algorithm>
 
-#include "agent/checkpoints/images.h"
+#include "agent/checkpoint/images.h"
 #include "agent/cluster/link.h"
 
-namespace bridle {
+namespace bridle::agent {
 namespace {
 
 constexpr Duration kFirstInquiry = std::chrono::milliseconds(500);
 constexpr Duration kRarestInquiry = std::chrono::minutes(1);
 
-void discard_parts_of(Node& node, const JobRecord& ended) {
-  const auto found = shelved_job(
-      node, [&](const JobRecord& record) { return record.part_of == ended.id && record.uid == ended.uid; });
-  if (!found || !*found || node.stopping) {
+void discard_parts_of(Checkpoints& checkpoints, const JobRecord& ended) {
+  const auto found = job_with_image(checkpoints.core, [&](const JobRecord& record) {
+    return record.part_of == ended.id && record.uid == ended.uid;
+  });
+  if (!found || !*found || checkpoints.core.stopping) {
     return;
   }
   // A later part took these totals over, and `usage` must not count them twice.
@@ -22,61 +23,58 @@ void discard_parts_of(Node& node, const JobRecord& ended) {
       part.state == JobState::kCheckpointed && ended.restarts > part.restarts) {
     part.usage = {};
   }
-  const Event why{
-      .action = "end", .rule = "cluster", .message = fmt::format("job {} has ended", ended.id.text)};
-  discard_image(node, *found, why, [&node, ended](const Status& discarded) {
-    node.log.warn_if(discarded);
+  const Event why{.action = EventKind::kEnd,
+                  .rule = Rule::kCluster,
+                  .message = fmt::format("job {} has ended", ended.id.text)};
+  discard_image(checkpoints, *found, why, [&checkpoints, ended](const Status& discarded) {
+    checkpoints.core.log.warn_if(discarded);
     if (discarded) {
-      discard_parts_of(node, ended);
+      discard_parts_of(checkpoints, ended);
     }
   });
 }
 
-void inquire_after(Node& node, const JobId& cluster_job) {
+void inquire_after(Link& link, const JobId& cluster_job) {
   const Call call{.caller = std::make_shared<const Caller>(),
-                  .connection = node.link,
-                  .reply = [&node](const Reply& reply) {
+                  .connection = link.remote.for_ever(),
+                  .reply = [&link](const Reply& reply) {
                     if (const auto* shown = std::get_if<JobReply>(&reply);
                         shown != nullptr && shown->record.state == JobState::kEnded && !shown->record.image) {
-                      discard_parts_of(node, shown->record);
+                      discard_parts_of(link.checkpoints, shown->record);
                     }
                   }};
-  node.link->questions.ask(call, ShowRequest{cluster_job});
+  link.remote.ask(call, ShowRequest{cluster_job});
 }
 
-void inquire_in(Node& node, Duration delay) {
-  node.chores.saved_parts = node.loop.after(delay, [&node, delay] {
+void inquire_in(Link& link, Duration delay) {
+  link.saved_parts_timer = link.core.loop.after(delay, [&link, delay] {
     std::set<JobId> cluster_jobs;
-    for (const auto& stored : node.store.jobs_with_images().value_or(std::vector<JobStore::LiveJob>())) {
-      if (stored.record.part_of && !node.jobs.find(stored.record.id)) {
+    for (const auto& stored : link.core.store.jobs_with_images().value_or(std::vector<JobStore::LiveJob>())) {
+      if (stored.record.part_of && !link.core.jobs.find(stored.record.id)) {
         cluster_jobs.insert(*stored.record.part_of);
       }
     }
     for (const JobId& id : cluster_jobs) {
-      inquire_after(node, id);
+      inquire_after(link, id);
     }
     if (!cluster_jobs.empty()) {
-      inquire_in(node, std::min(delay * 3 / 2, kRarestInquiry));
+      inquire_in(link, std::min(delay * 3 / 2, kRarestInquiry));
     }
   });
 }
 
 }  // namespace
 
-void report_expired_image(Node& node, const JobRecord& record) {
-  if (node.link && record.part_of && record.image) {
+void report_expired_image(Link& link, const JobRecord& record) {
+  if (record.part_of && record.image) {
     const Call call{.caller = std::make_shared<const Caller>(Caller{.identity = {record.uid, record.user}}),
-                    .connection = node.link,
+                    .connection = link.remote.for_ever(),
                     .reply = [](const Reply& /*reply*/) {}};
-    node.link->questions.ask(
-        call, DiscardRequest{.name = record.part_of->text, .generation = record.image->generation});
+    link.remote.ask(call,
+                    DiscardRequest{.name = record.part_of->text, .generation = record.image->generation});
   }
 }
 
-void watch_saved_parts(Node& node) {
-  if (node.link) {
-    inquire_in(node, kFirstInquiry);
-  }
-}
+void watch_saved_parts(Link& link) { inquire_in(link, kFirstInquiry); }
 
-}  // namespace bridle
+}  // namespace bridle::agent

@@ -1,11 +1,9 @@
 #include "agent/guards/guard.h"
 #include "agent/guards/load_meter.h"
-#include "agent/jobs/lifecycle.h"
-#include "agent/jobs/suspension.h"
 #include "enforce/cgroup/members.h"
 #include "enforce/cgroup/readings.h"
 
-namespace bridle {
+namespace bridle::agent {
 namespace {
 
 struct CpuSubject {
@@ -61,7 +59,7 @@ class CpuSurvey {
 
 // What would lift the rule's restraint on the job, if it has one.
 std::optional<Action> way_out_for(const Job& job) {
-  if (has_hold(job, Hold::kCpuOffender)) {
+  if (is_suspended_for(job, SuspendReason::kCpuOffender)) {
     return Action::kResume;
   }
   return job.record.throttled_cpus && job.phase() == Phase::kRunning ? std::optional(Action::kUnthrottle)
@@ -70,14 +68,16 @@ std::optional<Action> way_out_for(const Job& job) {
 
 class CpuGuard final : public Guard {
  public:
-  explicit CpuGuard(Node& node) : node_(node) {}
+  explicit CpuGuard(Lifecycle& lifecycle) : lifecycle_(lifecycle) {}
 
   void configure() override {
-    const CpuOffenderSettings wanted = node_.stopping ? CpuOffenderSettings() : node_.settings.cpu_offender;
+    const CpuOffenderSettings wanted =
+        lifecycle_.core.stopping ? CpuOffenderSettings() : lifecycle_.core.settings.cpu_offender;
     if (!wanted.on || wanted.dry_run) {
-      for (const auto& job : node_.jobs.all()) {
+      for (const auto& job : lifecycle_.core.jobs.all()) {
         if (const auto action = way_out_for(*job)) {
-          carry_out(node_, lifted_with_its_rule(node_, *job, *action, Hold::kCpuOffender));
+          carry_out(lifecycle_,
+                    lifted_with_its_rule(lifecycle_.core, *job, *action, SuspendReason::kCpuOffender));
         }
       }
     }
@@ -96,7 +96,7 @@ class CpuGuard final : public Guard {
       return;
     }
     std::vector<CpuSubject> subjects;
-    for (const auto& job : top_level_jobs(node_)) {
+    for (const auto& job : top_level_jobs(lifecycle_.core)) {
       const JobRecord& record = job->record;
       const bool dealt_with = job->phase() != Phase::kRunning || way_out_for(*job) || is_vacating(*job) ||
                               untouched_.contains(record.id);
@@ -106,18 +106,18 @@ class CpuGuard final : public Guard {
                            .dealt_with = dealt_with},
                           job->group});
     }
-    node_.errands.run(
+    lifecycle_.core.queries.run(
         [survey = survey_, subjects = std::move(subjects)] { return survey->advance(subjects); },
         [this, survey = survey_](const Result<std::optional<CpuCheck>>& check) {
           if (survey != survey_) {
             return;
           }
           if (!check) {
-            node_.log.warn(check.error().message);
+            lifecycle_.core.log.warn(check.error().message);
           } else if (*check) {
             judge(**check);
           }
-          timer_ = node_.loop.after(survey->meter.sampling_interval(), [this] { look(); });
+          timer_ = lifecycle_.core.loop.after(survey->meter.sampling_interval(), [this] { look(); });
         });
   }
 
@@ -126,7 +126,7 @@ class CpuGuard final : public Guard {
       if (verdict->dry_run || verdict->action == Action::kWarn) {
         untouched_.insert(verdict->job);
       }
-      carry_out(node_, *verdict);
+      carry_out(lifecycle_, *verdict);
     }
     if (!is_overloaded(settings_, check.host.cpus, check.host.load, check.host.utilization)) {
       untouched_.clear();
@@ -136,15 +136,15 @@ class CpuGuard final : public Guard {
 
   // One for each check, so that they do not all come back together and overload the host again.
   void relieve_one(const HostLoad& host) {
-    for (const auto& job : node_.jobs.all()) {
+    for (const auto& job : lifecycle_.core.jobs.all()) {
       if (const auto action = way_out_for(*job)) {
-        carry_out(node_, relief(job->record.id, *action, host));
+        carry_out(lifecycle_, relief(job->record.id, *action, host));
         return;
       }
     }
   }
 
-  Node& node_;
+  Lifecycle& lifecycle_;
   CpuOffenderSettings settings_;
   std::shared_ptr<CpuSurvey> survey_;
   OverloadEpisode episode_;
@@ -155,6 +155,6 @@ class CpuGuard final : public Guard {
 
 }  // namespace
 
-std::shared_ptr<Guard> make_cpu_guard(Node& node) { return std::make_shared<CpuGuard>(node); }
+std::unique_ptr<Guard> make_cpu_guard(Lifecycle& lifecycle) { return std::make_unique<CpuGuard>(lifecycle); }
 
-}  // namespace bridle
+}  // namespace bridle::agent

@@ -1,24 +1,21 @@
 #include <algorithm>
 
 #include "agent/guards/guard.h"
-#include "agent/jobs/deadlines.h"
-#include "agent/jobs/lifecycle.h"
-#include "agent/jobs/suspension.h"
 #include "enforce/cgroup/readings.h"
 #include "enforce/policy/idle.h"
 
-namespace bridle {
+namespace bridle::agent {
 namespace {
 
 using namespace std::chrono_literals;
 
 class IdleGuard final : public Guard {
  public:
-  explicit IdleGuard(Node& node) : node_(node) {}
+  explicit IdleGuard(Lifecycle& lifecycle) : lifecycle_(lifecycle) {}
 
   // A job that it has suspended stays so: that is for the owner to lift.
   void configure() override {
-    const IdleSettings wanted = node_.stopping ? IdleSettings() : node_.settings.idle;
+    const IdleSettings wanted = lifecycle_.core.stopping ? IdleSettings() : lifecycle_.core.settings.idle;
     if (std::exchange(settings_, wanted) != wanted) {
       spells_.clear();
       look_later();
@@ -27,20 +24,21 @@ class IdleGuard final : public Guard {
 
  private:
   void look_later() {
-    timer_ = settings_.on
-                 ? node_.loop.after(std::min<Duration>(settings_.after / 16, 1min), [this] { look(); })
-                 : Watch();
+    timer_ = settings_.on ? lifecycle_.core.loop.after(std::min<Duration>(settings_.after / 16, 1min),
+                                                       [this] { look(); })
+                          : Watch();
   }
 
   void look() {
-    std::vector<JobPtr> jobs = top_level_jobs(node_);
+    std::vector<JobPtr> jobs = top_level_jobs(lifecycle_.core);
     // A job on several nodes may be at work on another.
-    std::erase_if(
-        jobs, [](const JobPtr& job) { return has_hold(*job, Hold::kIdle) || job->record.nodes.size() > 1; });
+    std::erase_if(jobs, [](const JobPtr& job) {
+      return is_suspended_for(*job, SuspendReason::kIdle) || job->record.nodes.size() > 1;
+    });
     std::vector<std::shared_ptr<const cgroup::Group>> groups;
     std::transform(jobs.begin(), jobs.end(), std::back_inserter(groups),
                    [](const JobPtr& job) { return job->group; });
-    node_.errands.run(
+    lifecycle_.core.queries.run(
         [groups = std::move(groups)] {
           std::map<uint64_t, Duration> cpu_by_group;
           for (const auto& group : groups) {
@@ -67,15 +65,15 @@ class IdleGuard final : public Guard {
       IdleSpell& spell = spells_[group] = before.try_emplace(group, IdleSpell{now}).first->second;
       const Cpus slots = job->record.limits.slots.value_or(Cpus::whole(1));
       if (const auto verdict = judge_idleness(settings_, job->record.id, slots, now, spell)) {
-        carry_out(node_, *verdict);
+        carry_out(lifecycle_, *verdict);
       }
-      if (has_hold(*job, Hold::kIdle)) {
+      if (is_suspended_for(*job, SuspendReason::kIdle)) {
         spells_.erase(group);
       }
     }
   }
 
-  Node& node_;
+  Lifecycle& lifecycle_;
   IdleSettings settings_;
   std::map<uint64_t, IdleSpell> spells_;  // by cgroup, so that a requeued job starts afresh
   Watch timer_;
@@ -83,6 +81,8 @@ class IdleGuard final : public Guard {
 
 }  // namespace
 
-std::shared_ptr<Guard> make_idle_guard(Node& node) { return std::make_shared<IdleGuard>(node); }
+std::unique_ptr<Guard> make_idle_guard(Lifecycle& lifecycle) {
+  return std::make_unique<IdleGuard>(lifecycle);
+}
 
-}  // namespace bridle
+}  // namespace bridle::agent

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-namespace bridle {
+namespace bridle::agent {
 namespace {
 
 using namespace std::chrono_literals;
@@ -63,4 +63,4 @@ HostLoad LoadMeter::close_period() {
   return host;
 }
 
-}  // namespace bridle
+}  // namespace bridle::agent

@@ -3,7 +3,7 @@
 #include "bpf/host_activity.h"
 #include "enforce/policy/cpu_offender.h"
 
-namespace bridle {
+namespace bridle::agent {
 
 // Averages the host's load and utilisation over the settings' windows.
 class LoadMeter {
@@ -31,4 +31,4 @@ class LoadMeter {
   int64_t samples_ = 0;
 };
 
-}  // namespace bridle
+}  // namespace bridle::agent

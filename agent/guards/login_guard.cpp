@@ -3,13 +3,12 @@
 #include <algorithm>
 #include <csignal>
 
-#include "agent/guards/notifier.h"
+#include "agent/core/processes.h"
 #include "agent/guards/slice_bus.h"
-#include "agent/jobs/ledger.h"
-#include "common/base/pidfd.h"
-#include "common/base/unit_text.h"
+#include "common/text/unit_text.h"
+#include "common/util/pidfd.h"
 
-namespace bridle {
+namespace bridle::agent {
 namespace {
 
 using namespace std::chrono_literals;
@@ -21,8 +20,8 @@ Duration look_interval(const LoginSettings& settings) {
 }
 
 Event hard_cap_event(Bytes cap) {
-  return {.action = "kill",
-          .rule = std::string(kLoginRule),
+  return {.action = EventKind::kKill,
+          .rule = Rule::kLogin,
           .message = fmt::format(
               "the user's processes reached the hard cap of {} on memory, so the kernel killed one",
               format_size(cap)),
@@ -33,8 +32,8 @@ Event hard_cap_event(Bytes cap) {
 }  // namespace
 
 Status LoginGuard::recover() {
-  for (const auto& bytes : TRY(node_.store.node_values(kPenaltyKind))) {
-    const Penalty penalty = TRY(decode_penalty(bytes));
+  for (const auto& bytes : TRY(accounting_.core.store.node_values(kPenaltyKind))) {
+    const Penalty penalty = TRY(decode<Penalty>(bytes));
     penalties_[penalty.uid] = penalty;
   }
   return slices_.recover();
@@ -42,16 +41,17 @@ Status LoginGuard::recover() {
 
 // Penalties outlast a stop of the agent, though its throttles do not.
 void LoginGuard::configure() {
-  const LoginSettings wanted = node_.stopping ? LoginSettings() : node_.settings.login;
+  const LoginSettings wanted = accounting_.core.stopping ? LoginSettings() : accounting_.core.settings.login;
   for (const auto& [uid, penalty] : std::map(penalties_)) {
-    if (!node_.stopping && (!wanted.on || !wanted.uids.holds(uid) || penalty.dry_run != wanted.dry_run)) {
+    if (!accounting_.core.stopping &&
+        (!wanted.on || !wanted.uids.holds(uid) || penalty.dry_run != wanted.dry_run)) {
       forget(uid);
     }
   }
   if (std::exchange(settings_, wanted) != wanted) {
-    const auto slices = node_.layout.directory({.unified = "/user.slice"});
+    const auto slices = accounting_.core.layout.directory({.unified = "/user.slice"});
     survey_ = wanted.on ? std::make_shared<LoginSurvey>(
-                              wanted, node_.under_systemd ? std::optional(slices) : std::nullopt)
+                              wanted, accounting_.core.under_systemd ? std::optional(slices) : std::nullopt)
                         : nullptr;
     working_ = {};
   } else if (wanted.on) {
@@ -65,7 +65,7 @@ void LoginGuard::configure() {
 
 void LoginGuard::forget(uid_t uid) {
   if (penalties_.erase(uid) > 0) {
-    node_.log.warn_if(node_.store.erase_node_value(kPenaltyKind, std::to_string(uid)));
+    accounting_.core.log.warn_if(accounting_.core.store.erase_node_value(kPenaltyKind, std::to_string(uid)));
   }
 }
 
@@ -81,15 +81,17 @@ void LoginGuard::begin_round() {
   for (const auto& [uid, penalty] : penalties_) {
     penalised.insert(uid);
   }
-  node_.errands.run(
-      [&sampler = *node_.sampler, survey = survey_, penalised] { return survey->look(sampler, penalised); },
+  accounting_.core.queries.run(
+      [&sampler = *accounting_.sampler, survey = survey_, penalised] {
+        return survey->look(sampler, penalised);
+      },
       [this, survey = survey_](Result<LoginSubjects> subjects) {
         if (survey != survey_) {
           begin_round();
           return;
         }
         if (!subjects && working_) {
-          node_.log.warn("[login] does nothing: " + subjects.error().message);
+          accounting_.core.log.warn("[login] does nothing: " + subjects.error().message);
         }
         working_ = subjects.map([](const LoginSubjects& /*found*/) {});
         judge(std::move(subjects).value_or(LoginSubjects()));
@@ -121,7 +123,8 @@ void LoginGuard::judge_user(const LoginSubject& subject, const LoginSubject* bef
                             : subject.slice             ? Throttle::kOff
                                                         : Throttle::kImpossible;
   if (auto verdict = judge_login(settings_, subject.use, throttle, time_now(), penalty)) {
-    node_.log.warn_if(node_.store.put_node_value(kPenaltyKind, std::to_string(uid), encode(penalty)));
+    accounting_.core.log.warn_if(
+        accounting_.core.store.put_node_value(kPenaltyKind, std::to_string(uid), encode(penalty)));
     for (const LoginProcess& victim : verdict->victims) {
       survey_->write_off(victim);
       if (!settings_.dry_run) {
@@ -136,7 +139,8 @@ void LoginGuard::judge_user(const LoginSubject& subject, const LoginSubject* bef
 
 // It is recorded before it is done, and the user hears of it afterwards.
 void LoginGuard::tell(const Identity& user, Event event) {
-  untold_.push_back(record_event(node_, {.uid = user.uid, .user = user.user, .event = std::move(event)}));
+  untold_.push_back(
+      record_event(accounting_.core, {.uid = user.uid, .user = user.user, .event = std::move(event)}));
 }
 
 void LoginGuard::kill_victims() {
@@ -144,7 +148,7 @@ void LoginGuard::kill_victims() {
     apply_caps();
     return;
   }
-  node_.errands.run(
+  accounting_.core.queries.run(
       [victims = std::exchange(victims_, {})] {
         for (const LoginProcess& victim : victims) {
           // One that has ended by now needs nothing more.
@@ -185,17 +189,17 @@ void LoginGuard::apply_caps() {
 void LoginGuard::end_round(const SliceKeeper::Failures& failures) {
   for (const auto& [uid, cause] : failures) {
     if (!failures_.contains(uid)) {
-      record_event(node_,
+      record_event(accounting_.core,
                    {.uid = uid,
                     .user = subjects_.contains(uid) ? subjects_.at(uid).identity.user : std::to_string(uid),
-                    .event = {.action = "notice",
-                              .rule = std::string(kLoginRule),
+                    .event = {.action = EventKind::kNotice,
+                              .rule = Rule::kLogin,
                               .message = "the user's slice could not be changed: " + cause}});
     }
   }
   failures_ = failures;
   for (const LoggedEvent& event : std::exchange(untold_, {})) {
-    node_.notifier->send(event);
+    accounting_.core.notices.notify(event);
   }
   if (caps_stale_) {
     apply_caps();
@@ -205,8 +209,8 @@ void LoginGuard::end_round(const SliceKeeper::Failures& failures) {
   for (const auto& [uid, done] : std::exchange(pardons_, {})) {
     done(failures.contains(uid) ? fail("{}", failures.at(uid)) : Status());
   }
-  if (!node_.stopping && (survey_ || slices_.has_changes())) {
-    timer_ = node_.loop.after(look_interval(settings_), [this] { begin_round(); });
+  if (!accounting_.core.stopping && (survey_ || slices_.has_changes())) {
+    timer_ = accounting_.core.loop.after(look_interval(settings_), [this] { begin_round(); });
   }
 }
 
@@ -220,4 +224,4 @@ void LoginGuard::pardon(uid_t uid, std::function<void(Status)> done) {
   }
 }
 
-}  // namespace bridle
+}  // namespace bridle::agent

@@ -4,13 +4,13 @@
 #include "agent/guards/login_survey.h"
 #include "agent/guards/slice_keeper.h"
 
-namespace bridle {
+namespace bridle::agent {
 
 // Polices what users run outside any job. It works in rounds, one at a time: look, judge, kill, bring the
 // slices into line, and tell the users.
 class LoginGuard final : public Guard {
  public:
-  explicit LoginGuard(Node& node) : node_(node), slices_(node) {}
+  explicit LoginGuard(Accounting& accounting) : accounting_(accounting), slices_(accounting.core) {}
 
   Status recover();
   void configure() override;
@@ -32,7 +32,7 @@ class LoginGuard final : public Guard {
   void forget(uid_t uid);
   [[nodiscard]] SliceCaps wanted_caps() const;
 
-  Node& node_;
+  Accounting& accounting_;
   LoginSettings settings_;
   std::shared_ptr<LoginSurvey> survey_;
   Status working_;
@@ -49,4 +49,4 @@ class LoginGuard final : public Guard {
   Watch timer_;
 };
 
-}  // namespace bridle
+}  // namespace bridle::agent

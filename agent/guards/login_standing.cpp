@@ -3,7 +3,7 @@
 #include "agent/guards/login_guard.h"
 #include "agent/guards/slice_bus.h"
 
-namespace bridle {
+namespace bridle::agent {
 
 UserStanding LoginGuard::standing_of(const Identity& user) const {
   UserStanding standing{
@@ -13,7 +13,7 @@ UserStanding LoginGuard::standing_of(const Identity& user) const {
   }
   standing.dry_run = settings_.dry_run;
   standing.limits = {.cpus = settings_.cpus, .memory = settings_.memory, .io_rate = settings_.io_rate};
-  standing.advice = node_.settings.notify.advice;
+  standing.advice = accounting_.core.settings.notify.advice;
   for (const Remedy step : settings_.steps) {
     standing.steps.emplace_back(word_for(step));
   }
@@ -56,7 +56,7 @@ std::vector<std::pair<std::string, Status>> LoginGuard::health() const {
   }
   std::vector<std::pair<std::string, Status>> checks{{"login", working_}};
   checks.emplace_back("login-throttle",
-                      node_.under_systemd
+                      accounting_.core.under_systemd
                           ? Status()
                           : fail("users cannot be throttled without systemd, though they are warned and "
                                  "their processes killed; run the host under systemd"));
@@ -69,4 +69,4 @@ std::vector<std::pair<std::string, Status>> LoginGuard::health() const {
   return checks;
 }
 
-}  // namespace bridle
+}  // namespace bridle::agent

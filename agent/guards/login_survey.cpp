@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "agent/runtime/accounts.h"
-#include "common/base/files.h"
+#include "agent/core/users.h"
+#include "common/util/files.h"
 
-namespace bridle {
+namespace bridle::agent {
 namespace {
 
 constexpr auto kAccountLifetime = std::chrono::minutes(10);
@@ -136,4 +136,4 @@ Result<LoginSubjects> LoginSurvey::look(Sampler& sampler, const std::set<uid_t>&
   return subjects;
 }
 
-}  // namespace bridle
+}  // namespace bridle::agent

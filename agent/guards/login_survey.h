@@ -3,13 +3,12 @@
 #include <map>
 #include <set>
 
-#include "agent/state/process.h"
 #include "bpf/sampler.h"
 #include "bpf/user_watch.h"
 #include "enforce/policy/access.h"
 #include "enforce/policy/login_use.h"
 
-namespace bridle {
+namespace bridle::agent {
 
 struct LoginSubject {
   Identity identity;
@@ -52,4 +51,4 @@ class LoginSurvey {
   Instant accounts_since_;
 };
 
-}  // namespace bridle
+}  // namespace bridle::agent

@@ -1,16 +1,14 @@
 #include <sys/epoll.h>
 
 #include "agent/guards/guard.h"
-#include "agent/jobs/lifecycle.h"
-#include "agent/jobs/suspension.h"
 #include "bpf/host_activity.h"
-#include "common/base/files.h"
-#include "common/base/unit_text.h"
+#include "common/text/unit_text.h"
+#include "common/util/files.h"
 #include "enforce/cgroup/inherited.h"
 #include "enforce/cgroup/readings.h"
 #include "enforce/policy/memory_pressure.h"
 
-namespace bridle {
+namespace bridle::agent {
 namespace {
 
 constexpr const char* kPressureFile = "/proc/pressure/memory";
@@ -40,18 +38,18 @@ Result<std::vector<MemoryPool>> measure_pools(const cgroup::Layout& layout,
                                               const std::vector<MemorySubject>& subjects) {
   const HostMemory host = TRY(read_host_memory());
   std::map<std::string, MemoryPool> pools{{"", {"the host", host.total, host.available}}};
-  std::map<std::string, std::vector<cgroup::Enclosure>> enclosures_by_home;
+  std::map<std::string, std::vector<cgroup::Enclosure>> enclosures_by_parent;
   for (const auto& [facts, group] : subjects) {
     Usage usage;
     cgroup::read_usage(*group, usage);
     MemoryUser job = facts;
     job.memory = usage.memory.value_or(Bytes{0});
     pools[""].jobs.push_back(job);
-    const std::string home = group->position().parent().of(cgroup::Controller::kMemory);
-    if (!enclosures_by_home.contains(home)) {
-      enclosures_by_home[home] = cgroup::memory_enclosures(layout, home);
+    const std::string parent_cgroup = group->position().parent().of(cgroup::Controller::kMemory);
+    if (!enclosures_by_parent.contains(parent_cgroup)) {
+      enclosures_by_parent[parent_cgroup] = cgroup::memory_enclosures(layout, parent_cgroup);
     }
-    for (const auto& [path, limit, held] : enclosures_by_home[home]) {
+    for (const auto& [path, limit, held] : enclosures_by_parent[parent_cgroup]) {
       const MemoryPool pool{"the cgroup " + path, limit, std::max(limit - held, Bytes{0})};
       pools.try_emplace(path, pool).first->second.jobs.push_back(job);
     }
@@ -66,13 +64,14 @@ Result<std::vector<MemoryPool>> measure_pools(const cgroup::Layout& layout,
 
 class PressureGuard final : public Guard {
  public:
-  explicit PressureGuard(Node& node) : node_(node) {}
+  explicit PressureGuard(Lifecycle& lifecycle) : lifecycle_(lifecycle) {}
 
   void configure() override {
     const MemoryPressureSettings wanted =
-        node_.stopping ? MemoryPressureSettings() : node_.settings.memory_pressure;
-    for (const auto& job : !wanted.on || wanted.dry_run ? held_jobs() : std::vector<JobPtr>()) {
-      carry_out(node_, lifted_with_its_rule(node_, *job, Action::kResume, Hold::kMemoryPressure));
+        lifecycle_.core.stopping ? MemoryPressureSettings() : lifecycle_.core.settings.memory_pressure;
+    for (const auto& job : !wanted.on || wanted.dry_run ? suspended_jobs() : std::vector<JobPtr>()) {
+      carry_out(lifecycle_,
+                lifted_with_its_rule(lifecycle_.core, *job, Action::kResume, SuspendReason::kMemoryPressure));
     }
     if (std::exchange(settings_, wanted) == wanted) {
       return;
@@ -81,9 +80,9 @@ class PressureGuard final : public Guard {
     recovery_ = {};
     trigger_ = wanted.on ? open_trigger(wanted) : Fd();
     if (!trigger_) {
-      node_.log.warn(trigger_.error().message);
+      lifecycle_.core.log.warn(trigger_.error().message);
     } else if (wanted.on) {
-      watch_ = node_.loop.on_ready(trigger_->get(), EPOLLPRI, [this] { on_pressure(); });
+      watch_ = lifecycle_.core.loop.on_ready(trigger_->get(), EPOLLPRI, [this] { on_pressure(); });
     }
     await_recovery();
   }
@@ -96,25 +95,29 @@ class PressureGuard final : public Guard {
   }
 
  private:
-  [[nodiscard]] std::vector<JobPtr> held_jobs() const { return jobs_held_by(node_, Hold::kMemoryPressure); }
+  [[nodiscard]] std::vector<JobPtr> suspended_jobs() const {
+    return jobs_suspended_for(lifecycle_.core, SuspendReason::kMemoryPressure);
+  }
 
   void on_pressure() {
     if (instant_now() < settled_at_) {
       return;
     }
     std::vector<MemorySubject> subjects;
-    for (const auto& job : top_level_jobs(node_)) {
-      const bool dealt_with =
-          job->phase() != Phase::kRunning || has_hold(*job, Hold::kMemoryPressure) || is_vacating(*job);
+    for (const auto& job : top_level_jobs(lifecycle_.core)) {
+      const bool dealt_with = job->phase() != Phase::kRunning ||
+                              is_suspended_for(*job, SuspendReason::kMemoryPressure) || is_vacating(*job);
       subjects.push_back(
           {{.id = job->record.id, .rank = job->record.sharing.rank(), .dealt_with = dealt_with}, job->group});
     }
     settled_at_ = Instant::max();
-    node_.workers.run(
-        [&layout = node_.layout, subjects = std::move(subjects)] { return measure_pools(layout, subjects); },
+    lifecycle_.core.workers.run(
+        [&layout = lifecycle_.core.layout, subjects = std::move(subjects)] {
+          return measure_pools(layout, subjects);
+        },
         [this](const Result<std::vector<MemoryPool>>& pools) {
           settled_at_ = {};
-          node_.log.warn_if(pools.map([this](const auto& measured) { judge(measured); }));
+          lifecycle_.core.log.warn_if(pools.map([this](const auto& measured) { judge(measured); }));
         });
   }
 
@@ -126,7 +129,7 @@ class PressureGuard final : public Guard {
     // One that changes nothing would be repeated at every trigger.
     const bool idle_words = verdict->dry_run || verdict->job.text.empty() || verdict->action == Action::kWarn;
     if (!idle_words || said_.insert(verdict->job).second) {
-      carry_out(node_, *verdict);
+      carry_out(lifecycle_, *verdict);
     }
     // The next trigger may be for stalls from before this took effect.
     settled_at_ = idle_words ? Instant() : instant_now() + 2 * settings_.window;
@@ -135,29 +138,29 @@ class PressureGuard final : public Guard {
 
   // One job at a time goes on.
   void await_recovery() {
-    if (!settings_.on || (said_.empty() && held_jobs().empty() && instant_now() >= settled_at_)) {
+    if (!settings_.on || (said_.empty() && suspended_jobs().empty() && instant_now() >= settled_at_)) {
       return;
     }
-    recovery_ = node_.loop.after(settings_.recovery, [this] {
+    recovery_ = lifecycle_.core.loop.after(settings_.recovery, [this] {
       said_.clear();
-      const auto jobs = node_.jobs.all();
+      const auto jobs = lifecycle_.core.jobs.all();
       // A job that is being vacated is not held yet.
       if (std::any_of(jobs.begin(), jobs.end(), [](const JobPtr& job) { return is_vacating(*job); })) {
         settled_at_ = instant_now() + settings_.window;
-      } else if (const auto held = held_jobs(); !held.empty()) {
-        carry_out(node_, {.job = held.front()->record.id,
-                          .action = Action::kResume,
-                          .rule = std::string(word_for(Hold::kMemoryPressure)),
-                          .message = fmt::format("there has been no pressure for {}",
-                                                 format_duration(settings_.recovery)),
-                          .hold = Hold::kMemoryPressure,
-                          .notify = true});
+      } else if (const auto held = suspended_jobs(); !held.empty()) {
+        carry_out(lifecycle_, {.job = held.front()->record.id,
+                               .action = Action::kResume,
+                               .rule = Rule::kMemoryPressure,
+                               .message = fmt::format("there has been no pressure for {}",
+                                                      format_duration(settings_.recovery)),
+                               .suspend_reason = SuspendReason::kMemoryPressure,
+                               .notify = true});
       }
       await_recovery();
     });
   }
 
-  Node& node_;
+  Lifecycle& lifecycle_;
   MemoryPressureSettings settings_;
   Result<Fd> trigger_;
   Watch watch_;
@@ -168,6 +171,8 @@ class PressureGuard final : public Guard {
 
 }  // namespace
 
-std::shared_ptr<Guard> make_pressure_guard(Node& node) { return std::make_shared<PressureGuard>(node); }
+std::unique_ptr<Guard> make_pressure_guard(Lifecycle& lifecycle) {
+  return std::make_unique<PressureGuard>(lifecycle);
+}
 
-}  // namespace bridle
+}  // namespace bridle::agent

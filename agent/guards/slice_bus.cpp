@@ -2,12 +2,11 @@
 
 #include <algorithm>
 
-#include "agent/runtime/bus.h"
-#include "common/base/files.h"
+#include "agent/core/bus.h"
 #include "enforce/cgroup/inherited.h"
 #include "enforce/cgroup/write_limits.h"
 
-namespace bridle {
+namespace bridle::agent {
 namespace {
 
 using BusMessage = Handle<sd_bus_message, sd_bus_message_unref>;
@@ -137,4 +136,4 @@ Status undo(const SliceChange& change) {
   return get_values(bus.get(), change).map([](const SliceValues& /*values*/) {});
 }
 
-}  // namespace bridle
+}  // namespace bridle::agent

@@ -4,7 +4,7 @@
 #include "enforce/cgroup/layout.h"
 
 // Changes users' slices through systemd. Each call waits for the bus, so it is work for a worker.
-namespace bridle {
+namespace bridle::agent {
 
 constexpr std::string_view kCpuQuota = "CPUQuotaPerSecUSec";
 constexpr std::string_view kMemoryMax = "MemoryMax";
@@ -18,4 +18,4 @@ Status impose(const cgroup::Layout& layout, const SliceChange& change);
 // Puts the site's values back, unless the site has changed them since.
 Status undo(const SliceChange& change);
 
-}  // namespace bridle
+}  // namespace bridle::agent

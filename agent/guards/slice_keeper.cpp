@@ -2,7 +2,7 @@
 
 #include "agent/guards/slice_bus.h"
 
-namespace bridle {
+namespace bridle::agent {
 namespace {
 
 constexpr std::string_view kSliceKind = "slice";
@@ -16,12 +16,12 @@ std::string stored_name(const SliceChange& change) {
 }  // namespace
 
 Status SliceKeeper::recover() {
-  for (const auto& bytes : TRY(node_.store.node_values(kSliceKind))) {
-    const SliceChange change = TRY(decode_slice_change(bytes));
-    if (change.boot_id == node_.instance.boot_id) {
+  for (const auto& bytes : TRY(core_.store.node_values(kSliceKind))) {
+    const SliceChange change = TRY(decode<SliceChange>(bytes));
+    if (change.boot_id == core_.instance.boot_id) {
       changes_[property_of(change)] = change;
     } else {
-      TRY(node_.store.erase_node_value(kSliceKind, stored_name(change)));
+      TRY(core_.store.erase_node_value(kSliceKind, stored_name(change)));
     }
   }
   return {};
@@ -39,7 +39,7 @@ void SliceKeeper::for_each(std::vector<SliceChange> changes, std::function<Statu
     then();
     return;
   }
-  node_.errands.run(
+  core_.queries.run(
       [changes = std::move(changes), work = std::move(work)] {
         Outcomes outcomes;
         for (SliceChange change : changes) {
@@ -71,7 +71,7 @@ void SliceKeeper::reconcile(SliceCaps wanted, std::function<void(Failures)> done
       [this](const SliceChange& change) {
         verified_.erase(property_of(change));
         changes_.erase(property_of(change));
-        return node_.store.erase_node_value(kSliceKind, stored_name(change));
+        return core_.store.erase_node_value(kSliceKind, stored_name(change));
       },
       [this, wanted = std::move(wanted), done = std::move(done)] { impose_missing(wanted, done); });
 }
@@ -80,18 +80,18 @@ void SliceKeeper::impose_missing(const SliceCaps& wanted, const std::function<vo
   std::vector<SliceChange> missing;
   for (const auto& [key, amount] : wanted) {
     if (!changes_.contains(key)) {
-      missing.push_back({key.first, key.second, node_.instance.boot_id, amount});
+      missing.push_back({key.first, key.second, core_.instance.boot_id, amount});
     }
   }
   const auto stored = std::make_shared<std::vector<SliceChange>>();
   const auto store = [this, stored](const SliceChange& change) {
-    return node_.store.put_node_value(kSliceKind, stored_name(change), encode(change)).map([&] {
+    return core_.store.put_node_value(kSliceKind, stored_name(change), encode(change)).map([&] {
       stored->push_back(changes_[property_of(change)] = change);
     });
   };
   for_each(std::move(missing), prepare, store, [this, stored, done] {
     for_each(
-        *stored, [&layout = node_.layout](const SliceChange& change) { return impose(layout, change); },
+        *stored, [&layout = core_.layout](const SliceChange& change) { return impose(layout, change); },
         [this](const SliceChange& change) {
           verified_.insert(property_of(change));
           return Status();
@@ -100,4 +100,4 @@ void SliceKeeper::impose_missing(const SliceCaps& wanted, const std::function<vo
   });
 }
 
-}  // namespace bridle
+}  // namespace bridle::agent

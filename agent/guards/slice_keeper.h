@@ -1,9 +1,9 @@
 #pragma once
 
-#include "agent/node.h"
+#include "agent/lifecycle/recovery.h"
 #include "agent/state/standing.h"
 
-namespace bridle {
+namespace bridle::agent {
 
 using SliceProperty = std::pair<uid_t, std::string>;
 using SliceCaps = std::map<SliceProperty, int64_t>;
@@ -13,7 +13,7 @@ class SliceKeeper {
  public:
   using Failures = std::map<uid_t, std::string>;
 
-  explicit SliceKeeper(Node& node) : node_(node) {}
+  explicit SliceKeeper(Core& core) : core_(core) {}
 
   Status recover();
   // One call at a time. What fails is tried again by the next.
@@ -32,10 +32,10 @@ class SliceKeeper {
                 std::function<Status(const SliceChange&)> on_success, std::function<void()> then);
   void impose_missing(const SliceCaps& wanted, const std::function<void(Failures)>& done);
 
-  Node& node_;
+  Core& core_;
   std::map<SliceProperty, SliceChange> changes_;
   std::set<SliceProperty> verified_;
   Failures failures_;
 };
 
-}  // namespace bridle
+}  // namespace bridle::agent

@@ -4,7 +4,7 @@
 #include <sys/syscall.h>
 
 #include "agent/helper/steps.h"
-#include "common/base/files.h"
+#include "common/util/files.h"
 
 namespace bridle {
 namespace {

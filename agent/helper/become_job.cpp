@@ -6,10 +6,11 @@
 #include <algorithm>
 
 #include "agent/helper/steps.h"
-#include "checkpoint/isolation.h"
-#include "common/base/affinity.h"
-#include "common/base/files.h"
+#include "checkpoint/isolation/isolation.h"
 #include "common/proto/framing.h"
+#include "common/text/rlimits.h"
+#include "common/util/affinity.h"
+#include "common/util/files.h"
 #include "enforce/cgroup/launch_claim.h"
 
 namespace bridle {

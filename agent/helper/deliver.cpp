@@ -1,7 +1,7 @@
 #include <sys/stat.h>
 
 #include "agent/helper/steps.h"
-#include "common/base/files.h"
+#include "common/util/files.h"
 
 namespace bridle {
 namespace {

@@ -9,8 +9,8 @@
 #include <sys/syscall.h>
 
 #include "agent/helper/steps.h"
-#include "common/base/files.h"
 #include "common/proto/framing.h"
+#include "common/util/files.h"
 
 namespace bridle {
 namespace {
@@ -35,7 +35,7 @@ Result<Plan> receive_plan() {
     go_on_in_cgroup(frame);
     frame = TRY(receive_frame(kHelperSocket, 0));
   }
-  return decode_plan(TRY(read_all(frame.descriptor.get())));
+  return decode<Plan>(TRY(read_all(frame.descriptor.get())));
 }
 
 Refusal refusal_for(const Error& error) { return {.message = error.message}; }

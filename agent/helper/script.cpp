@@ -11,7 +11,7 @@
 #include <filesystem>
 
 #include "agent/helper/steps.h"
-#include "common/base/files.h"
+#include "common/util/files.h"
 
 namespace bridle {
 namespace {

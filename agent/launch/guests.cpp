@@ -1,15 +1,13 @@
 #include "agent/launch/guests.h"
 
-#include <sys/epoll.h>
-
 #include <algorithm>
 
-#include "agent/jobs/lifecycle.h"
-#include "common/base/files.h"
-#include "common/base/text.h"
+#include "agent/core/processes.h"
+#include "common/util/files.h"
+#include "common/util/text.h"
 #include "enforce/cgroup/write_limits.h"
 
-namespace bridle {
+namespace bridle::agent {
 namespace {
 
 // As far as Slurm's job: "/slurm/uid_1000/job_7" on cgroup v1, "/system.slice/slurmstepd.scope/job_7" on v2.
@@ -107,31 +105,12 @@ std::optional<std::string> device_cgroup_of(pid_t pid) {
   return std::nullopt;
 }
 
-std::vector<std::string> v1_cgroups_of(const Node& node, const Job& job) {
-  std::vector<std::string> directories = node.layout.v1_directories(job.life.position);
-  if (job.life.origin.device_cgroup) {
-    directories.push_back(*job.life.origin.device_cgroup);
+std::vector<std::string> v1_cgroups_of(const Core& core, const Job& job) {
+  std::vector<std::string> directories = core.layout.v1_directories(job.runtime.position);
+  if (job.runtime.origin.device_cgroup) {
+    directories.push_back(*job.runtime.origin.device_cgroup);
   }
   return directories;
-}
-
-void tether(Node& node, const JobPtr& job) {
-  const Origin& origin = job->life.origin;
-  const auto caller = origin.relay ? origin.relay : origin.foreground;
-  if (!origin.guest || !caller || job->watches.host) {
-    return;
-  }
-  const auto cut = while_alive(job, [&node](const JobPtr& orphan) {
-    orphan->watches.host = {};
-    carry_out(node, {.job = orphan->record.id,
-                     .action = Action::kEnd,
-                     .rule = "slurm",
-                     .message = "the `bridle run` that held its place in Slurm's job has gone",
-                     .grace = Duration(0)});
-  });
-  job->tether = reopen(*caller);
-  job->watches.host =
-      job->tether ? node.loop.on_ready(job->tether.get(), EPOLLIN, cut) : node.loop.after(Duration(0), cut);
 }
 
 std::vector<std::string> relayed_streams(const Origin& origin) {
@@ -144,4 +123,4 @@ std::vector<std::string> relayed_streams(const Origin& origin) {
   return paths;
 }
 
-}  // namespace bridle
+}  // namespace bridle::agent

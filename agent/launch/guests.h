@@ -1,8 +1,8 @@
 #pragma once
 
-#include "agent/node.h"
+#include "agent/core/core.h"
 
-namespace bridle {
+namespace bridle::agent {
 
 // What ties a job to its caller: the job of Slurm's that it is a guest in, and the pipes that relay its
 // streams.
@@ -17,10 +17,7 @@ Result<std::shared_ptr<const cgroup::Group>> place_for_guest(const cgroup::Layou
 // Slow. Where a process is in the v1 hierarchy of devices, which Bridle has no part in.
 std::optional<std::string> device_cgroup_of(pid_t pid);
 // Those that a spawned process joins.
-std::vector<std::string> v1_cgroups_of(const Node& node, const Job& job);
-
-// Slurm does not see a guest's processes, so the guest ends when its `bridle run` does.
-void tether(Node& node, const JobPtr& job);
+std::vector<std::string> v1_cgroups_of(const Core& core, const Job& job);
 
 // A path for each standard stream, or "". None if no `bridle run` is there to relay them.
 std::vector<std::string> relayed_streams(const Origin& origin);
@@ -29,4 +26,4 @@ std::vector<std::string> relayed_streams(const Origin& origin);
 // cannot be enforced beneath Slurm's cgroups. Returns what to say of it.
 std::vector<std::string> leave_to_slurm(const cgroup::Group& place, const Limits& asked, Limits& limits);
 
-}  // namespace bridle
+}  // namespace bridle::agent

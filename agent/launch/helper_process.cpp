@@ -13,11 +13,11 @@
 #include <csignal>
 #include <filesystem>
 
-#include "common/base/files.h"
-#include "common/base/pidfd.h"
 #include "common/proto/framing.h"
+#include "common/util/files.h"
+#include "common/util/pidfd.h"
 
-namespace bridle {
+namespace bridle::agent {
 namespace {
 
 constexpr int kDyingMsec = 5'000;
@@ -160,7 +160,7 @@ std::optional<Refusal> HelperProcess::outcome() const {
   // Its owner can stop it halfway through a frame.
   fcntl(socket.get(), F_SETFL, O_NONBLOCK);
   const auto reply = receive_frame(socket.get(), kMaxRequestSize).and_then([](const Frame& frame) {
-    return decode_reply(frame.bytes);
+    return decode<Reply>(frame.bytes);
   });
   if (reply && std::holds_alternative<Refusal>(*reply)) {
     return std::get<Refusal>(*reply);
@@ -195,4 +195,4 @@ void kill_and_reap(int pidfd) {
   reap(pidfd);
 }
 
-}  // namespace bridle
+}  // namespace bridle::agent

@@ -3,12 +3,11 @@
 #include <memory>
 #include <mutex>
 
-#include "agent/launch/inspect.h"
-#include "agent/launch/namespaces.h"
+#include "agent/core/namespaces.h"
 #include "agent/state/plans.h"
 #include "common/proto/messages.h"
 
-namespace bridle {
+namespace bridle::agent {
 
 // A running bridle-helper. Until it gets its plan it does nothing, and it exits if its socket is closed.
 struct HelperProcess {
@@ -56,4 +55,4 @@ void reap(int pidfd);
 // Waits until the process has gone, for at most a few seconds.
 void kill_and_reap(int pidfd);
 
-}  // namespace bridle
+}  // namespace bridle::agent

@@ -1,14 +1,16 @@
 #include "agent/launch/process_tree.h"
 
+#include <algorithm>
 #include <map>
 
-#include "agent/jobs/devices.h"
-#include "common/base/affinity.h"
-#include "common/base/cgroup_files.h"
-#include "common/base/files.h"
+#include "agent/core/processes.h"
+#include "agent/launch/devices.h"
+#include "common/util/affinity.h"
+#include "common/util/cgroup_files.h"
+#include "common/util/files.h"
 #include "enforce/cgroup/members.h"
 
-namespace bridle {
+namespace bridle::agent {
 namespace {
 
 constexpr int kMostRounds = 100;
@@ -116,4 +118,4 @@ Result<int64_t> move_tree(const Adoption& adoption, const cgroup::Group& job) {
               adoption.root.pid);
 }
 
-}  // namespace bridle
+}  // namespace bridle::agent

@@ -4,11 +4,11 @@
 
 #include <map>
 
-#include "agent/runtime/bus.h"
-#include "common/base/files.h"
-#include "common/base/units.h"
+#include "agent/core/bus.h"
+#include "common/util/files.h"
+#include "common/util/units.h"
 
-namespace bridle {
+namespace bridle::agent {
 namespace {
 
 constexpr auto kBusPatience = std::chrono::seconds(60);
@@ -95,4 +95,4 @@ Status start_scope(const std::string& unit, const std::string& slice, pid_t keep
                                  : fail("systemd could not start the scope {}: {}", unit, results[unit]);
 }
 
-}  // namespace bridle
+}  // namespace bridle::agent

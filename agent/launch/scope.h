@@ -4,9 +4,9 @@
 
 #include <string>
 
-#include "common/base/result.h"
+#include "common/util/result.h"
 
-namespace bridle {
+namespace bridle::agent {
 
 bool host_runs_systemd();
 // Slow. Whether systemd is shutting the host down.
@@ -18,4 +18,4 @@ std::string slice_of(std::string_view cgroup_path);
 // Has systemd start a scope that is delegated to us, around `keeper`, and waits until it has.
 Status start_scope(const std::string& unit, const std::string& slice, pid_t keeper);
 
-}  // namespace bridle
+}  // namespace bridle::agent

@@ -7,8 +7,8 @@
 #include <set>
 
 #include "agent/settings/schema.h"
-#include "common/base/files.h"
-#include "common/base/text.h"
+#include "common/util/files.h"
+#include "common/util/text.h"
 
 namespace bridle {
 namespace {

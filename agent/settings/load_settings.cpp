@@ -1,8 +1,8 @@
 #include "agent/settings/load_settings.h"
 
 #include "agent/settings/schema.h"
-#include "common/settings/cluster_values.h"
-#include "common/settings/loader.h"
+#include "common/config/cluster_values.h"
+#include "common/config/loader.h"
 
 namespace bridle {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/settings/loaded.h"
+#include "common/config/loaded.h"
 #include "enforce/policy/settings.h"
 
 namespace bridle {

@@ -4,8 +4,7 @@
 #include <array>
 #include <set>
 
-#include "common/base/text.h"
-#include "common/settings/cluster_values.h"
+#include "common/config/cluster_values.h"
 
 namespace bridle {
 namespace {

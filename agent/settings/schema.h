@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/settings/keys.h"
+#include "common/config/keys.h"
 #include "enforce/policy/settings.h"
 
 // The tables and keys of bridled.toml.

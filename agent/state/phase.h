@@ -1,13 +1,12 @@
 #pragma once
 
-#include <array>
 #include <optional>
-#include <string_view>
+
+#include "common/util/words.h"
 
 namespace bridle {
 
-// The agent's finer view of a job's state. Each phase has one entry action, which may safely be run again:
-// that is all that recovery does.
+// The agent's finer view of a job's state. Each phase has one entry action, which may safely be run again.
 enum class Phase {
   kQueued,    // waits for room
   kStarting,  // its cgroups are being made, and its first process put in them
@@ -18,10 +17,7 @@ enum class Phase {
   kFinishing,  // is empty, and is being measured
   kEnded,      // its record is final; what it had is being removed
 };
-constexpr auto words_of(Phase /*tag*/) {
-  return std::to_array<std::string_view>(
-      {"queued", "starting", "clearing", "running", "ending", "killing", "finishing", "ended"});
-}
+BRIDLE_WORDS(Phase, "queued", "starting", "clearing", "running", "ending", "killing", "finishing", "ended");
 
 enum class Trigger { kRoomFound, kBegan, kGivenUp, kRequeued, kStop, kKill, kEmptied, kConcluded };
 

@@ -4,12 +4,4 @@
 
 #include "common/proto/codec.h"
 
-namespace bridle {
-
-std::string encode(const Plan& plan) { return codec::encode(bridle__plan__descriptor, plan); }
-
-Result<Plan> decode_plan(std::string_view bytes) {
-  return codec::decode<Plan>(bridle__plan__descriptor, bytes);
-}
-
-}  // namespace bridle
+BRIDLE_MESSAGE(Plan, plan);

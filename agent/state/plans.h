@@ -4,7 +4,8 @@
 #include <variant>
 
 #include "agent/state/process.h"
-#include "common/base/job_files.h"
+#include "common/proto/wire.h"
+#include "common/util/job_files.h"
 
 // What the agent has bridle-helper do. The helper gets a socket as descriptor 3, and on it one frame with a
 // file that holds the plan. It answers with a Refusal if it fails, and otherwise only closes the socket.
@@ -20,11 +21,7 @@ constexpr std::string_view kEnterWithOwnPids = "enter with own pids";
 struct ActAs {
   Credentials credentials;
   std::vector<std::string> namespace_files;
-
-  static void fields(auto& self, auto&& field) {
-    field("credentials", self.credentials);
-    field("namespace_files", self.namespace_files);
-  }
+  BRIDLE_FIELDS(credentials, namespace_files);
 };
 
 // Become the job's first process.
@@ -46,36 +43,15 @@ struct LaunchPlan {
   bool isolated = false;              // the helper is process 1 of a PID namespace, and becomes its init
   pid_t first_pid = 0;                // for the command, there
   std::optional<std::string> script;  // runs in place of the command's first word
-
-  static void fields(auto& self, auto&& field) {
-    field("owner", self.owner);
-    field("cgroup", self.cgroup);
-    field("v1_cgroups", self.v1_cgroups);
-    field("surroundings", self.surroundings);
-    field("rlimits", self.rlimits);
-    field("command", self.command);
-    field("directory", self.directory);
-    field("environment", self.environment);
-    field("paths", self.paths);
-    field("has_run_before", self.has_run_before);
-    field("pause_before_exec", self.pause_before_exec);
-    field("streams", self.streams);
-    field("isolated", self.isolated);
-    field("first_pid", self.first_pid);
-    field("script", self.script);
-  }
+  BRIDLE_FIELDS(owner, cgroup, v1_cgroups, surroundings, rlimits, command, directory, environment, paths,
+                has_run_before, pause_before_exec, streams, isolated, first_pid, script);
 };
 
 struct FileText {
   std::string path;
   std::string text;
   bool append = false;
-
-  static void fields(auto& self, auto&& field) {
-    field("path", self.path);
-    field("text", self.text);
-    field("append", self.append);
-  }
+  BRIDLE_FIELDS(path, text, append);
 };
 
 // Write to a user's files.
@@ -83,23 +59,15 @@ struct DeliveryPlan {
   static constexpr const char* kName = "deliver";
   ActAs owner;
   std::vector<FileText> files;
-
-  static void fields(auto& self, auto&& field) {
-    field("owner", self.owner);
-    field("files", self.files);
-  }
+  BRIDLE_FIELDS(owner, files);
 };
 
 // Do nothing until killed, so that a cgroup is not empty.
 struct KeepPlan {
   static constexpr const char* kName = "keep";
-
-  static void fields(auto& /*self*/, auto&& /*field*/) {}
+  BRIDLE_FIELDS();
 };
 
 using Plan = std::variant<LaunchPlan, DeliveryPlan, KeepPlan>;
-
-std::string encode(const Plan& plan);
-Result<Plan> decode_plan(std::string_view bytes);
 
 }  // namespace bridle

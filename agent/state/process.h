@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "checkpoint/credentials.h"
-#include "common/base/limits.h"
+#include "checkpoint/formats/credentials.h"
+#include "common/model/limits.h"
 
 // What the agent remembers of processes.
 namespace bridle {
@@ -18,20 +18,13 @@ struct ProcessRef {
   int64_t start_ticks = 0;
 
   bool operator==(const ProcessRef&) const = default;
-  static void fields(auto& self, auto&& field) {
-    field("pid", self.pid);
-    field("start_ticks", self.start_ticks);
-  }
+  BRIDLE_FIELDS(pid, start_ticks);
 };
 
 struct NamespaceRef {
   std::string kind;  // as in /proc/PID/ns
   uint64_t inode = 0;
-
-  static void fields(auto& self, auto&& field) {
-    field("kind", self.kind);
-    field("inode", self.inode);
-  }
+  BRIDLE_FIELDS(kind, inode);
 };
 
 // What a child would inherit from the caller, and a spawned job must therefore be given.
@@ -43,16 +36,7 @@ struct Surroundings {
   int oom_score_adj = 0;
   uint64_t capability_bound = 0;
   CoreList affinity;
-
-  static void fields(auto& self, auto&& field) {
-    field("rlimits", self.rlimits);
-    field("nice", self.nice);
-    field("scheduling_policy", self.scheduling_policy);
-    field("umask", self.umask);
-    field("oom_score_adj", self.oom_score_adj);
-    field("capability_bound", self.capability_bound);
-    field("affinity", self.affinity);
-  }
+  BRIDLE_FIELDS(rlimits, nice, scheduling_policy, umask, oom_score_adj, capability_bound, affinity);
 };
 
 }  // namespace bridle

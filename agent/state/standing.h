@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/base/result.h"
+#include "common/proto/wire.h"
 #include "enforce/policy/login.h"
 
 // What the agent stores about users on a login node.
@@ -12,10 +12,7 @@ struct SliceValue {
   int64_t amount = 0;  // the largest is "infinity"
 
   auto operator<=>(const SliceValue&) const = default;
-  static void fields(auto& self, auto&& field) {
-    field("device", self.device);
-    field("amount", self.amount);
-  }
+  BRIDLE_FIELDS(device, amount);
 };
 
 // A property of a user's slice that Bridle has changed. systemd keeps a change until the next boot, so this
@@ -27,20 +24,7 @@ struct SliceChange {
   int64_t cap = 0;
   std::vector<SliceValue> site_values;
   std::vector<SliceValue> our_values;
-
-  static void fields(auto& self, auto&& field) {
-    field("uid", self.uid);
-    field("property", self.property);
-    field("boot_id", self.boot_id);
-    field("cap", self.cap);
-    field("site_values", self.site_values);
-    field("our_values", self.our_values);
-  }
+  BRIDLE_FIELDS(uid, property, boot_id, cap, site_values, our_values);
 };
-
-std::string encode(const Penalty& penalty);
-std::string encode(const SliceChange& change);
-Result<Penalty> decode_penalty(std::string_view bytes);
-Result<SliceChange> decode_slice_change(std::string_view bytes);
 
 }  // namespace bridle

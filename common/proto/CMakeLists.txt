@@ -14,4 +14,4 @@ bridle_library(proto
   framing.cpp
   messages.cpp
   reflection.cpp
-  USES base proto_schema)
+  USES model proto_schema)

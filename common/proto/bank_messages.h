@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/base/job_record.h"
+#include "common/model/job_record.h"
 
 // Banks and reservations, as the controller keeps them, and the requests about them. A user is a name, or
 // the uid in digits if it has none.
@@ -13,13 +13,7 @@ struct Membership {
   int64_t shares = 1;
   bool is_default = false;
   bool coordinates = false;
-
-  static void fields(auto& self, auto&& field) {
-    field("user", self.user);
-    field("shares", self.shares);
-    field("is_default", self.is_default);
-    field("coordinates", self.coordinates);
-  }
+  BRIDLE_FIELDS(user, shares, is_default, coordinates);
 };
 
 // Counts the jobs of a bank and of all beneath it.
@@ -27,23 +21,16 @@ struct CapRule {
   Cap cap = Cap::kRunning;
   std::string user;  // empty for all users together, or kEachUser
   int64_t most = 0;  // a time is in microseconds
-
-  static void fields(auto& self, auto&& field) {
-    field("cap", self.cap);
-    field("user", self.user);
-    field("most", self.most);
-  }
+  BRIDLE_FIELDS(cap, user, most);
 };
 
-enum class Favour { kExpedite, kExempt, kForcePriority };
-constexpr auto words_of(Favour /*tag*/) {
-  return std::to_array<std::string_view>({"expedite", "exempt", "force-priority"});
-}
+enum class Privilege { kExpedite, kExempt, kForcePriority };
+BRIDLE_WORDS(Privilege, "expedite", "exempt", "force-priority");
 
 // "expedite jobs"
-inline std::string favour_text(Favour favour, std::optional<Cap> cap) {
-  return favour == Favour::kExpedite ? "expedite jobs"
-         : favour == Favour::kExempt
+inline std::string privilege_text(Privilege privilege, std::optional<Cap> cap) {
+  return privilege == Privilege::kExpedite ? "expedite jobs"
+         : privilege == Privilege::kExempt
              ? "exempt jobs from the limit '" + std::string(word_for(cap.value_or(Cap()))) + "'"
              : "force jobs' priorities";
 }
@@ -51,16 +38,10 @@ inline std::string favour_text(Favour favour, std::optional<Cap> cap) {
 // Lets a user ask a favour for jobs of a bank, and of those beneath it.
 struct Permit {
   std::string user;
-  Favour favour = Favour::kExpedite;
+  Privilege privilege = Privilege::kExpedite;
   std::optional<Cap> cap;  // with kExempt
   Time until;
-
-  static void fields(auto& self, auto&& field) {
-    field("user", self.user);
-    field("favour", self.favour);
-    field("cap", self.cap);
-    field("until_usec", self.until);
-  }
+  BRIDLE_FIELDS(user, privilege, cap, until);
 };
 
 struct Bank {
@@ -71,22 +52,11 @@ struct Bank {
   std::vector<Membership> members;
   std::vector<CapRule> caps;
   std::vector<Permit> permits;
-
-  static void fields(auto& self, auto&& field) {
-    field("name", self.name);
-    field("parent", self.parent);
-    field("shares", self.shares);
-    field("gpu_time_usec", self.gpu_time);
-    field("members", self.members);
-    field("caps", self.caps);
-    field("permits", self.permits);
-  }
+  BRIDLE_FIELDS(name, parent, shares, gpu_time, members, caps, permits);
 };
 
 enum class BankChange { kAdd, kSet, kRemove, kGrant, kRevoke, kLimit, kPermit };
-constexpr auto words_of(BankChange /*tag*/) {
-  return std::to_array<std::string_view>({"add", "set", "rm", "grant", "revoke", "limit", "permit"});
-}
+BRIDLE_WORDS(BankChange, "add", "set", "rm", "grant", "revoke", "limit", "permit");
 
 // Answered by Done. What is absent stays as it is.
 struct BankRequest {
@@ -101,27 +71,14 @@ struct BankRequest {
   bool coordinates = false;
   std::vector<CapRule> caps;    // one that is unlimited goes
   std::vector<Permit> permits;  // one that has expired goes
-
-  static void fields(auto& self, auto&& field) {
-    field("change", self.change);
-    field("bank", self.bank);
-    field("user", self.user);
-    field("parent", self.parent);
-    field("shares", self.shares);
-    field("gpu_time_usec", self.gpu_time);
-    field("is_default", self.is_default);
-    field("coordinates", self.coordinates);
-    field("caps", self.caps);
-    field("permits", self.permits);
-  }
+  BRIDLE_FIELDS(change, bank, user, parent, shares, gpu_time, is_default, coordinates, caps, permits);
 };
 
 // Answered by ShareReport.
 struct ShareRequest {
   static constexpr const char* kName = "share";
   std::optional<std::string> bank;  // only it, and what is beneath it
-
-  static void fields(auto& self, auto&& field) { field("bank", self.bank); }
+  BRIDLE_FIELDS(bank);
 };
 
 // A bank, or with `user` one of its members.
@@ -138,32 +95,15 @@ struct ShareRow {
   int64_t running = 0;
   int64_t waiting = 0;
   Duration gpu_time_used{};
-
-  static void fields(auto& self, auto&& field) {
-    field("bank", self.bank);
-    field("user", self.user);
-    field("depth", self.depth);
-    field("shares", self.shares);
-    field("usage", self.usage);
-    field("active", self.active);
-    field("normalised_shares", self.normalised_shares);
-    field("normalised_usage", self.normalised_usage);
-    field("priority", self.priority);
-    field("running", self.running);
-    field("waiting", self.waiting);
-    field("gpu_time_used_usec", self.gpu_time_used);
-  }
+  BRIDLE_FIELDS(bank, user, depth, shares, usage, active, normalised_shares, normalised_usage, priority,
+                running, waiting, gpu_time_used);
 };
 
 struct ShareReport {
   static constexpr const char* kName = "shares";
   std::vector<ShareRow> rows;  // each bank, then its users, then the banks beneath it
   std::vector<Bank> banks;     // in the same order
-
-  static void fields(auto& self, auto&& field) {
-    field("rows", self.rows);
-    field("banks", self.banks);
-  }
+  BRIDLE_FIELDS(rows, banks);
 };
 
 struct Reservation {
@@ -177,18 +117,7 @@ struct Reservation {
   // Whose jobs may use it.
   std::vector<std::string> banks;
   std::vector<std::string> users;
-
-  static void fields(auto& self, auto&& field) {
-    field("name", self.name);
-    field("nodes", self.nodes);
-    field("nodes_are_named", self.nodes_are_named);
-    field("features", self.features);
-    field("start_usec", self.start);
-    field("length_usec", self.length);
-    field("every_usec", self.every);
-    field("banks", self.banks);
-    field("users", self.users);
-  }
+  BRIDLE_FIELDS(name, nodes, nodes_are_named, features, start, length, every, banks, users);
 };
 
 // Answered by ReservationList: of the one that it made or removed, or else of all.
@@ -197,19 +126,13 @@ struct ReserveRequest {
   std::optional<Reservation> create;
   int64_t node_count = 0;  // unless its nodes are named
   std::optional<std::string> remove;
-
-  static void fields(auto& self, auto&& field) {
-    field("create", self.create);
-    field("node_count", self.node_count);
-    field("remove", self.remove);
-  }
+  BRIDLE_FIELDS(create, node_count, remove);
 };
 
 struct ReservationList {
   static constexpr const char* kName = "reservations";
   std::vector<Reservation> reservations;  // each with its present or next start
-
-  static void fields(auto& self, auto&& field) { field("reservations", self.reservations); }
+  BRIDLE_FIELDS(reservations);
 };
 
 }  // namespace bridle

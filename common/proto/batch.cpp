@@ -36,12 +36,9 @@ void Batch::take_reply(size_t index, const Reply& reply) {
   } else if (const auto* job = std::get_if<JobReply>(&reply);
              job != nullptr && job->record.reason != EndReason::kCancelled) {
     const JobRecord& whole = job->record;
-    outcome.record = {.id = whole.public_id(),
-                      .name = whole.name,
-                      .state = whole.state,
-                      .reason = whole.reason,
-                      .exit_code = whole.exit_code,
-                      .signal = whole.signal};
+    outcome.record = JobRecord{
+        {.id = whole.public_id(), .name = whole.name},
+        {.state = whole.state, .reason = whole.reason, .exit_code = whole.exit_code, .signal = whole.signal}};
   }
   if (--missing_ == 0) {
     done_(std::move(reply_));

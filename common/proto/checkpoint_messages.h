@@ -1,7 +1,7 @@
 #pragma once
 
-#include "common/base/job_record.h"
-#include "common/base/limits.h"
+#include "common/model/job_record.h"
+#include "common/model/limits.h"
 
 namespace bridle {
 
@@ -12,12 +12,7 @@ struct CheckpointRequest {
   std::optional<JobId> id;  // absent: the caller's own job
   bool vacate = false;
   bool confirm = false;  // the job has saved itself, and asks for nothing
-
-  static void fields(auto& self, auto&& field) {
-    field("id", self.id);
-    field("vacate", self.vacate);
-    field("confirm", self.confirm);
-  }
+  BRIDLE_FIELDS(id, vacate, confirm);
 };
 
 // Answered by Accepted.
@@ -30,15 +25,7 @@ struct RestoreRequest {
   std::optional<std::string> default_output_directory;
   Limits limits;  // those that are to change
   bool force = false;
-
-  static void fields(auto& self, auto&& field) {
-    field("id", self.id);
-    field("token", self.token);
-    field("output", self.output);
-    field("default_output_directory", self.default_output_directory);
-    field("limits", self.limits);
-    field("force", self.force);
-  }
+  BRIDLE_FIELDS(id, token, output, default_output_directory, limits, force);
 };
 
 // Runs an ended job again. Answered by Accepted.
@@ -46,18 +33,13 @@ struct RequeueRequest {
   static constexpr const char* kName = "requeue";
   JobId id;
   std::string token;
-
-  static void fields(auto& self, auto&& field) {
-    field("id", self.id);
-    field("token", self.token);
-  }
+  BRIDLE_FIELDS(id, token);
 };
 
 // Answered by JobList, of the jobs that have an image.
 struct ImagesRequest {
   static constexpr const char* kName = "images";
-
-  static void fields(auto& /*self*/, auto&& /*field*/) {}
+  BRIDLE_FIELDS();
 };
 
 // Answered by Done.
@@ -66,12 +48,7 @@ struct DiscardRequest {
   std::string name;                      // a key of the caller's, or else a job's id
   std::optional<std::string> directory;  // for a key that this node has not met
   std::optional<int64_t> generation;  // from a node, of a cluster's job: only if the image is still that one
-
-  static void fields(auto& self, auto&& field) {
-    field("name", self.name);
-    field("directory", self.directory);
-    field("generation", self.generation);
-  }
+  BRIDLE_FIELDS(name, directory, generation);
 };
 
 }  // namespace bridle

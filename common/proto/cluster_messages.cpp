@@ -24,26 +24,10 @@ void shorten_command(std::vector<std::string>& command) {
   }
 }
 
-std::string encode(const Envelope& envelope) { return codec::encode(bridle__envelope__descriptor, envelope); }
-std::string encode(const Question& question) { return codec::encode(bridle__question__descriptor, question); }
-std::string encode(const Receipt& receipt) { return codec::encode(bridle__receipt__descriptor, receipt); }
-Result<Envelope> decode_envelope(std::string_view bytes) {
-  return codec::decode<Envelope>(bridle__envelope__descriptor, bytes);
-}
-Result<Receipt> decode_receipt(std::string_view bytes) {
-  return codec::decode<Receipt>(bridle__receipt__descriptor, bytes);
-}
-std::string encode(const ClusterMessage& message) {
-  return codec::encode(bridle__cluster_message__descriptor, message);
-}
-std::string encode(const SubmitRequest& work) {
-  return codec::encode(bridle__submit_request__descriptor, work);
-}
-Result<ClusterMessage> decode_cluster_message(std::string_view bytes) {
-  return codec::decode<ClusterMessage>(bridle__cluster_message__descriptor, bytes);
-}
-Result<SubmitRequest> decode_work(std::string_view bytes) {
-  return codec::decode<SubmitRequest>(bridle__submit_request__descriptor, bytes);
-}
-
 }  // namespace bridle
+
+BRIDLE_MESSAGE(Envelope, envelope);
+BRIDLE_MESSAGE(RpcRequest, rpc_request);
+BRIDLE_MESSAGE(Receipt, receipt);
+BRIDLE_MESSAGE(ClusterMessage, cluster_message);
+BRIDLE_MESSAGE(SubmitRequest, submit_request);

@@ -21,10 +21,8 @@ inline std::string submission_of(uid_t owner, std::string_view token) {
 }
 
 // With kPrepare a part is made ready, and stops short of its command.
-enum class Want { kPrepare, kRun, kSuspend, kVacate, kEnd };
-constexpr auto words_of(Want /*tag*/) {
-  return std::to_array<std::string_view>({"prepare", "run", "suspend", "vacate", "end"});
-}
+enum class DesiredPhase { kPrepare, kRun, kSuspend, kVacate, kEnd };
+BRIDLE_WORDS(DesiredPhase, "prepare", "run", "suspend", "vacate", "end");
 
 // One start of a job, on the node that is spoken to or of.
 struct PartId {
@@ -33,11 +31,7 @@ struct PartId {
   std::string submission;  // empty for an attempt that began under protocol 1
 
   auto operator<=>(const PartId&) const = default;
-  static void fields(auto& self, auto&& field) {
-    field("job", self.job);
-    field("attempt", self.attempt);
-    field("submission", self.submission);
-  }
+  BRIDLE_FIELDS(job, attempt, submission);
 };
 
 // A gang's timetable. Party N runs when the time since 1970, in slices, leaves N - 1 over when divided by
@@ -48,55 +42,34 @@ struct Turns {
   Duration slice{};
 
   bool operator==(const Turns&) const = default;
-  static void fields(auto& self, auto&& field) {
-    field("own", self.own);
-    field("parties", self.parties);
-    field("slice_usec", self.slice);
-  }
+  BRIDLE_FIELDS(own, parties, slice);
 };
 
 // What the controller wants of each part of a job.
-struct Terms {
+struct DesiredState {
   PartId id;
-  int64_t serial = 0;  // rises with each change
-  Want want = Want::kRun;
-  std::string reason;  // for that want
+  int64_t generation = 0;  // rises with each change
+  DesiredPhase phase = DesiredPhase::kRun;
+  std::string reason;  // for that phase
   EndReason end_reason = EndReason::kCancelled;
   std::optional<Duration> grace;
   std::vector<std::string> nodes;
-  int64_t generation = 0;  // of the image to go on from
+  int64_t image_generation = 0;  // to go on from
   int64_t restarts = 0;
   Uncharged uncharged;
   Turns turns;
-  std::vector<std::string> banks;   // the job's, and all above it
-  std::optional<Time> preempt_at;   // for a reservation. The node warns of it, and the controller orders it
-  bool stalled = false;             // a node has suspended its part, so that the others wait for it
-  std::vector<Hold> lasting_holds;  // from the last attempt
-  Limits imposed;                   // by an operator
+  std::vector<std::string> banks;  // the job's, and all above it
+  std::optional<Time> preempt_at;  // for a reservation. The node warns of it, and the controller orders it
+  bool stalled = false;            // a node has suspended its part, so that the others wait for it
+  std::vector<SuspendReason> lasting_suspensions;  // from the last attempt
+  Limits imposed;                                  // by an operator
   bool restores_by_force = false;
   // For a move. The vacated part stays frozen, and a later attempt on its node is to thaw it.
   bool stays_frozen = false;
-
-  static void fields(auto& self, auto&& field) {
-    field("id", self.id);
-    field("serial", self.serial);
-    field("want", self.want);
-    field("reason", self.reason);
-    field("end_reason", self.end_reason);
-    field("grace_usec", self.grace);
-    field("nodes", self.nodes);
-    field("generation", self.generation);
-    field("restarts", self.restarts);
-    field("uncharged", self.uncharged);
-    field("turns", self.turns);
-    field("banks", self.banks);
-    field("preempt_at_usec", self.preempt_at);
-    field("stalled", self.stalled);
-    field("lasting_holds", self.lasting_holds);
-    field("imposed", self.imposed);
-    field("restores_by_force", self.restores_by_force);
-    field("stays_frozen", self.stays_frozen);
-  }
+  bool follows_another_part = false;  // it is to end because that has, which explains the end to the owner
+  BRIDLE_FIELDS(id, generation, phase, reason, end_reason, grace, nodes, image_generation, restarts,
+                uncharged, turns, banks, preempt_at, stalled, lasting_suspensions, imposed, restores_by_force,
+                stays_frozen, follows_another_part);
 };
 
 // A caller, by the word of their node.
@@ -104,56 +77,44 @@ struct Principal {
   uid_t uid = 0;
   std::string user;
   std::vector<std::string> groups;
-
-  static void fields(auto& self, auto&& field) {
-    field("uid", self.uid);
-    field("user", self.user);
-    field("groups", self.groups);
-  }
+  BRIDLE_FIELDS(uid, user, groups);
 };
 
 struct Assignment {
-  Terms terms;
+  DesiredState desired;
   Principal owner;
   std::optional<SubmitRequest> work;  // only for a part that its node has not reported
   Time submitted_at;
-
-  static void fields(auto& self, auto&& field) {
-    field("terms", self.terms);
-    field("owner", self.owner);
-    field("work", self.work);
-    field("submitted_at_usec", self.submitted_at);
-  }
+  BRIDLE_FIELDS(desired, owner, work, submitted_at);
 };
 
-struct Question {
-  static constexpr const char* kName = "question";
+struct RpcRequest {
+  static constexpr const char* kName = "request";
   std::string number;  // the same when it is repeated
   Principal caller;
   Request request;
   bool is_operator = false;     // only the controller's word counts
   std::optional<JobId> inside;  // the cluster's job that the caller is in
   PartId part;                  // from the controller: what a request about a job is for
-
-  static void fields(auto& self, auto&& field) {
-    field("number", self.number);
-    field("caller", self.caller);
-    field("request", self.request);
-    field("is_operator", self.is_operator);
-    field("inside", self.inside);
-    field("part", self.part);
-  }
+  BRIDLE_FIELDS(number, caller, request, is_operator, inside, part);
 };
 
-struct Answer {
-  static constexpr const char* kName = "answer";
+struct RpcResponse {
+  static constexpr const char* kName = "response";
   std::string number;
   std::optional<Reply> reply;  // absent: it is in hand
+  BRIDLE_FIELDS(number, reply);
+};
 
-  static void fields(auto& self, auto&& field) {
-    field("number", self.number);
-    field("reply", self.reply);
-  }
+// What a node's own jobs of one class would give up if they were preempted.
+struct LocalLoad {
+  JobClass job_class = JobClass::kStandby;
+  Cpus cpus;
+  Bytes memory;
+  int64_t gpus = 0;
+
+  bool operator==(const LocalLoad&) const = default;
+  BRIDLE_FIELDS(job_class, cpus, memory, gpus);
 };
 
 struct Offer {
@@ -172,42 +133,22 @@ struct Offer {
   std::vector<std::string> cpu_features;
   std::optional<std::string> kept_bank;  // that its drain spares
   CoreList cores;
-  std::vector<std::string> devices;  // those that it manages, apart from GPUs
+  std::vector<std::string> devices;    // those that it manages, apart from GPUs
+  std::vector<LocalLoad> preemptible;  // by class, the lowest first
+  CoreList local_cores;                // to which its own jobs are pinned
 
   bool operator==(const Offer&) const = default;
-  static void fields(auto& self, auto&& field) {
-    field("instance", self.instance);
-    field("runs_jobs", self.runs_jobs);
-    field("draining", self.draining);
-    field("millicpus", self.cpus);
-    field("memory_bytes", self.memory);
-    field("gpus", self.gpus);
-    field("local_millicpus", self.local_cpus);
-    field("local_memory_bytes", self.local_memory);
-    field("local_gpus", self.local_gpus);
-    field("image_directory", self.image_directory);
-    field("features", self.features);
-    field("cpu_features", self.cpu_features);
-    field("kept_bank", self.kept_bank);
-    field("cores", self.cores);
-    field("devices", self.devices);
-  }
+  BRIDLE_FIELDS(instance, runs_jobs, draining, cpus, memory, gpus, local_cpus, local_memory, local_gpus,
+                image_directory, features, cpu_features, kept_bank, cores, devices, preemptible, local_cores);
 };
 
 struct PartReport {
   PartId id;
-  int64_t serial = 0;  // of the terms that it has met
+  int64_t generation = 0;  // of the desired state that it has met
   JobRecord record;
   std::optional<std::string> setback;  // why it was not vacated
   bool may_be_its_fault = false;       // it did not start, though the node's checks find nothing wrong
-
-  static void fields(auto& self, auto&& field) {
-    field("id", self.id);
-    field("serial", self.serial);
-    field("record", self.record);
-    field("setback", self.setback);
-    field("may_be_its_fault", self.may_be_its_fault);
-  }
+  BRIDLE_FIELDS(id, generation, record, setback, may_be_its_fault);
 };
 
 struct Report {
@@ -227,21 +168,8 @@ struct Report {
 
   std::vector<PartReport> parts;
   std::vector<std::string> faults;  // in every report, so that they come no later than what they cause
-
-  static void fields(auto& self, auto&& field) {
-    field("offer", self.offer);
-    field("after", self.after);
-    field("until", self.until);
-    field("sent_usec", self.sent);
-    field("clock_offset_usec", self.clock_offset);
-    field("highest_id", self.highest_id);
-    field("last_receipt", self.last_receipt);
-    field("controller_session", self.controller_session);
-    field("open_receipts", self.open_receipts);
-    field("frozen", self.frozen);
-    field("parts", self.parts);
-    field("faults", self.faults);
-  }
+  BRIDLE_FIELDS(offer, after, until, sent, clock_offset, highest_id, last_receipt, controller_session,
+                open_receipts, frozen, parts, faults);
 };
 
 // A node's own note of a job that was submitted through it, or of a part that it was given. From these a
@@ -252,18 +180,9 @@ struct Receipt {
   SubmitRequest work;
   bool is_abridged = false;  // the job has succeeded, so the work is too short to run
   Time submitted_at;
-  std::optional<Terms> terms;        // of a part
-  std::optional<JobRecord> outcome;  // of that part, or else of the whole job
-
-  static void fields(auto& self, auto&& field) {
-    field("id", self.id);
-    field("owner", self.owner);
-    field("work", self.work);
-    field("is_abridged", self.is_abridged);
-    field("submitted_at_usec", self.submitted_at);
-    field("terms", self.terms);
-    field("outcome", self.outcome);
-  }
+  std::optional<DesiredState> desired;  // of a part
+  std::optional<JobRecord> outcome;     // of that part, or else of the whole job
+  BRIDLE_FIELDS(id, owner, work, is_abridged, submitted_at, desired, outcome);
 };
 
 // A node numbers its receipts in the order in which they last changed. These are those in one range.
@@ -273,21 +192,14 @@ struct Replay {
   int64_t until = 0;
   bool is_last = false;
   std::vector<Receipt> receipts;
-
-  static void fields(auto& self, auto&& field) {
-    field("after", self.after);
-    field("until", self.until);
-    field("is_last", self.is_last);
-    field("receipts", self.receipts);
-  }
+  BRIDLE_FIELDS(after, until, is_last, receipts);
 };
 
 // Every message of another protocol is heard as this.
 struct Hello {
   static constexpr const char* kName = "hello";
   int64_t protocol = kProtocol;
-
-  static void fields(auto& self, auto&& field) { field("protocol", self.protocol); }
+  BRIDLE_FIELDS(protocol);
 };
 
 struct Orders {
@@ -302,22 +214,11 @@ struct Orders {
   std::vector<PartReport> ended;  // whole jobs that were submitted through the node
   std::optional<int64_t> session;
   std::vector<PartId> let_go;  // those of `Report::frozen` that are not needed any more
-
-  static void fields(auto& self, auto&& field) {
-    field("assignments", self.assignments);
-    field("acknowledged", self.acknowledged);
-    field("heartbeat_usec", self.heartbeat);
-    field("sent_usec", self.sent);
-    field("wants_heartbeat", self.wants_heartbeat);
-    field("highest_id", self.highest_id);
-    field("wants_replay_after", self.wants_replay_after);
-    field("ended", self.ended);
-    field("let_go", self.let_go);
-    field("session", self.session);
-  }
+  BRIDLE_FIELDS(assignments, acknowledged, heartbeat, sent, wants_heartbeat, highest_id, wants_replay_after,
+                ended, let_go, session);
 };
 
-using ClusterMessage = std::variant<Report, Orders, Question, Answer, Replay, Hello>;
+using ClusterMessage = std::variant<Report, Orders, RpcRequest, RpcResponse, Replay, Hello>;
 
 // One piece of an encoded ClusterMessage.
 struct Envelope {
@@ -328,30 +229,12 @@ struct Envelope {
   int64_t session = 0;  // when its sender started
   // A question that protocol 1 answers, since it ignores all else in silence.
   std::optional<std::string> probe;
-
-  static void fields(auto& self, auto&& field) {
-    field("protocol", self.protocol);
-    field("piece", self.piece);
-    field("index", self.index);
-    field("count", self.count);
-    field("session", self.session);
-    field("probe", self.probe);
-  }
+  BRIDLE_FIELDS(protocol, piece, index, count, session, probe);
 };
 
 // Leaves out what the controller has already, and all but the latest events.
 void abridge(JobRecord& record);
 // For a second copy of an ended job's command: a very long one keeps only its first word.
 void shorten_command(std::vector<std::string>& command);
-
-std::string encode(const ClusterMessage& message);
-std::string encode(const SubmitRequest& work);
-std::string encode(const Envelope& envelope);
-std::string encode(const Question& question);
-std::string encode(const Receipt& receipt);
-Result<Envelope> decode_envelope(std::string_view bytes);
-Result<Receipt> decode_receipt(std::string_view bytes);
-Result<ClusterMessage> decode_cluster_message(std::string_view bytes);
-Result<SubmitRequest> decode_work(std::string_view bytes);
 
 }  // namespace bridle

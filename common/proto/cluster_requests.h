@@ -1,26 +1,20 @@
 #pragma once
 
-#include "common/base/job_files.h"
-#include "common/base/job_options.h"
-#include "common/base/job_record.h"
+#include "common/model/job_options.h"
+#include "common/model/job_record.h"
+#include "common/util/job_files.h"
 
 namespace bridle {
 
 // The requests that an agent passes on to the controller, and their answers.
 
 enum class After { kOk, kFail, kAny, kStart };
-constexpr auto words_of(After /*tag*/) {
-  return std::to_array<std::string_view>({"ok", "fail", "any", "start"});
-}
+BRIDLE_WORDS(After, "ok", "fail", "any", "start");
 
 struct Dependency {
   After kind = After::kOk;
   JobId job;
-
-  static void fields(auto& self, auto&& field) {
-    field("kind", self.kind);
-    field("job", self.job);
-  }
+  BRIDLE_FIELDS(kind, job);
 };
 
 // What is asked of the queue for a job. What is absent stays as it is.
@@ -34,15 +28,7 @@ struct QueueWishes {
   std::optional<JobClass> job_class;  // only with `set`
 
   bool operator==(const QueueWishes&) const = default;
-  static void fields(auto& self, auto&& field) {
-    field("bank", self.bank);
-    field("choice", self.choice);
-    field("forced_priority", self.forced_priority);
-    field("unforce", self.unforce);
-    field("exempt", self.exempt);
-    field("unexempt", self.unexempt);
-    field("job_class", self.job_class);
-  }
+  BRIDLE_FIELDS(bank, choice, forced_priority, unforce, exempt, unexempt, job_class);
 };
 
 // Answered by Accepted, once it is on disk.
@@ -65,26 +51,8 @@ struct SubmitRequest {
   bool held = false;
   bool interactive = false;
   QueueWishes wishes;
-
-  static void fields(auto& self, auto&& field) {
-    field("token", self.token);
-    field("options", self.options);
-    field("command", self.command);
-    field("script", self.script);
-    field("directory", self.directory);
-    field("paths", self.paths);
-    field("default_output_directory", self.default_output_directory);
-    field("environment", self.environment);
-    field("umask", self.umask);
-    field("nodes", self.nodes);
-    field("each_node", self.each_node);
-    field("features", self.features);
-    field("after", self.after);
-    field("begin_usec", self.begin);
-    field("held", self.held);
-    field("interactive", self.interactive);
-    field("wishes", self.wishes);
-  }
+  BRIDLE_FIELDS(token, options, command, script, directory, paths, default_output_directory, environment,
+                umask, nodes, each_node, features, after, begin, held, interactive, wishes);
 };
 
 // Answered by Done.
@@ -92,11 +60,7 @@ struct HoldRequest {
   static constexpr const char* kName = "hold";
   JobId id;
   bool release = false;
-
-  static void fields(auto& self, auto&& field) {
-    field("id", self.id);
-    field("release", self.release);
-  }
+  BRIDLE_FIELDS(id, release);
 };
 
 // Answered by JobReply once the job runs on its new node.
@@ -105,12 +69,7 @@ struct MigrateRequest {
   JobId id;
   std::optional<std::string> to;
   std::string token;  // so that asking again does not move it again
-
-  static void fields(auto& self, auto&& field) {
-    field("id", self.id);
-    field("to", self.to);
-    field("token", self.token);
-  }
+  BRIDLE_FIELDS(id, to, token);
 };
 
 // Answered by ExecOutput. It is sent again and again, and its token starts the command only once.
@@ -122,22 +81,13 @@ struct ExecRequest {
   std::vector<std::string> command;
   int64_t output_read = 0;
   int64_t error_read = 0;
-
-  static void fields(auto& self, auto&& field) {
-    field("id", self.id);
-    field("node", self.node);
-    field("token", self.token);
-    field("command", self.command);
-    field("output_read", self.output_read);
-    field("error_read", self.error_read);
-  }
+  BRIDLE_FIELDS(id, node, token, command, output_read, error_read);
 };
 
 // Answered by NodeList.
 struct NodesRequest {
   static constexpr const char* kName = "nodes";
-
-  static void fields(auto& /*self*/, auto&& /*field*/) {}
+  BRIDLE_FIELDS();
 };
 
 struct ExecOutput {
@@ -145,17 +95,15 @@ struct ExecOutput {
   std::string output;
   std::string error;
   std::optional<int> exit_status;  // once there is no more of either
-
-  static void fields(auto& self, auto&& field) {
-    field("output", self.output);
-    field("error", self.error);
-    field("exit_status", self.exit_status);
-  }
+  BRIDLE_FIELDS(output, error, exit_status);
 };
+
+enum class NodeState { kUp, kDraining, kSubmitOnly, kUnhealthy, kDown };
+BRIDLE_WORDS(NodeState, "up", "draining", "submit-only", "unhealthy", "down");
 
 struct NodeRecord {
   std::string name;
-  std::string state;
+  Open<NodeState> state;
   Cpus cpus;
   Cpus free_cpus;
   Bytes memory;
@@ -164,26 +112,13 @@ struct NodeRecord {
   std::vector<JobId> jobs;
   std::optional<Duration> clock_offset;
   std::optional<std::string> problem;
-
-  static void fields(auto& self, auto&& field) {
-    field("name", self.name);
-    field("state", self.state);
-    field("millicpus", self.cpus);
-    field("free_millicpus", self.free_cpus);
-    field("memory_bytes", self.memory);
-    field("gpus", self.gpus);
-    field("features", self.features);
-    field("jobs", self.jobs);
-    field("clock_offset_usec", self.clock_offset);
-    field("problem", self.problem);
-  }
+  BRIDLE_FIELDS(name, state, cpus, free_cpus, memory, gpus, features, jobs, clock_offset, problem);
 };
 
 struct NodeList {
   static constexpr const char* kName = "nodes";
   std::vector<NodeRecord> nodes;
-
-  static void fields(auto& self, auto&& field) { field("nodes", self.nodes); }
+  BRIDLE_FIELDS(nodes);
 };
 
 }  // namespace bridle

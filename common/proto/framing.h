@@ -6,8 +6,8 @@
 #include <string>
 #include <string_view>
 
-#include "common/base/handles.h"
-#include "common/base/result.h"
+#include "common/util/handles.h"
+#include "common/util/result.h"
 
 // On a stream socket, a frame is a 4-byte big-endian length and then a message of that size. One descriptor
 // may travel with it.

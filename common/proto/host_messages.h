@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/base/job_record.h"
+#include "common/model/job_record.h"
 
 // The requests about the host and its users, and their answers.
 namespace bridle {
@@ -13,37 +13,27 @@ struct EventsRequest {
   std::optional<std::string> user;
   int64_t after = 0;
   bool cluster = false;
-
-  static void fields(auto& self, auto&& field) {
-    field("since_usec", self.since);
-    field("rule", self.rule);
-    field("user", self.user);
-    field("after", self.after);
-    field("cluster", self.cluster);
-  }
+  BRIDLE_FIELDS(since, rule, user, after, cluster);
 };
 
 // Answered by UserStanding.
 struct StandingRequest {
   static constexpr const char* kName = "standing";
   std::string user;
-
-  static void fields(auto& self, auto&& field) { field("user", self.user); }
+  BRIDLE_FIELDS(user);
 };
 
 // Answered by Done once any throttle is off.
 struct PardonRequest {
   static constexpr const char* kName = "pardon";
   std::string user;
-
-  static void fields(auto& self, auto&& field) { field("user", self.user); }
+  BRIDLE_FIELDS(user);
 };
 
 // Answered by Overview.
 struct OverviewRequest {
   static constexpr const char* kName = "overview";
-
-  static void fields(auto& /*self*/, auto&& /*field*/) {}
+  BRIDLE_FIELDS();
 };
 
 // Deletes the records of ended jobs, a page at a time. Answered by Purged.
@@ -53,35 +43,21 @@ struct PurgeRequest {
   std::optional<Time> before;
   int64_t after = 0;
   bool cluster = false;
-
-  static void fields(auto& self, auto&& field) {
-    field("user", self.user);
-    field("before_usec", self.before);
-    field("after", self.after);
-    field("cluster", self.cluster);
-  }
+  BRIDLE_FIELDS(user, before, after, cluster);
 };
 
 struct Purged {
   static constexpr const char* kName = "purged";
   int64_t count = 0;
   std::optional<int64_t> next_after;  // present if there may be more
-
-  static void fields(auto& self, auto&& field) {
-    field("count", self.count);
-    field("next_after", self.next_after);
-  }
+  BRIDLE_FIELDS(count, next_after);
 };
 
 struct EventList {
   static constexpr const char* kName = "events";
   std::vector<LoggedEvent> events;
   std::optional<int64_t> next_after;  // present if there may be more
-
-  static void fields(auto& self, auto&& field) {
-    field("events", self.events);
-    field("next_after", self.next_after);
-  }
+  BRIDLE_FIELDS(events, next_after);
 };
 
 // Where a user stands with the login policy.
@@ -102,24 +78,8 @@ struct UserStanding {
   Limits limits;
   std::optional<std::string> advice;
   std::vector<LoggedEvent> events;  // the latest few
-
-  static void fields(auto& self, auto&& field) {
-    field("uid", self.uid);
-    field("user", self.user);
-    field("watched", self.watched);
-    field("dry_run", self.dry_run);
-    field("steps", self.steps);
-    field("level", self.level);
-    field("offences", self.offences);
-    field("lifts_in_usec", self.lifts_in);
-    field("throttled_millicpus", self.throttled_cpus);
-    field("cpus", self.cpus);
-    field("memory_bytes", self.memory);
-    field("io_rate_bytes", self.io_rate);
-    field("limits", self.limits);
-    field("advice", self.advice);
-    field("events", self.events);
-  }
+  BRIDLE_FIELDS(uid, user, watched, dry_run, steps, level, offences, lifts_in, throttled_cpus, cpus, memory,
+                io_rate, limits, advice, events);
 };
 
 struct Overview {
@@ -135,20 +95,8 @@ struct Overview {
   std::optional<std::string> drain;
   std::vector<UserStanding> users;
   std::vector<LoggedEvent> events;  // the latest few
-
-  static void fields(auto& self, auto&& field) {
-    field("host", self.host);
-    field("cpus", self.cpus);
-    field("load_averages", self.load_averages);
-    field("busy_ticks", self.busy_ticks);
-    field("all_ticks", self.all_ticks);
-    field("memory_bytes", self.memory);
-    field("available_memory_bytes", self.available_memory);
-    field("millislots", self.slots);
-    field("drain", self.drain);
-    field("users", self.users);
-    field("events", self.events);
-  }
+  BRIDLE_FIELDS(host, cpus, load_averages, busy_ticks, all_ticks, memory, available_memory, slots, drain,
+                users, events);
 };
 
 }  // namespace bridle

@@ -5,14 +5,14 @@
 #include <variant>
 #include <vector>
 
-#include "common/base/job_files.h"
-#include "common/base/job_options.h"
-#include "common/base/job_record.h"
-#include "common/base/result.h"
+#include "common/model/job_options.h"
+#include "common/model/job_record.h"
 #include "common/proto/bank_messages.h"
 #include "common/proto/checkpoint_messages.h"
 #include "common/proto/cluster_requests.h"
 #include "common/proto/host_messages.h"
+#include "common/proto/wire.h"
+#include "common/util/job_files.h"
 
 // What clients and the agent say to each other. A connection carries any number of requests, one at a time.
 // Any request may be answered by a Refusal.
@@ -35,19 +35,8 @@ struct RunRequest {
   // For a spawn whose caller stays: its pipe for each standard stream, or -1.
   std::vector<int> relayed;
   bool portable = false;  // other nodes must be able to restore it
-
-  static void fields(auto& self, auto&& field) {
-    field("token", self.token);
-    field("spawn", self.spawn);
-    field("options", self.options);
-    field("command", self.command);
-    field("directory", self.directory);
-    field("paths", self.paths);
-    field("environment", self.environment);
-    field("default_output_directory", self.default_output_directory);
-    field("relayed", self.relayed);
-    field("portable", self.portable);
-  }
+  BRIDLE_FIELDS(token, spawn, options, command, directory, paths, environment, default_output_directory,
+                relayed, portable);
 };
 
 // Comes with the process's pidfd. Answered by Accepted.
@@ -56,12 +45,7 @@ struct AdoptRequest {
   std::optional<JobId> into;
   JobOptions options;
   std::optional<std::string> report;
-
-  static void fields(auto& self, auto&& field) {
-    field("into", self.into);
-    field("options", self.options);
-    field("report", self.report);
-  }
+  BRIDLE_FIELDS(into, options, report);
 };
 
 // The foreground command's child could not exec. It must not exit before this is answered, by Done.
@@ -69,11 +53,7 @@ struct ExecFailedRequest {
   static constexpr const char* kName = "exec_failed";
   JobId id;
   std::string message;
-
-  static void fields(auto& self, auto&& field) {
-    field("id", self.id);
-    field("message", self.message);
-  }
+  BRIDLE_FIELDS(id, message);
 };
 
 // Answered by JobList, oldest first, a page at a time.
@@ -87,24 +67,14 @@ struct ListRequest {
   std::optional<Time> since;        // leaves out those that ended before it
   bool without_parts = false;       // of the cluster's jobs, which the controller lists
   bool with_image = false;
-
-  static void fields(auto& self, auto&& field) {
-    field("all", self.all);
-    field("after", self.after);
-    field("cluster", self.cluster);
-    field("user", self.user);
-    field("since_usec", self.since);
-    field("without_parts", self.without_parts);
-    field("with_image", self.with_image);
-  }
+  BRIDLE_FIELDS(all, after, cluster, user, since, without_parts, with_image);
 };
 
 // Answered by JobReply, with the live processes.
 struct ShowRequest {
   static constexpr const char* kName = "show";
   JobId id;
-
-  static void fields(auto& self, auto&& field) { field("id", self.id); }
+  BRIDLE_FIELDS(id);
 };
 
 // Answered by JobReply once the job has ended or, if `seen` is given, has another state or announced stop
@@ -114,12 +84,7 @@ struct WaitRequest {
   JobId id;
   std::optional<JobState> seen;
   std::optional<Stop> seen_stop;
-
-  static void fields(auto& self, auto&& field) {
-    field("id", self.id);
-    field("seen", self.seen);
-    field("seen_stop", self.seen_stop);
-  }
+  BRIDLE_FIELDS(id, seen, seen_stop);
 };
 
 // Answered by JobReply once the job has ended, or by a Refusal that names a task which will not die.
@@ -127,11 +92,7 @@ struct KillRequest {
   static constexpr const char* kName = "kill";
   JobId id;
   std::optional<Duration> grace;  // if shorter than the job's own
-
-  static void fields(auto& self, auto&& field) {
-    field("id", self.id);
-    field("grace_usec", self.grace);
-  }
+  BRIDLE_FIELDS(id, grace);
 };
 
 // Answered by Done.
@@ -140,12 +101,7 @@ struct SignalRequest {
   JobId id;
   int signal = 0;
   bool first_only = false;  // otherwise to all its processes
-
-  static void fields(auto& self, auto&& field) {
-    field("id", self.id);
-    field("signal", self.signal);
-    field("first_only", self.first_only);
-  }
+  BRIDLE_FIELDS(id, signal, first_only);
 };
 
 // Answered by JobReply.
@@ -154,18 +110,11 @@ struct SetRequest {
   JobId id;
   JobOptions options;
   QueueWishes wishes;
-
-  static void fields(auto& self, auto&& field) {
-    field("id", self.id);
-    field("options", self.options);
-    field("wishes", self.wishes);
-  }
+  BRIDLE_FIELDS(id, options, wishes);
 };
 
 enum class UsageGrouping { kUser, kCommand, kBank, kDay };
-constexpr auto words_of(UsageGrouping /*tag*/) {
-  return std::to_array<std::string_view>({"user", "command", "bank", "day"});
-}
+BRIDLE_WORDS(UsageGrouping, "user", "command", "bank", "day");
 
 // Answered by UsageReport.
 struct UsageRequest {
@@ -174,20 +123,13 @@ struct UsageRequest {
   std::optional<Time> since;
   bool cluster = false;        // the controller's jobs, and not the node's own
   bool without_parts = false;  // of the cluster's jobs, which the controller counts
-
-  static void fields(auto& self, auto&& field) {
-    field("by", self.by);
-    field("since_usec", self.since);
-    field("cluster", self.cluster);
-    field("without_parts", self.without_parts);
-  }
+  BRIDLE_FIELDS(by, since, cluster, without_parts);
 };
 
 // Answered by Diagnosis.
 struct DoctorRequest {
   static constexpr const char* kName = "doctor";
-
-  static void fields(auto& /*self*/, auto&& /*field*/) {}
+  BRIDLE_FIELDS();
 };
 
 // Answered by Suspended once the kernel has frozen the job.
@@ -195,19 +137,14 @@ struct SuspendRequest {
   static constexpr const char* kName = "suspend";
   JobId id;
   bool reclaim = false;
-
-  static void fields(auto& self, auto&& field) {
-    field("id", self.id);
-    field("reclaim", self.reclaim);
-  }
+  BRIDLE_FIELDS(id, reclaim);
 };
 
 // Answered by Done, or by a Refusal that says what else holds the job.
 struct ResumeRequest {
   static constexpr const char* kName = "resume";
   JobId id;
-
-  static void fields(auto& self, auto&& field) { field("id", self.id); }
+  BRIDLE_FIELDS(id);
 };
 
 // Answered by JobList, of the jobs that it affects.
@@ -218,14 +155,7 @@ struct DrainRequest {
   std::optional<std::string> node;       // absent: this one
   std::optional<std::string> keep_bank;  // its jobs, and those of banks beneath it, are spared
   bool dead = false;                     // the node is silent, and will not finish its jobs
-
-  static void fields(auto& self, auto&& field) {
-    field("time_usec", self.time);
-    field("lift", self.lift);
-    field("node", self.node);
-    field("keep_bank", self.keep_bank);
-    field("dead", self.dead);
-  }
+  BRIDLE_FIELDS(time, lift, node, keep_bank, dead);
 };
 
 using JobAction =
@@ -238,12 +168,7 @@ struct BatchRequest {
   std::vector<JobId> ids;
   JobAction action;  // its own id is ignored
   bool cluster = false;
-
-  static void fields(auto& self, auto&& field) {
-    field("ids", self.ids);
-    field("action", self.action);
-    field("cluster", self.cluster);
-  }
+  BRIDLE_FIELDS(ids, action, cluster);
 };
 
 // The job library, which is written in C, sends these two. bridle.proto describes them, and JobStatus.
@@ -251,17 +176,11 @@ struct StatusRequest {
   static constexpr const char* kName = "status";
   bool with_memory = false;
   std::optional<JobId> id;
-
-  static void fields(auto& self, auto&& field) {
-    field("with_memory", self.with_memory);
-    field("id", self.id);
-  }
+  BRIDLE_FIELDS(with_memory, id);
 };
 
 enum class Channel { kSignal, kPipe, kLrm, kOption };
-constexpr auto words_of(Channel /*tag*/) {
-  return std::to_array<std::string_view>({"signal", "pipe", "lrm", "option"});
-}
+BRIDLE_WORDS(Channel, "signal", "pipe", "lrm", "option");
 
 struct RegisterRequest {
   static constexpr const char* kName = "register_warning";
@@ -271,15 +190,7 @@ struct RegisterRequest {
   std::optional<int> descriptor;
   std::optional<Duration> lead;
   std::optional<int64_t> memory_percent;
-
-  static void fields(auto& self, auto&& field) {
-    field("channel", self.channel);
-    field("cancel", self.cancel);
-    field("signal", self.signal);
-    field("descriptor", self.descriptor);
-    field("lead_usec", self.lead);
-    field("memory_percent", self.memory_percent);
-  }
+  BRIDLE_FIELDS(channel, cancel, signal, descriptor, lead, memory_percent);
 };
 
 using Request =
@@ -304,20 +215,12 @@ struct Refusal {
   // The caller is over a quota of requests or connections. One that has a job in hand should slow down and
   // ask again; any other gives up.
   bool busy = false;
-
-  static void fields(auto& self, auto&& field) {
-    field("message", self.message);
-    field("exit_status", self.exit_status);
-    field("retry", self.retry);
-    field("busy", self.busy);
-    field("code", self.code);
-  }
+  BRIDLE_FIELDS(message, exit_status, retry, busy, code);
 };
 
 struct Done {
   static constexpr const char* kName = "done";
-
-  static void fields(auto& /*self*/, auto&& /*field*/) {}
+  BRIDLE_FIELDS();
 };
 
 // For a queued job, the foreground command waits for the state to change and then sends its request again,
@@ -330,32 +233,20 @@ struct Accepted {
   std::vector<std::string> environment;
   std::vector<Rlimit> rlimits;
   std::vector<std::string> notices;  // for the caller's error stream
-
-  static void fields(auto& self, auto&& field) {
-    field("id", self.id);
-    field("state", self.state);
-    field("environment", self.environment);
-    field("rlimits", self.rlimits);
-    field("notices", self.notices);
-  }
+  BRIDLE_FIELDS(id, state, environment, rlimits, notices);
 };
 
 struct JobReply {
   static constexpr const char* kName = "job";
   JobRecord record;
-
-  static void fields(auto& self, auto&& field) { field("record", self.record); }
+  BRIDLE_FIELDS(record);
 };
 
 struct JobList {
   static constexpr const char* kName = "jobs";
   std::vector<JobRecord> records;
   std::optional<JobId> next_after;  // present if there may be more
-
-  static void fields(auto& self, auto&& field) {
-    field("records", self.records);
-    field("next_after", self.next_after);
-  }
+  BRIDLE_FIELDS(records, next_after);
 };
 
 // Sums over the jobs that have ended. A nested job is counted as a job, but its usage only through its
@@ -376,30 +267,14 @@ struct UsageRow {
   std::optional<Duration> used_wall;
   std::optional<Bytes> requested_memory;
   std::optional<Bytes> used_memory;
-
-  static void fields(auto& self, auto&& field) {
-    field("key", self.key);
-    field("jobs", self.jobs);
-    field("ended_by_bridle", self.ended_by_bridle);
-    field("cpu_usec", self.cpu);
-    field("wall_usec", self.wall);
-    field("peak_memory_bytes", self.peak_memory);
-    field("memory_byte_seconds", self.memory_byte_seconds);
-    field("read_bytes", self.read);
-    field("write_bytes", self.written);
-    field("requested_cpu_usec", self.requested_cpu);
-    field("requested_wall_usec", self.requested_wall);
-    field("used_wall_usec", self.used_wall);
-    field("requested_memory_bytes", self.requested_memory);
-    field("used_memory_bytes", self.used_memory);
-  }
+  BRIDLE_FIELDS(key, jobs, ended_by_bridle, cpu, wall, peak_memory, memory_byte_seconds, read, written,
+                requested_cpu, requested_wall, used_wall, requested_memory, used_memory);
 };
 
 struct UsageReport {
   static constexpr const char* kName = "usage";
   std::vector<UsageRow> rows;
-
-  static void fields(auto& self, auto&& field) { field("rows", self.rows); }
+  BRIDLE_FIELDS(rows);
 };
 
 struct Check {
@@ -408,14 +283,7 @@ struct Check {
   bool essential = false;  // no job runs without it
   std::string detail;
   std::optional<std::string> remedy;
-
-  static void fields(auto& self, auto&& field) {
-    field("name", self.name);
-    field("ok", self.ok);
-    field("essential", self.essential);
-    field("detail", self.detail);
-    field("remedy", self.remedy);
-  }
+  BRIDLE_FIELDS(name, ok, essential, detail, remedy);
 };
 
 struct Diagnosis {
@@ -425,14 +293,7 @@ struct Diagnosis {
   std::string cgroups;  // "v2" or "hybrid"
   std::string sampler;
   std::vector<Check> checks;
-
-  static void fields(auto& self, auto&& field) {
-    field("version", self.version);
-    field("kernel", self.kernel);
-    field("cgroups", self.cgroups);
-    field("sampler", self.sampler);
-    field("checks", self.checks);
-  }
+  BRIDLE_FIELDS(version, kernel, cgroups, sampler, checks);
 };
 
 // The figures are those of a reclaim.
@@ -441,15 +302,10 @@ struct Suspended {
   std::optional<Bytes> freed;
   std::optional<Bytes> resident;
   std::optional<std::string> shortfall;  // why more was not freed
-
-  static void fields(auto& self, auto&& field) {
-    field("freed_bytes", self.freed);
-    field("resident_bytes", self.resident);
-    field("shortfall", self.shortfall);
-  }
+  BRIDLE_FIELDS(freed, resident, shortfall);
 };
 
-struct JobStatus {
+struct StatusReply {
   static constexpr const char* kName = "status";
   JobId id;
   Limits limits;
@@ -460,18 +316,7 @@ struct JobStatus {
   std::optional<StopCause> stop_cause;
   std::optional<Duration> time_left;
   int64_t restarts = 0;
-
-  static void fields(auto& self, auto&& field) {
-    field("id", self.id);
-    field("limits", self.limits);
-    field("usage", self.usage);
-    field("cpu_left_usec", self.cpu_left);
-    field("wall_left_usec", self.wall_left);
-    field("stop_at_usec", self.stop_at);
-    field("stop_cause", self.stop_cause);
-    field("time_left_usec", self.time_left);
-    field("restarts", self.restarts);
-  }
+  BRIDLE_FIELDS(id, limits, usage, cpu_left, wall_left, stop_at, stop_cause, time_left, restarts);
 };
 
 // How the action of a batch went for one job.
@@ -479,32 +324,17 @@ struct JobOutcome {
   std::optional<Refusal> refusal;
   std::optional<JobRecord> record;  // of a job that was to be killed, and had ended already: only how it did
   std::optional<Suspended> suspended;
-
-  static void fields(auto& self, auto&& field) {
-    field("refusal", self.refusal);
-    field("record", self.record);
-    field("suspended", self.suspended);
-  }
+  BRIDLE_FIELDS(refusal, record, suspended);
 };
 
 struct BatchReply {
   static constexpr const char* kName = "batch";
   std::vector<JobOutcome> outcomes;  // in the order of the ids
-
-  static void fields(auto& self, auto&& field) { field("outcomes", self.outcomes); }
+  BRIDLE_FIELDS(outcomes);
 };
 
-using Reply = std::variant<Refusal, Done, Accepted, JobReply, JobList, UsageReport, Diagnosis, JobStatus,
+using Reply = std::variant<Refusal, Done, Accepted, JobReply, JobList, UsageReport, Diagnosis, StatusReply,
                            Suspended, EventList, UserStanding, Overview, ExecOutput, NodeList, ShareReport,
                            ReservationList, BatchReply, Purged>;
-
-std::string encode(const Request& request);
-std::string encode(const Reply& reply);
-std::string encode(const JobRecord& record);
-std::string encode(const Event& event);
-Result<Request> decode_request(std::string_view bytes);
-Result<Reply> decode_reply(std::string_view bytes);
-Result<JobRecord> decode_record(std::string_view bytes);
-Result<Event> decode_event(std::string_view bytes);
 
 }  // namespace bridle

@@ -95,4 +95,13 @@ Status EventLoop::run() {
   return {};
 }
 
+void block_signals(std::initializer_list<int> signals) {
+  sigset_t blocked;
+  sigemptyset(&blocked);
+  for (const int signal : signals) {
+    sigaddset(&blocked, signal);
+  }
+  sigprocmask(SIG_BLOCK, &blocked, nullptr);
+}
+
 }  // namespace bridle

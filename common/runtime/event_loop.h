@@ -3,8 +3,8 @@
 #include <functional>
 #include <memory>
 
-#include "common/base/result.h"
-#include "common/base/units.h"
+#include "common/util/result.h"
+#include "common/util/units.h"
 
 struct sd_event;
 struct sd_event_source;
@@ -62,5 +62,8 @@ class EventLoop {
   std::unique_ptr<sd_event, Closer> event_;
   bool running_ = false;
 };
+
+// Call it before any thread is started.
+void block_signals(std::initializer_list<int> signals);
 
 }  // namespace bridle

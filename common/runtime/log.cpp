@@ -6,8 +6,8 @@
 
 #include <cstdlib>
 
-#include "common/base/files.h"
-#include "common/base/text.h"
+#include "common/util/files.h"
+#include "common/util/text.h"
 
 namespace bridle {
 namespace {
@@ -42,7 +42,8 @@ void Log::event(const LoggedEvent& logged) const {
     return;
   }
   const auto& [job, uid, user, event] = logged;
-  std::vector<std::string> fields{"BRIDLE_ACTION=" + event.action, "BRIDLE_RULE=" + event.rule};
+  std::vector<std::string> fields{"BRIDLE_ACTION=" + word_for(event.action),
+                                  "BRIDLE_RULE=" + word_for(event.rule)};
   std::string subject = user.value_or("the host");
   if (user) {
     fields.push_back("BRIDLE_USER=" + *user);
@@ -54,8 +55,9 @@ void Log::event(const LoggedEvent& logged) const {
   if (event.dry_run) {
     fields.emplace_back("BRIDLE_DRY_RUN=1");
   }
-  write(event.action == "end" || !job ? LOG_NOTICE : LOG_INFO,
-        fmt::format("{}: {}{}: {}", subject, event.action, event.dry_run ? " (dry run)" : "", event.message),
+  write(event.action == EventKind::kEnd || !job ? LOG_NOTICE : LOG_INFO,
+        fmt::format("{}: {}{}: {}", subject, word_for(event.action), event.dry_run ? " (dry run)" : "",
+                    event.message),
         std::move(fields));
 }
 

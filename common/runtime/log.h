@@ -2,8 +2,8 @@
 
 #include <string_view>
 
-#include "common/base/job_record.h"
-#include "common/base/result.h"
+#include "common/model/job_record.h"
+#include "common/util/result.h"
 
 namespace bridle {
 

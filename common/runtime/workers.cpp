@@ -8,7 +8,7 @@
 #include <mutex>
 #include <thread>
 
-#include "common/base/handles.h"
+#include "common/util/handles.h"
 
 namespace bridle {
 namespace {

@@ -32,6 +32,11 @@ class Workers {
     submit(std::make_unique<Call>(std::move(work), std::move(done)));
   }
 
+  // For work whose end no one waits for.
+  void run(std::function<void()> work) {
+    run([work = std::move(work)] { return work(), true; }, [](bool /*done*/) {});
+  }
+
   [[nodiscard]] bool busy() const { return outstanding_ > 0; }
 
  private:

@@ -17,17 +17,18 @@ Resources plus(const Resources& sum, const Resources& each, int64_t times) {
 }
 
 // The earliest time from `start` at which reservations leave the job enough of its nodes, if it can be told.
-std::optional<Time> first_opening(const Board& board, const Claim& claim, const Reach& reach, Time start) {
+std::optional<Time> first_opening(const Board& board, const JobRequest& request, const Reach& reach,
+                                  Time start) {
   for (int step = 0; step < kMostWindows; ++step) {
     int64_t closed = 0;
     Time next = Time::max();
     for (const GroupIndex group : reach.groups) {
-      if (const auto obstacle = reservation_in_the_way(board, group, claim, start)) {
+      if (const auto obstacle = reservation_in_the_way(board, group, request, start)) {
         closed += std::ssize(board.map.groups()[group].hosts);
         next = std::min(next, obstacle->second + obstacle->first->length);
       }
     }
-    if (closed == 0 || board.map.size_of(reach) - closed >= claim.nodes) {
+    if (closed == 0 || board.map.size_of(reach) - closed >= request.nodes) {
       return start;
     }
     start = next;
@@ -38,9 +39,9 @@ std::optional<Time> first_opening(const Board& board, const Claim& claim, const 
 // Lets time pass over a pool's nodes, as the jobs on them reach their limits.
 class Foresight {
  public:
-  Foresight(const Board& board, const Claim& claim, const Pool& pool)
+  Foresight(const Board& board, const JobRequest& request, const Pool& pool)
       : board_(board),
-        claim_(claim),
+        request_(request),
         pool_(pool),
         loads_(board.later()),
         usable_(board.hosts.size()),
@@ -53,7 +54,7 @@ class Foresight {
       }
     }
     for (const size_t index : board.settled) {
-      add_stay(board.claims[index], board.placed[index], true);
+      add_stay(board.requests[index], board.placed[index], true);
     }
     for (const auto& [arrival, hosts] : board.arrivals) {
       add_stay(*arrival, hosts, false);
@@ -78,16 +79,16 @@ class Foresight {
       int64_t found = 0;
       int64_t but_for_reservations = 0;
       for (const GroupIndex group : pool_.reach.groups) {
-        const auto obstacle = reservation_in_the_way(board_, group, claim_, time);
+        const auto obstacle = reservation_in_the_way(board_, group, request_, time);
         open[group] = !obstacle;
         found += obstacle ? 0 : fitting_[group];
         but_for_reservations += fitting_[group];
         next = obstacle ? std::min(next, obstacle->second + obstacle->first->length) : next;
       }
-      if (HostList chosen = found >= claim_.nodes ? choose(open) : HostList(); !chosen.empty()) {
+      if (HostList chosen = found >= request_.nodes ? choose(open) : HostList(); !chosen.empty()) {
         return std::pair(time, std::move(chosen));
       }
-      time = but_for_reservations >= claim_.nodes && next < next_release && ++windows < kMostWindows
+      time = but_for_reservations >= request_.nodes && next < next_release && ++windows < kMostWindows
                  ? next
                  : next_release;
     }
@@ -102,7 +103,7 @@ class Foresight {
       const int64_t nodes =
           std::ranges::count_if(*stay.hosts, [this](HostIndex host) { return usable_[host]; });
       if (stay.until != Time::max() && stay.share == Share::kAll) {
-        line.releases.push({stay.until, plus({}, stay.claim->demand, nodes)});
+        line.releases.push({stay.until, plus({}, stay.request->demand, nodes)});
       }
     }
   }
@@ -110,25 +111,27 @@ class Foresight {
  private:
   struct Stay {
     Time until;
-    const Claim* claim = nullptr;
+    const JobRequest* request = nullptr;
     const HostList* hosts = nullptr;
     Share share = Share::kAll;
   };
 
-  [[nodiscard]] int fits(HostIndex host) const { return usable_[host] && loads_[host].fits(claim_) ? 1 : 0; }
+  [[nodiscard]] int fits(HostIndex host) const {
+    return usable_[host] && loads_[host].fits(request_) ? 1 : 0;
+  }
 
-  // A job of a lower class makes way whenever that is enough.
-  void add_stay(const Claim& other, const HostList& hosts, bool can_yield) {
+  // A job of a lower class yields whenever that is enough.
+  void add_stay(const JobRequest& other, const HostList& hosts, bool can_yield) {
     const Time now = board_.situation.now;
-    stays_.push_back(can_yield && other.rank < claim_.rank ? Stay{now, &other, &hosts, share_yielded(other)}
-                                                           : Stay{gone_by(other, now), &other, &hosts});
+    stays_.push_back(can_yield && other.rank < request_.rank ? Stay{now, &other, &hosts, share_yielded(other)}
+                                                             : Stay{gone_by(other, now), &other, &hosts});
   }
 
   void release(const Stay& stay) {
     for (const HostIndex host : *stay.hosts) {
       int64_t& fitting = fitting_[board_.map.group_of(host)];
       fitting -= fits(host);
-      loads_[host].add(*stay.claim, stay.share, -1);
+      loads_[host].add(*stay.request, stay.share, -1);
       fitting += fits(host);
     }
   }
@@ -143,17 +146,17 @@ class Foresight {
     });
     Headcount count(board_, pool_);
     std::erase_if(chosen, [&](HostIndex host) {
-      const bool is_wanted = count.total() < claim_.nodes && count.would_count(host);
+      const bool is_wanted = count.total() < request_.nodes && count.would_count(host);
       if (is_wanted) {
         count.add(host);
       }
       return !is_wanted;
     });
-    return count.total() == claim_.nodes ? chosen : HostList();
+    return count.total() == request_.nodes ? chosen : HostList();
   }
 
   const Board& board_;
-  const Claim& claim_;
+  const JobRequest& request_;
   const Pool& pool_;
   std::vector<Load> loads_;
   std::vector<bool> usable_;
@@ -170,33 +173,33 @@ Backfill::Line* Backfill::line_for(const Reach& reach) const {
   return group == reach.groups.end() ? nullptr : lines_by_group_[*group];
 }
 
-const Backfill::Line* Backfill::promise(const Claim& claim, const Pool& pool) {
+const Backfill::Line* Backfill::promise(const JobRequest& request, const Pool& pool) {
   const Time now = board_.situation.now;
   const Reach& reach = pool.reach;
   const auto has_line = [this](GroupIndex group) { return lines_by_group_[group] != nullptr; };
   if (attempts_ == kMostPromises || std::ranges::all_of(reach.groups, has_line) ||
-      !first_opening(board_, claim, reach, now)) {
+      !first_opening(board_, request, reach, now)) {
     return nullptr;
   }
   ++attempts_;
-  Foresight foresight(board_, claim, pool);
+  Foresight foresight(board_, request, pool);
   const auto room = foresight.find_room();
-  Line& line = lines_.emplace_back(Line{.first = &claim});
+  Line& line = lines_.emplace_back(Line{.first = &request});
   for (const HostIndex host : room ? room->second : foresight.hosts()) {
-    Promise made{&claim, room ? std::optional(room->first) : std::nullopt, foresight.load(host)};
-    made.load.add(claim, share_wanted(claim), 1);
-    if (room || !reservation_in_the_way(board_, board_.map.group_of(host), claim, now)) {
+    Promise made{&request, room ? std::optional(room->first) : std::nullopt, foresight.load(host)};
+    made.load.add(request, share_wanted(request), 1);
+    if (room || !reservation_in_the_way(board_, board_.map.group_of(host), request, now)) {
       board_.promise(host, std::move(made));
     }
   }
   if (room) {
     line.promised = line.cursor = room->first;
     foresight.begin_line(line);
-    line.spare = plus(line.spare, claim.demand, -claim.nodes);
-    line.releases.push({gone_by(claim, line.cursor), plus({}, claim.demand, claim.nodes)});
+    line.spare = plus(line.spare, request.demand, -request.nodes);
+    line.releases.push({gone_by(request, line.cursor), plus({}, request.demand, request.nodes)});
   }
-  if (room && claim.standing == Standing::kQueued) {
-    board_.tally.keep_for(claim, room->second);
+  if (room && request.standing == Standing::kQueued) {
+    board_.tally.keep_for(request, room->second);
   }
   for (const GroupIndex group : reach.groups) {
     lines_by_group_[group] = has_line(group) || !reach.only.empty() ? lines_by_group_[group] : &line;
@@ -204,20 +207,20 @@ const Backfill::Line* Backfill::promise(const Claim& claim, const Pool& pool) {
   return &line;
 }
 
-void Backfill::make_allowance_for(const Claim& claim, const Reach& reach) {
-  const Time end = gone_by(claim, board_.situation.now);
+void Backfill::make_allowance_for(const JobRequest& request, const Reach& reach) {
+  const Time end = gone_by(request, board_.situation.now);
   if (Line* line = line_for(reach); line != nullptr && end > line->cursor) {
-    line->spare = plus(line->spare, claim.demand, -claim.nodes);
-    line->releases.push({end, plus({}, claim.demand, claim.nodes)});
+    line->spare = plus(line->spare, request.demand, -request.nodes);
+    line->releases.push({end, plus({}, request.demand, request.nodes)});
   }
 }
 
-std::optional<Time> Backfill::estimate(const Claim& claim, const Reach& reach) {
+std::optional<Time> Backfill::estimate(const JobRequest& request, const Reach& reach) {
   Line* line = line_for(reach);
   if (line == nullptr || !line->promised) {
     return std::nullopt;
   }
-  const Resources need = plus({}, claim.demand, claim.nodes);
+  const Resources need = plus({}, request.demand, request.nodes);
   for (Resources& spare = line->spare;
        need.slots > spare.slots || (need.memory.count > 0 && need.memory > spare.memory) ||
        (need.gpus > 0 && need.gpus > spare.gpus);
@@ -228,10 +231,10 @@ std::optional<Time> Backfill::estimate(const Claim& claim, const Reach& reach) {
     line->cursor = std::max(line->cursor, line->releases.top().time);
     spare = plus(spare, line->releases.top().amount, 1);
   }
-  const auto start = first_opening(board_, claim, reach, line->cursor);
+  const auto start = first_opening(board_, request, reach, line->cursor);
   if (start) {
     line->spare = plus(line->spare, need, -1);
-    line->releases.push({gone_by(claim, *start), need});
+    line->releases.push({gone_by(request, *start), need});
   }
   return start;
 }

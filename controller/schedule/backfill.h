@@ -18,7 +18,7 @@ class Backfill {
       bool operator>(const Release& other) const { return time > other.time; }
     };
 
-    const Claim* first = nullptr;
+    const JobRequest* first = nullptr;
     std::optional<Time> promised;
     // All the nodes' room as one heap, once the jobs so far have started.
     Time cursor;
@@ -29,13 +29,13 @@ class Backfill {
   explicit Backfill(Board& board) : board_(board), lines_by_group_(board.map.groups().size()) {}
 
   // Null unless it is first for some of the pool's nodes, and could have them.
-  const Line* promise(const Claim& claim, const Pool& pool);
+  const Line* promise(const JobRequest& request, const Pool& pool);
   [[nodiscard]] Line* line_for(const Reach& reach) const;
   [[nodiscard]] bool has_line_everywhere() const { return std::ranges::count(lines_by_group_, nullptr) == 0; }
   // For a job that has gone ahead.
-  void make_allowance_for(const Claim& claim, const Reach& reach);
+  void make_allowance_for(const JobRequest& request, const Reach& reach);
   // Puts the job at the end of its line.
-  std::optional<Time> estimate(const Claim& claim, const Reach& reach);
+  std::optional<Time> estimate(const JobRequest& request, const Reach& reach);
 
  private:
   Board& board_;

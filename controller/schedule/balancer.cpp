@@ -9,36 +9,36 @@ namespace placing {
 namespace {
 
 struct Relocation {
-  size_t claim = 0;
+  size_t request = 0;
   HostIndex to = 0;
 };
 
 bool may_be_moved(const Board& board, size_t index, Time placed_by) {
-  const Claim& claim = board.claims[index];
-  return claim.movable && claim.placed_at <= placed_by && board.placed[index].size() == 1 &&
+  const JobRequest& request = board.requests[index];
+  return request.movable && request.placed_at <= placed_by && board.placed[index].size() == 1 &&
          board.hosts[board.placed[index].front()].up;
 }
 
 // A sign of -1 undoes it.
 void relocate(Board& board, const Relocation& move, int sign) {
-  const Claim& claim = board.claims[move.claim];
-  board.shift_later(board.placed[move.claim].front(), claim, Share::kAll, -sign);
-  board.tally.add(claim, board.placed[move.claim], -sign);
-  board.occupy(claim, {move.to}, sign);
+  const JobRequest& request = board.requests[move.request];
+  board.shift_later(board.placed[move.request].front(), request, Share::kAll, -sign);
+  board.tally.add(request, board.placed[move.request], -sign);
+  board.occupy(request, {move.to}, sign);
 }
 
 Decision announce(Board& board, const Relocation& move, std::string reason) {
-  std::erase(board.settled, move.claim);
+  std::erase(board.settled, move.request);
   const std::string& to = board.hosts[move.to].name;
   return {.kind = Decision::Kind::kMove,
-          .claim = move.claim,
+          .request = move.request,
           .nodes = {to},
           .reason = std::move(reason),
-          .evidence = {{.name = "from", .text = board.claims[move.claim].placed.front()},
+          .evidence = {{.name = "from", .text = board.requests[move.request].placed.front()},
                        {.name = "to", .text = to}}};
 }
 
-Result<HostIndex> destination_in(const Board& board, const Claim& arriving, Reach reach, HostIndex from,
+Result<HostIndex> destination_in(const Board& board, const JobRequest& arriving, Reach reach, HostIndex from,
                                  std::vector<bool> barred) {
   barred[from] = true;
   if (std::ranges::all_of(board.map.hosts_in(reach), [&](HostIndex host) { return barred[host]; })) {
@@ -57,16 +57,16 @@ Result<HostIndex> destination_in(const Board& board, const Claim& arriving, Reac
 // Clears nodes for one job, and can take it all back.
 class Clearing {
  public:
-  Clearing(Board& board, const Claim& claim, Time placed_by)
+  Clearing(Board& board, const JobRequest& request, Time placed_by)
       : board_(board),
-        claim_(claim),
+        request_(request),
         movers_(board.hosts.size()),
         barred_(board.hosts.size()),
         receiving_(board.hosts.size()) {
     for (auto other = board.settled.rbegin(); other != board.settled.rend(); ++other) {
-      const Claim& mover = board.claims[*other];
-      if (may_be_moved(board, *other, placed_by) && mover.rank <= claim.rank &&
-          total_slots(mover) < total_slots(claim)) {
+      const JobRequest& mover = board.requests[*other];
+      if (may_be_moved(board, *other, placed_by) && mover.rank <= request.rank &&
+          total_slots(mover) < total_slots(request)) {
         movers_[board.placed[*other].front()].push_back(*other);
       }
     }
@@ -81,10 +81,10 @@ class Clearing {
     Headcount clear(board_, pool);
     HostList crowded;
     for (const HostIndex host : board_.map.hosts_in(pool.reach)) {
-      if (!board_.keeps_promise(host, claim_)) {
+      if (!board_.keeps_promise(host, request_)) {
         continue;
       }
-      if (board_.later()[host].fits(claim_)) {
+      if (board_.later()[host].fits(request_)) {
         clear.add(host);
         barred_[host] = true;
       } else if (!who_must_leave(host).empty()) {
@@ -96,7 +96,7 @@ class Clearing {
     });
     int failures = 0;
     for (const HostIndex host : crowded) {
-      if (clear.total() >= claim_.nodes || failures == kMostFailures) {
+      if (clear.total() >= request_.nodes || failures == kMostFailures) {
         break;
       }
       if (receiving_[host] > 0 || !clear.would_count(host)) {
@@ -108,7 +108,7 @@ class Clearing {
         ++failures;
       }
     }
-    if (clear.total() < claim_.nodes) {
+    if (clear.total() < request_.nodes) {
       undo_down_to(0);
     }
     return std::move(moves_);
@@ -119,13 +119,13 @@ class Clearing {
   [[nodiscard]] std::vector<size_t> who_must_leave(HostIndex host) const {
     Load load = board_.later()[host];
     for (const size_t mover : movers_[host]) {
-      load.add(board_.claims[mover], Share::kAll, -1);
+      load.add(board_.requests[mover], Share::kAll, -1);
     }
     std::vector<size_t> leavers;
-    for (auto mover = movers_[host].rbegin(); mover != movers_[host].rend() && load.fits(claim_); ++mover) {
-      load.add(board_.claims[*mover], Share::kAll, 1);
-      if (!load.fits(claim_)) {
-        load.add(board_.claims[*mover], Share::kAll, -1);
+    for (auto mover = movers_[host].rbegin(); mover != movers_[host].rend() && load.fits(request_); ++mover) {
+      load.add(board_.requests[*mover], Share::kAll, 1);
+      if (!load.fits(request_)) {
+        load.add(board_.requests[*mover], Share::kAll, -1);
         leavers.push_back(*mover);
       }
     }
@@ -155,7 +155,7 @@ class Clearing {
   }
 
   Board& board_;
-  const Claim& claim_;
+  const JobRequest& request_;
   std::vector<std::vector<size_t>> movers_;  // on each node, the cheapest first
   std::vector<bool> barred_;
   std::vector<int> receiving_;
@@ -167,7 +167,7 @@ class Clearing {
 Result<HostIndex> find_destination(Board& board, size_t index, const std::optional<std::string>& wanted,
                                    const std::vector<bool>& barred) {
   const HostIndex from = board.placed[index].front();
-  Claim arriving = board.claims[index];
+  JobRequest arriving = board.requests[index];
   arriving.bound_for = wanted;
   // A program may have chosen its code by any feature of the CPU on which it started.
   if (arriving.cpu_features.empty()) {
@@ -192,35 +192,36 @@ std::vector<Decision> empty_draining_nodes(Board& board, Time placed_by) {
   std::vector<Decision> decisions;
   for (const size_t index : std::vector(board.settled)) {
     if (!may_be_moved(board, index, placed_by) ||
-        serves(board, board.hosts[board.placed[index].front()], board.claims[index])) {
+        serves(board, board.hosts[board.placed[index].front()], board.requests[index])) {
       continue;
     }
     if (const auto to = find_destination(board, index, std::nullopt, none)) {
       relocate(board, {index, *to}, 1);
       decisions.push_back(announce(board, {index, *to},
-                                   fmt::format("node {} is draining", board.claims[index].placed.front())));
+                                   fmt::format("node {} is draining", board.requests[index].placed.front())));
     }
   }
   return decisions;
 }
 
-std::vector<Decision> clear_room_for(Board& board, const Claim& claim, const Pool& pool, Time placed_by) {
+std::vector<Decision> clear_room_for(Board& board, const JobRequest& request, const Pool& pool,
+                                     Time placed_by) {
   std::vector<Decision> decisions;
-  for (const Relocation& move : Clearing(board, claim, placed_by).plan(pool)) {
+  for (const Relocation& move : Clearing(board, request, placed_by).plan(pool)) {
     decisions.push_back(announce(board, move,
-                                 fmt::format("job {} needs the room on node {}", claim.id.text,
-                                             board.claims[move.claim].placed.front())));
-    decisions.back().evidence.push_back({.name = "for_job", .text = claim.id.text});
+                                 fmt::format("job {} needs the room on node {}", request.id.text,
+                                             board.requests[move.request].placed.front())));
+    decisions.back().evidence.push_back({.name = "for_job", .text = request.id.text});
   }
   return decisions;
 }
 
 }  // namespace placing
 
-Result<std::string> choose_destination(const Situation& situation, size_t claim,
+Result<std::string> choose_destination(const Situation& situation, size_t request,
                                        const std::optional<std::string>& wanted) {
   const std::span<const Host> hosts = situation.hosts;
-  const Claim& mover = situation.claims[claim];
+  const JobRequest& mover = situation.requests[request];
   if (mover.standing != Standing::kRunning) {
     return fail("it is not running");
   }
@@ -234,15 +235,15 @@ Result<std::string> choose_destination(const Situation& situation, size_t claim,
     return fail("it is already on node {}", *wanted);
   }
   placing::Board board(situation);
-  if (board.placed[claim].empty() || !hosts[board.placed[claim].front()].up) {
+  if (board.placed[request].empty() || !hosts[board.placed[request].front()].up) {
     return fail("its node {} is down", mover.placed.front());
   }
   const std::vector<bool> none(hosts.size());
-  const auto found = placing::find_destination(board, claim, wanted, none);
+  const auto found = placing::find_destination(board, request, wanted, none);
   // Its own node has the right CPU, so the error does not tell of those that have not.
   for (size_t other = 0; !found && !wanted && other < hosts.size(); ++other) {
     const auto& needed =
-        mover.cpu_features.empty() ? hosts[board.placed[claim].front()].cpu_features : mover.cpu_features;
+        mover.cpu_features.empty() ? hosts[board.placed[request].front()].cpu_features : mover.cpu_features;
     if (!std::ranges::includes(hosts[other].cpu_features, needed)) {
       return fail("{}, and node {} lacks CPU features that its image needs: {}", found.error().message,
                   hosts[other].name,

@@ -11,8 +11,9 @@ Result<HostIndex> find_destination(Board& board, size_t index, const std::option
 
 // Both leave alone the jobs that were placed after `placed_by`.
 std::vector<Decision> empty_draining_nodes(Board& board, Time placed_by);
-// Moves smaller jobs so that `claim` fits the pool in `board.later`. It moves none unless that will be
+// Moves smaller jobs so that `request` fits the pool in `board.later`. It moves none unless that will be
 // enough.
-std::vector<Decision> clear_room_for(Board& board, const Claim& claim, const Pool& pool, Time placed_by);
+std::vector<Decision> clear_room_for(Board& board, const JobRequest& request, const Pool& pool,
+                                     Time placed_by);
 
 }  // namespace bridle::placing

@@ -5,10 +5,10 @@ namespace bridle::placing {
 Board::Board(const Situation& given)
     : situation(given),
       hosts(given.hosts),
-      claims(given.claims),
+      requests(given.requests),
       map(given),
       tally(map),
-      placed(claims.size()),
+      placed(requests.size()),
       vacancies_(map),
       promises_(hosts.size()) {
   now.reserve(hosts.size());
@@ -16,36 +16,44 @@ Board::Board(const Situation& given)
     now.emplace_back(host, given.settings.gang);
   }
   later_ = now;
-  for (size_t index = 0; index < claims.size(); ++index) {
-    const Claim& claim = claims[index];
-    if (claim.standing == Standing::kQueued) {
+  for (size_t index = 0; index < requests.size(); ++index) {
+    const JobRequest& request = requests[index];
+    if (request.standing == Standing::kQueued) {
       continue;
     }
-    placed[index] = map.names().find_all(claim.placed);
-    const bool leaving = claim.standing == Standing::kLeaving;
-    const Share share = claim.standing == Standing::kPreempted ? Share::kTheRest : Share::kAll;
+    placed[index] = map.names().find_all(request.placed);
+    const bool leaving = request.standing == Standing::kLeaving;
+    const Share share = request.standing == Standing::kPreempted ? Share::kTheRest : Share::kAll;
     for (const HostIndex host : placed[index]) {
-      now[host].add(claim, share, 1);
+      now[host].add(request, share, 1);
       if (!leaving) {
-        later_[host].add(claim, share, 1);
+        later_[host].add(request, share, 1);
       }
     }
-    if (const auto next = leaving && claim.bound_for ? map.names().find(*claim.bound_for) : std::nullopt) {
-      occupy(claim, {*next});
+    if (const auto next =
+            leaving && request.bound_for ? map.names().find(*request.bound_for) : std::nullopt) {
+      occupy(request, {*next});
     } else {
-      tally.add(claim, placed[index], 1);
+      tally.add(request, placed[index], 1);
     }
-    if (claim.standing == Standing::kRunning) {
+    if (request.standing == Standing::kRunning) {
       settled.push_back(index);
     }
   }
   std::stable_sort(settled.begin(), settled.end(),
-                   [this](size_t left, size_t right) { return claims[left].rank > claims[right].rank; });
+                   [this](size_t left, size_t right) { return requests[left].rank > requests[right].rank; });
   for (HostIndex host = 0; host < hosts.size(); ++host) {
     vacancies_.file(host, later_[host], false);
+    for (const auto& [rank, amount] : hosts[host].preemptible) {
+      const JobRequest jobs{.id = {hosts[host].name + "'s own jobs"},
+                            .demand = amount,
+                            .rank = rank,
+                            .preempt_mode = OnPreempt::kKill};
+      local_jobs.insert(rank == JobClass::kStandby ? local_jobs.end() : local_jobs.begin(), {jobs, {host}});
+    }
   }
-  for (const Reservation& reservation : given.books.reservations) {
-    admitted_banks_.push_back(given.books.subtrees(reservation.banks));
+  for (const Reservation& reservation : given.accounts.reservations) {
+    admitted_banks_.push_back(given.accounts.subtrees(reservation.banks));
   }
   for (const SiteMap::Group& group : map.groups()) {
     const auto open = std::ranges::find_if(group.reservations, [&](const Reservation* reservation) {
@@ -55,14 +63,27 @@ Board::Board(const Situation& given)
   }
 }
 
-bool Board::admits(const Reservation& reservation, const Claim& claim) const {
-  return admitted_banks_[&reservation - situation.books.reservations.data()].contains(claim.bank) ||
-         std::ranges::count(reservation.users, claim.owner.user) > 0;
+bool Board::admits(const Reservation& reservation, const JobRequest& request) const {
+  return admitted_banks_[&reservation - situation.accounts.reservations.data()].contains(request.bank) ||
+         std::ranges::count(reservation.users, request.owner.user) > 0;
 }
 
-void Board::shift_later(HostIndex host, const Claim& claim, Share share, int sign) {
-  later_[host].add(claim, share, sign);
+void Board::shift_later(HostIndex host, const JobRequest& request, Share share, int sign) {
+  later_[host].add(request, share, sign);
   vacancies_.file(host, later_[host], promises_[host].has_value());
+}
+
+void Board::evict_local_jobs(JobRequest& jobs, HostIndex host, const JobRequest& request) {
+  const Resources spare = later_[host].spare();
+  const Resources& need = request.demand;
+  Resources& held = jobs.demand;
+  const JobRequest part{
+      .demand = {std::clamp(need.slots - Cpus{later_[host].free_slots()}, Cpus{0}, held.slots),
+                 std::clamp(need.memory - spare.memory, Bytes{0}, held.memory),
+                 std::clamp<int64_t>(need.gpus - spare.gpus, 0, held.gpus)}};
+  held = {held.slots - part.demand.slots, held.memory - part.demand.memory, held.gpus - part.demand.gpus};
+  now[host].add(part, Share::kAll, -1);
+  shift_later(host, part, Share::kAll, -1);
 }
 
 void Board::promise(HostIndex host, Promise made) {
@@ -71,28 +92,28 @@ void Board::promise(HostIndex host, Promise made) {
   vacancies_.file(host, later_[host], true);
 }
 
-bool Board::keeps_promise(HostIndex host, const Claim& claim) const {
+bool Board::keeps_promise(HostIndex host, const JobRequest& request) const {
   const auto& kept = promises_[host];
   // A suspended job is never held back for the queue, which may be waiting for its memory.
-  if (!kept || claim.standing == Standing::kPreempted ||
-      (kept->time && (gone_by(claim, situation.now) <= *kept->time || kept->load.fits(claim)))) {
+  if (!kept || request.standing == Standing::kPreempted ||
+      (kept->time && (gone_by(request, situation.now) <= *kept->time || kept->load.fits(request)))) {
     return true;
   }
   // While a reservation lasts, its nodes owe nothing to the jobs that it shuts out.
   const Reservation* open = open_reservation(map.group_of(host));
-  return open != nullptr && !admits(*open, *kept->claim);
+  return open != nullptr && !admits(*open, *kept->request);
 }
 
-void Board::occupy(const Claim& claim, const HostList& chosen, int sign) {
+void Board::occupy(const JobRequest& request, const HostList& chosen, int sign) {
   for (const HostIndex host : chosen) {
-    now[host].add(claim, share_wanted(claim), sign);
-    shift_later(host, claim, share_wanted(claim), sign);
-    if (auto& kept = promises_[host]; kept && gone_by(claim, situation.now) > kept->time) {
-      kept->load.add(claim, share_wanted(claim), sign);
+    now[host].add(request, share_wanted(request), sign);
+    shift_later(host, request, share_wanted(request), sign);
+    if (auto& kept = promises_[host]; kept && gone_by(request, situation.now) > kept->time) {
+      kept->load.add(request, share_wanted(request), sign);
     }
   }
-  if (claim.standing != Standing::kPreempted) {
-    tally.add(claim, chosen, sign);
+  if (request.standing != Standing::kPreempted) {
+    tally.add(request, chosen, sign);
   }
 }
 

@@ -13,29 +13,29 @@ double decayed(const FairShareSettings& settings, double usage, Duration age) {
 }
 
 // With a part of what it will cost if it uses all that it has asked for.
-double running_cost(const FairShareSettings& settings, const Claim& claim) {
-  const Duration rest = claim.duration == Duration::max() ? Duration(0) : claim.duration;
-  const Cpus slots = placing::total_slots(claim);
+double running_cost(const FairShareSettings& settings, const JobRequest& request) {
+  const Duration rest = request.duration == Duration::max() ? Duration(0) : request.duration;
+  const Cpus slots = placing::total_slots(request);
   const double per_second =
       cost_of(settings,
               {.cpu = Duration(slots.milli * 1000),
                .wall = std::chrono::seconds(1),
-               .sampled = {.memory_byte_seconds = static_cast<double>(claim.demand.memory.count) *
-                                                  static_cast<double>(claim.nodes)}},
-              slots, claim.rank, claim.choice);
-  return decayed(settings, claim.cost, claim.ran_for / 2) +
+               .sampled = {.memory_byte_seconds = static_cast<double>(request.demand.memory.count) *
+                                                  static_cast<double>(request.nodes)}},
+              slots, request.rank, request.choice);
+  return decayed(settings, request.cost, request.ran_for / 2) +
          settings.anticipated_cost * per_second * to_seconds(rest);
 }
 
 // Finds the node of a user in a bank, and makes it if there is none.
 class AccountIndex {
  public:
-  AccountIndex(const Books& books, std::vector<ShareTree::Node>& nodes) : nodes_(nodes) {
+  AccountIndex(const Accounts& accounts, std::vector<ShareTree::Node>& nodes) : nodes_(nodes) {
     std::multimap<std::string_view, const Bank*> children;
-    for (const auto& [name, bank] : books.banks) {
+    for (const auto& [name, bank] : accounts.banks) {
       children.emplace(bank.parent, &bank);
     }
-    nodes.push_back({.bank = books.find(kRootBank)});
+    nodes.push_back({.bank = accounts.find(kRootBank)});
     for (ShareTree::Index at = 0; at < nodes.size(); ++at) {
       const Bank& bank = *nodes[at].bank;
       banks_[bank.name] = at;
@@ -96,20 +96,20 @@ double fair_share_priority(const FairShareSettings& settings, double shares, dou
 
 ShareTree::ShareTree(const Situation& situation) {
   const FairShareSettings& settings = situation.settings.fair_share;
-  AccountIndex index(situation.books, nodes_);
-  for (const auto& [key, account] : situation.books.accounts) {
+  AccountIndex index(situation.accounts, nodes_);
+  for (const auto& [key, account] : situation.accounts.balances) {
     const Index at = index.find(account.bank, account.user);
     nodes_[at].usage = decayed(settings, account.usage, situation.now - account.as_of);
     nodes_[at].gpu_time = account.gpu_time;
   }
-  accounts_.reserve(situation.claims.size());
-  for (const Claim& claim : situation.claims) {
-    Node& node = nodes_[accounts_.emplace_back(index.find(claim.bank, claim.owner.user))];
-    if (claim.standing == Standing::kQueued) {
+  request_accounts_.reserve(situation.requests.size());
+  for (const JobRequest& request : situation.requests) {
+    Node& node = nodes_[request_accounts_.emplace_back(index.find(request.bank, request.owner.user))];
+    if (request.standing == Standing::kQueued) {
       ++node.waiting;
     } else {
       ++node.running;
-      node.usage += running_cost(settings, claim);
+      node.usage += running_cost(settings, request);
     }
   }
   for (size_t at = nodes_.size() - 1; at > 0; --at) {

@@ -36,13 +36,13 @@ class ShareTree {
   explicit ShareTree(const Situation& situation);
 
   [[nodiscard]] const std::vector<Node>& nodes() const { return nodes_; }
-  [[nodiscard]] Index account_of(size_t claim) const { return accounts_[claim]; }
+  [[nodiscard]] Index account_of(size_t request) const { return request_accounts_[request]; }
 
  private:
   void normalise(const FairShareSettings& settings);
 
   std::vector<Node> nodes_;
-  std::vector<Index> accounts_;
+  std::vector<Index> request_accounts_;
 };
 
 }  // namespace bridle

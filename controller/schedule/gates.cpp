@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "common/base/unit_text.h"
+#include "common/text/unit_text.h"
 
 namespace bridle::placing {
 namespace {
@@ -17,34 +17,34 @@ bool admits_owner(const Gate& gate, const Identity& owner) {
          std::ranges::any_of(gate.groups, [&](const std::string& name) { return owner.is_in_group(name); });
 }
 
-Bar first_bar(const Gate& gate, const Claim& claim) {
-  if (!admits_owner(gate, claim.owner)) {
+Bar first_bar(const Gate& gate, const JobRequest& request) {
+  if (!admits_owner(gate, request.owner)) {
     return Bar::kOwner;
   }
-  if (claim.nodes < gate.min_nodes || claim.nodes > gate.max_nodes) {
-    return claim.nodes < gate.min_nodes ? Bar::kMinNodes : Bar::kMaxNodes;
+  if (request.nodes < gate.min_nodes || request.nodes > gate.max_nodes) {
+    return request.nodes < gate.min_nodes ? Bar::kMinNodes : Bar::kMaxNodes;
   }
-  if (const Cpus slots = total_slots(claim); slots < gate.min_slots || slots > gate.max_slots) {
+  if (const Cpus slots = total_slots(request); slots < gate.min_slots || slots > gate.max_slots) {
     return slots < gate.min_slots ? Bar::kMinSlots : Bar::kMaxSlots;
   }
-  if (!missing_from(claim.features, gate.features).empty()) {
+  if (!missing_from(request.features, gate.features).empty()) {
     return Bar::kFeatures;
   }
-  if (gate.gpus && *gate.gpus != (claim.demand.gpus > 0)) {
+  if (gate.gpus && *gate.gpus != (request.demand.gpus > 0)) {
     return Bar::kGpus;
   }
-  return gate.manner && (gate.manner == JobManner::kInteractive) != claim.interactive ? Bar::kManner
-                                                                                      : Bar::kNone;
+  return gate.manner && (gate.manner == JobManner::kInteractive) != request.interactive ? Bar::kManner
+                                                                                        : Bar::kNone;
 }
 
 }  // namespace
 
-bool admits(const Gate& gate, const Claim& claim) { return first_bar(gate, claim) == Bar::kNone; }
+bool admits(const Gate& gate, const JobRequest& request) { return first_bar(gate, request) == Bar::kNone; }
 
-std::string closed_because(const Gate& gate, const Claim& claim) {
-  switch (first_bar(gate, claim)) {
+std::string closed_because(const Gate& gate, const JobRequest& request) {
+  switch (first_bar(gate, request)) {
     case Bar::kOwner:
-      return fmt::format("does not admit user {} ({})", claim.owner.user,
+      return fmt::format("does not admit user {} ({})", request.owner.user,
                          gate.groups.empty()  ? "users"
                          : gate.users.empty() ? "groups"
                                               : "users and groups");
@@ -61,21 +61,13 @@ std::string closed_because(const Gate& gate, const Claim& claim) {
     case Bar::kFeatures:
       return fmt::format("admits only jobs that ask for {} (features)", fmt::join(gate.features, ", "));
     case Bar::kGpus:
-      return fmt::format("admits only jobs that ask for {}GPUs (gpus)", claim.demand.gpus > 0 ? "no " : "");
+      return fmt::format("admits only jobs that ask for {}GPUs (gpus)", request.demand.gpus > 0 ? "no " : "");
     case Bar::kManner:
-      return fmt::format("admits only {} jobs (kind)", claim.interactive ? "batch" : "interactive");
+      return fmt::format("admits only {} jobs (kind)", request.interactive ? "batch" : "interactive");
     case Bar::kNone:
       break;
   }
   return "admits it";
-}
-
-std::string counted(int64_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
-std::string counted(Cpus count, std::string_view noun) {
-  return fmt::format("{} {}{}", format_cpus(count), noun, count == Cpus::whole(1) ? "" : "s");
 }
 
 std::vector<std::string> missing_from(const std::vector<std::string>& had,

@@ -1,19 +1,17 @@
 #pragma once
 
+#include "common/text/unit_text.h"
 #include "controller/schedule/schedule.h"
 
 namespace bridle::placing {
 
 // Over all of the job's nodes.
-inline Cpus total_slots(const Claim& claim) { return {claim.demand.slots.milli * claim.nodes}; }
+inline Cpus total_slots(const JobRequest& request) { return {request.demand.slots.milli * request.nodes}; }
 
-bool admits(const Gate& gate, const Claim& claim);
+bool admits(const Gate& gate, const JobRequest& request);
 // For a gate that does not admit the job: "admits only jobs of at least 4 nodes (min_nodes)"
-std::string closed_because(const Gate& gate, const Claim& claim);
+std::string closed_because(const Gate& gate, const JobRequest& request);
 
-// "1 node", "2 nodes"
-std::string counted(int64_t count, std::string_view noun);
-std::string counted(Cpus count, std::string_view noun);
 // Those of `wanted` that are not among `had`.
 std::vector<std::string> missing_from(const std::vector<std::string>& had,
                                       const std::vector<std::string>& wanted);

@@ -10,19 +10,19 @@ namespace bridle::placing {
 enum class Share { kAll, kSlots, kTheRest };
 
 // What a waiting job has yet to get.
-inline Share share_wanted(const Claim& claim) {
-  return claim.standing == Standing::kPreempted ? Share::kSlots : Share::kAll;
+inline Share share_wanted(const JobRequest& request) {
+  return request.standing == Standing::kPreempted ? Share::kSlots : Share::kAll;
 }
 // What a preemption takes from a running job.
-inline Share share_yielded(const Claim& claim) {
-  return claim.fate == OnPreempt::kSuspend ? Share::kSlots : Share::kAll;
+inline Share share_yielded(const JobRequest& request) {
+  return request.preempt_mode == OnPreempt::kSuspend ? Share::kSlots : Share::kAll;
 }
 
 // What is left of one node. Gangs take turns, so together they take the slots of the widest. It is all
 // inline, since a pass asks it millions of times.
 class Load {
  public:
-  enum Lack : unsigned { kSlots = 1, kGangSlots = 2, kMemory = 4, kGpus = 8 };
+  enum Lack : unsigned { kSlots = 1, kGangSlots = 2, kMemory = 4, kGpus = 8, kCores = 16 };
 
   Load(const Host& host, const GangSettings& gangs)
       : slots_(host.offer.slots.milli),
@@ -30,19 +30,27 @@ class Load {
         gpus_(host.offer.gpus),
         whole_(host.size.slots.milli),
         most_gang_slots_(static_cast<int64_t>(static_cast<double>(slots_) * gangs.cpu_oversubscription)),
-        gang_memory_weight_(1 / gangs.memory_oversubscription) {}
+        gang_memory_weight_(1 / gangs.memory_oversubscription) {
+    for (const int core : host.pinned) {
+      pins_.push_back({core, false});
+    }
+  }
 
   // A sign of -1 undoes it.
-  void add(const Claim& claim, Share share, int sign) {
+  void add(const JobRequest& request, Share share, int sign) {
     if (share != Share::kSlots) {
-      memory_ -= sign * memory_of(claim);
-      gpus_ -= sign * claim.demand.gpus;
+      memory_ -= sign * memory_of(request);
+      gpus_ -= sign * request.demand.gpus;
     }
     if (share == Share::kTheRest) {
       return;
     }
-    const int64_t width = claim.demand.slots.milli;
-    if (!claim.gang) {
+    for (const int core : request.cores) {
+      const Pin pin{core, request.gang};
+      sign > 0 ? pins_.insert(pins_.end(), pin) : pins_.erase(std::ranges::find(pins_, pin));
+    }
+    const int64_t width = request.demand.slots.milli;
+    if (!request.gang) {
       slots_ -= sign * width;
       return;
     }
@@ -57,18 +65,19 @@ class Load {
   }
 
   // The Lacks that keep the job off the node.
-  [[nodiscard]] unsigned lacks(const Claim& claim) const {
-    const Resources& demand = claim.demand;
+  [[nodiscard]] unsigned lacks(const JobRequest& request) const {
+    const Resources& demand = request.demand;
     const int64_t width = demand.slots.milli;
-    unsigned lacking = (claim.gang ? std::max(width, widest_) : width + widest_) > slots_ ? kSlots : 0U;
-    lacking |= claim.gang && gang_slots_ + width > most_gang_slots_ ? kGangSlots : 0U;
-    if (share_wanted(claim) == Share::kAll) {
-      lacking |= demand.memory.count > 0 && memory_of(claim) > memory_ ? kMemory : 0U;
+    unsigned lacking = (request.gang ? std::max(width, widest_) : width + widest_) > slots_ ? kSlots : 0U;
+    lacking |= request.gang && gang_slots_ + width > most_gang_slots_ ? kGangSlots : 0U;
+    lacking |= !request.cores.empty() && has_pinned_any(request) ? kCores : 0U;
+    if (share_wanted(request) == Share::kAll) {
+      lacking |= demand.memory.count > 0 && memory_of(request) > memory_ ? kMemory : 0U;
       lacking |= demand.gpus > 0 && demand.gpus > gpus_ ? kGpus : 0U;
     }
     return lacking;
   }
-  [[nodiscard]] bool fits(const Claim& claim) const { return lacks(claim) == 0; }
+  [[nodiscard]] bool fits(const JobRequest& request) const { return lacks(request) == 0; }
 
   // In thousandths, with all gangs running at once: negative where they must take turns.
   [[nodiscard]] int64_t spare_slots() const { return slots_ - gang_slots_; }
@@ -79,9 +88,18 @@ class Load {
   [[nodiscard]] Resources spare() const { return {{spare_slots()}, {memory_}, gpus_}; }
 
  private:
-  [[nodiscard]] int64_t memory_of(const Claim& claim) const {
-    const int64_t bytes = claim.demand.memory.count;
-    return claim.gang ? static_cast<int64_t>(static_cast<double>(bytes) * gang_memory_weight_) : bytes;
+  using Pin = std::pair<int, bool>;  // a core, and whether a gang has it
+
+  // Gangs may be pinned alike, since they take turns.
+  [[nodiscard]] bool has_pinned_any(const JobRequest& request) const {
+    return std::ranges::any_of(pins_, [&](const Pin& pin) {
+      return !(pin.second && request.gang) && std::ranges::binary_search(request.cores, pin.first);
+    });
+  }
+
+  [[nodiscard]] int64_t memory_of(const JobRequest& request) const {
+    const int64_t bytes = request.demand.memory.count;
+    return request.gang ? static_cast<int64_t>(static_cast<double>(bytes) * gang_memory_weight_) : bytes;
   }
 
   int64_t slots_;  // that jobs other than gangs leave
@@ -93,6 +111,7 @@ class Load {
   int64_t gang_slots_ = 0;
   int64_t widest_ = 0;
   std::vector<int64_t> gang_widths_;  // in order
+  std::vector<Pin> pins_;
 };
 
 }  // namespace bridle::placing

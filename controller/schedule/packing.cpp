@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "common/base/unit_text.h"
+#include "common/text/unit_text.h"
 #include "controller/schedule/gates.h"
 
 namespace bridle::placing {
@@ -10,55 +10,56 @@ namespace {
 
 struct Candidates {
   uint64_t demerit = 0;
-  const Vacancies::Shelf* shelf = nullptr;
+  const Vacancies::Bucket* bucket = nullptr;
 };
 
 // Lower is better. A job avoids, in this order: an overflow node, making gangs take turns, passing over its
 // own reservation, breaking into an idle node, standing in the way of GPUs, a node that longer jobs could
 // have, and a loose fit.
-uint64_t demerit(const Board& board, GroupIndex group, const Vacancies::Grade& grade, const Claim& claim) {
-  const int64_t spare = grade.spare_slots - claim.demand.slots.milli;
+uint64_t demerit(const Board& board, GroupIndex group, const Vacancies::Grade& grade,
+                 const JobRequest& request) {
+  const int64_t spare = grade.spare_slots - request.demand.slots.milli;
   uint64_t flaws = 0;
   for (const bool flaw :
        {board.map.groups()[group].address.overflow, spare < 0, board.open_reservation(group) == nullptr,
-        grade.is_idle, claim.demand.gpus == 0 && grade.has_free_gpus, !grade.is_promised}) {
+        grade.is_idle, request.demand.gpus == 0 && grade.has_free_gpus, !grade.is_promised}) {
     flaws = flaws << 1U | (flaw ? 1U : 0U);
   }
   return flaws << 48U | static_cast<uint64_t>(std::abs(spare));
 }
 
 // Empty if they hold too few nodes.
-std::vector<Candidates> candidates_for(const Board& board, const Claim& claim, const Reach& reach) {
+std::vector<Candidates> candidates_for(const Board& board, const JobRequest& request, const Reach& reach) {
   std::vector<Candidates> candidates;
   int64_t nodes = 0;
   for (const GroupIndex group : reach.groups) {
-    const auto& shelves = board.vacancies().in(group);
-    for (auto shelf = claim.gang ? shelves.begin() : shelves.lower_bound({claim.demand.slots.milli});
-         shelf != shelves.end(); ++shelf) {
-      candidates.push_back({demerit(board, group, shelf->first, claim), &shelf->second});
-      nodes += std::ssize(shelf->second);
+    const auto& buckets = board.vacancies().in(group);
+    for (auto bucket = request.gang ? buckets.begin() : buckets.lower_bound({request.demand.slots.milli});
+         bucket != buckets.end(); ++bucket) {
+      candidates.push_back({demerit(board, group, bucket->first, request), &bucket->second});
+      nodes += std::ssize(bucket->second);
     }
   }
-  candidates.resize(nodes < claim.nodes ? 0 : candidates.size());
+  candidates.resize(nodes < request.nodes ? 0 : candidates.size());
   return candidates;
 }
 
 }  // namespace
 
-bool serves(const Board& board, const Host& host, const Claim& claim) {
-  return host.up &&
-         (!host.draining || (host.kept_bank && board.situation.books.is_within(claim.bank, *host.kept_bank)));
+bool serves(const Board& board, const Host& host, const JobRequest& request) {
+  return host.up && (!host.draining ||
+                     (host.kept_bank && board.situation.accounts.is_within(request.bank, *host.kept_bank)));
 }
 
-Result<Reach> in_service(const Board& board, const Claim& claim, Reach reach) {
+Result<Reach> in_service(const Board& board, const JobRequest& request, Reach reach) {
   constexpr size_t kMostNamed = 3;
   const auto out = std::partition(reach.groups.begin(), reach.groups.end(), [&](GroupIndex group) {
-    return serves(board, *board.map.groups()[group].like, claim);
+    return serves(board, *board.map.groups()[group].like, request);
   });
   const Reach missing{.groups = {out, reach.groups.end()}, .only = reach.only};
   reach.groups.erase(out, reach.groups.end());
   const int64_t found = board.map.size_of(reach);
-  if (found >= claim.nodes) {
+  if (found >= request.nodes) {
     return reach;
   }
   std::vector<std::string> absent;
@@ -74,22 +75,22 @@ Result<Reach> in_service(const Board& board, const Claim& claim, Reach reach) {
                                                     : "draining"));
     }
   }
-  if (claim.bound_for) {
+  if (request.bound_for) {
     return fail("node {}", absent.front());
   }
   const int64_t more = board.map.size_of(missing) - std::ssize(absent);
-  return fail("it needs {}, and finds {} in service: {}{}", counted(claim.nodes, "node"), found,
+  return fail("it needs {}, and finds {} in service: {}{}", counted(request.nodes, "node"), found,
               fmt::join(absent, ", "), more > 0 ? fmt::format(", and {} more are out", more) : "");
 }
 
-Result<Pool> within_limits(const Board& board, const Claim& claim, Reach reach) {
+Result<Pool> within_limits(const Board& board, const JobRequest& request, Reach reach) {
   Pool pool{std::move(reach)};
   if (!board.tally.has_limits()) {
     return pool;
   }
-  const bool outlasts = board.outlasts_promises(claim);
-  if (board.tally.allowance(pool.reach.domain, claim, outlasts) < claim.nodes) {
-    return fail("{}", board.tally.limit_on(pool.reach.domain, claim, outlasts));
+  const bool outlasts = board.outlasts_promises(request);
+  if (board.tally.allowance(pool.reach.domain, request, outlasts) < request.nodes) {
+    return fail("{}", board.tally.limit_on(pool.reach.domain, request, outlasts));
   }
   std::map<ZoneIndex, int64_t> sizes;
   for (const GroupIndex group : pool.reach.groups) {
@@ -97,15 +98,15 @@ Result<Pool> within_limits(const Board& board, const Claim& claim, Reach reach) 
   }
   int64_t usable = 0;
   for (const auto& [region, size] : sizes) {
-    const int64_t allowed = board.tally.allowance(region, claim, outlasts);
+    const int64_t allowed = board.tally.allowance(region, request, outlasts);
     usable += std::min(allowed, size);
-    if (allowed < std::min(claim.nodes, size)) {
+    if (allowed < std::min(request.nodes, size)) {
       pool.allowance.resize(board.map.zone_count(), kUnlimitedCount);
       pool.allowance[region] = allowed;
-      pool.limit = pool.limit.empty() ? board.tally.limit_on(region, claim, outlasts) : pool.limit;
+      pool.limit = pool.limit.empty() ? board.tally.limit_on(region, request, outlasts) : pool.limit;
     }
   }
-  if (usable < claim.nodes) {
+  if (usable < request.nodes) {
     return fail("{}", pool.limit);
   }
   std::erase_if(pool.reach.groups, [&](GroupIndex group) {
@@ -114,12 +115,12 @@ Result<Pool> within_limits(const Board& board, const Claim& claim, Reach reach) 
   return pool;
 }
 
-Result<std::vector<Pool>> pools_for(const Board& board, const Claim& claim, bool in_service_only) {
+Result<std::vector<Pool>> pools_for(const Board& board, const JobRequest& request, bool in_service_only) {
   std::vector<Pool> pools;
   std::vector<std::string> reasons;
-  for (Reach& reach : TRY(board.map.reach_of(claim))) {
-    auto pool = (in_service_only ? in_service(board, claim, std::move(reach)) : std::move(reach))
-                    .and_then([&](Reach&& left) { return within_limits(board, claim, std::move(left)); });
+  for (Reach& reach : TRY(board.map.reach_of(request))) {
+    auto pool = (in_service_only ? in_service(board, request, std::move(reach)) : std::move(reach))
+                    .and_then([&](Reach&& left) { return within_limits(board, request, std::move(left)); });
     pool ? pools.push_back(*std::move(pool)) : reasons.push_back(std::move(pool.error().message));
   }
   if (pools.empty()) {
@@ -130,7 +131,7 @@ Result<std::vector<Pool>> pools_for(const Board& board, const Claim& claim, bool
 
 Result<std::vector<Pool>> own_nodes(const Board& board, size_t index) {
   Reach reach{.only = board.placed[index]};
-  for (const std::string& name : board.claims[index].placed) {
+  for (const std::string& name : board.requests[index].placed) {
     const auto host = board.map.names().find(name);
     if (!host || !board.hosts[*host].up) {
       return fail("node {} is down", name);
@@ -144,26 +145,27 @@ Result<std::vector<Pool>> own_nodes(const Board& board, size_t index) {
 
 std::optional<std::pair<const Reservation*, Time>> reservation_in_the_way(const Board& board,
                                                                           GroupIndex group,
-                                                                          const Claim& claim, Time start) {
+                                                                          const JobRequest& request,
+                                                                          Time start) {
   for (const Reservation* reservation : board.map.groups()[group].reservations) {
     if (const auto window =
-            window_in_the_way(board.situation.settings.reservations, *reservation, claim, start);
-        window && !board.admits(*reservation, claim)) {
+            window_in_the_way(board.situation.settings.reservations, *reservation, request, start);
+        window && !board.admits(*reservation, request)) {
       return std::pair(reservation, *window);
     }
   }
   return std::nullopt;
 }
 
-Status leave_reserved_nodes(const Board& board, const Claim& claim, Reach& reach) {
+Status leave_reserved_nodes(const Board& board, const JobRequest& request, Reach& reach) {
   const Time now = board.situation.now;
   std::optional<std::pair<const Reservation*, Time>> first;
   std::erase_if(reach.groups, [&](GroupIndex group) {
-    const auto obstacle = reservation_in_the_way(board, group, claim, now);
+    const auto obstacle = reservation_in_the_way(board, group, request, now);
     first = first ? first : obstacle;
     return obstacle.has_value();
   });
-  if (!first || board.map.size_of(reach) >= claim.nodes) {
+  if (!first || board.map.size_of(reach) >= request.nodes) {
     return {};
   }
   const auto [reservation, window] = *first;
@@ -173,31 +175,32 @@ Status leave_reserved_nodes(const Board& board, const Claim& claim, Reach& reach
   }
   return fail("reservation {} has nodes that it needs from {}, and {}", reservation->name,
               format_local_time(window),
-              claim.duration == Duration::max() ? "it has no --wall-time" : "it would not end by then");
+              request.duration == Duration::max() ? "it has no --wall-time" : "it would not end by then");
 }
 
-HostList pack(const Board& board, const std::vector<Load>& loads, const Claim& claim, const Pool& pool,
+HostList pack(const Board& board, const std::vector<Load>& loads, const JobRequest& request, const Pool& pool,
               const std::vector<bool>& barred) {
   const auto suits = [&](HostIndex host) {
-    return loads[host].fits(claim) && board.keeps_promise(host, claim) && (barred.empty() || !barred[host]);
+    return loads[host].fits(request) && board.keeps_promise(host, request) &&
+           (barred.empty() || !barred[host]);
   };
   if (const HostList& only = pool.reach.only; !only.empty()) {
-    return board.map.size_of(pool.reach) >= claim.nodes && std::ranges::all_of(only, suits) ? only
-                                                                                            : HostList();
+    return board.map.size_of(pool.reach) >= request.nodes && std::ranges::all_of(only, suits) ? only
+                                                                                              : HostList();
   }
-  const int64_t least_memory = claim.gang || claim.demand.memory.count == 0
+  const int64_t least_memory = request.gang || request.demand.memory.count == 0
                                    ? std::numeric_limits<int64_t>::min()
-                                   : claim.demand.memory.count;
+                                   : request.demand.memory.count;
   HostList chosen;
   Headcount count(board, pool);
-  for (auto candidates = candidates_for(board, claim, pool.reach); !candidates.empty();) {
+  for (auto candidates = candidates_for(board, request, pool.reach); !candidates.empty();) {
     const auto best = std::ranges::min_element(candidates, {}, &Candidates::demerit);
-    for (auto entry = best->shelf->lower_bound({least_memory, 0});
-         entry != best->shelf->end() && count.would_count(entry->second); ++entry) {
+    for (auto entry = best->bucket->lower_bound({least_memory, 0});
+         entry != best->bucket->end() && count.would_count(entry->second); ++entry) {
       if (suits(entry->second)) {
         count.add(chosen.emplace_back(entry->second));
       }
-      if (count.total() == claim.nodes) {
+      if (count.total() == request.nodes) {
         std::sort(chosen.begin(), chosen.end());
         return chosen;
       }
@@ -207,37 +210,40 @@ HostList pack(const Board& board, const std::vector<Load>& loads, const Claim& c
   return {};
 }
 
-std::string shortage(const Board& board, const std::vector<Load>& loads, const Claim& claim,
+std::string shortage(const Board& board, const std::vector<Load>& loads, const JobRequest& request,
                      const Pool& pool) {
   Headcount found(board, pool);
   unsigned lacking = 0;
   for (const HostIndex host : board.map.hosts_in(pool.reach)) {
-    lacking |= loads[host].lacks(claim);
-    if (loads[host].fits(claim)) {
+    lacking |= loads[host].lacks(request);
+    if (loads[host].fits(request)) {
       found.add(host);
     }
   }
-  if (found.total() >= claim.nodes) {
+  if (found.total() >= request.nodes) {
     return "";
   }
   std::vector<std::string> needs;
   if ((lacking & Load::kGangSlots) != 0) {
-    needs.push_back(counted(claim.demand.slots, "slot") +
+    needs.push_back(counted(request.demand.slots, "slot") +
                     " that gangs may share (cpu_oversubscription in [gang])");
   } else if ((lacking & Load::kSlots) != 0 || lacking == 0) {
-    needs.push_back(counted(claim.demand.slots, "free slot"));
+    needs.push_back(counted(request.demand.slots, "free slot"));
+  }
+  if ((lacking & Load::kCores) != 0) {
+    needs.push_back(fmt::format("no other job pinned to its --cores {}", format_cores(request.cores)));
   }
   if ((lacking & Load::kMemory) != 0) {
-    needs.push_back(format_size(claim.demand.memory) + " of free memory");
+    needs.push_back(format_size(request.demand.memory) + " of free memory");
   }
   if ((lacking & Load::kGpus) != 0) {
-    needs.push_back(counted(claim.demand.gpus, "free GPU"));
+    needs.push_back(counted(request.demand.gpus, "free GPU"));
   }
-  if (claim.bound_for && pool.reach.only.size() == 1) {
+  if (request.bound_for && pool.reach.only.size() == 1) {
     return fmt::format("it needs {} on node {}", fmt::join(needs, " and "),
                        board.hosts[pool.reach.only.front()].name);
   }
-  return fmt::format("it needs {} with {}, and finds {}{}{}", counted(claim.nodes, "node"),
+  return fmt::format("it needs {} with {}, and finds {}{}{}", counted(request.nodes, "node"),
                      fmt::join(needs, " and "), found.total(), pool.limit.empty() ? "" : ", and ",
                      pool.limit);
 }

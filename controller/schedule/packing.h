@@ -31,29 +31,31 @@ class Headcount {
 };
 
 // Whether the node is up, and no drain of it concerns the job.
-bool serves(const Board& board, const Host& host, const Claim& claim);
+bool serves(const Board& board, const Host& host, const JobRequest& request);
 // Leaves out nodes that are down or draining. The error says which, if too few are left.
-Result<Reach> in_service(const Board& board, const Claim& claim, Reach reach);
+Result<Reach> in_service(const Board& board, const JobRequest& request, Reach reach);
 // The error names the cumulative limit that leaves the job too few nodes.
-Result<Pool> within_limits(const Board& board, const Claim& claim, Reach reach);
+Result<Pool> within_limits(const Board& board, const JobRequest& request, Reach reach);
 
 // Both, for each domain that suits a queued job. The error has the reason for each, if none is left.
-Result<std::vector<Pool>> pools_for(const Board& board, const Claim& claim, bool in_service_only = true);
+Result<std::vector<Pool>> pools_for(const Board& board, const JobRequest& request,
+                                    bool in_service_only = true);
 // A preempted job has passed the gates and still counts against the limits. A drain lets it finish.
 Result<std::vector<Pool>> own_nodes(const Board& board, size_t index);
 
 // The reservation that keeps the job from starting on the group's nodes at `start`, and its window.
 std::optional<std::pair<const Reservation*, Time>> reservation_in_the_way(const Board& board,
                                                                           GroupIndex group,
-                                                                          const Claim& claim, Time start);
+                                                                          const JobRequest& request,
+                                                                          Time start);
 // Leaves out the nodes on which the job would run into a reservation. It names that, if too few are left.
-Status leave_reserved_nodes(const Board& board, const Claim& claim, Reach& reach);
+Status leave_reserved_nodes(const Board& board, const JobRequest& request, Reach& reach);
 
 // The best nodes that have room in `loads`, and are not needed for a promise. Empty if there are too few.
-HostList pack(const Board& board, const std::vector<Load>& loads, const Claim& claim, const Pool& pool,
+HostList pack(const Board& board, const std::vector<Load>& loads, const JobRequest& request, const Pool& pool,
               const std::vector<bool>& barred = {});
 // "it needs 4 nodes with 2 free slots, and finds 3". Empty if it finds enough.
-std::string shortage(const Board& board, const std::vector<Load>& loads, const Claim& claim,
+std::string shortage(const Board& board, const std::vector<Load>& loads, const JobRequest& request,
                      const Pool& pool);
 
 }  // namespace bridle::placing

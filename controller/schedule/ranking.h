@@ -9,7 +9,7 @@ class Ranking {
  public:
   struct Place {
     double total = 0;
-    uint32_t claim = 0;
+    uint32_t request = 0;
     uint8_t tier = 0;
     bool ages = false;
   };

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "common/base/unit_text.h"
+#include "common/text/unit_text.h"
 #include "controller/schedule/gates.h"
 #include "controller/schedule/victims.h"
 
@@ -16,12 +16,12 @@ struct Collision {
 };
 
 Collision first_collision(const Board& board, size_t index, Time until) {
-  const Claim& claim = board.claims[index];
+  const JobRequest& request = board.requests[index];
   Collision first;
   for (const HostIndex host : board.placed[index]) {
     for (const Reservation* reservation : board.map.groups()[board.map.group_of(host)].reservations) {
       const Time window = window_after(*reservation, board.situation.now).value_or(Time::max());
-      if (window < std::min(first.window, until) && !board.admits(*reservation, claim)) {
+      if (window < std::min(first.window, until) && !board.admits(*reservation, request)) {
         first = {reservation, window};
       }
     }
@@ -30,10 +30,10 @@ Collision first_collision(const Board& board, size_t index, Time until) {
 }
 
 // What has been announced stands. At short notice, half of the time that is left goes to the warning.
-Time time_to_preempt(const Situation& situation, const Claim& claim, Time window) {
-  const Duration needed = time_to_make_way(situation.settings.reservations, claim);
-  if (claim.preempt_at >= window - 2 * needed && claim.preempt_at <= window) {
-    return *claim.preempt_at;
+Time time_to_preempt(const Situation& situation, const JobRequest& request, Time window) {
+  const Duration needed = preemption_lead(situation.settings.reservations, request);
+  if (request.preempt_at >= window - 2 * needed && request.preempt_at <= window) {
+    return *request.preempt_at;
   }
   return std::max(window - needed, situation.now + (window - situation.now) / 2);
 }
@@ -42,13 +42,13 @@ Time time_to_preempt(const Situation& situation, const Claim& claim, Time window
 std::vector<Decision> hurry_leavers(const Board& board) {
   const Time soon = board.situation.now + board.situation.settings.reservations.lead;
   std::vector<Decision> decisions;
-  for (size_t index = 0; index < board.claims.size() && !board.situation.books.reservations.empty();
+  for (size_t index = 0; index < board.requests.size() && !board.situation.accounts.reservations.empty();
        ++index) {
-    const Claim& claim = board.claims[index];
+    const JobRequest& request = board.requests[index];
     const Collision collision =
-        claim.standing == Standing::kLeaving ? first_collision(board, index, soon) : Collision();
-    if (collision.reservation != nullptr && claim.preempt_at != collision.window) {
-      decisions.push_back({.kind = Decision::Kind::kHurry, .claim = index, .time = collision.window});
+        request.standing == Standing::kLeaving ? first_collision(board, index, soon) : Collision();
+    if (collision.reservation != nullptr && request.preempt_at != collision.window) {
+      decisions.push_back({.kind = Decision::Kind::kHurry, .request = index, .time = collision.window});
     }
   }
   return decisions;
@@ -60,22 +60,22 @@ std::vector<Decision> clear_reserved_nodes(Board& board) {
   const Time now = board.situation.now;
   std::vector<Decision> decisions = hurry_leavers(board);
   for (const size_t index : std::vector(board.settled)) {
-    const Claim& claim = board.claims[index];
-    const auto [reservation, window] = first_collision(board, index, gone_by(claim, now));
+    const JobRequest& request = board.requests[index];
+    const auto [reservation, window] = first_collision(board, index, gone_by(request, now));
     // Only its grace would be in the way, and that is cut short when the time comes.
-    const bool ends_in_time = later_by(now, claim.duration) <= std::max(window, now);
+    const bool ends_in_time = later_by(now, request.duration) <= std::max(window, now);
     if (reservation == nullptr || (ends_in_time && window > now)) {
-      if (claim.preempt_at) {
+      if (request.preempt_at) {
         decisions.push_back({.kind = Decision::Kind::kAnnounce,
-                             .claim = index,
+                             .request = index,
                              .reason = "no reservation is in its way any more"});
       }
       continue;
     }
-    const Time time = time_to_preempt(board.situation, claim, window);
-    if (time <= now || time != claim.preempt_at) {
+    const Time time = time_to_preempt(board.situation, request, window);
+    if (time <= now || time != request.preempt_at) {
       decisions.push_back({.kind = time <= now ? Decision::Kind::kPreempt : Decision::Kind::kAnnounce,
-                           .claim = index,
+                           .request = index,
                            .reason = fmt::format("reservation {} needs its nodes from {}", reservation->name,
                                                  format_local_time(window)),
                            .evidence = {{.name = "reservation", .text = reservation->name},
@@ -95,7 +95,7 @@ Result<std::vector<std::string>> choose_reserved_nodes(const Situation& situatio
                                                        const Reservation& reservation, int64_t count) {
   const placing::HostNames names(situation.hosts);
   std::vector<bool> taken(situation.hosts.size());
-  for (const Reservation& other : situation.books.reservations) {
+  for (const Reservation& other : situation.accounts.reservations) {
     for (const placing::HostIndex host : other.name != reservation.name && ever_coincide(other, reservation)
                                              ? names.find_all(other.nodes)
                                              : placing::HostList()) {
@@ -105,11 +105,11 @@ Result<std::vector<std::string>> choose_reserved_nodes(const Situation& situatio
   const Time window = window_after(reservation, situation.now).value_or(situation.now);
   // Its own nodes come first, and then those where it disturbs the fewest slots.
   std::vector<int64_t> harm(situation.hosts.size());
-  for (const Claim& claim : situation.claims) {
-    for (const placing::HostIndex host : later_by(situation.now, claim.duration) > window
-                                             ? names.find_all(claim.placed)
+  for (const JobRequest& request : situation.requests) {
+    for (const placing::HostIndex host : later_by(situation.now, request.duration) > window
+                                             ? names.find_all(request.placed)
                                              : placing::HostList()) {
-      harm[host] += claim.demand.slots.milli;
+      harm[host] += request.demand.slots.milli;
     }
   }
   for (const placing::HostIndex host : names.find_all(reservation.nodes)) {
@@ -128,8 +128,7 @@ Result<std::vector<std::string>> choose_reserved_nodes(const Situation& situatio
     return fail(
         "it needs {}, and finds {} in service{} that no other reservation has at that time; `bridle reserve "
         "ls` lists them",
-        placing::counted(count, "node"), usable.size(),
-        reservation.features.empty() ? "" : " with those features");
+        counted(count, "node"), usable.size(), reservation.features.empty() ? "" : " with those features");
   }
   std::sort(usable.begin(), usable.end());
   std::vector<std::string> chosen;

@@ -3,9 +3,8 @@
 #include <map>
 #include <span>
 
-#include "common/base/job_record.h"
-#include "controller/schedule/books.h"
-#include "controller/schedule/placement_settings.h"
+#include "controller/model/accounts.h"
+#include "controller/model/placement_settings.h"
 #include "enforce/policy/access.h"
 #include "enforce/policy/room.h"
 
@@ -25,10 +24,13 @@ struct Host {
   CoreList cores;
   std::vector<std::string> devices;
   std::optional<std::string> trouble;  // for one that is not up, in place of "down"
+  // What `offer` would gain if its own jobs of each class were preempted, with all lower classes gone.
+  std::vector<std::pair<JobClass, Resources>> preemptible;
+  CoreList pinned;  // by its own jobs
 };
 
-// A job that is held, or waits for a time or for another job, is not among the claims.
-struct Claim {
+// A job that is held, or waits for a time or for another job, is not among the requests.
+struct JobRequest {
   JobId id;
   Identity owner;
   int64_t nodes = 1;
@@ -38,7 +40,7 @@ struct Claim {
   std::vector<std::string> devices;
   bool interactive = false;
   JobClass rank = JobClass::kNormal;
-  OnPreempt fate = OnPreempt::kSuspend;
+  OnPreempt preempt_mode = OnPreempt::kSuspend;
   bool gang = false;
 
   // A job that is ending, or being vacated, is leaving. One that is preempted keeps its memory and GPUs.
@@ -55,7 +57,7 @@ struct Claim {
   Duration duration = Duration::max();
   Duration grace{};  // that may follow
   Bytes memory_used;
-  bool was_displaced = false;      // it has made way with its work kept, and may do so again
+  bool was_displaced = false;      // it has yielded with its work kept, and may do so again
   std::optional<Time> preempt_at;  // as announced to it
 
   std::string bank{kRootBank};
@@ -63,7 +65,7 @@ struct Claim {
   std::optional<double> forced_priority;
   std::vector<Cap> exempt;
   std::optional<Time> aging_since;
-  // Of this attempt, and not in the books yet.
+  // Of this attempt, and not in the accounts yet.
   double cost = 0;
   Duration ran_for{};
 
@@ -74,7 +76,7 @@ struct Decision {
   enum class Kind { kStart, kResume, kPreempt, kMove, kWait, kAnnounce, kHurry };
 
   Kind kind = Kind::kWait;
-  size_t claim = 0;
+  size_t request = 0;
   std::vector<std::string> nodes;  // for kStart; for kMove, the one to go to
   std::string reason;              // a clause: "it needs 4 nodes with 2 free slots, and finds 3"
   std::vector<Fact> evidence;
@@ -90,23 +92,23 @@ struct Decision {
 struct Situation {
   const PlacementSettings& settings;
   std::span<const Host> hosts;
-  std::span<const Claim> claims;  // in order of arrival
-  const Books& books;
+  std::span<const JobRequest> requests;  // in order of arrival
+  const Accounts& accounts;
   Time now;
   bool explains = true;  // otherwise a job that plainly must wait may get no kWait, unless it begins to age
 };
 
-// Each claim that is queued or preempted gets a kStart, a kResume or a kWait, and those come in the order of
-// the queue.
+// Each request that is queued or preempted gets a kStart, a kResume or a kWait, and those come in the order
+// of the queue.
 std::vector<Decision> schedule(const Situation& situation);
 
 // Refuses a job that would not start on an empty cluster with every node up, by the gate or size in its way.
 Status check_could_ever_run(const PlacementSettings& settings, std::span<const Host> hosts,
-                            const Claim& claim);
+                            const JobRequest& request);
 
 // Where a running job can go now: to `wanted`, or else to the best other node. The error says what rules it
 // out.
-Result<std::string> choose_destination(const Situation& situation, size_t claim,
+Result<std::string> choose_destination(const Situation& situation, size_t request,
                                        const std::optional<std::string>& wanted);
 
 // Keeps those of a reservation's nodes that are in service, and adds the ones that are soonest free until it
@@ -119,6 +121,6 @@ struct Timetable {
   int parties = 0;
   std::map<JobId, std::vector<int>> turns;  // for each running gang, its parties, counted from 1
 };
-Timetable draw_timetable(std::span<const Host> hosts, std::span<const Claim> claims);
+Timetable draw_timetable(std::span<const Host> hosts, std::span<const JobRequest> requests);
 
 }  // namespace bridle

@@ -6,8 +6,8 @@
 #include <map>
 #include <numeric>
 
-#include "common/base/text.h"
-#include "common/base/unit_text.h"
+#include "common/text/unit_text.h"
+#include "common/util/text.h"
 #include "controller/schedule/gates.h"
 
 namespace bridle::placing {
@@ -42,15 +42,16 @@ SiteMap::SiteMap(const Situation& situation)
 
 void SiteMap::form_groups(const Situation& situation) {
   std::vector<std::vector<const Reservation*>> reserved(hosts_.size());
-  for (const Reservation& reservation : situation.books.reservations) {
+  for (const Reservation& reservation : situation.accounts.reservations) {
     for (const HostIndex host : names_.find_all(reservation.nodes)) {
       reserved[host].push_back(&reservation);
     }
   }
   // They are long lists, so they are compared only if some job may ask.
-  const bool cpus_matter = std::ranges::any_of(
-      situation.claims, [](const Claim& claim) { return claim.movable || !claim.cpu_features.empty(); });
-  const bool hardware_matters = std::ranges::any_of(situation.claims, &Claim::names_hardware);
+  const bool cpus_matter = std::ranges::any_of(situation.requests, [](const JobRequest& request) {
+    return request.movable || !request.cpu_features.empty();
+  });
+  const bool hardware_matters = std::ranges::any_of(situation.requests, &JobRequest::names_hardware);
   const Host any;
   const auto traits = [&](HostIndex index) {
     const Host& host = hosts_[index];
@@ -129,14 +130,14 @@ std::string SiteMap::title(ZoneIndex index) const {
   return (index < first_region_ ? "domain " : "region ") + zones_[index]->name;
 }
 
-Result<std::vector<Reach>> SiteMap::reach_of(const Claim& claim) const {
-  if (claim.bound_for) {
-    const auto host = names_.find(*claim.bound_for);
+Result<std::vector<Reach>> SiteMap::reach_of(const JobRequest& request) const {
+  if (request.bound_for) {
+    const auto host = names_.find(*request.bound_for);
     if (!host || addresses_[*host].domain == kNoZone) {
-      return fail("node {} is {}", printable(*claim.bound_for),
+      return fail("node {} is {}", printable(*request.bound_for),
                   host ? "in no [[domain]]" : "not one that runs the cluster's jobs");
     }
-    Reach reach = TRY(suitable_in(addresses_[*host].domain, host, claim));
+    Reach reach = TRY(suitable_in(addresses_[*host].domain, host, request));
     return std::vector{std::move(reach)};
   }
   if (hosts_.empty()) {
@@ -145,7 +146,7 @@ Result<std::vector<Reach>> SiteMap::reach_of(const Claim& claim) const {
   std::vector<Reach> reaches;
   std::vector<std::string> refusals;
   for (ZoneIndex domain = 1; domain < first_region_; ++domain) {
-    if (auto reach = suitable_in(domain, std::nullopt, claim)) {
+    if (auto reach = suitable_in(domain, std::nullopt, request)) {
       reaches.push_back(*std::move(reach));
     } else {
       refusals.push_back(std::move(reach.error().message));
@@ -158,12 +159,12 @@ Result<std::vector<Reach>> SiteMap::reach_of(const Claim& claim) const {
 }
 
 Result<Reach> SiteMap::suitable_in(ZoneIndex domain, std::optional<HostIndex> only,
-                                   const Claim& claim) const {
-  if (!admits(zone(domain).gate, claim)) {
-    return fail("{} {}", title(domain), closed_because(zone(domain).gate, claim));
+                                   const JobRequest& request) const {
+  if (!admits(zone(domain).gate, request)) {
+    return fail("{} {}", title(domain), closed_because(zone(domain).gate, request));
   }
   if (only && addresses_[*only].overflow) {
-    return fail("node {} is kept for jobs wider than the rest of {} (overflow)", *claim.bound_for,
+    return fail("node {} is kept for jobs wider than the rest of {} (overflow)", *request.bound_for,
                 title(domain));
   }
   Sifting sifting;
@@ -172,59 +173,60 @@ Result<Reach> SiteMap::suitable_in(ZoneIndex domain, std::optional<HostIndex> on
     const Group& group = groups_[index];
     const bool overflow = group.address.overflow;
     if (group.address.domain != domain || (only && group_of_[*only] != index) ||
-        (overflow && claim.nodes == 1)) {
+        (overflow && request.nodes == 1)) {
       continue;
     }
     const int64_t size = only ? 1 : std::ssize(group.hosts);
-    if (const auto test = failed_test(group, claim, sifting)) {
+    if (const auto test = failed_test(group, request, sifting)) {
       sifting.failed.at(*test) += size;
     } else {
       (overflow ? sifting.overflow : sifting.ordinary).push_back(index);
       (overflow ? sifting.passed_overflow : sifting.passed) += size;
     }
   }
-  if (sifting.passed < claim.nodes) {
+  if (sifting.passed < request.nodes) {
     sifting.ordinary.insert(sifting.ordinary.end(), sifting.overflow.begin(), sifting.overflow.end());
     sifting.passed += sifting.passed_overflow;
   }
-  if (sifting.passed < claim.nodes) {
-    return fail("{}", too_few(domain, claim, sifting));
+  if (sifting.passed < request.nodes) {
+    return fail("{}", too_few(domain, request, sifting));
   }
   return Reach{domain, std::move(sifting.ordinary), only ? HostList{*only} : HostList()};
 }
 
-std::optional<SiteMap::Test> SiteMap::failed_test(const Group& group, const Claim& claim,
+std::optional<SiteMap::Test> SiteMap::failed_test(const Group& group, const JobRequest& request,
                                                   Sifting& sifting) const {
   const Resources& size = group.like->size;
   Resources& largest = sifting.largest;
-  if (group.address.region != kNoZone && !admits(zone(group.address.region).gate, claim)) {
+  if (group.address.region != kNoZone && !admits(zone(group.address.region).gate, request)) {
     if (std::ranges::count(sifting.closed, group.address.region) == 0) {
       sifting.closed.push_back(group.address.region);
     }
     return kRegionGate;
   }
-  if (!claim.features.empty() && !missing_from(group.like->features, claim.features).empty()) {
+  if (!request.features.empty() && !missing_from(group.like->features, request.features).empty()) {
     return kFeatures;
   }
-  if (!std::ranges::includes(group.like->cores, claim.cores)) {
+  if (!std::ranges::includes(group.like->cores, request.cores)) {
     return kCores;
   }
-  if (!missing_from(group.like->devices, claim.devices).empty()) {
+  if (!missing_from(group.like->devices, request.devices).empty()) {
     return kDevices;
   }
-  if (size.slots < claim.demand.slots) {
+  if (size.slots < request.demand.slots) {
     largest.slots = std::max(largest.slots, size.slots);
     return kSlots;
   }
-  if (size.memory < claim.demand.memory) {
+  if (size.memory < request.demand.memory) {
     largest.memory = std::max(largest.memory, size.memory);
     return kMemory;
   }
-  if (size.gpus < claim.demand.gpus) {
+  if (size.gpus < request.demand.gpus) {
     largest.gpus = std::max(largest.gpus, size.gpus);
     return kGpus;
   }
-  if (!claim.cpu_features.empty() && !std::ranges::includes(group.like->cpu_features, claim.cpu_features)) {
+  if (!request.cpu_features.empty() &&
+      !std::ranges::includes(group.like->cpu_features, request.cpu_features)) {
     sifting.with_other_cpu = sifting.with_other_cpu == nullptr ? group.like : sifting.with_other_cpu;
     return kCpuFeatures;
   }
@@ -232,70 +234,71 @@ std::optional<SiteMap::Test> SiteMap::failed_test(const Group& group, const Clai
 }
 
 // Blames the first test after which too few nodes are left.
-std::string SiteMap::too_few(ZoneIndex domain, const Claim& claim, const Sifting& sifting) const {
-  const std::string place = claim.bound_for ? "node " + *claim.bound_for : title(domain);
+std::string SiteMap::too_few(ZoneIndex domain, const JobRequest& request, const Sifting& sifting) const {
+  const std::string place = request.bound_for ? "node " + *request.bound_for : title(domain);
   int64_t left = std::accumulate(sifting.failed.begin(), sifting.failed.end(), sifting.passed);
-  if (left >= claim.nodes) {
+  if (left >= request.nodes) {
     for (int test = 0; test < kTestCount; ++test) {
       left -= sifting.failed.at(test);
-      if (left < claim.nodes) {
-        return failure_of(static_cast<Test>(test), place, left, claim, sifting);
+      if (left < request.nodes) {
+        return failure_of(static_cast<Test>(test), place, left, request, sifting);
       }
     }
   }
-  return fmt::format("it needs {}, and {} has {}", counted(claim.nodes, "node"), place, left);
+  return fmt::format("it needs {}, and {} has {}", counted(request.nodes, "node"), place, left);
 }
 
-std::string SiteMap::failure_of(Test test, const std::string& place, int64_t left, const Claim& claim,
+std::string SiteMap::failure_of(Test test, const std::string& place, int64_t left, const JobRequest& request,
                                 const Sifting& sifting) const {
   std::vector<std::string> gates;
   for (const ZoneIndex region : sifting.closed) {
-    gates.push_back(fmt::format("{} {}", title(region), closed_because(zone(region).gate, claim)));
+    gates.push_back(fmt::format("{} {}", title(region), closed_because(zone(region).gate, request)));
   }
   const std::string closed = fmt::format("{}", fmt::join(gates, ", and "));
   const auto short_of = [&](const std::string& what, const std::string& most) {
     const std::string beside = gates.empty() ? "" : " that it may use, as " + closed;
-    if (claim.bound_for) {
+    if (request.bound_for) {
       return fmt::format("it needs {}, and {} has {}", what, place, most.empty() ? "not" : most);
     }
     if (left == 0 && !most.empty()) {
       return fmt::format("it needs {} on a node, and {} is the most on any in {}{}", what, most, place,
                          beside);
     }
-    return fmt::format("it needs {} with {}, and {} has {}{}", counted(claim.nodes, "node"), what, place,
+    return fmt::format("it needs {} with {}, and {} has {}{}", counted(request.nodes, "node"), what, place,
                        left, beside);
   };
   switch (test) {
     case kRegionGate:
       return left == 0 ? closed
-                       : fmt::format("it needs {}, and is left {}, as {}", counted(claim.nodes, "node"), left,
-                                     closed);
+                       : fmt::format("it needs {}, and is left {}, as {}", counted(request.nodes, "node"),
+                                     left, closed);
     case kFeatures:
-      return short_of(printable(fmt::format("the feature{} {}", claim.features.size() == 1 ? "" : "s",
-                                            fmt::join(claim.features, ", "))),
+      return short_of(printable(fmt::format("the feature{} {}", request.features.size() == 1 ? "" : "s",
+                                            fmt::join(request.features, ", "))),
                       "");
     case kCores:
       return short_of(
-          fmt::format("the core{} {}", claim.cores.size() == 1 ? "" : "s", format_cores(claim.cores)), "");
+          fmt::format("the core{} {}", request.cores.size() == 1 ? "" : "s", format_cores(request.cores)),
+          "");
     case kDevices:
-      return short_of(printable(fmt::format("the managed device{} {}", claim.devices.size() == 1 ? "" : "s",
-                                            fmt::join(claim.devices, ", "))),
+      return short_of(printable(fmt::format("the managed device{} {}", request.devices.size() == 1 ? "" : "s",
+                                            fmt::join(request.devices, ", "))),
                       "") +
              " (a GPU is asked for with --gpus, and other devices need no option)";
     case kSlots:
-      return short_of(counted(claim.demand.slots, "slot"), format_cpus(sifting.largest.slots));
+      return short_of(counted(request.demand.slots, "slot"), format_cpus(sifting.largest.slots));
     case kMemory:
-      return short_of(format_size(claim.demand.memory) + " of memory", format_size(sifting.largest.memory));
+      return short_of(format_size(request.demand.memory) + " of memory", format_size(sifting.largest.memory));
     case kGpus:
-      return short_of(counted(claim.demand.gpus, "GPU"), std::to_string(sifting.largest.gpus));
+      return short_of(counted(request.demand.gpus, "GPU"), std::to_string(sifting.largest.gpus));
     default:
       break;
   }
   const Host& other = *sifting.with_other_cpu;
   return fmt::format("{}node {} lacks CPU features that its image needs: {}",
-                     claim.bound_for ? "" : "no suitable node has the right CPU; ",
-                     claim.bound_for.value_or(other.name),
-                     fmt::join(missing_from(other.cpu_features, claim.cpu_features), ", "));
+                     request.bound_for ? "" : "no suitable node has the right CPU; ",
+                     request.bound_for.value_or(other.name),
+                     fmt::join(missing_from(other.cpu_features, request.cpu_features), ", "));
 }
 
 }  // namespace bridle::placing

@@ -68,7 +68,7 @@ class SiteMap {
   [[nodiscard]] std::string title(ZoneIndex index) const;
 
   // In the order of the settings. The error says, for each domain, what rules the job out.
-  [[nodiscard]] Result<std::vector<Reach>> reach_of(const Claim& claim) const;
+  [[nodiscard]] Result<std::vector<Reach>> reach_of(const JobRequest& request) const;
 
  private:
   // The tests that a node must pass, in order.
@@ -86,13 +86,14 @@ class SiteMap {
 
   void add_zones(const PlacementSettings& settings);
   void form_groups(const Situation& situation);
-  [[nodiscard]] std::optional<Test> failed_test(const Group& group, const Claim& claim,
+  [[nodiscard]] std::optional<Test> failed_test(const Group& group, const JobRequest& request,
                                                 Sifting& sifting) const;
   [[nodiscard]] Result<Reach> suitable_in(ZoneIndex domain, std::optional<HostIndex> only,
-                                          const Claim& claim) const;
-  [[nodiscard]] std::string too_few(ZoneIndex domain, const Claim& claim, const Sifting& sifting) const;
-  [[nodiscard]] std::string failure_of(Test test, const std::string& place, int64_t left, const Claim& claim,
-                                       const Sifting& sifting) const;
+                                          const JobRequest& request) const;
+  [[nodiscard]] std::string too_few(ZoneIndex domain, const JobRequest& request,
+                                    const Sifting& sifting) const;
+  [[nodiscard]] std::string failure_of(Test test, const std::string& place, int64_t left,
+                                       const JobRequest& request, const Sifting& sifting) const;
 
   std::span<const Host> hosts_;
   HostNames names_;

@@ -14,7 +14,7 @@ Tally::Tally(const SiteMap& map) : map_(map) {
   }
 }
 
-void Tally::count(Holdings& holdings, const Claim& claim, const HostList& hosts, int sign) const {
+void Tally::count(Holdings& holdings, const JobRequest& request, const HostList& hosts, int sign) const {
   if (!has_limits_) {
     return;
   }
@@ -24,15 +24,15 @@ void Tally::count(Holdings& holdings, const Claim& claim, const HostList& hosts,
     ++nodes_in[map_.address(host).region];
   }
   for (const auto& [zone, nodes] : nodes_in) {
-    for (Held* held : {&holdings[{zone, std::nullopt}], &holdings[{zone, claim.owner.uid}]}) {
+    for (Held* held : {&holdings[{zone, std::nullopt}], &holdings[{zone, request.owner.uid}]}) {
       held->jobs += sign;
       held->nodes += sign * nodes;
-      held->slots.milli += sign * nodes * claim.demand.slots.milli;
+      held->slots.milli += sign * nodes * request.demand.slots.milli;
     }
   }
 }
 
-Tally::Bound Tally::tightest(ZoneIndex zone, const Claim& claim, bool outlasts_promises) const {
+Tally::Bound Tally::tightest(ZoneIndex zone, const JobRequest& request, bool outlasts_promises) const {
   Bound bound;
   const auto apply = [&](const CumulativeLimits& limits, bool each_user) {
     if (limits == CumulativeLimits()) {
@@ -40,7 +40,7 @@ Tally::Bound Tally::tightest(ZoneIndex zone, const Claim& claim, bool outlasts_p
     }
     Held held;
     for (const Holdings* holdings : {&held_, &kept_}) {
-      const auto found = holdings->find({zone, each_user ? std::optional(claim.owner.uid) : std::nullopt});
+      const auto found = holdings->find({zone, each_user ? std::optional(request.owner.uid) : std::nullopt});
       if (found != holdings->end() && (holdings == &held_ || outlasts_promises)) {
         held = {held.jobs + found->second.jobs, held.nodes + found->second.nodes,
                 held.slots + found->second.slots};
@@ -57,8 +57,8 @@ Tally::Bound Tally::tightest(ZoneIndex zone, const Claim& claim, bool outlasts_p
     if (limits.nodes != kUnlimitedCount) {
       lower_to(limits.nodes - held.nodes, Measure::kNodes);
     }
-    if (limits.slots != Cpus::max() && claim.demand.slots.milli > 0) {
-      lower_to((limits.slots - held.slots).milli / claim.demand.slots.milli, Measure::kSlots);
+    if (limits.slots != Cpus::max() && request.demand.slots.milli > 0) {
+      lower_to((limits.slots - held.slots).milli / request.demand.slots.milli, Measure::kSlots);
     }
   };
   apply(map_.zone(zone).each_user, true);
@@ -66,8 +66,8 @@ Tally::Bound Tally::tightest(ZoneIndex zone, const Claim& claim, bool outlasts_p
   return bound;
 }
 
-std::string Tally::limit_on(ZoneIndex zone, const Claim& claim, bool outlasts_promises) const {
-  const Bound bound = tightest(zone, claim, outlasts_promises);
+std::string Tally::limit_on(ZoneIndex zone, const JobRequest& request, bool outlasts_promises) const {
+  const Bound bound = tightest(zone, request, outlasts_promises);
   const CumulativeLimits& limits = bound.each_user ? map_.zone(zone).each_user : map_.zone(zone).in_all;
   const auto allows = [&](auto amount, std::string_view noun) {
     return fmt::format("{} allows {}{} at once ({}_{}s)", map_.title(zone),

@@ -12,16 +12,16 @@ class Tally {
   explicit Tally(const SiteMap& map);
 
   // A sign of -1 undoes it.
-  void add(const Claim& claim, const HostList& hosts, int sign) { count(held_, claim, hosts, sign); }
+  void add(const JobRequest& request, const HostList& hosts, int sign) { count(held_, request, hosts, sign); }
   [[nodiscard]] bool has_limits() const { return has_limits_; }
   // For a job that has been promised a start, so that those behind it leave it its part.
-  void keep_for(const Claim& claim, const HostList& hosts) { count(kept_, claim, hosts, 1); }
+  void keep_for(const JobRequest& request, const HostList& hosts) { count(kept_, request, hosts, 1); }
   // How many of the zone's nodes the job may take. With `outlasts_promises`, it must leave what is kept.
-  [[nodiscard]] int64_t allowance(ZoneIndex zone, const Claim& claim, bool outlasts_promises) const {
-    return tightest(zone, claim, outlasts_promises).nodes;
+  [[nodiscard]] int64_t allowance(ZoneIndex zone, const JobRequest& request, bool outlasts_promises) const {
+    return tightest(zone, request, outlasts_promises).nodes;
   }
   // The limit that sets the allowance: "region gpu allows each user 2 jobs at once (user_jobs)"
-  [[nodiscard]] std::string limit_on(ZoneIndex zone, const Claim& claim, bool outlasts_promises) const;
+  [[nodiscard]] std::string limit_on(ZoneIndex zone, const JobRequest& request, bool outlasts_promises) const;
 
  private:
   enum class Measure { kJobs, kNodes, kSlots };
@@ -39,8 +39,8 @@ class Tally {
   // With no user, it is for all of them.
   using Holdings = std::map<std::pair<ZoneIndex, std::optional<uid_t>>, Held>;
 
-  void count(Holdings& holdings, const Claim& claim, const HostList& hosts, int sign) const;
-  [[nodiscard]] Bound tightest(ZoneIndex zone, const Claim& claim, bool outlasts_promises) const;
+  void count(Holdings& holdings, const JobRequest& request, const HostList& hosts, int sign) const;
+  [[nodiscard]] Bound tightest(ZoneIndex zone, const JobRequest& request, bool outlasts_promises) const;
 
   const SiteMap& map_;
   bool has_limits_ = false;

@@ -21,39 +21,40 @@ class Vacancies {
 
     auto operator<=>(const Grade&) const = default;
   };
-  using Shelf = std::set<std::pair<int64_t, HostIndex>>;  // by free memory
+  using Bucket = std::set<std::pair<int64_t, HostIndex>>;  // by free memory
 
   explicit Vacancies(const SiteMap& map)
-      : map_(map), shelves_(map.groups().size()), filed_(map.host_count()) {}
+      : map_(map), buckets_(map.groups().size()), filed_(map.host_count()) {}
 
   void file(HostIndex host, const Load& load, bool is_promised) {
-    auto& shelves = shelves_[map_.group_of(host)];
+    auto& buckets = buckets_[map_.group_of(host)];
     if (const auto& former = filed_[host]) {
-      Shelf& shelf = former->shelf->second;
-      free_slots_ -= std::max<int64_t>(former->shelf->first.free_slots, 0);
-      shelf.erase(former->entry);
-      if (shelf.empty()) {
-        shelves.erase(former->shelf);
+      Bucket& bucket = former->bucket->second;
+      free_slots_ -= std::max<int64_t>(former->bucket->first.free_slots, 0);
+      bucket.erase(former->entry);
+      if (bucket.empty()) {
+        buckets.erase(former->bucket);
       }
     }
-    const auto shelf = shelves
-                           .try_emplace({load.free_slots(), load.spare_slots(), load.is_idle(),
-                                         load.has_free_gpus(), is_promised})
-                           .first;
+    const auto bucket = buckets
+                            .try_emplace({load.free_slots(), load.spare_slots(), load.is_idle(),
+                                          load.has_free_gpus(), is_promised})
+                            .first;
     free_slots_ += std::max<int64_t>(load.free_slots(), 0);
-    filed_[host] = {shelf, shelf->second.emplace_hint(shelf->second.end(), load.spare().memory.count, host)};
+    filed_[host] = {bucket,
+                    bucket->second.emplace_hint(bucket->second.end(), load.spare().memory.count, host)};
   }
-  [[nodiscard]] const std::map<Grade, Shelf>& in(GroupIndex group) const { return shelves_[group]; }
+  [[nodiscard]] const std::map<Grade, Bucket>& in(GroupIndex group) const { return buckets_[group]; }
   [[nodiscard]] int64_t free_slots() const { return free_slots_; }
 
  private:
   struct Filed {
-    std::map<Grade, Shelf>::iterator shelf;
-    Shelf::iterator entry;
+    std::map<Grade, Bucket>::iterator bucket;
+    Bucket::iterator entry;
   };
 
   const SiteMap& map_;
-  std::vector<std::map<Grade, Shelf>> shelves_;
+  std::vector<std::map<Grade, Bucket>> buckets_;
   std::vector<std::optional<Filed>> filed_;
   int64_t free_slots_ = 0;
 };

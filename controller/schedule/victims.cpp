@@ -4,69 +4,88 @@
 
 #include <algorithm>
 
+#include "enforce/policy/victims.h"
+
 namespace bridle::placing {
 namespace {
 
-// Takes jobs off their nodes and puts them back, and knows all along whether the claim would fit.
+struct Occupant {
+  const JobRequest* job = nullptr;
+  const HostList* hosts = nullptr;
+  std::optional<size_t> index;  // absent for a node's own jobs
+};
+
+// Takes jobs off their nodes and puts them back, and knows all along whether the request would fit.
 class EvictionTrial {
  public:
-  EvictionTrial(const Board& board, const Claim& claim, const Pool& pool)
-      : board_(board),
-        claim_(claim),
-        loads_(board.later()),
-        in_pool_(board.hosts.size()),
-        fitting_(board, pool) {
+  EvictionTrial(const Board& board, const JobRequest& request, const Pool& pool)
+      : request_(request), loads_(board.later()), in_pool_(board.hosts.size()), fitting_(board, pool) {
     for (const HostIndex host : board.map.hosts_in(pool.reach)) {
-      in_pool_[host] = board.keeps_promise(host, claim);
+      in_pool_[host] = board.keeps_promise(host, request);
       if (counts(host)) {
         fitting_.add(host);
       }
     }
   }
 
-  [[nodiscard]] bool is_in_the_way(size_t other) const {
-    return std::ranges::any_of(board_.placed[other], [this](HostIndex host) { return in_pool_[host]; });
+  [[nodiscard]] bool is_in_the_way(const Occupant& other) const {
+    return std::ranges::any_of(*other.hosts, [this](HostIndex host) { return in_pool_[host]; });
   }
-  [[nodiscard]] bool is_enough() const { return fitting_.total() >= claim_.nodes; }
-  void evict(size_t other) { shift(other, -1); }
-  void spare(size_t other) { shift(other, 1); }
+  [[nodiscard]] bool is_enough() const { return fitting_.total() >= request_.nodes; }
+  void evict(const Occupant& other) { shift(other, -1); }
+  void spare(const Occupant& other) { shift(other, 1); }
 
  private:
-  [[nodiscard]] bool counts(HostIndex host) const { return in_pool_[host] && loads_[host].fits(claim_); }
+  [[nodiscard]] bool counts(HostIndex host) const { return in_pool_[host] && loads_[host].fits(request_); }
 
-  void shift(size_t other, int sign) {
-    for (const HostIndex host : board_.placed[other]) {
+  void shift(const Occupant& other, int sign) {
+    for (const HostIndex host : *other.hosts) {
       if (counts(host)) {
         fitting_.remove(host);
       }
-      loads_[host].add(board_.claims[other], share_yielded(board_.claims[other]), sign);
+      loads_[host].add(*other.job, share_yielded(*other.job), sign);
       if (counts(host)) {
         fitting_.add(host);
       }
     }
   }
 
-  const Board& board_;
-  const Claim& claim_;
+  const JobRequest& request_;
   std::vector<Load> loads_;
   std::vector<bool> in_pool_;
   Headcount fitting_;
 };
 
-std::vector<Fact> preemption_evidence(const Board& board, const Claim& claim, const std::string& need,
-                                      const std::vector<size_t>& candidates) {
+std::vector<Fact> preemption_evidence(const JobRequest& request, const std::string& need,
+                                      const std::vector<Occupant>& candidates) {
   constexpr size_t kMostListed = 32;
   std::vector<std::string> listed;
   for (auto other = candidates.rbegin(); other != candidates.rend() && listed.size() < kMostListed; ++other) {
-    listed.push_back(
-        fmt::format("{} ({})", board.claims[*other].id.text, word_for(board.claims[*other].rank)));
+    listed.push_back(fmt::format("{} ({})", other->job->id.text, word_for(other->job->rank)));
   }
   if (candidates.size() > listed.size()) {
     listed.push_back(fmt::format("and {} more", candidates.size() - listed.size()));
   }
-  return {{.name = "for_job", .text = claim.id.text},
+  return {{.name = "for_job", .text = request.id.text},
           {.name = "its_need", .text = need},
           {.name = "considered", .text = fmt::format("{}", fmt::join(listed, ", "))}};
+}
+
+// The dearest first.
+std::vector<Occupant> lower_classes(const Board& board, const JobRequest& request,
+                                    const EvictionTrial& trial) {
+  std::vector<Occupant> found;
+  for (const size_t index : board.settled) {
+    found.push_back({&board.requests[index], &board.placed[index], index});
+  }
+  for (const auto& [jobs, hosts] : board.local_jobs) {
+    found.push_back({&jobs, &hosts});
+  }
+  std::erase_if(found, [&](const Occupant& other) {
+    return other.job->rank >= request.rank || !trial.is_in_the_way(other);
+  });
+  std::ranges::stable_sort(found, std::greater(), [](const Occupant& other) { return other.job->rank; });
+  return found;
 }
 
 }  // namespace
@@ -74,36 +93,33 @@ std::vector<Fact> preemption_evidence(const Board& board, const Claim& claim, co
 void unsettle(Board& board, size_t index) {
   std::erase(board.settled, index);
   for (const HostIndex host : board.placed[index]) {
-    board.shift_later(host, board.claims[index], share_yielded(board.claims[index]), -1);
+    board.shift_later(host, board.requests[index], share_yielded(board.requests[index]), -1);
   }
 }
 
-std::vector<Decision> preempt_for(Board& board, const Claim& claim, const Pool& pool) {
-  const std::string need = shortage(board, board.later(), claim, pool);
-  EvictionTrial trial(board, claim, pool);
-  std::vector<size_t> candidates;
-  for (const size_t other : board.settled) {
-    if (board.claims[other].rank < claim.rank && trial.is_in_the_way(other)) {
-      candidates.push_back(other);
-      trial.evict(other);
-    }
-  }
-  // From all of them gone, each is put back if it can be, the dearest first.
-  const bool possible = trial.is_enough();
+std::optional<std::vector<Decision>> preempt_for(Board& board, const JobRequest& request, const Pool& pool) {
+  const std::string need = shortage(board, board.later(), request, pool);
+  EvictionTrial trial(board, request, pool);
+  const std::vector<Occupant> candidates = lower_classes(board, request, trial);
+  const std::vector<Occupant> victims = choose_victims(candidates, std::move(trial));
   std::vector<Decision> decisions;
-  for (const size_t other : candidates) {
-    trial.spare(other);
-    if (possible && !trial.is_enough()) {
-      trial.evict(other);
-      unsettle(board, other);
-      decisions.push_back(
-          {.kind = Decision::Kind::kPreempt,
-           .claim = other,
-           .reason = fmt::format("job {}, of class {}, needs its room", claim.id.text, word_for(claim.rank)),
-           .evidence = preemption_evidence(board, claim, need, candidates)});
+  for (const Occupant& victim : victims) {
+    if (!victim.index) {
+      continue;
+    }
+    unsettle(board, *victim.index);
+    decisions.push_back({.kind = Decision::Kind::kPreempt,
+                         .request = *victim.index,
+                         .reason = fmt::format("job {}, of class {}, needs its room", request.id.text,
+                                               word_for(request.rank)),
+                         .evidence = preemption_evidence(request, need, candidates)});
+  }
+  for (auto local = board.local_jobs.rbegin(); local != board.local_jobs.rend(); ++local) {
+    if (std::ranges::count(victims, &local->first, &Occupant::job) > 0) {
+      board.evict_local_jobs(local->first, local->second.front(), request);
     }
   }
-  return decisions;
+  return victims.empty() ? std::nullopt : std::optional(std::move(decisions));
 }
 
 }  // namespace bridle::placing

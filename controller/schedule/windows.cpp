@@ -27,26 +27,26 @@ bool ever_coincide(const Reservation& first, const Reservation& second) {
   return offset < first.length || step - offset < second.length;
 }
 
-Duration time_to_make_way(const ReservationSettings& settings, const Claim& claim) {
+Duration preemption_lead(const ReservationSettings& settings, const JobRequest& request) {
   constexpr Duration kLeastCheckpoint = std::chrono::seconds(3);
 
-  const Bytes memory = claim.demand.memory.count > 0 ? claim.demand.memory : claim.memory_used;
+  const Bytes memory = request.demand.memory.count > 0 ? request.demand.memory : request.memory_used;
   const Duration saving =
       kLeastCheckpoint + std::chrono::seconds(memory.count / settings.checkpoint_rate.count);
-  return settings.lead + (claim.fate == OnPreempt::kSuspend ? Duration(0)
-                          : claim.fate == OnPreempt::kCheckpoint
+  return settings.lead + (request.preempt_mode == OnPreempt::kSuspend ? Duration(0)
+                          : request.preempt_mode == OnPreempt::kCheckpoint
                               ? saving
-                              : std::min<Duration>(claim.grace, std::chrono::minutes(1)));
+                              : std::min<Duration>(request.grace, std::chrono::minutes(1)));
 }
 
 std::optional<Time> window_in_the_way(const ReservationSettings& settings, const Reservation& reservation,
-                                      const Claim& claim, Time start) {
+                                      const JobRequest& request, Time start) {
   // A job takes a moment to start, and its time runs from then.
   constexpr Duration kLaunch = std::chrono::milliseconds(500);
   const auto window = window_after(reservation, start);
-  Duration needed = claim.duration;
-  if (window && (claim.rank == JobClass::kStandby || claim.was_displaced)) {
-    needed = std::min(needed, 2 * time_to_make_way(settings, claim));
+  Duration needed = request.duration;
+  if (window && (request.rank == JobClass::kStandby || request.was_displaced)) {
+    needed = std::min(needed, 2 * preemption_lead(settings, request));
   }
   return window && later_by(start + kLaunch, needed) > *window ? window : std::nullopt;
 }

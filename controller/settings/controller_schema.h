@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/settings/keys.h"
+#include "common/config/keys.h"
 #include "controller/settings/controller_settings.h"
 
 // The tables and keys of the controller's settings.

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "common/settings/cluster_values.h"
-#include "common/settings/loader.h"
+#include "common/config/cluster_values.h"
+#include "common/config/loader.h"
 #include "controller/settings/controller_schema.h"
 
 namespace bridle {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "common/base/broker_settings.h"
-#include "common/settings/loaded.h"
-#include "controller/schedule/placement_settings.h"
+#include "common/config/broker_settings.h"
+#include "common/config/loaded.h"
+#include "controller/model/placement_settings.h"
 #include "enforce/policy/settings.h"
 
 namespace bridle {

@@ -5,8 +5,8 @@
 #include <map>
 #include <set>
 
-#include "common/base/text.h"
-#include "common/settings/cluster_values.h"
+#include "common/config/cluster_values.h"
+#include "common/util/text.h"
 #include "controller/settings/controller_schema.h"
 
 namespace bridle {

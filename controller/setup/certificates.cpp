@@ -8,7 +8,7 @@
 
 #include <algorithm>
 
-#include "common/base/handles.h"
+#include "common/util/handles.h"
 
 namespace bridle::setup {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "common/base/result.h"
+#include "common/util/result.h"
 
 namespace bridle::setup {
 

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "common/base/files.h"
-#include "common/base/text.h"
+#include "common/util/files.h"
+#include "common/util/text.h"
 
 namespace bridle::setup {
 namespace {

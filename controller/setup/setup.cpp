@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "common/base/text.h"
+#include "common/text/command_line.h"
+#include "common/util/text.h"
 #include "controller/setup/site_folder.h"
 
 namespace bridle {
@@ -49,22 +50,21 @@ Status take_server(std::vector<Server>& servers, const std::string& text) {
 
 Result<InitRequest> parse_init(std::span<const std::string> words) {
   InitRequest request;
-  for (size_t at = 0; at < words.size(); ++at) {
-    const std::string& word = words[at];
-    const std::string option = word.substr(0, word.find('='));
-    if (option == "--server" || option == "--node") {
-      if (option == word && ++at == words.size()) {
-        return fail("{} needs a value; see bridle-controller --help", option);
-      }
-      const std::string value = option == word ? words[at] : word.substr(option.size() + 1);
-      TRY(option == "--node" ? take_node(request.nodes, value) : take_server(request.plan.servers, value));
-    } else if (word == "--in-place") {
-      request.plan.in_place = true;
-    } else if (word.starts_with('-') || !request.folder.empty()) {
-      return fail("init does not take {}; see bridle-controller --help", quote(word));
-    } else {
-      request.folder = word;
-    }
+  std::vector<std::string> nodes;
+  std::vector<std::string> servers;
+  CLI::App parser;
+  parser.add_option("DIR", request.folder);
+  parser.add_option("--node", nodes)->allow_extra_args(false);
+  parser.add_option("--server", servers)->allow_extra_args(false);
+  parser.add_flag("--in-place", request.plan.in_place);
+  if (const Status parsed = parse_words(parser, words); !parsed) {
+    return fail("init: {}; see bridle-controller --help", parsed.error().message);
+  }
+  for (const std::string& name : nodes) {
+    TRY(take_node(request.nodes, name));
+  }
+  for (const std::string& server : servers) {
+    TRY(take_server(request.plan.servers, server));
   }
   if (request.folder.empty() || request.plan.servers.empty()) {
     return fail("init needs a folder and the broker's host, as in: bridle-controller init DIR --server head");

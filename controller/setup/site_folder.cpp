@@ -5,8 +5,8 @@
 
 #include <filesystem>
 
-#include "common/base/files.h"
-#include "common/base/text.h"
+#include "common/util/files.h"
+#include "common/util/text.h"
 
 namespace bridle::setup {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "common/base/handles.h"
+#include "common/util/handles.h"
 #include "controller/setup/certificates.h"
 #include "controller/setup/settings_texts.h"
 

@@ -6,7 +6,7 @@
 #include <array>
 #include <cmath>
 
-#include "common/base/unit_text.h"
+#include "common/text/unit_text.h"
 #include "controller/simulate/summary.h"
 
 namespace bridle::simulator {

@@ -31,7 +31,7 @@ class Replay {
       for (; !jobs.empty() && Time(jobs.front().submitted) == now_; jobs = jobs.subspan(1)) {
         submit(jobs.front());
       }
-      for (Decision& decision : schedule({settings_, hosts_, claims_, books_, now_, false})) {
+      for (Decision& decision : schedule({settings_, hosts_, requests_, accounts_, now_, false})) {
         carry_out(std::move(decision));
       }
     }
@@ -40,7 +40,7 @@ class Replay {
  private:
   void enrol(const TraceJob& job) {
     const auto given = machine_.shares.find(job.group);
-    Bank& bank = books_.banks
+    Bank& bank = accounts_.banks
                      .try_emplace(job.group, Bank{job.group, std::string(kRootBank),
                                                   given == machine_.shares.end() ? 1 : given->second})
                      .first->second;
@@ -53,61 +53,62 @@ class Replay {
   void submit(TraceJob& job) {
     const int64_t nodes = (job.cpus + machine_.node_cpus - 1) / machine_.node_cpus;
     jobs_.push_back(&job);
-    claims_.push_back({.id = {std::to_string(job.line)},
-                       .owner = {.user = job.user},
-                       .nodes = nodes,
-                       .demand = {Cpus::whole((job.cpus + nodes - 1) / nodes)},
-                       .duration = job.requested,
-                       .bank = job.group});
+    requests_.push_back({.id = {std::to_string(job.line)},
+                         .owner = {.user = job.user},
+                         .nodes = nodes,
+                         .demand = {Cpus::whole((job.cpus + nodes - 1) / nodes)},
+                         .duration = job.requested,
+                         .bank = job.group});
   }
 
   void bring_up_to_date() {
     size_t kept = 0;
     for (size_t index = 0; index < jobs_.size(); ++index) {
       const TraceJob& job = *jobs_[index];
-      Claim& claim = claims_[index];
+      JobRequest& request = requests_[index];
       if (job.wait) {
-        claim.ran_for = now_ - start_of(job);
-        claim.duration = job.requested - claim.ran_for;
-        claim.cost =
-            static_cast<double>(job.cpus) *
-            cost_of(settings_.fair_share,
-                    {.cpu = std::chrono::round<Duration>(claim.ran_for * job.busy), .wall = claim.ran_for},
-                    Cpus::whole(1), claim.rank, claim.choice);
+        request.ran_for = now_ - start_of(job);
+        request.duration = job.requested - request.ran_for;
+        request.cost = static_cast<double>(job.cpus) *
+                       cost_of(settings_.fair_share,
+                               {.cpu = std::chrono::round<Duration>(request.ran_for * job.busy),
+                                .wall = request.ran_for},
+                               Cpus::whole(1), request.rank, request.choice);
       }
-      if (job.wait && claim.ran_for == job.run) {
-        charge(settings_.fair_share,
-               books_.accounts.try_emplace({job.group, job.user}, Account{job.group, job.user}).first->second,
-               claim.cost, job.run, now_);
+      if (job.wait && request.ran_for == job.run) {
+        charge(
+            settings_.fair_share,
+            accounts_.balances.try_emplace({job.group, job.user}, Account{job.group, job.user}).first->second,
+            request.cost, job.run, now_);
       } else if (kept++ != index) {
         jobs_[kept - 1] = jobs_[index];
-        claims_[kept - 1] = std::move(claim);
+        requests_[kept - 1] = std::move(request);
       }
     }
     jobs_.resize(kept);
-    claims_.resize(kept);
+    requests_.resize(kept);
   }
 
   void carry_out(Decision&& decision) {
-    Claim& claim = claims_[decision.claim];
-    TraceJob& job = *jobs_[decision.claim];
+    JobRequest& request = requests_[decision.request];
+    TraceJob& job = *jobs_[decision.request];
     if (decision.kind == Decision::Kind::kStart) {
-      claim.standing = Standing::kRunning;
-      claim.placed = std::move(decision.nodes);
+      request.standing = Standing::kRunning;
+      request.placed = std::move(decision.nodes);
       job.wait = now_ - Time(job.submitted);
       ends_.insert(now_ + job.run);
-    } else if (decision.ages && !claim.aging_since) {
-      claim.aging_since = now_;
+    } else if (decision.ages && !request.aging_since) {
+      request.aging_since = now_;
     }
   }
 
   const Machine& machine_;
   const PlacementSettings& settings_;
   std::vector<Host> hosts_;
-  Books books_;
+  Accounts accounts_;
   Time now_;
-  std::vector<TraceJob*> jobs_;  // the live ones, like the claims
-  std::vector<Claim> claims_;
+  std::vector<TraceJob*> jobs_;  // the live ones, like the requests
+  std::vector<JobRequest> requests_;
   std::set<Time> ends_;
 };
 

@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "common/base/files.h"
-#include "common/base/text.h"
-#include "common/base/unit_text.h"
+#include "common/text/command_line.h"
+#include "common/text/unit_text.h"
+#include "common/util/files.h"
+#include "common/util/text.h"
 #include "controller/settings/controller_settings.h"
 #include "controller/simulate/summary.h"
 
@@ -20,22 +21,17 @@ using Arguments = std::map<std::string, std::string, std::less<>>;
 
 Result<Arguments> sort_arguments(std::span<const std::string> words) {
   Arguments given;
-  for (size_t index = 0; index < words.size(); ++index) {
-    const std::string& word = words[index];
-    const std::string name = word.starts_with('-') ? word.substr(0, word.find('=')) : "";
-    if (name.empty()
-            ? given.contains("")
-            : std::ranges::count(split("--cpus --node-cpus --config --order --shares --out --svg --json"),
-                                 name) == 0) {
-      return fail("simulate does not take {}; `bridle-controller --help` lists its options", quote(word));
-    }
-    const bool takes_next = name == word && name != "--json";
-    if (takes_next && index + 1 == words.size()) {
-      return fail("{} needs a value", name);
-    }
-    given[name] = takes_next     ? words[++index]
-                  : name.empty() ? word
-                                 : word.substr(std::min(name.size() + 1, word.size()));
+  CLI::App parser;
+  for (const char* name :
+       {"", "--cpus", "--node-cpus", "--config", "--order", "--shares", "--out", "--svg"}) {
+    parser
+        .add_option_function<std::string>(*name == '\0' ? "TRACE" : name,
+                                          [&given, name](const std::string& value) { given[name] = value; })
+        ->take_last();
+  }
+  parser.add_flag_callback("--json", [&] { given["--json"]; });
+  if (const Status parsed = parse_words(parser, words); !parsed) {
+    return fail("simulate: {}; `bridle-controller --help` lists its options", parsed.error().message);
   }
   if (!given.contains("") || !given.contains("--cpus")) {
     return fail("simulate needs a trace and --cpus N");

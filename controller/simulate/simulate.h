@@ -3,7 +3,7 @@
 #include <span>
 #include <string>
 
-#include "common/base/result.h"
+#include "common/util/result.h"
 
 namespace bridle::simulator {
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "common/base/json.h"
+#include "common/text/json.h"
 
 namespace bridle::simulator {
 namespace {

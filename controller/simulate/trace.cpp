@@ -8,8 +8,8 @@
 #include <cmath>
 #include <memory>
 
-#include "common/base/files.h"
-#include "common/base/text.h"
+#include "common/util/files.h"
+#include "common/util/text.h"
 
 namespace bridle::simulator {
 namespace {

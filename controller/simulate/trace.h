@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "common/base/result.h"
-#include "common/base/units.h"
+#include "common/util/result.h"
+#include "common/util/units.h"
 
 // Job logs in the Standard Workload Format.
 namespace bridle::simulator {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "common/base/files.h"
+#include "common/util/files.h"
 
 namespace bridle::cgroup {
 namespace {
@@ -111,7 +111,7 @@ Result<std::shared_ptr<const Group>> Group::make_plain(const Layout& layout, con
   return open(layout, position);
 }
 
-Result<std::shared_ptr<const Group>> Group::make_home(const Layout& layout, const Position& position) {
+Result<std::shared_ptr<const Group>> Group::make_parent(const Layout& layout, const Position& position) {
   TRY(make_directories(layout, position));
   TRY(hand_down_controllers(layout.directory(position)));
   return open(layout, position);

@@ -4,8 +4,8 @@
 #include <memory>
 #include <string>
 
-#include "common/base/handles.h"
-#include "common/base/result.h"
+#include "common/util/handles.h"
+#include "common/util/result.h"
 #include "enforce/cgroup/layout.h"
 
 namespace bridle::cgroup {
@@ -17,9 +17,9 @@ constexpr std::string_view kLeaf = "main";
 // opened, so threads may share it.
 class Group {
  public:
-  // A home holds jobs, and no process of its own.
-  static Result<std::shared_ptr<const Group>> make_home(const Layout& layout, const Position& position);
-  // `position` is in a home or in another job.
+  // A parent cgroup holds jobs, and no process of its own.
+  static Result<std::shared_ptr<const Group>> make_parent(const Layout& layout, const Position& position);
+  // `position` is in a parent cgroup or in another job.
   static Result<std::shared_ptr<const Group>> make_job(const Layout& layout, const Position& position,
                                                        bool nested);
   // For processes that are no job.

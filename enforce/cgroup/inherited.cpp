@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "common/base/cgroup_files.h"
-#include "common/base/files.h"
-#include "common/base/unit_text.h"
+#include "common/text/unit_text.h"
+#include "common/util/cgroup_files.h"
+#include "common/util/files.h"
 #include "enforce/cgroup/readings.h"
 
 namespace bridle::cgroup {

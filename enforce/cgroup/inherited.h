@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/base/limits.h"
+#include "common/model/limits.h"
 #include "enforce/cgroup/group.h"
 
 // Reads the limits of cgroups that others made.

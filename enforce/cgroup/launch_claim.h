@@ -4,7 +4,7 @@
 
 #include <cerrno>
 
-#include "common/base/result.h"
+#include "common/util/result.h"
 
 namespace bridle::cgroup {
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "common/base/cgroup_files.h"
-#include "common/base/files.h"
+#include "common/util/cgroup_files.h"
+#include "common/util/files.h"
 
 namespace bridle::cgroup {
 namespace {

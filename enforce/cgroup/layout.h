@@ -7,15 +7,14 @@
 #include <string>
 #include <vector>
 
-#include "common/base/result.h"
-#include "common/base/words.h"
+#include "common/util/fields.h"
+#include "common/util/result.h"
+#include "common/util/words.h"
 
 namespace bridle::cgroup {
 
 enum class Controller { kMemory, kCpu, kCpuset, kPids, kIo };
-constexpr auto words_of(Controller /*tag*/) {
-  return std::to_array<std::string_view>({"memory", "cpu", "cpuset", "pids", "io"});
-}
+BRIDLE_WORDS(Controller, "memory", "cpu", "cpuset", "pids", "io");
 constexpr std::array kControllers = {Controller::kMemory, Controller::kCpu, Controller::kCpuset,
                                      Controller::kPids, Controller::kIo};
 
@@ -32,10 +31,7 @@ struct Position {
   [[nodiscard]] Position parent() const;
 
   bool operator==(const Position&) const = default;
-  static void fields(auto& self, auto&& field) {
-    field("unified", self.unified);
-    field("controlled", self.controlled);
-  }
+  BRIDLE_FIELDS(unified, controlled);
 };
 
 std::string parent_path(const std::string& path);

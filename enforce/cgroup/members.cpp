@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <set>
 
-#include "common/base/cgroup_files.h"
-#include "common/base/files.h"
-#include "common/base/pidfd.h"
-#include "common/base/process_stat.h"
+#include "common/util/cgroup_files.h"
+#include "common/util/files.h"
+#include "common/util/pidfd.h"
+#include "common/util/process_stat.h"
 
 namespace bridle::cgroup {
 namespace {

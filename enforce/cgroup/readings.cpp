@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "common/base/files.h"
-#include "common/base/unit_text.h"
+#include "common/text/unit_text.h"
+#include "common/util/files.h"
 
 namespace bridle::cgroup {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/base/usage.h"
+#include "common/model/usage.h"
 #include "enforce/cgroup/group.h"
 
 // A job's counters, the same on both layouts. What cannot be read is absent.

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "common/base/files.h"
+#include "common/util/files.h"
 
 namespace bridle::cgroup {
 namespace {

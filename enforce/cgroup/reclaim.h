@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/base/units.h"
+#include "common/util/units.h"
 #include "enforce/cgroup/group.h"
 
 namespace bridle::cgroup {

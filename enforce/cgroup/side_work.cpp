@@ -1,7 +1,7 @@
 #include "enforce/cgroup/side_work.h"
 
-#include "common/base/cgroup_files.h"
-#include "common/base/files.h"
+#include "common/util/cgroup_files.h"
+#include "common/util/files.h"
 #include "enforce/cgroup/write_limits.h"
 
 namespace bridle::cgroup {

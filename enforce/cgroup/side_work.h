@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/base/limits.h"
+#include "common/model/limits.h"
 #include "enforce/cgroup/layout.h"
 
 // Holds work that is done for a job, such as saving it, to limits like the job's on CPU and I/O. The work has

@@ -4,9 +4,10 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <functional>
 
-#include "common/base/files.h"
-#include "common/base/unit_text.h"
+#include "common/text/unit_text.h"
+#include "common/util/files.h"
 #include "enforce/cgroup/inherited.h"
 #include "enforce/cgroup/readings.h"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/base/limits.h"
+#include "common/model/limits.h"
 #include "enforce/cgroup/group.h"
 
 namespace bridle::cgroup {
@@ -9,8 +9,8 @@ bool accounts_for_swap(const Group& group);
 // Those that an I/O rate applies to, as "MAJOR:MINOR".
 std::vector<std::string> disks();
 
-// Whether a job in `place`, a home or another job, can be held to these limits. The error names the option,
-// the cause and the remedy.
+// Whether a job in `place`, a parent cgroup or another job, can be held to these limits. The error names the
+// option, the cause and the remedy.
 Status check_enforceable(const Group& place, const Limits& limits);
 
 // Writes each limit that differs from `previous`, and reads it back. Without `previous` it writes them all.

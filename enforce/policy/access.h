@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "common/base/result.h"
+#include "common/util/result.h"
 #include "enforce/policy/settings.h"
 
 namespace bridle {
@@ -24,12 +24,7 @@ struct Identity {
   // By name, or by uid in digits.
   [[nodiscard]] bool is_user(std::string_view name) const;
   [[nodiscard]] bool is_in_group(std::string_view name) const;
-
-  static void fields(auto& self, auto&& field) {
-    field("uid", self.uid);
-    field("user", self.user);
-    field("groups", self.groups);
-  }
+  BRIDLE_FIELDS(uid, user, groups);
 };
 
 enum class Act {

@@ -2,9 +2,10 @@
 
 #include <algorithm>
 
-#include "common/base/job_files.h"
-#include "common/base/text.h"
-#include "common/base/unit_text.h"
+#include "common/text/unit_text.h"
+#include "common/util/job_files.h"
+#include "common/util/overlay.h"
+#include "common/util/text.h"
 #include "enforce/policy/scalars.h"
 
 namespace bridle {
@@ -26,19 +27,13 @@ JobOptions with_site_defaults(const JobOptions& asked, const JobOptions& default
   Limits& limits = options.limits;
   options.name = asked.name ? asked.name : defaults.name;
   options.environment = merge_environment(defaults.environment, asked.environment);
-  limits.cores = limits.cores.empty() ? defaults.limits.cores : limits.cores;
-  limits.devices = limits.devices.empty() ? defaults.limits.devices : limits.devices;
+  limits = overlay(defaults.limits, asked.limits);
+  limits.rlimits = asked.limits.rlimits;
   for (const Rlimit& rlimit : defaults.limits.rlimits) {
     if (std::ranges::count(limits.rlimits, rlimit.resource, &Rlimit::resource) == 0) {
       limits.rlimits.push_back(rlimit);
     }
   }
-  unwrap(for_each_scalar([&](const auto& limit) {
-    if (!limit.in(limits)) {
-      limit.in(limits) = limit.in(defaults.limits);
-    }
-    return Status();
-  }));
   return options;
 }
 

@@ -4,7 +4,6 @@
 #include <string>
 #include <vector>
 
-#include "common/base/job_options.h"
 #include "enforce/policy/access.h"
 #include "enforce/policy/settings.h"
 

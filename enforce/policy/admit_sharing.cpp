@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
-#include "common/base/unit_text.h"
+#include "common/text/sharing_text.h"
+#include "common/text/unit_text.h"
+#include "common/util/overlay.h"
 
 namespace bridle {
 namespace {
@@ -55,17 +57,17 @@ Result<Saving> admit_saving(const Sharing& asked, const Settings& settings, cons
 }  // namespace
 
 Status lift_to_restore(JobRecord& record, bool by_operator) {
-  if (!by_operator && std::ranges::count(record.lasting_holds, Hold::kOperator) > 0) {
+  if (!by_operator && std::ranges::count(record.lasting_suspensions, SuspendReason::kOperator) > 0) {
     return fail("an operator suspended job {}, so only an operator may restore it", record.id.text);
   }
-  record.lasting_holds.clear();
+  record.lasting_suspensions.clear();
   return {};
 }
 
 Result<Sharing> admit_sharing(const Sharing& asked, const Settings& settings, const Identity& caller,
                               const SharingContext& context) {
   const Sharing& defaults = settings.defaults.sharing;
-  Sharing sharing;
+  Sharing sharing = overlay(context.parent ? Sharing() : defaults, asked);
   sharing.warnings = TRY(admit_warnings(asked, defaults, context.limits));
   sharing.saving = TRY(admit_saving(asked, settings, context));
   if (context.parent) {
@@ -76,6 +78,7 @@ Result<Sharing> admit_sharing(const Sharing& asked, const Settings& settings, co
           "--on-preempt and --on-node-failure to that one");
     }
     sharing.job_class = context.parent->rank();
+    sharing.gang.reset();
     return sharing;
   }
   if (asked.job_class == JobClass::kExpedite) {
@@ -88,11 +91,8 @@ Result<Sharing> admit_sharing(const Sharing& asked, const Settings& settings, co
   }
   const bool default_suits = (defaults.on_preempt != OnPreempt::kRequeue || context.can_run_again) &&
                              (defaults.on_preempt != OnPreempt::kCheckpoint || sharing.saving.by);
-  sharing.job_class = asked.job_class ? asked.job_class : defaults.job_class;
-  sharing.on_preempt = asked.on_preempt || !default_suits ? asked.on_preempt : defaults.on_preempt;
-  sharing.on_node_failure =
-      asked.on_node_failure || !context.can_run_again ? asked.on_node_failure : defaults.on_node_failure;
-  sharing.gang = asked.gang ? asked.gang : defaults.gang;
+  sharing.on_preempt = default_suits ? sharing.on_preempt : asked.on_preempt;
+  sharing.on_node_failure = context.can_run_again ? sharing.on_node_failure : asked.on_node_failure;
   return sharing;
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "common/base/job_record.h"
-#include "common/base/limits.h"
+#include "common/model/job_record.h"
+#include "common/model/limits.h"
 #include "enforce/policy/access.h"
 
 namespace bridle {

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "common/base/unit_text.h"
+#include "common/text/unit_text.h"
 #include "enforce/policy/admission.h"
 #include "enforce/policy/scalars.h"
 

@@ -4,12 +4,11 @@
 
 #include <algorithm>
 
-#include "common/base/unit_text.h"
+#include "common/text/unit_text.h"
 
 namespace bridle {
 namespace {
 
-constexpr std::string_view kOffenderRule = word_for(Hold::kCpuOffender);
 constexpr size_t kMostRanked = 10;
 constexpr Cpus kLeastThrottle{10};
 
@@ -31,7 +30,7 @@ std::vector<Fact> load_facts(const HostLoad& host) {
 }
 
 Verdict overload_finding(const CpuOffenderSettings& settings, const HostLoad& host, std::string_view rest) {
-  Verdict verdict{.rule = std::string(kOffenderRule),
+  Verdict verdict{.rule = Rule::kCpuOffender,
                   .message = fmt::format(
                       "the host was overloaded (load {} for each CPU and {} busy, against {} and {}), {}",
                       format_number(per_cpu(host.load, host)), format_share(host.utilization),
@@ -87,7 +86,7 @@ Verdict convict(const CpuOffenderSettings& settings, const HostLoad& host, std::
   verdict.job = worst.id;
   verdict.advice = "ask for as many --slots as it has busy threads, or run fewer threads";
   verdict.reason = EndReason::kCpuOffender;
-  verdict.hold = Hold::kCpuOffender;
+  verdict.suspend_reason = SuspendReason::kCpuOffender;
   // A cap at its slots would do nothing to a job that keeps within them.
   const Cpus half{static_cast<int64_t>(cpus_used(worst, host) * 500)};
   verdict.cap = std::max(std::min(worst.slots, half), kLeastThrottle);
@@ -147,10 +146,10 @@ std::optional<Verdict> judge_overload(const CpuOffenderSettings& settings, const
 Verdict relief(const JobId& job, Action action, const HostLoad& host) {
   return {.job = job,
           .action = action,
-          .rule = std::string(kOffenderRule),
+          .rule = Rule::kCpuOffender,
           .message = "the host is no longer overloaded",
           .evidence = load_facts(host),
-          .hold = Hold::kCpuOffender,
+          .suspend_reason = SuspendReason::kCpuOffender,
           .notify = true};
 }
 

@@ -1,34 +1,46 @@
 #include "enforce/policy/gangs.h"
 
 #include <algorithm>
+#include <map>
 
 namespace bridle {
 namespace {
 
+// A party, with what it takes of each node.
 class Row {
  public:
-  [[nodiscard]] bool has_room(const Gang& gang, Cpus cpus) const {
-    return !members.contains(gang.id) && width_ + width_of(gang.slots, gang.cores) <= cpus &&
-           std::none_of(gang.cores.begin(), gang.cores.end(),
-                        [&](int core) { return cores_.contains(core); });
+  explicit Row(std::span<const Cpus> capacity) : capacity_(capacity) {}
+
+  [[nodiscard]] bool has_room(const Gang& gang) const {
+    return !members.contains(gang.id) && std::ranges::all_of(gang.nodes, [&](uint32_t node) {
+      const auto taken = widths_.find(node);
+      return taken == widths_.end() || (taken->second + width_of(gang.slots, gang.cores) <= capacity_[node] &&
+                                        std::ranges::none_of(gang.cores, [&](int core) {
+                                          return cores_.contains({node, core});
+                                        }));
+    });
   }
 
   void add(const Gang& gang) {
     members.insert(gang.id);
-    width_ = width_ + width_of(gang.slots, gang.cores);
-    cores_.insert(gang.cores.begin(), gang.cores.end());
+    for (const uint32_t node : gang.nodes) {
+      widths_[node] = widths_[node] + width_of(gang.slots, gang.cores);
+      for (const int core : gang.cores) {
+        cores_.emplace(node, core);
+      }
+    }
   }
 
   Party members;
 
  private:
-  Cpus width_;
-  std::set<int> cores_;
+  std::span<const Cpus> capacity_;
+  std::map<uint32_t, Cpus> widths_;
+  std::set<std::pair<uint32_t, int>> cores_;
 };
 
-bool add_to_first_with_room(std::vector<Row>& rows, const Gang& gang, Cpus cpus) {
-  const auto row =
-      std::find_if(rows.begin(), rows.end(), [&](const Row& each) { return each.has_room(gang, cpus); });
+bool add_to_first_with_room(std::vector<Row>& rows, const Gang& gang) {
+  const auto row = std::ranges::find_if(rows, [&](const Row& each) { return each.has_room(gang); });
   if (row != rows.end()) {
     row->add(gang);
   }
@@ -51,22 +63,22 @@ std::vector<Instant> waits_in(const Party& party, std::span<const Gang> gangs) {
 
 Cpus width_of(Cpus slots, const CoreList& cores) { return std::max(slots, Cpus::whole(std::ssize(cores))); }
 
-std::vector<Party> form_parties(std::span<const Gang> gangs, Cpus cpus) {
+std::vector<Party> form_parties(std::span<const Gang> gangs, const std::vector<Cpus>& capacity) {
   std::vector<Gang> widest_first(gangs.begin(), gangs.end());
   std::stable_sort(widest_first.begin(), widest_first.end(), [](const Gang& left, const Gang& right) {
     return width_of(left.slots, left.cores) > width_of(right.slots, right.cores);
   });
   std::vector<Row> rows;
   for (const Gang& gang : widest_first) {
-    if (!add_to_first_with_room(rows, gang, cpus)) {
-      rows.emplace_back().add(gang);
+    if (!add_to_first_with_room(rows, gang)) {
+      rows.emplace_back(capacity).add(gang);
     }
   }
   // One more party for each in a round, so that the spare room is shared out evenly.
   for (bool promoted = true; promoted;) {
     promoted = false;
     for (const Gang& gang : widest_first) {
-      promoted |= add_to_first_with_room(rows, gang, cpus);
+      promoted |= add_to_first_with_room(rows, gang);
     }
   }
   std::vector<Party> parties;

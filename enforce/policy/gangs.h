@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "common/base/job_record.h"
+#include "common/model/job_record.h"
 
 // The gang matrix: gangs whose CPUs do not overlap form a party, and the parties take turns.
 namespace bridle {
@@ -12,8 +12,9 @@ namespace bridle {
 struct Gang {
   JobId id;
   Cpus slots;
-  CoreList cores;         // if it is pinned; otherwise any CPUs will do
-  Instant waiting_since;  // the end of its last turn, or its arrival
+  CoreList cores;                  // if it is pinned; otherwise any CPUs will do
+  Instant waiting_since;           // the end of its last turn, or its arrival
+  std::vector<uint32_t> nodes{0};  // as indexes into the capacities
 };
 
 using Party = std::set<JobId>;
@@ -22,8 +23,8 @@ using Party = std::set<JobId>;
 Cpus width_of(Cpus slots, const CoreList& cores);
 
 // Packs the gangs into few parties, and then adds each to every other party that has room for it. A gang that
-// is wider than `cpus` is a party by itself.
-std::vector<Party> form_parties(std::span<const Gang> gangs, Cpus cpus);
+// is wider than a node's capacity has that node to itself.
+std::vector<Party> form_parties(std::span<const Gang> gangs, const std::vector<Cpus>& capacity);
 
 // The party that the longest waits are in. Since the choice looks at gangs and not at parties, no gang
 // starves however often they are repacked.

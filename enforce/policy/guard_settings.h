@@ -7,15 +7,14 @@
 #include <string>
 #include <vector>
 
-#include "common/base/units.h"
+#include "common/util/units.h"
+#include "common/util/words.h"
 
 // The settings of the rules that protect the host. Each rule is off unless its table is present.
 namespace bridle {
 
 enum class Remedy { kWarn, kThrottle, kSuspend, kCheckpoint, kKill };
-constexpr auto words_of(Remedy /*tag*/) {
-  return std::to_array<std::string_view>({"warn", "throttle", "suspend", "checkpoint", "kill"});
-}
+BRIDLE_WORDS(Remedy, "warn", "throttle", "suspend", "checkpoint", "kill");
 
 struct CpuOffenderSettings {
   bool on = false;

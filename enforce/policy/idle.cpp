@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "common/base/unit_text.h"
+#include "common/text/unit_text.h"
 
 namespace bridle {
 
@@ -25,7 +25,7 @@ std::optional<Verdict> judge_idleness(const IdleSettings& settings, const JobId&
   (due ? spell.judged : spell.warned) = true;
   Verdict verdict{
       .job = job,
-      .rule = std::string(word_for(Hold::kIdle)),
+      .rule = Rule::kIdle,
       .message = fmt::format(
           "it used {} of CPU time in {}, and with --slots {} a job is idle unless it uses {} in {}",
           format_duration(used), format_duration(lasted), format_cpus(slots), format_duration(allowance),
@@ -37,7 +37,7 @@ std::optional<Verdict> judge_idleness(const IdleSettings& settings, const JobId&
       .evidence = {fact("used_seconds", used), fact("idle_seconds", lasted),
                    fact("limit_used_seconds", allowance), fact("limit_idle_seconds", settings.after)},
       .reason = EndReason::kIdle,
-      .hold = Hold::kIdle};
+      .suspend_reason = SuspendReason::kIdle};
   return with_remedy(std::move(verdict), due ? settings.action : Remedy::kWarn, settings.dry_run,
                      fmt::format("it goes on after `bridle resume {}`", job.text));
 }

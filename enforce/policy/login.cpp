@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "common/base/text.h"
-#include "common/base/unit_text.h"
+#include "common/text/unit_text.h"
+#include "common/util/text.h"
 
 namespace bridle {
 namespace {
@@ -66,14 +66,14 @@ std::vector<Fact> use_facts(const LoginSettings& settings, const LoginUse& use) 
 LoginVerdict accuse(const LoginSettings& settings, const LoginUse& use, Excess excess, Throttle throttle,
                     Rates unthrottled, Remedy step) {
   const auto culprits = culprits_of(settings, use, excess, throttle == Throttle::kOn ? unthrottled : Rates());
-  LoginVerdict verdict{.event = {.action = "warn",
-                                 .rule = std::string(kLoginRule),
+  LoginVerdict verdict{.event = {.action = EventKind::kWarn,
+                                 .rule = Rule::kLogin,
                                  .message = describe_excess(settings, use, excess, throttle == Throttle::kOn),
                                  .evidence = use_facts(settings, use),
                                  .dry_run = settings.dry_run}};
   Event& event = verdict.event;
   if (step == Remedy::kKill && !culprits.empty()) {
-    event.action = "kill";
+    event.action = EventKind::kKill;
     event.message += ", so these were killed: " + name_processes(culprits);
     verdict.victims = culprits;
   } else if (!culprits.empty()) {
@@ -115,7 +115,7 @@ std::optional<LoginVerdict> step_up(const LoginSettings& settings, const LoginUs
   if (step == Remedy::kThrottle && throttle == Throttle::kImpossible) {
     event.message += "; they cannot be throttled, since the user has no systemd slice";
   } else if (step == Remedy::kThrottle) {
-    event.action = "throttle";
+    event.action = EventKind::kThrottle;
   }
   if (calls_for_throttle(settings, penalty) && throttle != Throttle::kImpossible) {
     event.lifts = when_throttle_lifts(settings, penalty.level);
@@ -133,8 +133,9 @@ LoginVerdict step_down(const LoginSettings& settings, const LoginUse& use, Throt
   --penalty.level;
   penalty.offences += penalty.level == 0 ? 1 : 0;
   Event event{
-      .action = was_throttled && !calls_for_throttle(settings, penalty) ? "unthrottle" : "ease",
-      .rule = std::string(kLoginRule),
+      .action =
+          was_throttled && !calls_for_throttle(settings, penalty) ? EventKind::kUnthrottle : EventKind::kEase,
+      .rule = Rule::kLogin,
       .message = fmt::format("processes outside any job kept within the limits for {}, so {}",
                              format_duration(settings.time_to_step_down()),
                              penalty.level == 0 ? "the penalty is over" : "the penalty went down a step"),

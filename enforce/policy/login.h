@@ -6,8 +6,6 @@
 // The steps that a user goes through on a login node: up while an excess lasts, and down after it.
 namespace bridle {
 
-constexpr std::string_view kLoginRule = "login";
-
 struct Penalty {
   uid_t uid = 0;
   int64_t level = 0;     // how many of the steps have been taken
@@ -17,17 +15,7 @@ struct Penalty {
   Duration calm{};    // towards the next step down
   Rates unthrottled;
   bool dry_run = false;
-
-  static void fields(auto& self, auto&& field) {
-    field("uid", self.uid);
-    field("level", self.level);
-    field("offences", self.offences);
-    field("last_offence_usec", self.last_offence);
-    field("excess_usec", self.excess);
-    field("calm_usec", self.calm);
-    field("unthrottled", self.unthrottled);
-    field("dry_run", self.dry_run);
-  }
+  BRIDLE_FIELDS(uid, level, offences, last_offence, excess, calm, unthrottled, dry_run);
 };
 
 // Whether a throttle is among the steps taken.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "common/util/fields.h"
 #include "enforce/policy/guard_settings.h"
 
 // What a user does outside any job, and which of their processes are to blame for an excess.
@@ -9,11 +10,7 @@ namespace bridle {
 struct Rates {
   double cpus = 0;
   double io_bytes = 0;
-
-  static void fields(auto& self, auto&& field) {
-    field("cpus", self.cpus);
-    field("io_bytes", self.io_bytes);
-  }
+  BRIDLE_FIELDS(cpus, io_bytes);
 };
 
 struct LoginProcess {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "common/base/unit_text.h"
+#include "common/text/unit_text.h"
 
 namespace bridle {
 namespace {
@@ -19,7 +19,7 @@ double available_share(const MemoryPool& pool) {
 Verdict pressure_finding(const MemoryPressureSettings& settings, const MemoryPool& pool,
                          std::string_view rest) {
   return {
-      .rule = std::string(word_for(Hold::kMemoryPressure)),
+      .rule = Rule::kMemoryPressure,
       .message = fmt::format(
           "tasks stalled for memory for {} of the time or more, {} had only {} of {} available, {}",
           format_share(settings.stall), pool.name, format_size(pool.available), format_size(pool.size), rest),
@@ -56,7 +56,7 @@ Verdict give_way(const MemoryPressureSettings& settings, const MemoryPool& pool,
   verdict.reason = EndReason::kMemoryPressure;
   // The kernel would not wait for a grace period.
   verdict.grace = Duration(0);
-  verdict.hold = Hold::kMemoryPressure;
+  verdict.suspend_reason = SuspendReason::kMemoryPressure;
   std::vector<std::string> places;
   for (const MemoryUser& job : causes.first(std::min(causes.size(), kMostConsidered))) {
     places.push_back(fmt::format("{}={},{}", job.id.text, word_for(job.rank), format_size(job.memory)));

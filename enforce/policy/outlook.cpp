@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "common/base/unit_text.h"
+#include "common/text/unit_text.h"
 #include "enforce/policy/time_limits.h"
 
 namespace bridle {
@@ -31,11 +31,12 @@ std::optional<Duration> time_left(const Outlook& outlook) {
 }
 
 Threat threat_of(const Stop& stop, Time now) {
-  const std::string rule(word_for(stop.cause));
+  const auto rule = spelt_like<Rule>(stop.cause);
   if (stop.cause == StopCause::kStopAt) {
     return {'t', rule, fmt::format("its stop time comes in {}", amount(stop.time - now))};
   }
-  return {rule.front(), rule, fmt::format("a {} comes in {}", rule, amount(stop.time - now))};
+  return {word_for(rule).front(), rule,
+          fmt::format("a {} comes in {}", word_for(rule), amount(stop.time - now))};
 }
 
 std::optional<Threat> threat_within(const Outlook& outlook, Duration lead) {
@@ -43,10 +44,11 @@ std::optional<Threat> threat_within(const Outlook& outlook, Duration lead) {
     return threat_of(*outlook.stop, outlook.now);
   }
   if (outlook.wall_left && *outlook.wall_left <= lead) {
-    return Threat{'t', "wall-time", fmt::format("{} of its wall time is left", amount(*outlook.wall_left))};
+    return Threat{'t', Rule::kWallTime,
+                  fmt::format("{} of its wall time is left", amount(*outlook.wall_left))};
   }
   if (outlook.cpu_left && *outlook.cpu_left <= lead) {
-    return Threat{'t', "cpu-time", fmt::format("{} of its CPU time is left", amount(*outlook.cpu_left))};
+    return Threat{'t', Rule::kCpuTime, fmt::format("{} of its CPU time is left", amount(*outlook.cpu_left))};
   }
   return std::nullopt;
 }

@@ -3,7 +3,8 @@
 #include <optional>
 #include <string>
 
-#include "common/base/sharing.h"
+#include "common/model/event.h"
+#include "common/model/sharing.h"
 
 // How long a job has left, and when to warn it.
 namespace bridle {
@@ -20,8 +21,8 @@ struct Outlook {
 std::optional<Duration> time_left(const Outlook& outlook);
 
 struct Threat {
-  char code = 't';   // as the job library passes it on
-  std::string rule;  // "wall-time"
+  char code = 't';  // as the job library passes it on
+  Open<Rule> rule;
   std::string text;  // "5m of its wall time is left"
 };
 

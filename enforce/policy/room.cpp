@@ -4,7 +4,8 @@
 #include <bitset>
 #include <set>
 
-#include "common/base/unit_text.h"
+#include "common/text/unit_text.h"
+#include "enforce/policy/victims.h"
 
 namespace bridle {
 namespace {
@@ -22,35 +23,35 @@ class Load {
  public:
   Load(const Resources& capacity, const GangSettings& gangs) : capacity_(capacity), gangs_(gangs) {}
 
-  void add_cpus(const Tenant& tenant, int64_t sign) {
-    const int64_t slots = std::min(tenant.demand.slots, capacity_.slots).milli;
-    sums_[tenant.gang ? kGangSlots : kSlots] += sign * slots;
-    if (tenant.gang && sign > 0) {
+  void add_cpus(const LocalRequest& request, int64_t sign) {
+    const int64_t slots = std::min(request.demand.slots, capacity_.slots).milli;
+    sums_[request.gang ? kGangSlots : kSlots] += sign * slots;
+    if (request.gang && sign > 0) {
       gang_widths_.insert(slots);
-    } else if (tenant.gang) {
+    } else if (request.gang) {
       gang_widths_.erase(gang_widths_.find(slots));
     }
   }
 
-  void add_the_rest(const Tenant& tenant, int64_t sign) {
-    sums_[tenant.gang ? kGangMemory : kMemory] +=
-        sign * std::min(tenant.demand.memory, capacity_.memory).count;
-    sums_[kGpus] += sign * tenant.demand.gpus;
+  void add_the_rest(const LocalRequest& request, int64_t sign) {
+    sums_[request.gang ? kGangMemory : kMemory] +=
+        sign * std::min(request.demand.memory, capacity_.memory).count;
+    sums_[kGpus] += sign * request.demand.gpus;
   }
 
   // What a queued or preempted job needs in order to run.
-  void admit(const Tenant& tenant) {
-    add_cpus(tenant, 1);
-    if (tenant.standing != Standing::kPreempted) {
-      add_the_rest(tenant, 1);
+  void admit(const LocalRequest& request) {
+    add_cpus(request, 1);
+    if (request.standing != Standing::kPreempted) {
+      add_the_rest(request, 1);
     }
   }
 
   // A sign of -1 undoes it.
-  void evict(const Tenant& tenant, int64_t sign = 1) {
-    add_cpus(tenant, -sign);
-    if (tenant.fate != OnPreempt::kSuspend) {
-      add_the_rest(tenant, -sign);
+  void evict(const LocalRequest& request, int64_t sign = 1) {
+    add_cpus(request, -sign);
+    if (request.preempt_mode != OnPreempt::kSuspend) {
+      add_the_rest(request, -sign);
     }
   }
 
@@ -73,9 +74,9 @@ class Load {
     return measures;
   }
 
-  [[nodiscard]] Load with(const Tenant& tenant) const {
+  [[nodiscard]] Load with(const LocalRequest& request) const {
     Load load = *this;
-    load.admit(tenant);
+    load.admit(request);
     return load;
   }
 
@@ -87,36 +88,36 @@ class Load {
 };
 
 // Those that the job draws on.
-Measures measures_of(const Tenant& tenant) {
-  const bool arriving = tenant.standing == Standing::kQueued;
-  const bool memory = arriving && tenant.demand.memory > Bytes{0};
+Measures measures_of(const LocalRequest& request) {
+  const bool arriving = request.standing == Standing::kQueued;
+  const bool memory = arriving && request.demand.memory > Bytes{0};
   return Measures()
       .set(kSlots)
       .set(kMemory, memory)
-      .set(kGpus, arriving && tenant.demand.gpus > 0)
-      .set(kGangSlots, tenant.gang)
-      .set(kGangMemory, tenant.gang && memory);
+      .set(kGpus, arriving && request.demand.gpus > 0)
+      .set(kGangSlots, request.gang)
+      .set(kGangMemory, request.gang && memory);
 }
 
 // Those without which it may not run.
-Measures binding_on(const Tenant& tenant) {
-  const bool strict = tenant.must_fit || tenant.standing == Standing::kPreempted;
-  return measures_of(tenant) & Measures().set().set(kSlots, strict).set(kMemory, strict);
+Measures binding_on(const LocalRequest& request) {
+  const bool strict = request.must_fit || request.standing == Standing::kPreempted;
+  return measures_of(request) & Measures().set().set(kSlots, strict).set(kMemory, strict);
 }
 
-std::string shortfall(const Tenant& tenant, const Load& load, Measures lacking) {
+std::string shortfall(const LocalRequest& request, const Load& load, Measures lacking) {
   const Amounts left = load.free();
   const auto free = [&](Measure measure) { return std::max<int64_t>(left.at(measure), 0); };
   if (lacking[kSlots] || lacking[kGangSlots]) {
     return fmt::format(
-        "it needs {} of the {}, and finds {} free", format_cpus(tenant.demand.slots),
+        "it needs {} of the {}, and finds {} free", format_cpus(request.demand.slots),
         lacking[kSlots] ? "node's slots" : "slots that gangs may share (cpu_oversubscription in [gang])",
         format_cpus({free(lacking[kSlots] ? kSlots : kGangSlots)}));
   }
   if (lacking[kGpus]) {
-    return fmt::format("it needs {} of the node's GPUs, and finds {} free", tenant.demand.gpus, free(kGpus));
+    return fmt::format("it needs {} of the node's GPUs, and finds {} free", request.demand.gpus, free(kGpus));
   }
-  return fmt::format("it needs {} of the {}, and finds {} free", format_size(tenant.demand.memory),
+  return fmt::format("it needs {} of the {}, and finds {} free", format_size(request.demand.memory),
                      lacking[kGangMemory] ? "memory that gangs may share (memory_oversubscription in [gang])"
                                           : "node's memory",
                      format_size({free(lacking[kGangMemory] ? kGangMemory : kMemory)}));
@@ -124,17 +125,17 @@ std::string shortfall(const Tenant& tenant, const Load& load, Measures lacking) 
 
 class Planner {
  public:
-  Planner(const Resources& capacity, const GangSettings& gangs, std::span<const Tenant> tenants)
-      : tenants_(tenants), now_(capacity, gangs), later_(capacity, gangs) {
-    for (size_t index = tenants.size(); index-- > 0;) {
+  Planner(const Resources& capacity, const GangSettings& gangs, std::span<const LocalRequest> requests)
+      : requests_(requests), now_(capacity, gangs), later_(capacity, gangs) {
+    for (size_t index = requests.size(); index-- > 0;) {
       count(index);
     }
     std::stable_sort(preemptible_.begin(), preemptible_.end(),
-                     [&](size_t left, size_t right) { return tenants[left].rank < tenants[right].rank; });
+                     [&](size_t left, size_t right) { return requests[left].rank < requests[right].rank; });
     std::sort(waiting_.begin(), waiting_.end(), [&](size_t left, size_t right) {
       const auto order = [&](size_t index) {
-        return std::tuple(-static_cast<int>(tenants[index].rank),
-                          tenants[index].standing == Standing::kQueued, index);
+        return std::tuple(-static_cast<int>(requests[index].rank),
+                          requests[index].standing == Standing::kQueued, index);
       };
       return order(left) < order(right);
     });
@@ -142,11 +143,12 @@ class Planner {
 
   std::vector<Move> plan() && {
     for (const size_t index : waiting_) {
-      const Tenant& tenant = tenants_[index];
+      const LocalRequest& request = requests_[index];
       // A preempted job is never held back for the queue, which may be waiting for its memory.
-      if (ahead_ && tenant.must_fit && tenant.standing == Standing::kQueued) {
-        moves_.push_back(
-            {.tenant = index, .shortfall = fmt::format("job {} is ahead of it", tenants_[*ahead_].id.text)});
+      if (ahead_ && request.must_fit && request.standing == Standing::kQueued) {
+        moves_.push_back({.kind = Move::Kind::kWaitInLine,
+                          .request = index,
+                          .shortfall = fmt::format("job {} is ahead of it", requests_[*ahead_].id.text)});
       } else {
         place(index);
       }
@@ -156,85 +158,80 @@ class Planner {
 
  private:
   void count(size_t index) {
-    const Tenant& tenant = tenants_[index];
-    if (tenant.standing == Standing::kQueued || tenant.standing == Standing::kPreempted) {
+    const LocalRequest& request = requests_[index];
+    if (request.standing == Standing::kQueued || request.standing == Standing::kPreempted) {
       waiting_.push_back(index);
     }
     for (Load* load : {&now_, &later_}) {
-      if (tenant.standing == Standing::kPreempted) {
-        load->add_the_rest(tenant, 1);
-      } else if (tenant.standing != Standing::kQueued) {
-        load->admit(tenant);
+      if (request.standing == Standing::kPreempted) {
+        load->add_the_rest(request, 1);
+      } else if (request.standing != Standing::kQueued) {
+        load->admit(request);
       }
     }
-    if (tenant.standing == Standing::kLeaving) {
-      later_.evict(tenant);
-    } else if (tenant.standing == Standing::kRunning && tenant.fate) {
+    if (request.standing == Standing::kLeaving) {
+      later_.evict(request);
+    } else if (request.standing == Standing::kRunning && request.preempt_mode) {
       preemptible_.push_back(index);
     }
   }
 
   void place(size_t index) {
-    const Tenant& tenant = tenants_[index];
+    const LocalRequest& request = requests_[index];
     std::vector<size_t> candidates;
-    Load emptiest = later_.with(tenant);
+    Load emptiest = later_.with(request);
     for (const size_t other : preemptible_) {
-      if (tenants_[other].rank < tenant.rank) {
+      if (requests_[other].rank < request.rank &&
+          !(requests_[other].is_from_cluster && request.is_from_cluster)) {
         candidates.push_back(other);
-        emptiest.evict(tenants_[other]);
+        emptiest.evict(requests_[other]);
       }
     }
-    if (const Measures hopeless = emptiest.exceeded() & binding_on(tenant); hopeless.any()) {
-      moves_.push_back({.tenant = index, .shortfall = shortfall(tenant, later_, hopeless)});
-      if (tenant.must_fit && !ahead_) {
+    if (const Measures hopeless = emptiest.exceeded() & binding_on(request); hopeless.any()) {
+      moves_.push_back({.request = index, .shortfall = shortfall(request, later_, hopeless)});
+      if (request.must_fit && !ahead_) {
         ahead_ = index;
       }
       return;
     }
-    const Measures wanted = measures_of(tenant) & ~emptiest.exceeded();
+    const Measures wanted = measures_of(request) & ~emptiest.exceeded();
     preempt_for(index, candidates, wanted);
-    const bool fits = (now_.with(tenant).exceeded() & wanted).none();
-    const auto go = tenant.standing == Standing::kQueued ? Move::Kind::kStart : Move::Kind::kResume;
-    moves_.push_back({.kind = fits ? go : Move::Kind::kAwaitPreemption, .tenant = index});
-    now_.admit(tenant);
-    later_.admit(tenant);
+    const bool fits = (now_.with(request).exceeded() & wanted).none();
+    const auto go = request.standing == Standing::kQueued ? Move::Kind::kStart : Move::Kind::kResume;
+    moves_.push_back({.kind = fits ? go : Move::Kind::kAwaitPreemption, .request = index});
+    now_.admit(request);
+    later_.admit(request);
   }
 
-  // From all of them gone, each is put back if it can be, the dearest first.
-  [[nodiscard]] std::vector<size_t> victims_among(const std::vector<size_t>& candidates, Load load,
-                                                  Measures wanted) const {
-    for (const size_t candidate : candidates) {
-      load.evict(tenants_[candidate]);
-    }
-    std::vector<size_t> victims;
-    for (auto candidate = candidates.rbegin(); candidate != candidates.rend(); ++candidate) {
-      load.evict(tenants_[*candidate], -1);
-      if ((load.exceeded() & wanted).any()) {
-        load.evict(tenants_[*candidate]);
-        victims.push_back(*candidate);
-      }
-    }
-    return victims;
-  }
+  struct Trial {
+    std::span<const LocalRequest> requests;
+    Load load;
+    Measures wanted;
+
+    void evict(size_t index) { load.evict(requests[index]); }
+    void spare(size_t index) { load.evict(requests[index], -1); }
+    [[nodiscard]] bool is_enough() const { return (load.exceeded() & wanted).none(); }
+  };
 
   void preempt_for(size_t index, const std::vector<size_t>& candidates, Measures wanted) {
-    const Load asked = later_.with(tenants_[index]);
+    const Load asked = later_.with(requests_[index]);
     const Measures lacking = asked.exceeded() & wanted;
     if (lacking.none()) {
       return;
     }
-    const std::string need = shortfall(tenants_[index], later_, lacking);
-    for (const size_t victim : victims_among(candidates, asked, wanted)) {
+    const std::string need = shortfall(requests_[index], later_, lacking);
+    for (const size_t victim : choose_victims(std::vector(candidates.rbegin(), candidates.rend()),
+                                              Trial{requests_, asked, wanted})) {
       moves_.push_back({Move::Kind::kPreempt, victim, index, candidates, need});
       std::erase(preemptible_, victim);
-      later_.evict(tenants_[victim]);
-      if (tenants_[victim].yields_at_once) {
-        now_.evict(tenants_[victim]);
+      later_.evict(requests_[victim]);
+      if (requests_[victim].yields_at_once) {
+        now_.evict(requests_[victim]);
       }
     }
   }
 
-  std::span<const Tenant> tenants_;
+  std::span<const LocalRequest> requests_;
   Load now_;
   Load later_;  // once those that are leaving have left
   std::vector<size_t> waiting_;
@@ -246,8 +243,8 @@ class Planner {
 }  // namespace
 
 std::vector<Move> plan_room(const Resources& capacity, const GangSettings& gangs,
-                            std::span<const Tenant> tenants) {
-  return Planner(capacity, gangs, tenants).plan();
+                            std::span<const LocalRequest> requests) {
+  return Planner(capacity, gangs, requests).plan();
 }
 
 }  // namespace bridle

@@ -4,10 +4,10 @@
 #include <string>
 #include <vector>
 
-#include "common/base/job_record.h"
+#include "common/model/job_record.h"
 #include "enforce/policy/settings.h"
 
-// Shares out a node among its top-level jobs: who starts, who waits, and who makes way for a higher class.
+// Shares out a node among its top-level jobs: who starts, who waits, and who yields for a higher class.
 namespace bridle {
 
 struct Resources {
@@ -19,11 +19,11 @@ struct Resources {
 enum class Standing {
   kQueued,
   kRunning,
-  kPreempted,  // suspended to make way: it has given up its slots, but still holds its memory and GPUs
-  kLeaving,    // has been told to make way, and has not yet
+  kPreempted,  // suspended to yield: it has given up its slots, but still holds its memory and GPUs
+  kLeaving,    // has been told to yield, and has not yet
 };
 
-struct Tenant {
+struct LocalRequest {
   JobId id;
   Standing standing = Standing::kQueued;
   JobClass rank = JobClass::kNormal;
@@ -32,23 +32,24 @@ struct Tenant {
   // Otherwise it starts even where its slots or memory do not fit.
   bool must_fit = false;
   // What a preemption would do to it, if it can be preempted, and whether that would take effect at once.
-  std::optional<OnPreempt> fate;
+  std::optional<OnPreempt> preempt_mode;
   bool yields_at_once = false;
+  bool is_from_cluster = false;  // among such jobs, only the controller preempts
 };
 
 struct Move {
-  enum class Kind { kStart, kResume, kPreempt, kAwaitPreemption, kWait };
+  enum class Kind { kStart, kResume, kPreempt, kAwaitPreemption, kWait, kWaitInLine };
 
   Kind kind = Kind::kWait;
-  size_t tenant = 0;
-  size_t for_tenant = 0;           // with kPreempt
+  size_t request = 0;
+  size_t for_request = 0;          // with kPreempt
   std::vector<size_t> considered;  // with kPreempt: all that could have been chosen, in order
-  std::string shortfall;  // with kPreempt and kWait: "it needs 2 of the node's slots, and finds 1 free"
+  std::string shortfall;  // with kPreempt and the waits: "it needs 2 of the node's slots, and finds 1 free"
 };
 
-// `tenants` are in order of arrival. Higher classes go first. Victims are of the lowest class, the latest to
+// `requests` are in order of arrival. Higher classes go first. Victims are of the lowest class, the latest to
 // arrive first; none is preempted in vain. The moves are in the order in which to make them.
 std::vector<Move> plan_room(const Resources& capacity, const GangSettings& gangs,
-                            std::span<const Tenant> tenants);
+                            std::span<const LocalRequest> requests);
 
 }  // namespace bridle

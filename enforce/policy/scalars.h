@@ -4,9 +4,10 @@
 #include <optional>
 #include <string_view>
 
-#include "common/base/limits.h"
-#include "common/base/result.h"
-#include "common/base/unit_text.h"
+#include "common/model/limits.h"
+#include "common/text/option_table.h"
+#include "common/text/unit_text.h"
+#include "common/util/result.h"
 
 // The limits that are one value each, and so are all compared in the same way.
 namespace bridle {
@@ -15,7 +16,6 @@ template <typename T>
 struct ScalarLimit {
   std::string_view option;
   std::optional<T> Limits::*member;
-  // More of it is more for the job, and none of it is not "unlimited". So a bound never supplies its value.
   bool is_grant = false;
 
   std::optional<T>& in(Limits& limits) const { return limits.*member; }
@@ -32,17 +32,15 @@ constexpr ScalarLimit<Cpus> kSlotsLimit{.option = "slots", .member = &Limits::sl
 
 // Stops at the first error.
 Status for_each_scalar(auto&& visit) {
-  TRY(visit(ScalarLimit<Cpus>{"cpus", &Limits::cpus}));
-  TRY(visit(kSlotsLimit));
-  TRY(visit(ScalarLimit<Bytes>{"mem", &Limits::memory}));
-  TRY(visit(ScalarLimit<Bytes>{"swap", &Limits::swap}));
-  TRY(visit(ScalarLimit<int64_t>{"pids", &Limits::pids}));
-  TRY(visit(ScalarLimit<Bytes>{"io-rate", &Limits::io_rate}));
-  TRY(visit(ScalarLimit<Duration>{"cpu-time", &Limits::cpu_time}));
-  TRY(visit(ScalarLimit<Duration>{"wall-time", &Limits::wall_time}));
-  TRY(visit(ScalarLimit<Time>{"stop-at", &Limits::stop_at}));
-  TRY(visit(ScalarLimit<Duration>{.option = "grace", .member = &Limits::grace, .is_grant = true}));
-  return visit(ScalarLimit<int64_t>{.option = "gpus", .member = &Limits::gpus, .is_grant = true});
+  for (const JobOption& option : job_options()) {
+    if (option.limit) {
+      const auto visit_member = [&]<typename T>(std::optional<T> Limits::*member) -> Status {
+        return visit(ScalarLimit<T>{option.name, member, option.is_grant});
+      };
+      TRY(std::visit(visit_member, *option.limit));
+    }
+  }
+  return {};
 }
 
 // An empty list stands for every core.

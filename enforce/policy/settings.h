@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "common/base/broker_settings.h"
-#include "common/base/job_options.h"
+#include "common/config/broker_settings.h"
+#include "common/text/option_table.h"
 #include "enforce/policy/guard_settings.h"
 
 // The site's settings, as plain data. Each struct is one table of bridled.toml.
@@ -48,7 +48,7 @@ struct GangSettings {
   double memory_oversubscription = 1;
 };
 
-// The longest that a job can put off making way.
+// The longest that a job can put off yielding.
 struct PreemptionSettings {
   Duration notice = std::chrono::seconds(30);  // by asking for a warning
   Duration grace = std::chrono::minutes(1);    // by its --grace; also in a drain

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "common/base/unit_text.h"
+#include "common/text/unit_text.h"
 
 namespace bridle {
 namespace {
@@ -13,7 +13,7 @@ constexpr Duration kShortestCpuLook = std::chrono::milliseconds(2);
 Verdict reached(const JobId& job, EndReason reason, std::string_view kind, Duration limit, Duration used) {
   return {.job = job,
           .action = Action::kEnd,
-          .rule = std::string(word_for(reason)),
+          .rule = spelt_like<Rule>(reason),
           .message = fmt::format("it reached its {} limit of {}", kind, format_duration(limit)),
           .advice = fmt::format("to allow more, raise --{}", word_for(reason)),
           .evidence = {fact("limit_seconds", limit), fact("used_seconds", used)},
@@ -32,7 +32,7 @@ std::optional<Verdict> judge_time(const JobId& job, const Limits& limits, const 
   if (limits.stop_at && progress.now >= *limits.stop_at) {
     return Verdict{.job = job,
                    .action = Action::kEnd,
-                   .rule = "stop-at",
+                   .rule = Rule::kStopAt,
                    .message = fmt::format("it reached its stop time, {}", format_local_time(*limits.stop_at)),
                    .advice = "to allow more, give a later --stop-at",
                    .evidence = {fact("stop_at", format_rfc3339(*limits.stop_at))},

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/base/limits.h"
+#include "common/model/limits.h"
 #include "enforce/policy/verdict.h"
 
 namespace bridle {

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "common/base/job_record.h"
+#include "common/model/job_record.h"
 
 namespace bridle {
 
@@ -18,16 +18,14 @@ enum class Action {
   kCheckpoint,
   kVacate
 };
-constexpr auto words_of(Action /*tag*/) {
-  return std::to_array<std::string_view>({"notice", "end", "requeue", "suspend", "resume", "warn", "throttle",
-                                          "unthrottle", "checkpoint", "vacate"});
-}
+BRIDLE_WORDS(Action, "notice", "end", "requeue", "suspend", "resume", "warn", "throttle", "unthrottle",
+             "checkpoint", "vacate");
 
 // What a policy wants done to a job, and why. The agent carries it out and records it as an event.
 struct Verdict {
   JobId job;  // empty for a remark about the whole host
   Action action = Action::kNotice;
-  std::string rule;
+  Open<Rule> rule;
   std::string message;
   std::optional<std::string> advice;
   std::vector<Fact> evidence;
@@ -35,7 +33,7 @@ struct Verdict {
   EndReason reason = EndReason::kCancelled;
   std::optional<Duration> grace;  // where shorter than the job's own
   // For kSuspend and kResume.
-  Hold hold = Hold::kOwner;
+  SuspendReason suspend_reason = SuspendReason::kOwner;
   // For kThrottle.
   Cpus cap;
 
@@ -48,21 +46,8 @@ struct Verdict {
   bool notify = false;
 
   // A checkpoint takes time, so its verdict is stored.
-  static void fields(auto& self, auto&& field) {
-    field("job", self.job);
-    field("action", self.action);
-    field("rule", self.rule);
-    field("message", self.message);
-    field("advice", self.advice);
-    field("evidence", self.evidence);
-    field("reason", self.reason);
-    field("grace_usec", self.grace);
-    field("hold", self.hold);
-    field("comes_back", self.comes_back);
-    field("fallback", self.fallback);
-    field("lifts", self.lifts);
-    field("notify", self.notify);
-  }
+  BRIDLE_FIELDS(job, action, rule, message, advice, evidence, reason, grace, suspend_reason, comes_back,
+                fallback, lifts, notify);
 };
 
 inline Fact fact(std::string name, Duration value) {

@@ -2,9 +2,9 @@ add_executable(bench checkpoints.cpp cluster.cpp crowd.cpp daemon_use.cpp faults
                      footprint.cpp gangs.cpp growth.cpp limits.cpp login.cpp main.cpp mpi.cpp overhead.cpp schedule.cpp
                      signals.cpp slurm.cpp soak.cpp soak_episodes.cpp sweep.cpp throughput.cpp)
 target_sources(bench PRIVATE ../cluster/lab.cpp)
-target_link_libraries(bench PRIVATE broker schedule store test_cgroup)
+target_link_libraries(bench PRIVATE rpc controller_schedule sqlite test_cgroup)
 # Of two copies of a template the linker keeps the first, which must not be this program's unoptimised one.
-target_link_options(bench PRIVATE LINKER:--whole-archive,$<TARGET_FILE:schedule>,--no-whole-archive)
+target_link_options(bench PRIVATE LINKER:--whole-archive,$<TARGET_FILE:controller_schedule>,--no-whole-archive)
 target_precompile_headers(bench REUSE_FROM test_headers)
 bridle_compile_together(bench)
 # What it times includes its own handling of the results.

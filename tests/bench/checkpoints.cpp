@@ -8,7 +8,7 @@
 namespace bridle::test {
 namespace {
 
-constexpr int kCheckpointRounds = 3;
+constexpr int kCheckpointRounds = 7;
 constexpr std::string_view kLargePayload = "payload touch 1024 mark ready hold";
 
 struct RoundTrip {

@@ -4,8 +4,8 @@
 
 #include <map>
 
-#include "common/base/files.h"
-#include "common/base/units.h"
+#include "common/util/files.h"
+#include "common/util/units.h"
 #include "tests/bench/rows.h"
 #include "tests/cluster/lab.h"
 #include "tests/support/checked.h"

@@ -6,8 +6,8 @@
 #include <list>
 #include <map>
 
-#include "common/base/files.h"
-#include "common/broker/broker.h"
+#include "common/rpc/broker.h"
+#include "common/util/files.h"
 #include "tests/bench/daemon_use.h"
 #include "tests/bench/rows.h"
 #include "tests/cluster/lab.h"
@@ -34,7 +34,7 @@ class SimulatedAgent {
  public:
   SimulatedAgent(EventLoop& loop, const BrokerSettings& settings, std::string name, CrowdTally& tally)
       : loop_(loop), name_(std::move(name)), tally_(tally) {
-    const Broker::Listener listener{[this](std::span<Broker::Letter> letters) { read(letters); },
+    const Broker::Listener listener{[this](std::span<Broker::Message> messages) { read(messages); },
                                     [this] { ++tally_.connected; }};
     broker_ = checked(Broker::open(loop, nullptr, settings, Broker::to_node(name_), listener));
   }
@@ -68,7 +68,7 @@ class SimulatedAgent {
   void submit() {
     const std::string token = fmt::format("{}-{}", name_, tally_.submitted.size());
     tally_.submitted[token] = instant_now();
-    send(Question{
+    send(RpcRequest{
         token,
         {kOwner, "someone"},
         SubmitRequest{
@@ -76,9 +76,9 @@ class SimulatedAgent {
     submission_ = loop_.after(kSimulatedJob, [this] { submit(); });
   }
 
-  void read(std::span<Broker::Letter> letters) {
-    for (const auto& letter : letters) {
-      if (const auto* orders = std::get_if<Orders>(&letter.message)) {
+  void read(std::span<Broker::Message> messages) {
+    for (const auto& [node, message] : messages) {
+      if (const auto* orders = std::get_if<Orders>(&message)) {
         take(*orders);
       }
     }
@@ -88,12 +88,13 @@ class SimulatedAgent {
     if (orders.session && std::exchange(controller_session_, orders.session) != orders.session) {
       beat();
     }
-    for (const auto& [terms, owner, work, submitted_at] : orders.assignments) {
-      if (work && !parts_.contains(terms.id)) {
+    for (const auto& [desired, owner, work, submitted_at] : orders.assignments) {
+      if (work && !parts_.contains(desired.id)) {
         tally_.start_milliseconds.push_back(to_seconds(instant_now() - tally_.submitted.at(work->token)) *
                                             1000);
-        parts_[terms.id] = {terms.id, terms.serial, {.state = JobState::kRunning, .started_at = time_now()}};
-        send(Report{.parts = {parts_[terms.id]}});
+        parts_[desired.id] = {
+            desired.id, desired.generation, {{}, {.state = JobState::kRunning, .started_at = time_now()}}};
+        send(Report{.parts = {parts_[desired.id]}});
       }
     }
     for (const PartId& id : orders.acknowledged) {

@@ -6,7 +6,7 @@
 #include <filesystem>
 #include <numeric>
 
-#include "common/base/files.h"
+#include "common/util/files.h"
 #include "tests/support/checked.h"
 
 namespace bridle::test {

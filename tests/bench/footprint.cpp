@@ -1,7 +1,7 @@
 // What the agent costs in memory, and how soon it is back after a crash.
 #include <fmt/format.h>
 
-#include "common/base/files.h"
+#include "common/util/files.h"
 #include "tests/bench/daemon_use.h"
 #include "tests/bench/rows.h"
 

@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "common/base/files.h"
+#include "common/util/files.h"
 #include "tests/bench/rows.h"
 #include "tests/cluster/lab.h"
 #include "tests/support/history.h"

@@ -3,7 +3,7 @@
 
 #include <thread>
 
-#include "common/base/files.h"
+#include "common/util/files.h"
 #include "tests/bench/daemon_use.h"
 #include "tests/bench/rows.h"
 

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "common/base/unit_text.h"
+#include "common/text/unit_text.h"
 #include "tests/bench/rows.h"
 
 namespace bridle::test {

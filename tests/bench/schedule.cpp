@@ -27,33 +27,33 @@ class LargeSite {
         nightly.nodes.push_back(hosts_.back().name);
       }
     }
-    books_.reservations = {nightly};
+    accounts_.reservations = {nightly};
     for (int64_t user = 0; user < users_; ++user) {
       const std::string name = fmt::format("bank{}", user / 20);
       const std::string member = fmt::format("user{}", user);
-      books_.banks
+      accounts_.banks
           .try_emplace(name, Bank{name, "root", pick(1, 100), 10'000h, {}, {{Cap::kRunning, "*", 40}}})
           .first->second.members.push_back({member});
-      books_.accounts[{name, member}] = {name, member, static_cast<double>(pick(0, 100'000'000)), now_};
+      accounts_.balances[{name, member}] = {name, member, static_cast<double>(pick(0, 100'000'000)), now_};
     }
     fill_queue();
   }
 
   [[nodiscard]] std::vector<Decision> plan() const {
-    return schedule({settings_, hosts_, claims_, books_, now_});
+    return schedule({settings_, hosts_, requests_, accounts_, now_});
   }
 
   // Starts what fits, and then ends one running job in twenty, so that a pass has room to give and to
   // backfill.
   void run_for_a_while() {
     for (Decision& decision : plan()) {
-      if (Claim& claim = claims_[decision.claim]; decision.kind == Decision::Kind::kStart) {
-        claim.standing = Standing::kRunning;
-        claim.placed = std::move(decision.nodes);
+      if (JobRequest& request = requests_[decision.request]; decision.kind == Decision::Kind::kStart) {
+        request.standing = Standing::kRunning;
+        request.placed = std::move(decision.nodes);
       }
     }
-    std::erase_if(claims_, [this](const Claim& claim) {
-      return claim.standing == Standing::kRunning && pick(0, 19) == 0;
+    std::erase_if(requests_, [this](const JobRequest& request) {
+      return request.standing == Standing::kRunning && pick(0, 19) == 0;
     });
     fill_queue();
   }
@@ -62,20 +62,20 @@ class LargeSite {
   int64_t pick(int64_t least, int64_t most) { return std::uniform_int_distribution(least, most)(random_); }
 
   void fill_queue() {
-    for (auto waiting = std::ranges::count(claims_, Standing::kQueued, &Claim::standing);
+    for (auto waiting = std::ranges::count(requests_, Standing::kQueued, &JobRequest::standing);
          waiting < 10 * std::ssize(hosts_); ++waiting) {
       const int64_t user = pick(0, users_ - 1);
       const bool is_wide = pick(0, 4) == 0;
       const int64_t slots = is_wide ? 64 : int64_t{1} << pick(0, 6);
-      claims_.push_back({.id = {fmt::format("c{}", claims_.size())},
-                         .owner = {static_cast<uid_t>(user), fmt::format("user{}", user), {"users"}},
-                         .nodes = is_wide ? int64_t{1} << pick(1, 6) : 1,
-                         .demand = {Cpus::whole(slots), mebibytes(slots * 512 * pick(1, 8)),
-                                    !is_wide && pick(0, 19) == 0 ? pick(1, 4) : 0},
-                         .duration = std::chrono::minutes(pick(10, 1440)),
-                         .grace = 10s,
-                         .bank = fmt::format("bank{}", user / 20),
-                         .aging_since = now_ - std::chrono::minutes(pick(0, 3000))});
+      requests_.push_back({.id = {fmt::format("c{}", requests_.size())},
+                           .owner = {static_cast<uid_t>(user), fmt::format("user{}", user), {"users"}},
+                           .nodes = is_wide ? int64_t{1} << pick(1, 6) : 1,
+                           .demand = {Cpus::whole(slots), mebibytes(slots * 512 * pick(1, 8)),
+                                      !is_wide && pick(0, 19) == 0 ? pick(1, 4) : 0},
+                           .duration = std::chrono::minutes(pick(10, 1440)),
+                           .grace = 10s,
+                           .bank = fmt::format("bank{}", user / 20),
+                           .aging_since = now_ - std::chrono::minutes(pick(0, 3000))});
     }
   }
 
@@ -84,8 +84,8 @@ class LargeSite {
   int64_t users_;
   PlacementSettings settings_;
   std::vector<Host> hosts_;
-  std::vector<Claim> claims_;
-  Books books_;
+  std::vector<JobRequest> requests_;
+  Accounts accounts_;
 };
 
 double time_pass(const LargeSite& site) {

@@ -4,10 +4,10 @@
 #include <cmath>
 #include <thread>
 
-#include "common/base/files.h"
-#include "common/base/unit_text.h"
 #include "common/proto/framing.h"
 #include "common/proto/messages.h"
+#include "common/text/unit_text.h"
+#include "common/util/files.h"
 #include "tests/bench/rows.h"
 #include "tests/support/checked.h"
 #include "tests/support/test_cgroup.h"
@@ -37,7 +37,7 @@ double time_request(const Fd& connection, const Request& request) {
     checked(send_frame(connection.get(), bytes));
     answer = checked(receive_frame(connection.get(), kMaxReplySize));
   });
-  const Reply reply = checked(decode_reply(answer.bytes));
+  const Reply reply = checked(decode<Reply>(answer.bytes));
   if (const auto* refusal = std::get_if<Refusal>(&reply)) {
     throw std::runtime_error(refusal->message);
   }

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "common/base/files.h"
+#include "common/util/files.h"
 
 namespace bridle::test {
 namespace {

@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <set>
 
-#include "common/base/files.h"
+#include "common/util/files.h"
 #include "tests/bench/daemon_use.h"
 #include "tests/bench/rows.h"
 #include "tests/bench/soak_episodes.h"

@@ -4,8 +4,8 @@
 #include <array>
 
 #include "bpf/sampler.h"
-#include "common/base/cgroup_files.h"
-#include "common/base/files.h"
+#include "common/util/cgroup_files.h"
+#include "common/util/files.h"
 #include "tests/bench/rows.h"
 #include "tests/support/checked.h"
 #include "tests/support/test_cgroup.h"

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "common/base/files.h"
+#include "common/util/files.h"
 #include "tests/bench/rows.h"
 #include "tests/bench/slurm.h"
 #include "tests/cluster/lab.h"

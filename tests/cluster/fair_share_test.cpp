@@ -1,6 +1,6 @@
 #include <csignal>
 
-#include "common/base/unit_text.h"
+#include "common/text/unit_text.h"
 #include "tests/cluster/lab.h"
 
 namespace bridle::test {

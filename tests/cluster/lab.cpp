@@ -4,7 +4,7 @@
 #include <csignal>
 #include <filesystem>
 
-#include "common/base/files.h"
+#include "common/util/files.h"
 #include "tests/support/checked.h"
 #include "tests/support/leftovers.h"
 

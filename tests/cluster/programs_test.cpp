@@ -3,7 +3,7 @@
 #include <random>
 #include <thread>
 
-#include "common/base/files.h"
+#include "common/util/files.h"
 #include "tests/cluster/lab.h"
 #include "tests/support/guide.h"
 

@@ -140,6 +140,98 @@ TEST(ClusterGangs, HaveTheTurnsOfOneThatIsSuspended) {
   EXPECT_TRUE(lab.explains(ids[1], "party 2 of 2"));
 }
 
+std::string local_job(const Lab& lab, const Args& args) {
+  Args command{"run", "--detach", "--slots", "2"};
+  command.insert(command.end(), args.begin(), args.end());
+  return lab.must(command);
+}
+
+TEST(ClusterPreemption, TakesTheRoomOfANodesOwnLowerClasses) {
+  const Lab lab({.nodes = 1});
+  const std::string standby = local_job(lab, {"--class", "standby", "--", "payload", "hold"});
+  const std::string normal = lab.running_job({"--slots", "2", "--", "payload", "await", "go"});
+  EXPECT_EQ(lab.await_end(standby)["reason"], "preempted");
+  EXPECT_TRUE(lab.explains(standby, normal));
+  lab.write("go", "");
+  lab.await_end(normal);
+
+  const std::string local = local_job(lab, {"--", "payload", "hold"});
+  ASSERT_TRUE(eventually([&] { return lab.json({"nodes"})[0]["free_cpus"] == 0; }));
+  const std::string equal = lab.submit({"--slots", "2", "--", "true"});
+  lab.running_job({"--class", "expedite", "--slots", "2", "--", "payload", "await", "done"});
+  EXPECT_EQ(lab.record(local)["state"], "suspended");
+  lab.write("done", "");
+  EXPECT_TRUE(lab.comes_to(local, "running"));
+  EXPECT_EQ(lab.record(equal)["state"], "queued");
+}
+
+TEST(ClusterPreemption, YieldsToANodesOwnHigherClass) {
+  const Lab lab;
+  const std::string wide = lab.running_job(on_both_nodes("payload hold", {"--slots", "2"}));
+  local_job(lab, {"--class", "expedite", "--", "payload", "await", "go"});
+  EXPECT_TRUE(lab.comes_to(wide, "suspended"));
+  EXPECT_TRUE(eventually([&] { return lab.json({"show", "1"}, lab.on("node2"))["state"] == "suspended"; }));
+  lab.write("go", "");
+  EXPECT_TRUE(lab.comes_to(wide, "running"));
+}
+
+TEST(ClusterPreemption, ByANodesOwnJobRequeuesOrSavesAsAsked) {
+  const Lab lab({.nodes = 1});
+  const std::string again =
+      lab.running_job({"--class", "standby", "--on-preempt", "requeue", "--", "payload", "hold"});
+  const std::string saved =
+      lab.running_job({"--class", "standby", "--checkpoint", "criu", "--", "payload", "hold"});
+  local_job(lab, {"--", "payload", "await", "go"});
+  ASSERT_TRUE(lab.comes_to(again, "queued"));
+  ASSERT_TRUE(lab.comes_to(saved, "checkpointed"));
+  lab.write("go", "");
+  EXPECT_TRUE(lab.comes_to(again, "running"));
+  EXPECT_TRUE(lab.comes_to(saved, "running"));
+}
+
+TEST(NodeDefaults, MakeOnlyTheNodesOwnJobsStandby) {
+  const Lab lab({.nodes = 1, .settings = {{"nodes", "[defaults]\nclass = \"standby\"\n"}}});
+  const std::string local = local_job(lab, {"--", "payload", "hold"});
+  const std::string id = lab.running_job({"--slots", "2", "--", "payload", "hold"});
+  EXPECT_EQ(lab.await_end(local)["reason"], "preempted");
+  EXPECT_EQ(lab.record(id)["class"], "normal");
+}
+
+TEST(NodeDefaults, RequeueAJobThatTheNodeHasPreempted) {
+  const Lab lab({.nodes = 1, .settings = {{"nodes", "[defaults]\non_preempt = \"requeue\"\n"}}});
+  const std::string id = lab.running_job({"--class", "standby", "--slots", "2", "--", "payload", "hold"});
+  EXPECT_EQ(lab.record(id)["on_preempt"], "requeue");
+  local_job(lab, {"--", "payload", "await", "go"});
+  ASSERT_TRUE(lab.comes_to(id, "queued"));
+  lab.write("go", "");
+  EXPECT_TRUE(lab.comes_to(id, "running"));
+}
+
+TEST(NodeDefaults, StayInTheRecordAndDoNotBindARerun) {
+  const Lab lab({.nodes = 1, .settings = {{"nodes", "[defaults]\nmem = \"500M\"\n"}}});
+  const std::string id = lab.submit({"--", "false"});
+  EXPECT_EQ(lab.await_end(id)["limits"]["memory_bytes"], 500 << 20);
+  lab.must({"drain", "--node", "node1"});
+  lab.must({"requeue", id});
+  EXPECT_EQ(lab.record(id)["limits"]["memory_bytes"], nullptr);
+}
+
+TEST(Allocation, NeedsNoProcessAndOutlastsItsAgentAndASignal) {
+  const Lab lab;
+  const std::string id =
+      lab.running_job({"--nodes", "2", "--", "payload", "ignore", "USR1", "mark", "deaf", "await", "go"});
+  lab.await_pid("deaf");
+  EXPECT_EQ(lab.record(id)["live_processes"].size(), 1);
+  lab.must({"signal", "USR1", id});
+  lab.crash("node2");
+  lab.start("node2");
+  EXPECT_EQ(lab.must({"exec", id, "--node", "node2", "--", "echo", "here"}), "here");
+  lab.write("go", "");
+  const Json record = lab.await_end(id);
+  EXPECT_EQ(record["reason"], "exited");
+  EXPECT_EQ(record["exit_code"], 0);
+}
+
 TEST(ClusterPreemption, ClearsEveryNodeForAHigherClass) {
   const Lab lab;
   const std::string standby =

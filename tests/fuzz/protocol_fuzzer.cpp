@@ -7,9 +7,9 @@
 #include <array>
 #include <cstdint>
 
-#include "common/base/files.h"
 #include "common/proto/framing.h"
 #include "common/proto/messages.h"
+#include "common/util/files.h"
 #include "enforce/policy/admission.h"
 #include "tests/fuzz/require.h"
 
@@ -61,12 +61,12 @@ void check_options(const JobOptions& options) {
 }
 
 void check_message(std::string_view bytes) {
-  const auto request = decode_request(bytes);
+  const auto request = decode<Request>(bytes);
   if (!request) {
     return;
   }
   const std::string encoded = encode(*request);
-  const auto again = decode_request(encoded);
+  const auto again = decode<Request>(encoded);
   require(again && encode(*again) == encoded, "a request survives being sent again");
   std::visit(
       [](const auto& kind) {

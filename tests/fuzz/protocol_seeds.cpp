@@ -1,7 +1,7 @@
 // Writes real requests into the current folder, for the fuzzer to start from.
-#include "common/base/files.h"
 #include "common/proto/framing.h"
 #include "common/proto/messages.h"
+#include "common/util/files.h"
 
 namespace bridle {
 namespace {

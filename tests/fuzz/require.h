@@ -5,8 +5,8 @@
 #include <cstdlib>
 #include <string_view>
 
-#include "common/base/result.h"
-#include "common/base/text.h"
+#include "common/util/result.h"
+#include "common/util/text.h"
 
 namespace bridle {
 

@@ -1,8 +1,8 @@
 // Whatever a parser accepts is in range, and means the same once it has been written out or padded.
 #include <cstdint>
 
-#include "common/base/rlimits.h"
-#include "common/base/unit_text.h"
+#include "common/text/rlimits.h"
+#include "common/text/unit_text.h"
 #include "tests/fuzz/require.h"
 
 namespace bridle {

@@ -2,7 +2,7 @@
 
 #include <csignal>
 
-#include "common/base/files.h"
+#include "common/util/files.h"
 #include "tests/host/callers.h"
 
 namespace bridle::test {

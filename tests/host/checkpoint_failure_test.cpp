@@ -7,8 +7,8 @@
 #include <random>
 #include <thread>
 
-#include "common/base/files.h"
-#include "common/base/units.h"
+#include "common/util/files.h"
+#include "common/util/units.h"
 #include "tests/host/checkpoint_fixture.h"
 #include "tests/support/checked.h"
 #include "tests/support/leftovers.h"

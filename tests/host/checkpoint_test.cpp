@@ -1,4 +1,6 @@
 // Checkpoints as their owner uses them.
+#include <fmt/ranges.h>
+
 #include "tests/host/checkpoint_fixture.h"
 
 namespace bridle::test {

@@ -4,7 +4,7 @@
 #include <linux/bpf.h>
 #include <sys/syscall.h>
 
-#include "common/base/files.h"
+#include "common/util/files.h"
 #include "tests/host/callers.h"
 #include "tests/host/kernel_limits.h"
 #include "tests/support/checked.h"

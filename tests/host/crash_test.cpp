@@ -6,7 +6,7 @@
 #include <random>
 #include <thread>
 
-#include "common/base/files.h"
+#include "common/util/files.h"
 #include "tests/support/agent.h"
 
 namespace bridle::test {

@@ -67,14 +67,14 @@ TEST(Drain, EachJobMeetsItsOwnFateWhenTheTimeComes) {
   EXPECT_EQ(agent.record(ended)["reason"], "drained");
   EXPECT_THAT(agent.read("ended.out"), AllOf(HasSubstr("root drained the node"), HasSubstr("--on-preempt")));
   EXPECT_TRUE(comes_to(agent, requeued, "queued"));
-  EXPECT_THAT(holds_on(agent, suspended), ElementsAre("drain"));
+  EXPECT_THAT(suspend_reasons_of(agent, suspended), ElementsAre("drain"));
   EXPECT_TRUE(kernel_froze(agent, suspended));
   EXPECT_THAT(agent.bridle({"resume", suspended}).err, HasSubstr("undrain"));
 
   agent.restart();
   EXPECT_EQ(state_of(agent, requeued), "queued");
   must_do(agent, {"undrain"});
-  EXPECT_THAT(holds_on(agent, suspended), IsEmpty());
+  EXPECT_THAT(suspend_reasons_of(agent, suspended), IsEmpty());
   EXPECT_TRUE(comes_to(agent, requeued, "running"));
   EXPECT_EQ(agent.record(requeued)["restarts"], 1);
 }

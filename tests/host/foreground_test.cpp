@@ -5,7 +5,7 @@
 
 #include <csignal>
 
-#include "common/base/files.h"
+#include "common/util/files.h"
 #include "tests/support/agent.h"
 
 namespace bridle::test {

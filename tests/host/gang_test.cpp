@@ -53,7 +53,7 @@ TEST(Gangs, ANewOneRunsNothingBeforeItsTurn) {
   const std::string attached = agent.last_record()["id"];
   for (const auto& id : {detached, attached}) {
     ASSERT_TRUE(eventually([&] { return agent.record(id)["suspended_seconds"] > 0.2; }));
-    EXPECT_THAT(holds_on(agent, id), ElementsAre("gang"));
+    EXPECT_THAT(suspend_reasons_of(agent, id), ElementsAre("gang"));
   }
   EXPECT_FALSE(agent.exists("detached"));
   EXPECT_FALSE(agent.exists("foreground"));
@@ -112,7 +112,7 @@ TEST(Gangs, OneThatIsSuspendedGivesUpItsTurnAndComesBackToWaitForOne) {
   EXPECT_TRUE(comes_to(agent, second, "running"));
   EXPECT_THAT(parties_of(agent, first), IsEmpty());
   must_do(agent, {"resume", first});
-  EXPECT_THAT(holds_on(agent, first), ElementsAre("gang"));
+  EXPECT_THAT(suspend_reasons_of(agent, first), ElementsAre("gang"));
   EXPECT_TRUE(kernel_froze(agent, first));
   EXPECT_FALSE(kernel_froze(agent, second));
 }

@@ -2,7 +2,7 @@
 
 #include <csignal>
 
-#include "common/base/files.h"
+#include "common/util/files.h"
 #include "tests/host/library_fixture.h"
 
 namespace bridle::test {
@@ -31,7 +31,7 @@ void expect_failure(Caller& caller, int code, int lrm_status) {
 TEST(Library, ServesProgramsBuiltWithAnOlderOrNewerHeaderOnAHostOfManyCores) {
   FakeAgent agent;
   Caller caller(agent);
-  JobStatus job{.id = {"9"}};
+  StatusReply job{.id = {"9"}};
   job.limits.io_rate = Bytes{5};
   job.limits.cores.resize(4096, 1000);
   for (const auto& [growth, last, later] : {std::tuple(-8, -99, -99), {0, 5, -99}, {8, 5, -1}}) {
@@ -125,7 +125,7 @@ TEST(LibraryErrors, GivesUpOnAStoppedAgentOrAFullBacklogButNotForBeingFrozen) {
 
   frozen.process().signal(SIGCONT);
   usleep(200'000);  // for it to give up, if it were going to
-  checked(send_frame(connection.get(), encode(Reply(JobStatus{.id = {"1"}, .time_left = 7s}))));
+  checked(send_frame(connection.get(), encode(Reply(StatusReply{.id = {"1"}, .time_left = 7s}))));
   EXPECT_EQ(frozen.finish()["seconds"], 7);
 }
 

@@ -1,5 +1,5 @@
 // The login policy without a slice to throttle, and the notices that go with it.
-#include "common/base/files.h"
+#include "common/util/files.h"
 #include "tests/host/guard_fixture.h"
 
 namespace bridle::test {

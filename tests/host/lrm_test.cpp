@@ -55,16 +55,17 @@ TEST(Lrm, WarnIsSetOnlyWhenTimeIsShortOrCannotBeLearned) {
     const Json seen = caller.ask("look");
     return std::vector<int>{seen["warn"], seen["stoptime"]};
   };
-  EXPECT_THAT(after_signal(JobStatus{.id = {"1"}, .cpu_left = 60s}), ElementsAre(1, 0));
-  EXPECT_THAT(after_signal(JobStatus{.id = {"1"}, .cpu_left = 61s, .stop_at = Time(5s)}), ElementsAre(0, 5));
-  EXPECT_THAT(after_signal(JobStatus{.id = {"1"}}), ElementsAre(0, 0));
+  EXPECT_THAT(after_signal(StatusReply{.id = {"1"}, .cpu_left = 60s}), ElementsAre(1, 0));
+  EXPECT_THAT(after_signal(StatusReply{.id = {"1"}, .cpu_left = 61s, .stop_at = Time(5s)}),
+              ElementsAre(0, 5));
+  EXPECT_THAT(after_signal(StatusReply{.id = {"1"}}), ElementsAre(0, 0));
   EXPECT_THAT(after_signal(Refusal{.message = "no"}), ElementsAre(1, 0));
 }
 
 TEST(Lrm, EachCallHasItsDocumentedUnits) {
   FakeAgent agent;
   Caller caller(agent);
-  JobStatus job{
+  StatusReply job{
       .id = {"9"}, .cpu_left = 87500ms, .wall_left = 200s, .stop_at = Time(1000s), .time_left = 40s};
   job.limits.cpu_time = 100s;
   job.usage.cpu = 12500ms;

@@ -4,7 +4,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "common/base/files.h"
+#include "common/util/files.h"
 #include "tests/host/kernel_limits.h"
 
 namespace bridle::test {

@@ -1,7 +1,7 @@
 // The rules that act on jobs: CPU offenders, idle jobs and memory pressure.
 #include <thread>
 
-#include "common/base/files.h"
+#include "common/util/files.h"
 #include "tests/host/guard_fixture.h"
 
 namespace bridle::test {

@@ -19,7 +19,7 @@ TEST(Preemption, SuspendsOnlyAsManyOfALowerClassAsItMustAndResumesThem) {
   const std::string urgent = idle_job(agent, {"--class", "expedite"});
   EXPECT_EQ(state_of(agent, urgent), "running");
   EXPECT_EQ(state_of(agent, older), "running");
-  EXPECT_THAT(holds_on(agent, newer), ElementsAre("preemption"));
+  EXPECT_THAT(suspend_reasons_of(agent, newer), ElementsAre("preemption"));
   EXPECT_TRUE(eventually([&] { return kernel_froze(agent, newer); }));
   const Json evidence = events_with_action(agent.record(newer), "suspend").at(0)["evidence"];
   EXPECT_EQ(evidence["for_job"], urgent);
@@ -29,7 +29,7 @@ TEST(Preemption, SuspendsOnlyAsManyOfALowerClassAsItMustAndResumesThem) {
 
   agent.crash();
   agent.start();
-  EXPECT_THAT(holds_on(agent, newer), ElementsAre("preemption"));
+  EXPECT_THAT(suspend_reasons_of(agent, newer), ElementsAre("preemption"));
   must_do(agent, {"kill", older});
   EXPECT_TRUE(comes_to(agent, newer, "running"));
   EXPECT_FALSE(kernel_froze(agent, newer));

@@ -4,9 +4,9 @@
 
 #include <list>
 
-#include "common/base/files.h"
 #include "common/proto/framing.h"
 #include "common/proto/messages.h"
+#include "common/util/files.h"
 #include "tests/host/callers.h"
 #include "tests/support/checked.h"
 
@@ -40,7 +40,7 @@ class Quota : public OutsideTheVm {
 
   // Empty for any other answer.
   static std::string refusal_on(const Fd& connection) {
-    const Reply reply = checked(decode_reply(checked(receive_frame(connection.get(), kMaxReplySize)).bytes));
+    const Reply reply = checked(decode<Reply>(checked(receive_frame(connection.get(), kMaxReplySize)).bytes));
     return std::holds_alternative<Refusal>(reply) ? std::get<Refusal>(reply).message : "";
   }
 

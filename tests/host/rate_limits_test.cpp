@@ -6,7 +6,7 @@
 
 #include <csignal>
 
-#include "common/base/files.h"
+#include "common/util/files.h"
 #include "tests/host/kernel_limits.h"
 
 namespace bridle::test {

@@ -5,8 +5,8 @@
 
 #include <csignal>
 
-#include "common/base/files.h"
 #include "common/proto/framing.h"
+#include "common/util/files.h"
 #include "tests/host/callers.h"
 #include "tests/host/troubles.h"
 #include "tests/support/checked.h"

@@ -1,5 +1,5 @@
 // What a job keeps when it is vacated or requeued, and comes back.
-#include "common/base/files.h"
+#include "common/util/files.h"
 #include "tests/host/checkpoint_fixture.h"
 #include "tests/host/library_fixture.h"
 #include "tests/support/checked.h"
@@ -157,7 +157,7 @@ TEST(Restore, OnlyAnOperatorsLiftsAnOperatorsSuspension) {
     EXPECT_THAT(agent.bridle(args, owner).err, HasSubstr("only an operator may restore it"));
   }
   must_do(agent, {"restore", id});
-  EXPECT_THAT(holds_on(agent, id), IsEmpty());
+  EXPECT_THAT(suspend_reasons_of(agent, id), IsEmpty());
 }
 
 TEST(Restore, AllThatADrainStoppedComeBackAsTheyWereOnANodeThatMayBeOverfilled) {
@@ -172,7 +172,7 @@ TEST(Restore, AllThatADrainStoppedComeBackAsTheyWereOnANodeThatMayBeOverfilled) 
   must_do(agent, {"undrain"});
   EXPECT_TRUE(comes_to(agent, saved, "running") && comes_to(agent, requeued, "running"));
   ASSERT_TRUE(comes_to(agent, suspended, "suspended"));
-  EXPECT_THAT(holds_on(agent, suspended), ElementsAre("operator"));
+  EXPECT_THAT(suspend_reasons_of(agent, suspended), ElementsAre("operator"));
   must_do(agent, {"resume", suspended});
   EXPECT_EQ(state_of(agent, suspended), "running");
 }

@@ -1,6 +1,6 @@
 // What binds the work of saving a job, and what need not wait for it.
 
-#include "common/base/files.h"
+#include "common/util/files.h"
 #include "tests/host/checkpoint_fixture.h"
 #include "tests/host/kernel_limits.h"
 

@@ -28,7 +28,9 @@ inline bool comes_to(const Agent& agent, const std::string& id, std::string_view
   return eventually([&] { return state_of(agent, id) == state; });
 }
 
-inline Args holds_on(const Agent& agent, const std::string& id) { return agent.record(id)["suspended_by"]; }
+inline Args suspend_reasons_of(const Agent& agent, const std::string& id) {
+  return agent.record(id)["suspended_by"];
+}
 
 inline std::vector<Json> events_with_action(const Json& record, std::string_view action) {
   std::vector<Json> found;

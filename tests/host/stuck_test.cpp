@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "common/base/files.h"
+#include "common/util/files.h"
 #include "tests/host/callers.h"
 #include "tests/support/checked.h"
 

@@ -41,17 +41,17 @@ TEST(Suspension, EachReasonIsLiftedByItself) {
   must_do(agent, {"suspend", id}, owner);
   must_do(agent, {"suspend", id}, owner);
   must_do(agent, {"suspend", id});
-  EXPECT_THAT(holds_on(agent, id), ElementsAre("owner", "operator"));
+  EXPECT_THAT(suspend_reasons_of(agent, id), ElementsAre("owner", "operator"));
   EXPECT_EQ(events_with_action(agent.record(id), "suspend").size(), 2);
 
   const Outcome refused = agent.bridle({"resume", id}, owner);
   EXPECT_EQ(refused.status, 1);
   EXPECT_THAT(refused.err, HasSubstr("only an operator may resume it"));
-  EXPECT_THAT(holds_on(agent, id), ElementsAre("operator"));
+  EXPECT_THAT(suspend_reasons_of(agent, id), ElementsAre("operator"));
   EXPECT_TRUE(kernel_froze(agent, id));
 
   must_do(agent, {"resume", id});
-  EXPECT_THAT(holds_on(agent, id), IsEmpty());
+  EXPECT_THAT(suspend_reasons_of(agent, id), IsEmpty());
   EXPECT_FALSE(kernel_froze(agent, id));
 }
 
@@ -77,13 +77,13 @@ TEST(Suspension, ANestedJobStopsWithItsParentAndKeepsItsOwnHold) {
   const std::string outer = agent.detach({"--", "bridle", "run", "--", "payload", "mark", "inner", "hold"});
   const std::string inner = job_that_marked(agent, "inner");
   must_do(agent, {"suspend", outer});
-  EXPECT_THAT(holds_on(agent, inner), ElementsAre("parent"));
+  EXPECT_THAT(suspend_reasons_of(agent, inner), ElementsAre("parent"));
   EXPECT_TRUE(kernel_froze(agent, inner));
   EXPECT_THAT(agent.bridle({"resume", inner}).err, HasSubstr("the job that it runs inside is suspended"));
 
   must_do(agent, {"suspend", inner});
   must_do(agent, {"resume", outer});
-  EXPECT_THAT(holds_on(agent, inner), ElementsAre("owner"));
+  EXPECT_THAT(suspend_reasons_of(agent, inner), ElementsAre("owner"));
   EXPECT_TRUE(kernel_froze(agent, inner));
   EXPECT_FALSE(kernel_froze(agent, outer));
 }

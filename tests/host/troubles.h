@@ -5,7 +5,7 @@
 
 #include <filesystem>
 
-#include "common/base/files.h"
+#include "common/util/files.h"
 #include "tests/support/agent.h"
 #include "tests/support/checked.h"
 #include "tests/support/leftovers.h"

@@ -2,7 +2,7 @@
 
 #include <thread>
 
-#include "common/base/files.h"
+#include "common/util/files.h"
 #include "tests/kernel/sampler_fixture.h"
 
 namespace bridle::test {

@@ -10,7 +10,7 @@
 #include <thread>
 
 #include "bpf/pin_directory.h"
-#include "common/base/files.h"
+#include "common/util/files.h"
 #include "tests/kernel/sampler_fixture.h"
 
 namespace bridle::test {

@@ -4,7 +4,7 @@
 #include <sys/sysmacros.h>
 
 #include "bpf/cgroup_programs.h"
-#include "common/base/files.h"
+#include "common/util/files.h"
 #include "tests/support/checked.h"
 #include "tests/support/test_cgroup.h"
 

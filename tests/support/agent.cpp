@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <csignal>
 
-#include "common/base/files.h"
+#include "common/util/files.h"
 #include "tests/support/leftovers.h"
 
 namespace bridle::test {

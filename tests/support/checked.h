@@ -3,7 +3,7 @@
 #include <stdexcept>
 #include <system_error>
 
-#include "common/base/result.h"
+#include "common/util/result.h"
 
 namespace bridle::test {
 

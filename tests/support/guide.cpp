@@ -8,7 +8,7 @@
 #include <sstream>
 #include <stdexcept>
 
-#include "common/base/files.h"
+#include "common/util/files.h"
 #include "tests/support/checked.h"
 #include "tests/support/sandbox.h"
 

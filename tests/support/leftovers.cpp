@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "common/base/files.h"
+#include "common/util/files.h"
 #include "tests/support/waiting.h"
 
 namespace bridle::test {

@@ -12,8 +12,8 @@
 #include <csignal>
 #include <ostream>
 
-#include "common/base/files.h"
-#include "common/base/pidfd.h"
+#include "common/util/files.h"
+#include "common/util/pidfd.h"
 #include "tests/support/checked.h"
 
 namespace bridle::test {

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "common/base/handles.h"
+#include "common/util/handles.h"
 #include "tests/support/waiting.h"
 
 // Whatever here cannot do what it was asked throws, which fails the test with the message.

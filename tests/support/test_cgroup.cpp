@@ -6,14 +6,14 @@
 #include <csignal>
 #include <filesystem>
 
-#include "common/base/files.h"
-#include "common/base/pidfd.h"
+#include "common/util/files.h"
+#include "common/util/pidfd.h"
 #include "tests/support/checked.h"
 
 namespace bridle::test {
 namespace {
 
-struct Home {
+struct ParentCgroup {
   std::string unified;
   std::string memory;
 };
@@ -32,22 +32,22 @@ std::optional<std::string> own_cgroup(std::string_view label) {
 
 // A cgroup2 directory with processes cannot give its children a controller. In the VM the root serves
 // instead.
-Home find_home() {
+ParentCgroup find_parent_cgroup() {
   const std::string unified = own_cgroup("\n0::").value_or("");
   if (const auto memory = own_cgroup(":memory:")) {
     return {"/sys/fs/cgroup/unified" + unified, "/sys/fs/cgroup/memory" + *memory};
   }
-  const std::string home = "/sys/fs/cgroup" + (in_vm() ? "" : unified);
-  if (!write_control(home + "/cgroup.subtree_control", "+memory")) {
-    std::filesystem::create_directory(home + "/tests");
-    checked(write_control(home + "/tests/cgroup.procs", "0"));
-    if (!write_control(home + "/cgroup.subtree_control", "+memory")) {
-      checked(write_control(home + "/cgroup.procs", "0"));
-      rmdir((home + "/tests").c_str());
+  const std::string parent_cgroup = "/sys/fs/cgroup" + (in_vm() ? "" : unified);
+  if (!write_control(parent_cgroup + "/cgroup.subtree_control", "+memory")) {
+    std::filesystem::create_directory(parent_cgroup + "/tests");
+    checked(write_control(parent_cgroup + "/tests/cgroup.procs", "0"));
+    if (!write_control(parent_cgroup + "/cgroup.subtree_control", "+memory")) {
+      checked(write_control(parent_cgroup + "/cgroup.procs", "0"));
+      rmdir((parent_cgroup + "/tests").c_str());
       throw std::runtime_error("this needs a cgroup of its own: use systemd-run --scope -p Delegate=yes");
     }
   }
-  return {home, home};
+  return {parent_cgroup, parent_cgroup};
 }
 
 }  // namespace
@@ -109,7 +109,7 @@ int Child::reap(rusage* usage) {
 }
 
 TestCgroup::TestCgroup(const TestCgroup* parent) {
-  static const Home kHome = find_home();
+  static const ParentCgroup kHome = find_parent_cgroup();
   static int made = 0;
   const std::string name = fmt::format("/kernel-test-{}-{}", getpid(), ++made);
   job_.directory = (parent != nullptr ? parent->job_.directory : kHome.unified) + name;

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "bpf/sampler.h"
-#include "common/base/handles.h"
+#include "common/util/handles.h"
 #include "tests/support/process.h"
 
 namespace bridle::test {

@@ -1,3 +1,4 @@
 find_package(rapidcheck REQUIRED)
-bridle_tests(unit_tests USES base cli controller_settings proto policy schedule settings simulator rapidcheck)
+bridle_tests(unit_tests USES agent_scheduling agent_settings checkpoint_formats cli controller_api controller_simulate
+                               rapidcheck)
 set_source_files_properties(settings_test.cpp PROPERTIES COMPILE_DEFINITIONS BRIDLE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")

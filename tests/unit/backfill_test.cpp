@@ -14,13 +14,13 @@ TEST(Backfill, LetsJobsAheadOnlyIfTheyEndInTimeOrUseSpareRoom) {
   site.queued(1, 4).duration = 1h;
   site.queued(1, 4).duration = 5h;
   EXPECT_THAT(site.plan(), ElementsAre(HasSubstr("1 wait"), "2 start n3", "3 start n4"));
-  site.claims[2].grace = 10s;
+  site.requests[2].grace = 10s;
   EXPECT_THAT(site.plan(), ElementsAre(HasSubstr("1 wait"), "2 start n4",
                                        "3 wait: job 1 is ahead of it, and it does not fit in before"));
   EXPECT_EQ(site.decision_on(1).time, site.now + 1h);
   EXPECT_EQ(site.decision_on(3).time, site.now + 1h + 10s);
 
-  site.claims[0].duration = Duration::max();
+  site.requests[0].duration = Duration::max();
   EXPECT_THAT(site.start_jobs(), IsEmpty());
   EXPECT_EQ(site.decision_on(1).time, std::nullopt);
 }
@@ -46,15 +46,15 @@ TEST(Backfill, LeavesTheFirstJobItsPartOfALimit) {
     if (of_the_domain) {
       site.settings.domains = {{.name = "all", .nodes = {"n1", "n2", "n3"}, .each_user = {.jobs = 1}}};
     } else {
-      site.books.banks.at("root").caps = {{Cap::kRunning, "*", 1}};
+      site.accounts.banks.at("root").caps = {{Cap::kRunning, "*", 1}};
     }
-    Claim& other = site.running({"n1", "n2"}, 4);
+    JobRequest& other = site.running({"n1", "n2"}, 4);
     other.owner = {1001, "bob"};
     other.duration = 1h;
     site.queued(2, 4);
     site.queued(1, 4).duration = 2h;
     EXPECT_EQ(site.decision_on(2).kind, Kind::kWait);
-    site.claims[2].duration = 1h;
+    site.requests[2].duration = 1h;
     EXPECT_EQ(site.decision_on(2).kind, Kind::kStart);
   }
 }
@@ -63,12 +63,12 @@ Site site_with_reservation() {
   Site site(2);
   site.bank("forecast", 1);
   site.bank("night", 1, "forecast");
-  site.books.reservations = {{.name = "run",
-                              .nodes = {"n1", "n2"},
-                              .start = site.now + 1h,
-                              .length = 30min,
-                              .every = 6h,
-                              .banks = {"forecast"}}};
+  site.accounts.reservations = {{.name = "run",
+                                 .nodes = {"n1", "n2"},
+                                 .start = site.now + 1h,
+                                 .length = 30min,
+                                 .every = 6h,
+                                 .banks = {"forecast"}}};
   return site;
 }
 
@@ -90,7 +90,7 @@ TEST(Reservations, OweNothingToTheJobsThatTheyShutOut) {
   Site site = site_with_reservation();
   site.now += 7h + 1min;
   site.queued(2, 4).forced_priority = 9;
-  site.claims[0].duration = 1h;
+  site.requests[0].duration = 1h;
   site.of("night", "eve", 2);
   EXPECT_THAT(site.plan(), ElementsAre(HasSubstr("0 wait: reservation run has nodes that it needs until"),
                                        "1 start n1 n2"));
@@ -102,26 +102,26 @@ TEST(Reservations, WarnAndPreemptInTimeAndLetJobsGoOnAfterwards) {
   site.running({"n1"}, 2);
   site.running({"n1"}, 1).duration = 59min;
   site.running({"n1"}, 1).bank = "night";
-  Claim& killed = site.running({"n2"}, 1);
-  killed.fate = OnPreempt::kKill;
+  JobRequest& killed = site.running({"n2"}, 1);
+  killed.preempt_mode = OnPreempt::kKill;
   killed.grace = 10s;
   EXPECT_THAT(site.plan(), ElementsAre("0 announce", "3 announce"));
-  EXPECT_EQ(site.claims[0].preempt_at = site.decision_on(0).time, start - 2s);
-  EXPECT_EQ(site.claims[3].preempt_at = site.decision_on(3).time, start - 12s);
+  EXPECT_EQ(site.requests[0].preempt_at = site.decision_on(0).time, start - 2s);
+  EXPECT_EQ(site.requests[3].preempt_at = site.decision_on(3).time, start - 12s);
   EXPECT_THAT(site.plan(), IsEmpty());
 
   Site called_off = site;
-  called_off.books.reservations.clear();
+  called_off.accounts.reservations.clear();
   EXPECT_EQ(called_off.decision_on(0).kind, Kind::kAnnounce);
   EXPECT_EQ(called_off.decision_on(0).time, std::nullopt);
 
   site.let_pass(1h - 12s);
   EXPECT_THAT(site.plan(), ElementsAre("2 preempt"));
-  site.claims.resize(1);
+  site.requests.resize(1);
   site.let_pass(10s);
   EXPECT_THAT(site.plan(), ElementsAre("0 preempt"));
-  site.claims[0].standing = Standing::kPreempted;
-  site.claims[0].was_displaced = true;
+  site.requests[0].standing = Standing::kPreempted;
+  site.requests[0].was_displaced = true;
   EXPECT_THAT(site.plan(), ElementsAre(HasSubstr("0 wait: reservation run")));
   site.let_pass(30min + 2s);
   EXPECT_THAT(site.plan(), ElementsAre("0 resume"));
@@ -133,13 +133,13 @@ TEST(Reservations, CutShortTheGraceOfAJobThatIsLeaving) {
   EXPECT_THAT(site.plan(), IsEmpty());
   site.now += 1h - 1s;
   EXPECT_THAT(site.plan(), ElementsAre("0 hurry"));
-  site.claims[0].preempt_at = site.decision_on(0).time;
+  site.requests[0].preempt_at = site.decision_on(0).time;
   EXPECT_THAT(site.plan(), IsEmpty());
 }
 
 TEST(Reservations, DoNotHideAStartThatIsManyWindowsAway) {
   Site site = site_with_reservation();
-  Claim& lasting = site.running({"n1", "n2"}, 4);
+  JobRequest& lasting = site.running({"n1", "n2"}, 4);
   lasting.bank = "forecast";
   lasting.duration = std::chrono::days(36000);
   site.queued(1, 1).duration = 2h;
@@ -150,7 +150,7 @@ TEST(Reservations, TakeTheNodesWhereTheyDoLeastHarm) {
   Site site(4);
   site.running({"n1"}, 4);
   site.running({"n2"}, 4).duration = 1min;
-  site.books.reservations = {
+  site.accounts.reservations = {
       {.name = "daily", .nodes = {"n3"}, .start = site.now, .length = 1h, .every = 24h}};
   Reservation wanted{.name = "new", .start = site.now + 48h + 30min, .length = 1h};
   EXPECT_THAT(choose_reserved_nodes(site.situation(), wanted, 2).value(), ElementsAre("n2", "n4"));
@@ -193,21 +193,21 @@ TEST(ReservationProperties, TwoCoincideJustIfSomeMinuteIsInBoth) {
 }
 
 void submit_timed(Site& site) {
-  Claim& claim = site.of("root", pick(0, 1) == 0 ? "ada" : "bob",
-                         pick(0, 1) == 0 ? pick(1, std::ssize(site.hosts)) : 1, pick(1, 4));
-  claim.demand.memory = mebibytes(1024 * pick(0, 3));
-  claim.duration = std::chrono::minutes(pick(1, 6));
+  JobRequest& request = site.of("root", pick(0, 1) == 0 ? "ada" : "bob",
+                                pick(0, 1) == 0 ? pick(1, std::ssize(site.hosts)) : 1, pick(1, 4));
+  request.demand.memory = mebibytes(1024 * pick(0, 3));
+  request.duration = std::chrono::minutes(pick(1, 6));
 }
 
 void check_room(const Site& site) {
   for (const Host& host : site.hosts) {
     Resources held;
-    for (const Claim& claim : site.claims) {
-      if (std::ranges::count(claim.placed, host.name) > 0) {
-        held = {held.slots + claim.demand.slots, held.memory + claim.demand.memory};
-        for (const Reservation& reservation : site.books.reservations) {
+    for (const JobRequest& request : site.requests) {
+      if (std::ranges::count(request.placed, host.name) > 0) {
+        held = {held.slots + request.demand.slots, held.memory + request.demand.memory};
+        for (const Reservation& reservation : site.accounts.reservations) {
           RC_ASSERT(reservation.nodes.front() != host.name ||
-                    window_after(reservation, site.now) >= site.now + claim.duration);
+                    window_after(reservation, site.now) >= site.now + request.duration);
         }
       }
     }
@@ -218,8 +218,8 @@ void check_room(const Site& site) {
 // When the first job that must wait would start, if no job behind it were there.
 Time start_without_backfill(Site site, const std::string& first) {
   for (bool behind = false; const Decision& decision : site.decide()) {
-    site.claims[decision.claim].duration *= behind ? 0 : 1;
-    behind |= site.claims[decision.claim].id.text == first;
+    site.requests[decision.request].duration *= behind ? 0 : 1;
+    behind |= site.requests[decision.request].id.text == first;
   }
   for (site.let_pass(0s); std::ranges::count(site.start_jobs(), first) == 0; site.let_pass(1min)) {
     RC_ASSERT(site.now < Time(100h));
@@ -234,21 +234,21 @@ TEST(BackfillProperties, NeverDelaysTheFirstJobNorOvercommitsANode) {
         Site site(pick(1, 4));
         site.settings.priority = {0, 0, 0, 0};
         if (pick(0, 2) == 0) {
-          site.books.reservations = {{.name = "r",
-                                      .nodes = {"n1"},
-                                      .start = site.now + std::chrono::minutes(pick(0, 5)),
-                                      .length = 2min,
-                                      .every = 10min}};
+          site.accounts.reservations = {{.name = "r",
+                                         .nodes = {"n1"},
+                                         .start = site.now + std::chrono::minutes(pick(0, 5)),
+                                         .length = 2min,
+                                         .every = 10min}};
         }
         std::map<std::string, Time> due;
-        for (int64_t step = 0; step < 4 || !site.claims.empty(); ++step) {
+        for (int64_t step = 0; step < 4 || !site.requests.empty(); ++step) {
           for (int64_t count = step < 4 ? pick(0, 3) : 0; count > 0; --count) {
             submit_timed(site);
           }
           const std::vector<Decision> decisions = site.decide();
           if (const auto first = std::ranges::find(decisions, Kind::kWait, &Decision::kind);
               first != decisions.end()) {
-            const std::string id = site.claims[first->claim].id.text;
+            const std::string id = site.requests[first->request].id.text;
             if (!due.contains(id)) {
               due[id] = start_without_backfill(site, id);
             }
@@ -276,7 +276,7 @@ TEST(BackfillProperties, LeavingOutTheReasonsChangesNoStart) {
           Names started;
           for (const Decision& decision : schedule(terse)) {
             if (decision.kind == Kind::kStart) {
-              started.push_back(site.claims[decision.claim].id.text);
+              started.push_back(site.requests[decision.request].id.text);
             }
           }
           RC_ASSERT(site.start_jobs() == started);
@@ -293,9 +293,9 @@ std::optional<Duration> wait_of_the_least_favoured(double aging) {
   site.used("root", "eve", 1e12);
   site.running({"n1"}, 1).duration = 2min;
   site.of("root", "eve", std::ssize(site.hosts)).choice = 0;
-  site.claims.back().duration = 1min;
+  site.requests.back().duration = 1min;
   for (Duration waited{}; waited < 150min; waited += 1min) {
-    while (std::ranges::count(site.claims, Standing::kQueued, &Claim::standing) < 8) {
+    while (std::ranges::count(site.requests, Standing::kQueued, &JobRequest::standing) < 8) {
       submit_timed(site);
     }
     if (std::ranges::count(site.start_jobs(), "1") > 0) {

@@ -15,8 +15,8 @@ TEST(TimeLimits, AreMetWhenReachedAndNotBefore) {
   const Limits limits{.cpu_time = 10s, .wall_time = 60s, .stop_at = kMidday};
   EXPECT_FALSE(judge_time({"1"}, limits, {.cpu = 10s - 1us, .wall = 60s - 1us, .now = kMidday - 1us}));
   EXPECT_EQ(judge_time({"1"}, limits, {.cpu = 10s}).value().reason, EndReason::kCpuTime);
-  EXPECT_EQ(judge_time({"1"}, limits, {.wall = 60s}).value().rule, "wall-time");
-  EXPECT_EQ(judge_time({"1"}, limits, {.now = kMidday}).value().rule, "stop-at");
+  EXPECT_EQ(judge_time({"1"}, limits, {.wall = 60s}).value().rule, Rule::kWallTime);
+  EXPECT_EQ(judge_time({"1"}, limits, {.now = kMidday}).value().rule, Rule::kStopAt);
 }
 
 TEST(TimeLimits, TheNextLookIsWhenAllUsableCpusCouldHaveUsedWhatIsLeft) {
@@ -31,7 +31,7 @@ TEST(Outlook, TheNearestEndCounts) {
       .cpu_left = 90s, .wall_left = 50s, .stop = Stop{kMidday + 70s, StopCause::kDrain}, .now = kMidday};
   EXPECT_EQ(time_left(outlook), 50s);
   EXPECT_FALSE(threat_within(outlook, 49s));
-  EXPECT_EQ(threat_within(outlook, 50s).value().rule, "wall-time");
+  EXPECT_EQ(threat_within(outlook, 50s).value().rule, Rule::kWallTime);
   EXPECT_EQ(time_to_threat(outlook, 10s), 40s);
 
   outlook.usable_cpus = 0;

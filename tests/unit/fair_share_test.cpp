@@ -13,8 +13,8 @@ using Numbers = std::vector<double>;
 Numbers figures(const Site& site, double ShareTree::Node::*figure) {
   const ShareTree tree(site.situation());
   Numbers found;
-  for (size_t claim = 0; claim < site.claims.size(); ++claim) {
-    found.push_back(tree.nodes().at(tree.account_of(claim)).*figure);
+  for (size_t request = 0; request < site.requests.size(); ++request) {
+    found.push_back(tree.nodes().at(tree.account_of(request)).*figure);
   }
   return found;
 }
@@ -40,7 +40,7 @@ TEST(FairShare, GivesTheFiguresOfLcrmsExample) {
   EXPECT_THAT(site.plan(),
               ElementsAre("2 start n1", HasSubstr("3 wait"), HasSubstr("1 wait"), HasSubstr("0 wait")));
 
-  site.claims.erase(site.claims.begin());
+  site.requests.erase(site.requests.begin());
   EXPECT_NEAR(figures(site, &ShareTree::Node::normalised_shares).front(), 0.38, 0.002);
   EXPECT_NEAR(figures(site, &ShareTree::Node::priority).front(), 0.29, 0.001);
 }
@@ -53,7 +53,7 @@ TEST(FairShare, AColleaguesUsageWeighsOnTheWholeGroupAsInPbs) {
     site.of("A", "user2");
     site.of("B", "user3");
     site.of("A", "user1");
-    site.claims.resize(is_still_active ? 3 : 2);
+    site.requests.resize(is_still_active ? 3 : 2);
     site.used("A", "user1", 4 * 30 * 86400);
     EXPECT_THAT(site.start_jobs(), ElementsAre("1"));
   }
@@ -113,13 +113,13 @@ TEST(Priority, IsTheWeightedSumUnlessItIsForced) {
   const Priority parts = site.decision_on(1).priority;
   EXPECT_THAT((Numbers{parts.fair_share, parts.aging, parts.size, parts.choice, parts.total()}),
               ElementsAre(1, 0.375, 1, 2.5, 4.875));
-  EXPECT_EQ(site.decide().front().claim, 2);
+  EXPECT_EQ(site.decide().front().request, 2);
   site.queued(1, 1).forced_priority = 8;
-  EXPECT_EQ(site.decide().front().claim, 3);
+  EXPECT_EQ(site.decide().front().request, 3);
   EXPECT_FALSE(site.decide().front().ages);
 
-  site.claims.erase(site.claims.begin());
-  site.claims.back().forced_priority = 0;
+  site.requests.erase(site.requests.begin());
+  site.requests.back().forced_priority = 0;
   EXPECT_EQ(site.plan().back(), "2 wait: its priority has been forced to 0");
 }
 
@@ -136,21 +136,21 @@ TEST(Caps, EachHoldsBackByItsNameUnlessTheJobIsExempt) {
     site.bank("team", 1, "lab");
     site.of("lab", "ada").duration = 1h;
     site.start_jobs();
-    site.books.banks.at("lab").caps = {rule};
+    site.accounts.banks.at("lab").caps = {rule};
     site.of("team", "ada", 2).duration = 2h;
     site.of("root", "ada");
     EXPECT_THAT(
         site.decision_on(1).reason,
         testing::AllOf(HasSubstr("bank lab allows"), HasSubstr(fmt::format("'{}'", word_for(rule.cap)))));
     EXPECT_EQ(site.decision_on(2).kind, Kind::kStart);
-    site.claims[1].exempt = {rule.cap};
+    site.requests[1].exempt = {rule.cap};
     EXPECT_EQ(site.decision_on(1).kind, Kind::kStart);
   }
 }
 
 TEST(Caps, AUsersOwnReplacesThatForEachUserAndEveryConditionIsGiven) {
   Site site(3);
-  site.books.banks.at("root").caps = {
+  site.accounts.banks.at("root").caps = {
       {Cap::kRunning, "*", 1}, {Cap::kRunning, "bob", 2}, {Cap::kNodes, "", 3}};
   for (const char* user : {"ada", "ada", "bob", "bob"}) {
     site.of("root", user);
@@ -178,11 +178,11 @@ TEST(Caps, SmallJobsDoNotGoOnTakingWhatAWideOneWaitsFor) {
 
 TEST(Caps, ALongGraceCountsAsTime) {
   Site site(1);
-  site.books.banks.at("root").caps = {{Cap::kJobTime, "", Duration(1h).count()}};
+  site.accounts.banks.at("root").caps = {{Cap::kJobTime, "", Duration(1h).count()}};
   site.queued(1, 1).duration = 1h;
-  site.claims[0].grace = 1min;
+  site.requests[0].grace = 1min;
   EXPECT_EQ(site.decision_on(0).kind, Kind::kStart);
-  site.claims[0].grace = 2min;
+  site.requests[0].grace = 2min;
   EXPECT_THAT(site.decision_on(0).reason, HasSubstr("'job-time'"));
 }
 
@@ -231,14 +231,14 @@ TEST(Stakeholders, JobsWiderThanTheirSharesDoNotWaitForEachOther) {
 TEST(GpuAllocation, IsNeededOnceThereAreBanksAndRunsOut) {
   Site site(1);
   site.hosts[0].offer.gpus = site.hosts[0].size.gpus = 1;
-  EXPECT_EQ(refusal(check_gpu_allocation(site.books, "root")), "(accepted)");
+  EXPECT_EQ(refusal(check_gpu_allocation(site.accounts, "root")), "(accepted)");
   site.bank("lab", 1);
   site.bank("team", 1, "lab");
   site.of("team", "ada").demand.gpus = 1;
   EXPECT_THAT(site.decision_on(0).reason, HasSubstr("team has none"));
-  site.books.banks.at("lab").gpu_time = 2h;
+  site.accounts.banks.at("lab").gpu_time = 2h;
   EXPECT_EQ(site.decision_on(0).kind, Kind::kStart);
-  site.books.accounts[{"team", "bob"}] = {.bank = "team", .user = "bob", .gpu_time = 2h};
+  site.accounts.balances[{"team", "bob"}] = {.bank = "team", .user = "bob", .gpu_time = 2h};
   EXPECT_THAT(site.decision_on(0).reason, HasSubstr("bank lab has used up its 2h"));
 }
 

@@ -107,7 +107,7 @@ class LoginPolicy : public testing::Test {
     for (int minute = 0; minute < count; ++minute) {
       const Throttle throttle = calls_for_throttle(settings_, penalty_) ? Throttle::kOn : Throttle::kOff;
       if (auto verdict = judge_login(settings_, use, throttle, now_ += 1min, penalty_)) {
-        actions.push_back(verdict->event.action);
+        actions.push_back(word_for(verdict->event.action));
         victims_ = verdict->victims;
       }
     }

@@ -1,4 +1,4 @@
-#include "common/base/job_files.h"
+#include "common/util/job_files.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -6,7 +6,7 @@
 
 #include <filesystem>
 
-#include "common/base/files.h"
+#include "common/util/files.h"
 
 namespace bridle {
 namespace {

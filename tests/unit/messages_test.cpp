@@ -22,6 +22,8 @@ void fill(T& value, int& next) {
     std::visit([&](auto& kind) { fill(kind, next); }, value);
   } else if constexpr (std::is_enum_v<T>) {
     value = static_cast<T>(1);
+  } else if constexpr (codec::kIs<T, Open>) {
+    value = T(fmt::format("word {}", next));
   } else if constexpr (std::is_arithmetic_v<T>) {
     value = static_cast<T>(next);
   } else if constexpr (std::is_same_v<T, std::string> || std::is_same_v<T, JobId>) {
@@ -47,15 +49,23 @@ void expect_round_trips(Result<std::variant<Kinds...>> (*decode)(std::string_vie
   }
 }
 
-TEST(Messages, EveryRequestSurvivesARoundTrip) { expect_round_trips(decode_request); }
+TEST(Messages, EveryRequestSurvivesARoundTrip) { expect_round_trips(decode<Request>); }
 
-TEST(Messages, EveryReplySurvivesARoundTrip) { expect_round_trips(decode_reply); }
+TEST(Messages, EveryReplySurvivesARoundTrip) { expect_round_trips(decode<Reply>); }
+
+TEST(Messages, AnEventOfANewerVersionKeepsItsWords) {
+  const auto decoded =
+      decode<Event>(encode(Event{.action = Open<EventKind>("teleport"), .rule = Rule::kGang}));
+  ASSERT_TRUE(decoded);
+  EXPECT_EQ(word_for(decoded->action), "teleport");
+  EXPECT_EQ(decoded->rule, Rule::kGang);
+}
 
 TEST(Messages, UnknownStaysApartFromZero) {
   JobRecord record;
   record.usage.cpu = Duration(0);
   record.limits.memory = Bytes::max();
-  const auto decoded = decode_record(encode(record));
+  const auto decoded = decode<JobRecord>(encode(record));
   ASSERT_TRUE(decoded);
   EXPECT_EQ(decoded->usage.cpu, Duration(0));
   EXPECT_EQ(decoded->usage.user, std::nullopt);
@@ -63,11 +73,11 @@ TEST(Messages, UnknownStaysApartFromZero) {
 }
 
 TEST(Messages, DamagedAndUnknownRequestsAreRefused) {
-  EXPECT_FALSE(decode_request("\xff\xff\xff"));
-  EXPECT_FALSE(decode_request(""));
+  EXPECT_FALSE(decode<Request>("\xff\xff\xff"));
+  EXPECT_FALSE(decode<Request>(""));
   std::string bytes = encode(Request(WaitRequest{.seen = JobState::kQueued}));
   bytes.replace(bytes.find("queued"), 6, "future");
-  EXPECT_THAT(decode_request(bytes).error().message, testing::HasSubstr("newer Bridle"));
+  EXPECT_THAT(decode<Request>(bytes).error().message, testing::HasSubstr("newer Bridle"));
 }
 
 }  // namespace

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "common/base/files.h"
+#include "common/util/files.h"
 #include "enforce/policy/admission.h"
 #include "tests/unit/refusals.h"
 

@@ -7,8 +7,8 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
-#include "common/base/text.h"
-#include "common/base/unit_text.h"
+#include "common/text/unit_text.h"
+#include "common/util/text.h"
 #include "enforce/policy/admission.h"
 #include "enforce/policy/gangs.h"
 #include "enforce/policy/room.h"
@@ -152,7 +152,7 @@ TEST(Properties, NoCpuIsInAPartyTwiceAndNoRoomInOneIsWasted) {
   expect_always([] {
     const std::vector<Gang> gangs = any_gangs();
     Party placed;
-    for (const Party& party : form_parties(gangs, Cpus::whole(kGangCpus))) {
+    for (const Party& party : form_parties(gangs, {Cpus::whole(kGangCpus)})) {
       RC_ASSERT(can_run_together(party, gangs));
       placed.insert(party.begin(), party.end());
       for (const Gang& gang : gangs) {
@@ -177,7 +177,7 @@ TEST(Properties, NoGangStarvesWhileOthersComeAndGo) {
       if (pick(0, 2) == 0) {
         gangs.push_back(any_gang(100 + turn, now));
       }
-      const std::vector<Party> parties = form_parties(gangs, Cpus::whole(kGangCpus));
+      const std::vector<Party> parties = form_parties(gangs, {Cpus::whole(kGangCpus)});
       const Party& running = parties.at(next_party(parties, gangs));
       for (Gang& gang : gangs) {
         int64_t& allowed = turns_allowed.try_emplace(gang.id, std::ssize(gangs) - 1).first->second;
@@ -192,40 +192,40 @@ TEST(Properties, NoGangStarvesWhileOthersComeAndGo) {
   });
 }
 
-Tenant any_tenant(Standing standing) {
+LocalRequest any_tenant(Standing standing) {
   return {.standing = standing,
           .rank = static_cast<JobClass>(pick(0, 2)),
           .demand = {Cpus::whole(pick(1, 4)), Bytes{pick(0, 4)}},
           .must_fit = true,
-          .fate = static_cast<OnPreempt>(pick(0, 2)),
+          .preempt_mode = static_cast<OnPreempt>(pick(0, 2)),
           .yields_at_once = true};
 }
 
 TEST(Properties, AnArrivalPreemptsOnlyLowerClassesAndNoneInVain) {
   expect_always([] {
     const Resources capacity{Cpus::whole(8), Bytes{8}};
-    std::vector<Tenant> tenants;
+    std::vector<LocalRequest> requests;
     const auto fit_without = [&](const std::set<size_t>& victims) {
       Resources used;
-      for (size_t index = 0; index < tenants.size(); ++index) {
+      for (size_t index = 0; index < requests.size(); ++index) {
         const bool gone = victims.contains(index);
-        const bool keeps_memory = !gone || tenants[index].fate == OnPreempt::kSuspend;
-        used.slots.milli += gone ? 0 : tenants[index].demand.slots.milli;
-        used.memory.count += keeps_memory ? tenants[index].demand.memory.count : 0;
+        const bool keeps_memory = !gone || requests[index].preempt_mode == OnPreempt::kSuspend;
+        used.slots.milli += gone ? 0 : requests[index].demand.slots.milli;
+        used.memory.count += keeps_memory ? requests[index].demand.memory.count : 0;
       }
       return used.slots <= capacity.slots && used.memory <= capacity.memory;
     };
     while (fit_without({})) {
-      tenants.push_back(any_tenant(Standing::kRunning));
+      requests.push_back(any_tenant(Standing::kRunning));
     }
-    tenants.back().standing = Standing::kQueued;
+    requests.back().standing = Standing::kQueued;
 
     std::set<size_t> victims;
-    const std::vector<Move> moves = plan_room(capacity, {}, tenants);
+    const std::vector<Move> moves = plan_room(capacity, {}, requests);
     for (const Move& move : moves) {
       if (move.kind == Move::Kind::kPreempt) {
-        RC_ASSERT(tenants[move.tenant].rank < tenants.back().rank);
-        victims.insert(move.tenant);
+        RC_ASSERT(requests[move.request].rank < requests.back().rank);
+        victims.insert(move.request);
       }
     }
     const bool starts = moves.back().kind == Move::Kind::kStart;

@@ -1,4 +1,4 @@
-#include "common/base/record_text.h"
+#include "common/text/record_text.h"
 
 #include <fmt/format.h>
 #include <gmock/gmock.h>
@@ -7,10 +7,10 @@
 
 #include <nlohmann/json.hpp>
 
-#include "tools/bridle/explanation.h"
-#include "tools/bridle/jobs_table.h"
-#include "tools/bridle/table.h"
-#include "tools/bridle/views.h"
+#include "tools/bridle/views/explanation.h"
+#include "tools/bridle/views/jobs_table.h"
+#include "tools/bridle/views/table.h"
+#include "tools/bridle/views/views.h"
 
 namespace bridle::cli {
 namespace {
@@ -28,7 +28,7 @@ constexpr Time kNoon = std::chrono::sys_days(std::chrono::year(2031) / 5 / 4) + 
 constexpr const char* kHostile = "a\x1b[2J\n\x7f\xc2\x9b\xff\"z";
 
 JobRecord running_job() {
-  JobRecord record{.id = {"7"}, .user = "ada", .uid = 1000, .command = {"make", "-j4"}};
+  JobRecord record{{.id = {"7"}, .user = "ada", .uid = 1000, .command = {"make", "-j4"}}};
   record.state = JobState::kRunning;
   record.submitted_at = kNoon;
   record.started_at = kNoon;
@@ -55,7 +55,8 @@ TEST(RecordJson, HasThePublicNamesUnitsAndNulls) {
   JobRecord record = ended_job(EndReason::kCpuTime, std::nullopt, SIGKILL);
   record.limits = {.cpus = Cpus{500}, .memory = mebibytes(200), .cpu_time = 1500ms};
   record.limits.rlimits = {{RLIMIT_NOFILE, 64, kUnlimitedCount}};
-  record.events = {{kNoon, "end", "cpu-time", "it ran out", {}, {{"limit_bytes", 4096}, {"by", {}, "ada"}}}};
+  record.events = {
+      {kNoon, EventKind::kEnd, Rule::kCpuTime, "it ran out", {}, {{"limit_bytes", 4096}, {"by", {}, "ada"}}}};
   const json parsed = json::parse(record_json(record));
   const json expected = json::parse(R"({
     "id": "7", "name": null, "user": "ada", "command": ["make", "-j4"], "class": "normal", "bank": null,
@@ -93,7 +94,9 @@ TEST(Views, UsersTextStaysText) {
   record.directory = kHostile;
   record.usage.sampled.oom_victim = {.pid = 9, .name = kHostile};
   record.live_processes = {{.pid = 9, .name = kHostile}};
-  record.events = {{kNoon, "end", kHostile, kHostile, kHostile}, {kNoon, "notice", kHostile, kHostile}};
+  const Open<Rule> rule(kHostile);
+  record.events = {{kNoon, EventKind::kEnd, rule, kHostile, kHostile},
+                   {kNoon, EventKind::kNotice, rule, kHostile}};
   const std::vector records{record, record};
   const UsageReport report{{{.key = kHostile}}};
   JobsTable table(true);
@@ -160,8 +163,9 @@ TEST(Explanation, AnEndGivesLimitUsageProcessAndOption) {
   JobRecord record = ended_job(EndReason::kMemory, 0);
   record.name = "build";
   record.usage.sampled.oom_victim = {.pid = 99, .name = "cc1plus", .memory = mebibytes(55)};
-  record.events = {{kNoon, "end", "mem", "it reached its memory limit of 60M", "to allow more, raise --mem"},
-                   {kNoon, "end", "request", "it was cancelled"}};
+  record.events = {{kNoon, EventKind::kEnd, Rule::kMem, "it reached its memory limit of 60M",
+                    "to allow more, raise --mem"},
+                   {kNoon, EventKind::kEnd, Rule::kRequest, "it was cancelled"}};
   EXPECT_THAT(
       end_explanation(record),
       ElementsAre("job 7 (build) was ended: it reached its memory limit of 60M",
@@ -181,7 +185,7 @@ TEST(Explanation, ARunningJobShowsItsDistanceFromEachLimit) {
   JobRecord record = running_job();
   EXPECT_THAT(explain(record, kNoon), Contains("it has no time or memory limit"));
   record.limits = {.cpus = Cpus{500}, .memory = mebibytes(200), .cpu_time = 5s, .stop_at = kNoon + 1h};
-  record.events = {{kNoon, "notice", "pids", "a fork failed", "raise --pids"}};
+  record.events = {{kNoon, EventKind::kNotice, Rule::kPids, "a fork failed", "raise --pids"}};
   EXPECT_THAT(explain(record, kNoon),
               AllOf(Contains("CPU time: 2s of 5s (40%), so 3s is left (--cpu-time)"),
                     Contains("memory: 50M of 200M (25%), so 150M is left (--mem)"),
@@ -190,9 +194,9 @@ TEST(Explanation, ARunningJobShowsItsDistanceFromEachLimit) {
 }
 
 TEST(Explanation, AQueuedJobGivesTheLatestCause) {
-  JobRecord record{.id = {"8"}, .submitted_at = kNoon};
-  record.events = {{kNoon, "queue", "when_full", "it needs 4 slots"},
-                   {kNoon, "queue", "when_full", "it needs 1G of memory", "ask for less"}};
+  JobRecord record{{.id = {"8"}, .submitted_at = kNoon}};
+  record.events = {{kNoon, EventKind::kQueue, Rule::kWhenFull, "it needs 4 slots"},
+                   {kNoon, EventKind::kQueue, Rule::kWhenFull, "it needs 1G of memory", "ask for less"}};
   EXPECT_THAT(explain(record, kNoon + 5s),
               ElementsAre("job 8 has been waiting for 5s: it needs 1G of memory", "ask for less"));
 }

@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "common/base/result.h"
+#include "common/util/result.h"
 
 namespace bridle {
 

@@ -27,63 +27,63 @@ struct Site {
   }
 
   Bank& bank(const std::string& name, int64_t shares, const std::string& parent = "root") {
-    return books.banks[name] = {name, parent, shares};
+    return accounts.banks[name] = {name, parent, shares};
   }
   // A queued job of a user who has one share of that bank.
-  Claim& of(const std::string& bank, const std::string& user, int64_t nodes = 1, int64_t slots = 4) {
-    if (member_of(books.banks.at(bank), user) == nullptr) {
-      books.banks.at(bank).members.push_back({user});
+  JobRequest& of(const std::string& bank, const std::string& user, int64_t nodes = 1, int64_t slots = 4) {
+    if (member_of(accounts.banks.at(bank), user) == nullptr) {
+      accounts.banks.at(bank).members.push_back({user});
     }
-    Claim& claim = queued(nodes, slots);
-    claim.bank = bank;
-    claim.owner.user = user;
-    return claim;
+    JobRequest& request = queued(nodes, slots);
+    request.bank = bank;
+    request.owner.user = user;
+    return request;
   }
   void used(const std::string& bank, const std::string& user, double usage) {
-    books.accounts[{bank, user}] = {bank, user, usage, now};
+    accounts.balances[{bank, user}] = {bank, user, usage, now};
   }
-  [[nodiscard]] Decision decision_on(size_t claim) const {
+  [[nodiscard]] Decision decision_on(size_t request) const {
     const std::vector<Decision> decisions = decide();
-    return decisions.at(std::ranges::find(decisions, claim, &Decision::claim) - decisions.begin());
+    return decisions.at(std::ranges::find(decisions, request, &Decision::request) - decisions.begin());
   }
   // Carries out the starts, and says whose they were.
   Names start_jobs() {
     Names started;
     for (const Decision& decision : decide()) {
-      Claim& claim = claims[decision.claim];
+      JobRequest& request = requests[decision.request];
       if (decision.kind == Kind::kStart) {
-        claim.standing = Standing::kRunning;
-        claim.placed = decision.nodes;
-        started.push_back(claim.id.text);
+        request.standing = Standing::kRunning;
+        request.placed = decision.nodes;
+        started.push_back(request.id.text);
       }
-      claim.aging_since = decision.ages ? claim.aging_since.value_or(now) : claim.aging_since;
+      request.aging_since = decision.ages ? request.aging_since.value_or(now) : request.aging_since;
     }
     return started;
   }
   // Jobs end at their limits.
   void let_pass(Duration time) {
     now += time;
-    for (Claim& claim : claims) {
-      claim.duration -=
-          claim.standing == Standing::kRunning && claim.duration != Duration::max() ? time : Duration(0);
+    for (JobRequest& request : requests) {
+      request.duration -=
+          request.standing == Standing::kRunning && request.duration != Duration::max() ? time : Duration(0);
     }
-    std::erase_if(claims, [](const Claim& claim) { return claim.duration <= Duration(0); });
+    std::erase_if(requests, [](const JobRequest& request) { return request.duration <= Duration(0); });
   }
 
-  Claim& queued(int64_t nodes, int64_t slots, JobClass rank = JobClass::kNormal) {
-    return claims.emplace_back(Claim{.id = {std::to_string(submitted++)},
-                                     .owner = {1000, "ada", {"staff"}},
-                                     .nodes = nodes,
-                                     .demand = {Cpus::whole(slots)},
-                                     .rank = rank});
+  JobRequest& queued(int64_t nodes, int64_t slots, JobClass rank = JobClass::kNormal) {
+    return requests.emplace_back(JobRequest{.id = {std::to_string(submitted++)},
+                                            .owner = {1000, "ada", {"staff"}},
+                                            .nodes = nodes,
+                                            .demand = {Cpus::whole(slots)},
+                                            .rank = rank});
   }
-  Claim& running(const Names& nodes, int64_t slots, JobClass rank = JobClass::kNormal) {
-    Claim& claim = queued(std::ssize(nodes), slots, rank);
-    claim.standing = Standing::kRunning;
-    claim.placed = nodes;
-    return claim;
+  JobRequest& running(const Names& nodes, int64_t slots, JobClass rank = JobClass::kNormal) {
+    JobRequest& request = queued(std::ssize(nodes), slots, rank);
+    request.standing = Standing::kRunning;
+    request.placed = nodes;
+    return request;
   }
-  [[nodiscard]] Situation situation() const { return {settings, hosts, claims, books, now}; }
+  [[nodiscard]] Situation situation() const { return {settings, hosts, requests, accounts, now}; }
   [[nodiscard]] std::vector<Decision> decide() const { return schedule(situation()); }
   // "0 start n1 n2", "1 wait: …"
   [[nodiscard]] Names plan() const {
@@ -91,21 +91,21 @@ struct Site {
         std::to_array({"start", "resume", "preempt", "move", "wait: ", "announce", "hurry"});
     Names lines;
     for (const Decision& decision : decide()) {
-      lines.push_back(fmt::format("{} {}{}{}{}", decision.claim,
+      lines.push_back(fmt::format("{} {}{}{}{}", decision.request,
                                   kWords.at(static_cast<size_t>(decision.kind)),
                                   decision.nodes.empty() ? "" : " ", fmt::join(decision.nodes, " "),
                                   decision.kind == Kind::kWait ? decision.reason : ""));
     }
     return lines;
   }
-  [[nodiscard]] std::string refusal_of(const Claim& claim) const {
-    return refusal(check_could_ever_run(settings, hosts, claim));
+  [[nodiscard]] std::string refusal_of(const JobRequest& request) const {
+    return refusal(check_could_ever_run(settings, hosts, request));
   }
 
   PlacementSettings settings;
   std::vector<Host> hosts;
-  std::vector<Claim> claims;
-  Books books;
+  std::vector<JobRequest> requests;
+  Accounts accounts;
   int64_t submitted = 0;
   Time now{1h};
 };

@@ -117,10 +117,10 @@ TEST(Schedule, PreemptsTheLowestAndLatestAndResumesThem) {
   EXPECT_EQ(site.decide().front().evidence.back().text, "2 (standby), 1 (normal), 0 (normal)");
   const std::string waiting = site.plan().back();
 
-  site.claims[1].standing = Standing::kPreempted;
-  site.claims[2].standing = Standing::kLeaving;
+  site.requests[1].standing = Standing::kPreempted;
+  site.requests[2].standing = Standing::kLeaving;
   EXPECT_THAT(site.plan(), ElementsAre(waiting, HasSubstr("1 wait: to resume")));
-  site.claims.resize(2);
+  site.requests.resize(2);
   EXPECT_THAT(site.plan(), ElementsAre("1 resume"));
 }
 
@@ -129,7 +129,7 @@ TEST(Schedule, SuspendsNoOneForMemory) {
   site.running({"n1"}, 4).demand.memory = mebibytes(3072);
   site.queued(1, 1, JobClass::kExpedite).demand.memory = mebibytes(2048);
   EXPECT_THAT(site.plan(), ElementsAre(HasSubstr("2G of free memory")));
-  site.claims[0].fate = OnPreempt::kRequeue;
+  site.requests[0].preempt_mode = OnPreempt::kRequeue;
   EXPECT_EQ(site.plan().front(), "0 preempt");
 }
 
@@ -141,10 +141,10 @@ TEST(Schedule, TheBalancerClearsRoomOnlyIfThatIsEnough) {
   EXPECT_THAT(site.plan(), ElementsAre(HasSubstr("2 wait")));
   site.settings.balancer.on = true;
   EXPECT_THAT(site.plan(), ElementsAre("1 move n1", HasSubstr("2 wait")));
-  site.claims[1].placed_at = site.now - 1min;
+  site.requests[1].placed_at = site.now - 1min;
   EXPECT_THAT(site.plan(), ElementsAre(HasSubstr("2 wait")));
-  site.claims[1].placed_at = {};
-  site.claims[2].nodes = 3;
+  site.requests[1].placed_at = {};
+  site.requests[2].nodes = 3;
   EXPECT_THAT(site.plan(), ElementsAre(HasSubstr("2 wait")));
 }
 
@@ -154,10 +154,10 @@ TEST(Schedule, AMovingJobKeepsItsRoomAllTheWay) {
   site.queued(1, 4);
   site.running({"n1"}, 1).movable = true;
   EXPECT_THAT(site.plan(), ElementsAre("1 move n2", HasSubstr("0 wait")));
-  site.claims[1].standing = Standing::kLeaving;
-  site.claims[1].bound_for = "n2";
+  site.requests[1].standing = Standing::kLeaving;
+  site.requests[1].bound_for = "n2";
   EXPECT_THAT(site.plan(), ElementsAre(HasSubstr("0 wait")));
-  site.claims[1].standing = Standing::kQueued;
+  site.requests[1].standing = Standing::kQueued;
   EXPECT_THAT(site.plan(), ElementsAre("1 start n2", HasSubstr("0 wait")));
 }
 
@@ -172,7 +172,7 @@ TEST(Schedule, AJobGoesWhereItsCoresAndDevicesAre) {
   site.queued(1, 1).cores = {1, 2};
   site.queued(1, 1).devices = {"/dev/fpga"};
   EXPECT_THAT(site.plan(), ElementsAre("0 start n1", "1 start n3", "2 start n4"));
-  Claim both = site.claims[1];
+  JobRequest both = site.requests[1];
   both.devices = {"/dev/fpga"};
   EXPECT_THAT(refusal(check_could_ever_run(site.settings, site.hosts, both)),
               HasSubstr("it needs 1 node with the managed device /dev/fpga, and the cluster has 0"));
@@ -201,44 +201,44 @@ TEST(Schedule, AMoveSaysWhatRulesItOut) {
 }
 
 void submit_any(Site& site, int64_t number) {
-  Claim& claim = site.queued(pick(0, 2) == 0 ? pick(1, std::ssize(site.hosts)) : 1, pick(1, 4),
-                             static_cast<JobClass>(pick(0, 2)));
-  claim.id = {std::to_string(number)};
-  claim.demand.memory = mebibytes(1024 * pick(0, 3));
-  claim.fate = static_cast<OnPreempt>(pick(0, 1));
-  claim.gang = pick(0, 2) == 0;
-  claim.movable = claim.nodes == 1 && pick(0, 3) > 0;
+  JobRequest& request = site.queued(pick(0, 2) == 0 ? pick(1, std::ssize(site.hosts)) : 1, pick(1, 4),
+                                    static_cast<JobClass>(pick(0, 2)));
+  request.id = {std::to_string(number)};
+  request.demand.memory = mebibytes(1024 * pick(0, 3));
+  request.preempt_mode = static_cast<OnPreempt>(pick(0, 1));
+  request.gang = pick(0, 2) == 0;
+  request.movable = request.nodes == 1 && pick(0, 3) > 0;
 }
 
 // As the controller does. Each waiting job has one decision, and no one is disturbed in vain.
 void carry_out(Site& site) {
   const std::vector<Decision> decisions = site.decide();
-  for (size_t index = 0; index < site.claims.size(); ++index) {
-    const Standing standing = site.claims[index].standing;
-    const auto count = std::ranges::count(decisions, index, &Decision::claim);
+  for (size_t index = 0; index < site.requests.size(); ++index) {
+    const Standing standing = site.requests[index].standing;
+    const auto count = std::ranges::count(decisions, index, &Decision::request);
     RC_ASSERT(count <= (standing == Standing::kLeaving ? 0 : 1));
     RC_ASSERT(count >= (standing == Standing::kQueued || standing == Standing::kPreempted ? 1 : 0));
   }
-  const Claim* displaced = nullptr;
+  const JobRequest* displaced = nullptr;
   for (const Decision& decision : decisions) {
-    Claim& claim = site.claims[decision.claim];
+    JobRequest& request = site.requests[decision.request];
     if (displaced != nullptr && decision.kind != Kind::kPreempt && decision.kind != Kind::kMove) {
-      RC_ASSERT(decision.reason.find("making way") != std::string::npos && displaced->rank <= claim.rank);
+      RC_ASSERT(decision.reason.find("making way") != std::string::npos && displaced->rank <= request.rank);
       displaced = nullptr;
     }
     if (decision.kind == Kind::kStart) {
-      RC_ASSERT(std::ssize(std::set(decision.nodes.begin(), decision.nodes.end())) == claim.nodes);
-      claim.placed = decision.nodes;
-      claim.bound_for.reset();
+      RC_ASSERT(std::ssize(std::set(decision.nodes.begin(), decision.nodes.end())) == request.nodes);
+      request.placed = decision.nodes;
+      request.bound_for.reset();
     }
     if (decision.kind == Kind::kStart || decision.kind == Kind::kResume) {
-      claim.standing = Standing::kRunning;
+      request.standing = Standing::kRunning;
     } else if (decision.kind != Kind::kWait) {
       const bool moves = decision.kind == Kind::kMove;
-      claim.standing =
-          !moves && claim.fate == OnPreempt::kSuspend ? Standing::kPreempted : Standing::kLeaving;
-      claim.bound_for = moves ? std::optional(decision.nodes.front()) : std::nullopt;
-      displaced = &claim;
+      request.standing =
+          !moves && request.preempt_mode == OnPreempt::kSuspend ? Standing::kPreempted : Standing::kLeaving;
+      request.bound_for = moves ? std::optional(decision.nodes.front()) : std::nullopt;
+      displaced = &request;
     }
   }
 }
@@ -247,18 +247,18 @@ void check_node(const Site& site, const Host& host, const Timetable& timetable) 
   Resources held;
   Cpus of_gangs;
   std::vector<Cpus> in_party(timetable.parties + 1);
-  for (const Claim& claim : site.claims) {
-    if (claim.standing == Standing::kQueued || std::ranges::count(claim.placed, host.name) == 0) {
+  for (const JobRequest& request : site.requests) {
+    if (request.standing == Standing::kQueued || std::ranges::count(request.placed, host.name) == 0) {
       continue;
     }
-    held.memory = held.memory + claim.demand.memory;
-    if (claim.standing != Standing::kPreempted) {
-      (claim.gang ? of_gangs : held.slots).milli += claim.demand.slots.milli;
+    held.memory = held.memory + request.demand.memory;
+    if (request.standing != Standing::kPreempted) {
+      (request.gang ? of_gangs : held.slots).milli += request.demand.slots.milli;
     }
-    if (claim.gang && claim.standing == Standing::kRunning) {
-      RC_ASSERT(!timetable.turns.at(claim.id).empty());
-      for (const int party : timetable.turns.at(claim.id)) {
-        in_party.at(party).milli += claim.demand.slots.milli;
+    if (request.gang && request.standing == Standing::kRunning) {
+      RC_ASSERT(!timetable.turns.at(request.id).empty());
+      for (const int party : timetable.turns.at(request.id)) {
+        in_party.at(party).milli += request.demand.slots.milli;
       }
     }
   }
@@ -268,12 +268,12 @@ void check_node(const Site& site, const Host& host, const Timetable& timetable) 
 }
 
 void let_time_pass(Site& site, int64_t odds_of_ending) {
-  std::erase_if(site.claims, [&](const Claim& claim) {
-    return claim.standing == Standing::kRunning && pick(1, odds_of_ending) == 1;
+  std::erase_if(site.requests, [&](const JobRequest& request) {
+    return request.standing == Standing::kRunning && pick(1, odds_of_ending) == 1;
   });
-  for (Claim& claim : site.claims) {
-    if (claim.standing == Standing::kLeaving && pick(0, 1) == 0) {
-      claim.standing = Standing::kQueued;
+  for (JobRequest& request : site.requests) {
+    if (request.standing == Standing::kLeaving && pick(0, 1) == 0) {
+      request.standing = Standing::kQueued;
     }
   }
 }
@@ -283,13 +283,13 @@ TEST(ScheduleProperties, NoNodeIsOvercommittedAndEveryJobAndGangGetsItsTurn) {
     Site site(pick(1, 4));
     site.settings.balancer.on = pick(0, 1) == 0;
     const int64_t arrivals = pick(1, 10);
-    for (int64_t step = 0; step < arrivals || !site.claims.empty(); ++step) {
+    for (int64_t step = 0; step < arrivals || !site.requests.empty(); ++step) {
       RC_ASSERT(step < 200);
       if (step < arrivals) {
         submit_any(site, step);
       }
       carry_out(site);
-      const Timetable timetable = draw_timetable(site.hosts, site.claims);
+      const Timetable timetable = draw_timetable(site.hosts, site.requests);
       for (const Host& host : site.hosts) {
         check_node(site, host, timetable);
       }

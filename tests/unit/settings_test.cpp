@@ -5,8 +5,8 @@
 
 #include "agent/settings/load_settings.h"
 #include "agent/settings/schema.h"
-#include "common/base/files.h"
-#include "common/settings/settings_files.h"
+#include "common/config/settings_files.h"
+#include "common/util/files.h"
 #include "controller/settings/controller_schema.h"
 #include "tests/unit/refusals.h"
 

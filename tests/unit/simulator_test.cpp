@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <random>
 
-#include "common/base/files.h"
+#include "common/util/files.h"
 #include "controller/simulate/summary.h"
 #include "tests/unit/refusals.h"
 

@@ -1,8 +1,8 @@
-#include "common/base/unit_text.h"
+#include "common/text/unit_text.h"
 
 #include <csignal>
 
-#include "common/base/text.h"
+#include "common/util/text.h"
 #include "tests/unit/refusals.h"
 
 namespace bridle {

@@ -5,7 +5,7 @@
 
 #include <array>
 
-#include "common/base/files.h"
+#include "common/util/files.h"
 
 namespace bridle::test {
 namespace {

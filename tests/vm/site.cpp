@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "common/base/files.h"
+#include "common/util/files.h"
 
 namespace bridle::test {
 

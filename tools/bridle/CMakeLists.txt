@@ -2,61 +2,8 @@
 find_library(NCURSES_ARCHIVE libncursesw.a REQUIRED)
 find_library(TINFO_ARCHIVE libtinfo.a REQUIRED)
 
-bridle_library(cli
-  bank_views.cpp
-  charts.cpp
-  client.cpp
-  command.cpp
-  command_line.cpp
-  embedded.cpp
-  explanation.cpp
-  foreground/attendant.cpp
-  foreground/child.cpp
-  foreground/foreground.cpp
-  foreground/relayed.cpp
-  foreground/signal_relay.cpp
-  foreground/stream_pump.cpp
-  help.cpp
-  host_views.cpp
-  job_request.cpp
-  job_views.cpp
-  jobs_table.cpp
-  json_views.cpp
-  listing.cpp
-  option_values.cpp
-  output.cpp
-  paths.cpp
-  script.cpp
-  slurm.cpp
-  table.cpp
-  top_view.cpp
-  user_views.cpp
-  verbs/adopt.cpp
-  verbs/bank.cpp
-  verbs/checkpoint.cpp
-  verbs/cluster.cpp
-  verbs/complete.cpp
-  verbs/doctor.cpp
-  verbs/drain.cpp
-  verbs/events.cpp
-  verbs/exec.cpp
-  verbs/kill.cpp
-  verbs/left.cpp
-  verbs/ls.cpp
-  verbs/purge.cpp
-  verbs/reserve.cpp
-  verbs/run.cpp
-  verbs/set.cpp
-  verbs/show.cpp
-  verbs/signal.cpp
-  verbs/submit.cpp
-  verbs/suspend.cpp
-  verbs/top.cpp
-  verbs/usage.cpp
-  verbs/wait.cpp
-  verbs/why.cpp
-  waiting.cpp
-  USES base proto)
+bridle_library(client FOLDER ../client USES proto text)
+bridle_library(cli FOLDER . foreground verbs views USES client)
 target_link_libraries(cli PRIVATE ${NCURSES_ARCHIVE} ${TINFO_ARCHIVE})
 
 add_executable(bridle main.cpp)

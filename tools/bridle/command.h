@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "common/base/job_options.h"
-#include "common/base/result.h"
+#include "common/text/option_table.h"
+#include "common/util/result.h"
 
 // Each verb describes itself in plain data, from which parsing, help and completion all follow.
 namespace bridle::cli {

@@ -5,7 +5,7 @@
 #include <CLI/Formatter.hpp>
 #include <algorithm>
 
-#include "common/base/text.h"
+#include "common/util/text.h"
 #include "tools/bridle/help.h"
 
 namespace bridle::cli {

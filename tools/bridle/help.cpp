@@ -1,6 +1,6 @@
 #include "tools/bridle/help.h"
 
-#include "tools/bridle/table.h"
+#include "tools/bridle/views/table.h"
 
 namespace bridle::cli {
 namespace {

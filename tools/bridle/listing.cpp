@@ -1,6 +1,6 @@
 #include "tools/bridle/listing.h"
 
-#include "tools/bridle/output.h"
+#include "tools/client/output.h"
 
 namespace bridle::cli {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tools/bridle/client.h"
+#include "tools/client/client.h"
 
 namespace bridle::cli {
 

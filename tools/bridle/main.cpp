@@ -1,7 +1,7 @@
 #include <fcntl.h>
 
 #include "tools/bridle/command_line.h"
-#include "tools/bridle/output.h"
+#include "tools/client/output.h"
 
 namespace bridle::cli {
 namespace {

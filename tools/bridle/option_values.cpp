@@ -5,10 +5,10 @@
 
 #include <algorithm>
 
-#include "common/base/files.h"
-#include "common/base/text.h"
-#include "common/base/unit_text.h"
-#include "tools/bridle/output.h"
+#include "common/text/unit_text.h"
+#include "common/util/files.h"
+#include "common/util/text.h"
+#include "tools/client/output.h"
 
 namespace bridle::cli {
 namespace {

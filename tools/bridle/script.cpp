@@ -2,8 +2,8 @@
 
 #include <sys/stat.h>
 
-#include "common/base/files.h"
-#include "common/base/text.h"
+#include "common/util/files.h"
+#include "common/util/text.h"
 
 namespace bridle::cli {
 namespace {

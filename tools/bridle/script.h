@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "common/base/result.h"
+#include "common/util/result.h"
 
 namespace bridle::cli {
 

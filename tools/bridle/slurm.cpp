@@ -3,13 +3,14 @@
 #include <linux/magic.h>
 #include <sys/vfs.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <filesystem>
 
-#include "common/base/files.h"
-#include "common/base/text.h"
-#include "common/base/unit_text.h"
-#include "tools/bridle/output.h"
+#include "common/text/unit_text.h"
+#include "common/util/files.h"
+#include "common/util/text.h"
+#include "tools/client/output.h"
 
 namespace bridle::cli {
 namespace {

@@ -51,7 +51,7 @@ static int wait_briefly(struct Call* call, int socket, int ms) {
   return 0;
 }
 
-// glibc's getenv only reads. The default is kDefaultSocket of common/base/locations.h.
+// glibc's getenv only reads. The default is kDefaultSocket of common/util/locations.h.
 static bool find_address(struct sockaddr_un* address) {
   const char* chosen = secure_getenv("BRIDLE_SOCKET");
   const char* path = chosen != NULL && *chosen != '\0' ? chosen : "/run/bridle/agent.sock";

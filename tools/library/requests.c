@@ -52,14 +52,14 @@ static void copy_usage(const Bridle__Usage* usage, struct bridle_status* status)
   status->swap_bytes = FIGURE(usage, swap_bytes);
   status->memory_byte_seconds = FIELD(sampled, memory_byte_seconds, NAN);
   status->read_bytes = FIGURE(counters, read_bytes);
-  status->write_bytes = FIGURE(counters, write_bytes);
+  status->write_bytes = FIGURE(counters, written_bytes);
 }
 
 static void copy_limits(const Bridle__Limits* limits, struct bridle_status* status) {
   status->cpu_seconds_limit = seconds(LIMIT(limits, cpu_time_usec));
   status->wall_seconds_limit = seconds(LIMIT(limits, wall_time_usec));
   status->grace_seconds = seconds(FIGURE(limits, grace_usec));
-  status->cpus_limit = scaled(LIMIT(limits, millicpus), 1e3);
+  status->cpus_limit = scaled(LIMIT(limits, cpus_milli), 1e3);
   status->memory_bytes_limit = LIMIT(limits, memory_bytes);
   status->swap_bytes_limit = LIMIT(limits, swap_bytes);
   status->pids_limit = LIMIT(limits, pids);

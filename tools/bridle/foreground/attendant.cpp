@@ -2,8 +2,8 @@
 
 #include <array>
 
-#include "common/base/unit_text.h"
-#include "tools/bridle/client.h"
+#include "common/text/unit_text.h"
+#include "tools/client/client.h"
 
 namespace bridle::cli {
 namespace {

@@ -5,9 +5,10 @@
 
 #include <array>
 
-#include "common/base/pidfd.h"
-#include "common/base/record_text.h"
 #include "common/proto/framing.h"
+#include "common/text/record_text.h"
+#include "common/text/rlimits.h"
+#include "common/util/pidfd.h"
 
 namespace bridle::cli {
 namespace {
@@ -18,7 +19,7 @@ std::optional<Message> receive(int channel) {
   if (!frame) {
     return std::nullopt;
   }
-  const auto reply = decode_reply(frame->bytes);
+  const auto reply = decode<Reply>(frame->bytes);
   const Message* message = reply ? std::get_if<Message>(&*reply) : nullptr;
   return message != nullptr ? std::optional(*message) : std::nullopt;
 }

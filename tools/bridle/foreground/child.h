@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "common/base/job_files.h"
 #include "common/proto/messages.h"
+#include "common/util/job_files.h"
 
 namespace bridle::cli {
 

@@ -9,12 +9,13 @@
 #include <filesystem>
 #include <set>
 
-#include "common/base/files.h"
-#include "common/base/record_text.h"
-#include "tools/bridle/client.h"
-#include "tools/bridle/explanation.h"
+#include "common/text/record_text.h"
+#include "common/text/rlimits.h"
+#include "common/util/files.h"
 #include "tools/bridle/foreground/attendant.h"
-#include "tools/bridle/output.h"
+#include "tools/bridle/views/explanation.h"
+#include "tools/client/client.h"
+#include "tools/client/output.h"
 
 namespace bridle::cli {
 namespace {

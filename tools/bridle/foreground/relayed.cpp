@@ -4,13 +4,12 @@
 
 #include <csignal>
 
-#include "common/base/record_text.h"
-#include "common/base/unit_text.h"
-#include "tools/bridle/client.h"
-#include "tools/bridle/explanation.h"
+#include "common/text/record_text.h"
 #include "tools/bridle/foreground/signal_relay.h"
 #include "tools/bridle/foreground/stream_pump.h"
-#include "tools/bridle/output.h"
+#include "tools/bridle/views/explanation.h"
+#include "tools/client/client.h"
+#include "tools/client/output.h"
 
 namespace bridle::cli {
 namespace {

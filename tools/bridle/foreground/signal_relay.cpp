@@ -1,6 +1,6 @@
 #include "tools/bridle/foreground/signal_relay.h"
 
-#include "common/base/files.h"
+#include "common/util/files.h"
 
 namespace bridle::cli {
 namespace {

@@ -1,12 +1,12 @@
 #include "tools/bridle/foreground/stream_pump.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 
 #include <climits>
 #include <filesystem>
 
-#include "common/base/files.h"
-#include "tools/bridle/waiting.h"
+#include "tools/client/waiting.h"
 
 namespace bridle::cli {
 namespace {

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "common/base/handles.h"
-#include "common/base/job_files.h"
-#include "common/base/units.h"
+#include "common/util/handles.h"
+#include "common/util/job_files.h"
+#include "common/util/units.h"
 
 namespace bridle::cli {
 

@@ -1,9 +1,9 @@
-#include "common/base/files.h"
-#include "common/base/pidfd.h"
-#include "tools/bridle/client.h"
+#include "common/util/files.h"
+#include "common/util/pidfd.h"
 #include "tools/bridle/command.h"
-#include "tools/bridle/output.h"
 #include "tools/bridle/paths.h"
+#include "tools/client/client.h"
+#include "tools/client/output.h"
 
 namespace bridle::cli {
 namespace {

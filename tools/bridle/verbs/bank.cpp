@@ -2,14 +2,14 @@
 
 #include <algorithm>
 
-#include "common/base/files.h"
-#include "common/base/text.h"
-#include "common/base/unit_text.h"
-#include "tools/bridle/bank_views.h"
-#include "tools/bridle/client.h"
+#include "common/text/unit_text.h"
+#include "common/util/files.h"
+#include "common/util/text.h"
 #include "tools/bridle/command.h"
 #include "tools/bridle/option_values.h"
-#include "tools/bridle/output.h"
+#include "tools/bridle/views/bank_views.h"
+#include "tools/client/client.h"
+#include "tools/client/output.h"
 
 namespace bridle::cli {
 namespace {
@@ -56,13 +56,13 @@ Status take_permits(const Invocation& invocation, BankRequest& request) {
   const Time until = length == Duration(0)       ? Time()
                      : length == Duration::max() ? kLatestTime
                                                  : std::min(time_now() + *length, kLatestTime);
-  for (const Favour favour : {Favour::kExpedite, Favour::kForcePriority}) {
-    if (invocation.has(word_for(favour))) {
-      request.permits.push_back({.favour = favour, .until = until});
+  for (const Privilege privilege : {Privilege::kExpedite, Privilege::kForcePriority}) {
+    if (invocation.has(word_for(privilege))) {
+      request.permits.push_back({.privilege = privilege, .until = until});
     }
   }
   for (const Cap cap : TRY(listed_caps(invocation, "exempt"))) {
-    request.permits.push_back({.favour = Favour::kExempt, .cap = cap, .until = until});
+    request.permits.push_back({.privilege = Privilege::kExempt, .cap = cap, .until = until});
   }
   return request.permits.empty() ? fail("'bank permit' needs --expedite, --exempt or --force-priority")
                                  : Status();

@@ -1,16 +1,16 @@
-#include "common/base/files.h"
-#include "common/base/record_text.h"
-#include "common/base/text.h"
-#include "common/base/unit_text.h"
-#include "tools/bridle/charts.h"
-#include "tools/bridle/client.h"
+#include "common/text/record_text.h"
+#include "common/text/unit_text.h"
+#include "common/util/files.h"
+#include "common/util/text.h"
 #include "tools/bridle/command.h"
 #include "tools/bridle/job_request.h"
 #include "tools/bridle/listing.h"
-#include "tools/bridle/output.h"
 #include "tools/bridle/paths.h"
-#include "tools/bridle/table.h"
-#include "tools/bridle/views.h"
+#include "tools/bridle/views/charts.h"
+#include "tools/bridle/views/table.h"
+#include "tools/bridle/views/views.h"
+#include "tools/client/client.h"
+#include "tools/client/output.h"
 
 namespace bridle::cli {
 namespace {
@@ -35,7 +35,7 @@ Waiter with_progress(const JobId& id) {
       if (const auto transfer = shown ? shown->record.transfer : std::nullopt) {
         const double share =
             static_cast<double>(transfer->done.count) / static_cast<double>(transfer->total.count);
-        draw_progress(fmt::format("{:<10} {} {}", printable(transfer->stage),
+        draw_progress(fmt::format("{:<10} {} {}", printable(word_for(transfer->stage)),
                                   bar(std::min(share, 1.0), kProgressWidth), format_size(transfer->done)));
         drawn = true;
       }
@@ -66,11 +66,12 @@ Result<int> checkpoint_job(const Invocation& invocation) {
 }
 
 // The messages of those with this action, since it was last asked to go on.
-std::vector<std::string> latest_events(const JobRecord& record, std::string_view action) {
+std::vector<std::string> latest_events(const JobRecord& record, EventKind action) {
   std::vector<std::string> messages;
   for (const Event& event : record.events) {
-    if (event.action == "restore" ||
-        (event.rule == "request" && (event.action == "release" || event.action == "requeue"))) {
+    if (event.action == EventKind::kRestore ||
+        (event.rule == Rule::kRequest &&
+         (event.action == EventKind::kRelease || event.action == EventKind::kRequeue))) {
       messages.clear();
     } else if (event.action == action) {
       messages.push_back(printable(event.message));
@@ -97,11 +98,11 @@ Result<int> restore_job(const Invocation& invocation) {
       TRY(client.ask_for<JobReply>(WaitRequest{request.id, JobState::kCheckpointed})).record;
   if (accepted.state != JobState::kRunning && accepted.state != JobState::kEnded &&
       accepted.state != JobState::kSuspended && record.state == JobState::kCheckpointed) {
-    const auto ends = latest_events(record, "end");
+    const auto ends = latest_events(record, EventKind::kEnd);
     return fail("job {} was not restored{}", request.id.text, ends.empty() ? "" : ": " + ends.back());
   }
   for (const std::string& notice :
-       accepted.notices.empty() ? latest_events(record, "notice") : std::vector<std::string>()) {
+       accepted.notices.empty() ? latest_events(record, EventKind::kNotice) : std::vector<std::string>()) {
     say(notice);
   }
   if (record.output) {

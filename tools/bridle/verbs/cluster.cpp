@@ -1,12 +1,11 @@
-#include "common/base/files.h"
-#include "common/base/record_text.h"
-#include "common/base/unit_text.h"
-#include "tools/bridle/client.h"
+#include "common/text/record_text.h"
+#include "common/text/unit_text.h"
 #include "tools/bridle/command.h"
 #include "tools/bridle/job_request.h"
-#include "tools/bridle/output.h"
-#include "tools/bridle/table.h"
-#include "tools/bridle/views.h"
+#include "tools/bridle/views/table.h"
+#include "tools/bridle/views/views.h"
+#include "tools/client/client.h"
+#include "tools/client/output.h"
 
 namespace bridle::cli {
 namespace {
@@ -36,7 +35,7 @@ Result<int> list_nodes(const Invocation& invocation) {
   Table table("llrrrrrrl");
   table.add({"NODE", "STATE", "CPUS", "FREE", "MEMORY", "GPUS", "JOBS", "CLOCK", "FEATURES"});
   for (const NodeRecord& node : nodes) {
-    table.add({node.name, node.state, format_cpus(node.cpus), format_cpus(node.free_cpus),
+    table.add({node.name, word_for(node.state), format_cpus(node.cpus), format_cpus(node.free_cpus),
                format_size(node.memory), std::to_string(node.gpus), std::to_string(node.jobs.size()),
                node.clock_offset ? fmt::format("{:+.1f}ms", to_seconds(*node.clock_offset) * 1000) : "-",
                node.features.empty() ? "-" : fmt::format("{}", fmt::join(node.features, ","))});

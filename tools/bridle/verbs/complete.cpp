@@ -1,12 +1,12 @@
 #include <algorithm>
 #include <csignal>
 
-#include "common/base/files.h"
-#include "common/base/text.h"
-#include "common/base/unit_text.h"
-#include "tools/bridle/client.h"
+#include "common/text/unit_text.h"
+#include "common/util/files.h"
+#include "common/util/text.h"
 #include "tools/bridle/command.h"
-#include "tools/bridle/output.h"
+#include "tools/client/client.h"
+#include "tools/client/output.h"
 
 namespace bridle::cli {
 namespace {

@@ -1,9 +1,9 @@
-#include "common/base/record_text.h"
-#include "common/base/unit_text.h"
-#include "tools/bridle/client.h"
+#include "common/text/record_text.h"
+#include "common/text/unit_text.h"
 #include "tools/bridle/command.h"
-#include "tools/bridle/output.h"
-#include "tools/bridle/views.h"
+#include "tools/bridle/views/views.h"
+#include "tools/client/client.h"
+#include "tools/client/output.h"
 
 namespace bridle::cli {
 namespace {
@@ -73,7 +73,7 @@ Result<int> drain(const Invocation& invocation) {
   }
   for (const JobRecord& record : *time ? affected.records : std::vector<JobRecord>()) {
     say(fmt::format("{} of {}: {}", job_title(record), record.user,
-                    stop_text({**time, StopCause::kDrain}, record.sharing.fate(StopCause::kDrain))));
+                    stop_text({**time, StopCause::kDrain}, record.sharing.preempt_mode(StopCause::kDrain))));
   }
   return 0;
 }

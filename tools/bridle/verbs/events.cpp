@@ -1,9 +1,9 @@
 #include <set>
 
-#include "tools/bridle/client.h"
 #include "tools/bridle/option_values.h"
-#include "tools/bridle/output.h"
-#include "tools/bridle/views.h"
+#include "tools/bridle/views/views.h"
+#include "tools/client/client.h"
+#include "tools/client/output.h"
 
 namespace bridle::cli {
 namespace {
@@ -26,7 +26,7 @@ void merge_events(std::vector<LoggedEvent>& own, const std::vector<LoggedEvent>&
     known.insert(logged.event.time);
   }
   std::erase_if(own, [&](const LoggedEvent& logged) {
-    return logged.event.rule == "cluster" || known.contains(logged.event.time);
+    return logged.event.rule == Rule::kCluster || known.contains(logged.event.time);
   });
   own.insert(own.end(), clusters.begin(), clusters.end());
   std::ranges::stable_sort(own, {}, [](const LoggedEvent& logged) { return logged.event.time; });

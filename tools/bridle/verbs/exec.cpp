@@ -1,10 +1,10 @@
 #include <thread>
 
-#include "common/base/files.h"
-#include "tools/bridle/client.h"
+#include "common/util/files.h"
 #include "tools/bridle/command.h"
 #include "tools/bridle/job_request.h"
-#include "tools/bridle/output.h"
+#include "tools/client/client.h"
+#include "tools/client/output.h"
 
 namespace bridle::cli {
 namespace {

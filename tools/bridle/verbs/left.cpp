@@ -1,9 +1,9 @@
 #include <cstdlib>
 
-#include "tools/bridle/client.h"
 #include "tools/bridle/command.h"
-#include "tools/bridle/output.h"
-#include "tools/bridle/views.h"
+#include "tools/bridle/views/views.h"
+#include "tools/client/client.h"
+#include "tools/client/output.h"
 
 namespace bridle::cli {
 namespace {
@@ -20,7 +20,7 @@ Result<int> left(const Invocation& invocation) {
   Client client;
   const bool in_doubt = !request.id && std::getenv("BRIDLE_SOCKET") == nullptr;
   const auto status = (in_doubt ? client.ask_once(request, kPatience) : client.ask(request))
-                          .and_then(Client::answer_in<JobStatus>);
+                          .and_then(Client::answer_in<StatusReply>);
   if (!status) {
     return request.id ? Failure(status.error())
                       : fail("{}; run it inside a job, or give a job's id", status.error().message);

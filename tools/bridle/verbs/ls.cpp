@@ -1,9 +1,9 @@
-#include "common/base/record_text.h"
-#include "common/base/text.h"
-#include "tools/bridle/jobs_table.h"
+#include "common/text/record_text.h"
+#include "common/util/text.h"
 #include "tools/bridle/listing.h"
 #include "tools/bridle/option_values.h"
-#include "tools/bridle/output.h"
+#include "tools/bridle/views/jobs_table.h"
+#include "tools/client/output.h"
 
 namespace bridle::cli {
 namespace {

@@ -1,11 +1,11 @@
 #include <fmt/format.h>
 
-#include "common/base/unit_text.h"
-#include "tools/bridle/bank_views.h"
-#include "tools/bridle/client.h"
+#include "common/text/unit_text.h"
 #include "tools/bridle/command.h"
 #include "tools/bridle/option_values.h"
-#include "tools/bridle/output.h"
+#include "tools/bridle/views/bank_views.h"
+#include "tools/client/client.h"
+#include "tools/client/output.h"
 
 namespace bridle::cli {
 namespace {

@@ -3,16 +3,16 @@
 #include <array>
 #include <csignal>
 
-#include "common/base/record_text.h"
-#include "common/base/unit_text.h"
-#include "tools/bridle/client.h"
+#include "common/text/record_text.h"
+#include "common/text/unit_text.h"
 #include "tools/bridle/command.h"
 #include "tools/bridle/foreground/foreground.h"
 #include "tools/bridle/foreground/relayed.h"
 #include "tools/bridle/job_request.h"
-#include "tools/bridle/output.h"
 #include "tools/bridle/paths.h"
 #include "tools/bridle/slurm.h"
+#include "tools/client/client.h"
+#include "tools/client/output.h"
 
 namespace bridle::cli {
 namespace {

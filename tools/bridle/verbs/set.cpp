@@ -1,7 +1,7 @@
-#include "tools/bridle/client.h"
 #include "tools/bridle/command.h"
 #include "tools/bridle/option_values.h"
-#include "tools/bridle/output.h"
+#include "tools/client/client.h"
+#include "tools/client/output.h"
 
 namespace bridle::cli {
 namespace {

@@ -1,7 +1,7 @@
-#include "common/base/unit_text.h"
-#include "tools/bridle/client.h"
+#include "common/text/unit_text.h"
 #include "tools/bridle/command.h"
-#include "tools/bridle/output.h"
+#include "tools/client/client.h"
+#include "tools/client/output.h"
 
 namespace bridle::cli {
 namespace {

@@ -2,17 +2,16 @@
 
 #include <filesystem>
 
-#include "common/base/files.h"
-#include "common/base/text.h"
-#include "common/base/unit_text.h"
-#include "tools/bridle/client.h"
+#include "common/text/unit_text.h"
+#include "common/util/text.h"
 #include "tools/bridle/command.h"
 #include "tools/bridle/command_line.h"
 #include "tools/bridle/job_request.h"
 #include "tools/bridle/option_values.h"
-#include "tools/bridle/output.h"
 #include "tools/bridle/paths.h"
 #include "tools/bridle/script.h"
+#include "tools/client/client.h"
+#include "tools/client/output.h"
 
 namespace bridle::cli {
 namespace {

@@ -4,13 +4,12 @@
 #include <clocale>
 #include <thread>
 
-#include "common/base/files.h"
-#include "common/base/unit_text.h"
+#include "common/text/unit_text.h"
 #include "tools/bridle/command.h"
 #include "tools/bridle/listing.h"
-#include "tools/bridle/output.h"
-#include "tools/bridle/top_view.h"
-#include "tools/bridle/views.h"
+#include "tools/bridle/views/top_view.h"
+#include "tools/bridle/views/views.h"
+#include "tools/client/output.h"
 
 namespace bridle::cli {
 namespace {

@@ -1,14 +1,13 @@
-
 #include <algorithm>
 
-#include "common/base/files.h"
-#include "common/base/text.h"
-#include "common/base/unit_text.h"
-#include "tools/bridle/client.h"
+#include "common/text/unit_text.h"
+#include "common/util/files.h"
+#include "common/util/text.h"
 #include "tools/bridle/command.h"
 #include "tools/bridle/option_values.h"
-#include "tools/bridle/output.h"
-#include "tools/bridle/views.h"
+#include "tools/bridle/views/views.h"
+#include "tools/client/client.h"
+#include "tools/client/output.h"
 
 namespace bridle::cli {
 namespace {

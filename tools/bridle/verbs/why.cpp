@@ -1,10 +1,10 @@
 #include <fmt/format.h>
 
-#include "tools/bridle/client.h"
 #include "tools/bridle/command.h"
-#include "tools/bridle/explanation.h"
-#include "tools/bridle/output.h"
-#include "tools/bridle/views.h"
+#include "tools/bridle/views/explanation.h"
+#include "tools/bridle/views/views.h"
+#include "tools/client/client.h"
+#include "tools/client/output.h"
 
 namespace bridle::cli {
 namespace {

@@ -1,0 +1,303 @@
+#include "agent/checkpoint/saving.h"
+
+#include <algorithm>
+
+#include "agent/checkpoint/operations.h"
+#include "agent/checkpoint/self_saving.h"
+#include "agent/launch/side_cgroups.h"
+#include "agent/lifecycle/deadlines.h"
+#include "agent/lifecycle/delivery.h"
+#include "agent/lifecycle/ending.h"
+#include "agent/lifecycle/suspension.h"
+#include "common/text/unit_text.h"
+#include "common/util/files.h"
+#include "enforce/cgroup/members.h"
+
+namespace bridle::agent {
+namespace {
+
+// CRIU thaws only the cgroup that it is given. So for a dump a suspended job's freeze moves down to its leaf,
+// where CRIU puts it back afterwards.
+void freeze_leaf(const Core& core, const Job& job, bool frozen) {
+  core.log.warn_if(
+      write_control(fmt::format("{}/cgroup.freeze", cgroup::kLeaf), frozen ? "1" : "0", job.group->fd()));
+}
+
+void keep_registrations(Job& job, const checkpoint::Outcome& outcome) {
+  job.runtime.saved_registrations.clear();
+  for (Registration registration : job.runtime.attempt.registrations) {
+    const auto pids =
+        std::ranges::find(outcome.processes, registration.process.pid, &checkpoint::PidPair::outer);
+    if (registration.channel != Channel::kOption && pids != outcome.processes.end()) {
+      registration.process = {.pid = pids->inner};
+      job.runtime.saved_registrations.push_back(registration);
+    }
+  }
+}
+
+void after_dump(Checkpoints& checkpoints, const JobPtr& job, const checkpoint::Outcome& outcome) {
+  Attempt& attempt = job->runtime.attempt;
+  const Verdict verdict = attempt.saves.front();
+  if (outcome.generation == 0) {
+    const std::string_view harm =
+        outcome.harmed ? "; CRIU had hold of the job then, and may have harmed it" : "";
+    close_save(checkpoints, job,
+               Failure(Error{outcome.error.value_or("").append(harm), outcome.is_nodes_fault ? EIO : 0}));
+    return;
+  }
+  if (!outcome.notices.empty() && !std::exchange(job->saving.was_warned_of_files, true)) {
+    tell_owner(checkpoints.lifecycle, job, Rule::kCheckpoint, outcome.notices.front());
+  }
+  keep_registrations(*job, outcome);
+  note_image(checkpoints.core, *job, verdict, outcome);
+  // It may have been cancelled meanwhile.
+  if (verdict.action == Action::kVacate) {
+    job->runtime.vacated = attempt.end_reason ? std::nullopt : std::optional(verdict);
+    attempt.saves.resize(1);
+    if (outcome.stays_frozen && job->runtime.vacated) {
+      set_suspended(checkpoints.core, job, SuspendReason::kCluster, true);
+    } else {
+      attempt.kill_at = instant_now();
+    }
+  }
+  close_save(checkpoints, job, {});
+}
+
+void dump_job(Checkpoints& checkpoints, const JobPtr& job) {
+  if (job->freezer_on == true) {
+    freeze_leaf(checkpoints.core, *job, true);
+    checkpoints.core.log.warn_if(cgroup::set_frozen(*job->group, false));
+    job->freezer_on = false;
+  }
+  job->saving.was_tried = true;
+  std::vector<JobRecord> records{job->record};
+  for (const JobPtr& other : checkpoints.core.jobs.all()) {
+    const Saving& saving = other->record.sharing.saving;
+    if (other->is_active() && other->record.uid != job->record.uid && saving.by == SavedBy::kCriu &&
+        saving.directory == job->record.sharing.saving.directory) {
+      records.push_back(other->record);
+    }
+  }
+  measure(checkpoints.lifecycle.accounting, std::move(records), false,
+          [&checkpoints, job](const std::vector<JobRecord>& measured) {
+            checkpoint::Order order = order_for(checkpoints.core, checkpoint::Task::kSave, *job);
+            order.job.usage = measured.front().usage;
+            const Verdict& verdict = job->runtime.attempt.saves.front();
+            order.vacate = verdict.action == Action::kVacate;
+            order.comes_back = order.vacate && verdict.comes_back;
+            order.may_stay_frozen = order.vacate && verdict.suspend_reason == SuspendReason::kCluster &&
+                                    job->runtime.desired && job->runtime.desired->stays_frozen;
+            for (const JobRecord& other : std::span(measured).subspan(1)) {
+              order.room_for_others = order.room_for_others + other.usage.memory.value_or(Bytes());
+            }
+            run_operation(checkpoints, job, order, [&checkpoints, job](const checkpoint::Outcome& outcome) {
+              after_dump(checkpoints, job, outcome);
+            });
+          });
+}
+
+Status check_can_be_saved(const Job& job) {
+  if (!job.record.sharing.saving.by) {
+    return fail("it was not started with --checkpoint");
+  }
+  if (job.phase() != Phase::kRunning || !job.group || job.runtime.attempt.leader_gone) {
+    return fail("it is not running");
+  }
+  if (is_suspended_for(job, SuspendReason::kParent)) {
+    return fail("the job that it runs inside is suspended");
+  }
+  if (job.record.sharing.saving.by == SavedBy::kCriu && !job.nested.empty()) {
+    return fail("job {} runs inside it; try again when that has ended", job.nested.begin()->text);
+  }
+  return job.namespaces ? Status() : fail("the namespaces of its caller went away while the agent was down");
+}
+
+void begin_save(Checkpoints& checkpoints, const JobPtr& job) {
+  job->watches.save = {};
+  if (const Status possible = check_can_be_saved(*job); !possible) {
+    close_save(checkpoints, job, possible);
+    return;
+  }
+  save_eventually(checkpoints.core, *job);
+  if (job->record.sharing.saving.by == SavedBy::kCriu) {
+    dump_job(checkpoints, job);
+  } else {
+    ask_to_save_itself(checkpoints, job);
+  }
+}
+
+// Frozen, it uses no more of its time and loses none of its work.
+void try_again_later(Lifecycle& lifecycle, const JobPtr& job) {
+  constexpr int kMostDoublings = 6;
+  job->saving.failures = is_suspended_for(*job, SuspendReason::kCheckpoint) ? job->saving.failures : 1;
+  job->watches.save_retry =
+      lifecycle.core.loop.after(std::chrono::seconds(1 << std::min(job->saving.failures, kMostDoublings)),
+                                while_alive(job, [&lifecycle](const JobPtr& due) {
+                                  due->watches.save_retry = {};
+                                  review_deadlines(lifecycle, due);
+                                }));
+  carry_out(lifecycle,
+            {.job = job->record.id,
+             .action = Action::kSuspend,
+             .rule = Rule::kCheckpoint,
+             .message = "it has reached its limit, and a fault of the node keeps it from being saved",
+             .suspend_reason = SuspendReason::kCheckpoint,
+             .lifts = "the save is tried again until it succeeds, or until `bridle kill`"});
+}
+
+void fall_back(Lifecycle& lifecycle, const JobPtr& job, Verdict verdict, const Error& cause) {
+  const std::string message = "it could not be checkpointed: " + cause.message;
+  const bool is_at_limit = verdict.action == Action::kVacate && verdict.fallback == Action::kEnd &&
+                           (verdict.reason == EndReason::kWallTime || verdict.reason == EndReason::kCpuTime);
+  const bool tries_again =
+      is_at_limit && cause.code == EIO && job->phase() == Phase::kRunning && !job->runtime.origin.guest;
+  // Whoever has asked for it gets the answer, and an end is explained anyway.
+  if (verdict.rule != Rule::kRequest && (tries_again || !is_at_limit) && job->phase() == Phase::kRunning &&
+      !job->runtime.attempt.leader_gone && job->saving.failures++ == 0) {
+    tell_owner(lifecycle, job, Rule::kCheckpoint, message);
+  } else {
+    note(lifecycle.core, *job, {.action = EventKind::kNotice, .rule = Rule::kCheckpoint, .message = message});
+  }
+  if (tries_again) {
+    try_again_later(lifecycle, job);
+    return;
+  }
+  verdict.notify |= is_at_limit;
+  if (verdict.action == Action::kVacate && verdict.fallback != Action::kNotice) {
+    if (verdict.suspend_reason == SuspendReason::kPreemption) {
+      job->runtime.attempt.preemption.reset();
+    }
+    verdict.action = verdict.fallback;
+    verdict.message += ", and it could not be checkpointed: " + cause.message;
+    carry_out(lifecycle, verdict);
+  }
+}
+
+}  // namespace
+
+void save_job(Checkpoints& checkpoints, const JobPtr& job, const Verdict& verdict) {
+  auto& saves = job->runtime.attempt.saves;
+  if (is_left_frozen(*job) && verdict.action == Action::kVacate) {
+    let_go_of_frozen(checkpoints.lifecycle, job);
+  }
+  if (is_vacating(*job) || job->runtime.vacated) {
+    return;
+  }
+  // At most one waits its turn. For a job that is still starting, that comes when it runs.
+  saves.resize(std::min<size_t>(saves.size(), 1));
+  saves.push_back(verdict);
+  if (saves.size() == 1 && job->phase() != Phase::kStarting) {
+    begin_save(checkpoints, job);
+  }
+}
+
+void let_go_of_frozen(Lifecycle& lifecycle, const JobPtr& job) {
+  job->runtime.attempt.kill_at = instant_now();
+  stop_job(lifecycle, job);
+}
+
+void thaw_frozen(Lifecycle& lifecycle, const JobPtr& job) {
+  signal_follower(lifecycle.core, job->runtime.position, checkpoint::kRetakeImages);
+  job->runtime.vacated.reset();
+  note(lifecycle.core, *job,
+       {.action = EventKind::kResume,
+        .rule = Rule::kMigration,
+        .message = "it was still frozen on its first node, and runs on"});
+  set_suspended(lifecycle.core, job, SuspendReason::kCluster, false);
+  suspension_changed(lifecycle, job);
+}
+
+void keep_saving(Lifecycle& lifecycle, const JobPtr& job) {
+  const auto every = job->record.sharing.saving.every;
+  if (!every || job->phase() != Phase::kRunning || !job->runtime.attempt.saves.empty()) {
+    return;
+  }
+  // From the image's time, so that restarts of the agent do not put it off for ever.
+  const Duration running = wall_time(*job, instant_now());
+  const Duration since =
+      job->record.image ? std::min(time_now() - job->record.image->time, running) : running;
+  job->watches.save = lifecycle.core.loop.after(
+      *every - std::max(since, Duration(0)) % *every,
+      while_alive(job, [&lifecycle, every](const JobPtr& due) {
+        if (is_set_aside(*due)) {
+          keep_saving(lifecycle, due);
+        } else {
+          carry_out(lifecycle, {.job = due->record.id,
+                                .action = Action::kCheckpoint,
+                                .rule = Rule::kCheckpointEvery,
+                                .message = fmt::format("it is saved every {}", format_duration(*every))});
+        }
+      }));
+}
+
+void take_up_saves(Checkpoints& checkpoints, const JobPtr& job) {
+  if (job->runtime.attempt.saves.empty()) {
+    keep_saving(checkpoints.lifecycle, job);
+  } else if (!is_being_dumped(*job) ||
+             !rejoin_operation(checkpoints.core, job,
+                               [&checkpoints, job](const checkpoint::Outcome& outcome) {
+                                 after_dump(checkpoints, job, outcome);
+                               })) {
+    begin_save(checkpoints, job);
+  }
+}
+
+void note_image(Core& core, Job& job, Verdict verdict, const checkpoint::Outcome& outcome) {
+  job.record.image = {outcome.generation, outcome.time, outcome.size};
+  // It is for a job that could not be saved.
+  verdict.advice.reset();
+  verdict.evidence.push_back(fact("generation", outcome.generation));
+  if (job.record.sharing.saving.by == SavedBy::kCriu) {
+    verdict.evidence.push_back(fact("image_bytes", outcome.size));
+    verdict.evidence.push_back(fact("pause_seconds", outcome.pause));
+    verdict.evidence.push_back(fact("pre_dumps", int64_t{outcome.pre_dumped ? 1 : 0}));
+  }
+  note_verdict(core, job, verdict);
+}
+
+void close_save(Checkpoints& checkpoints, const JobPtr& job, const Status& saved) {
+  Attempt& attempt = job->runtime.attempt;
+  const bool was_dumped = is_being_dumped(*job) && job->group;
+  std::vector<Verdict> saves = std::exchange(attempt.saves, {});
+  job->watches.save = {};
+  apply_suspension(checkpoints.core, job);
+  if (was_dumped) {
+    freeze_leaf(checkpoints.core, *job, false);
+  }
+  if (saved) {
+    job->saving.failures = 0;
+  } else {
+    fall_back(checkpoints.lifecycle, job, saves.front(), saved.error());
+  }
+  save_eventually(checkpoints.core, *job);
+  if (attempt.kill_at && job->phase() == Phase::kRunning) {
+    stop_job(checkpoints.lifecycle, job);
+  } else if (job->is_active() && (attempt.leader_gone || !job->leader)) {
+    on_leader_exit(checkpoints.lifecycle, job);
+  }
+  if (saves.size() > 1) {
+    save_job(checkpoints, job, saves.back());
+    return;
+  }
+  tell_awaiting_save(*job, saved);
+  if (is_left_frozen(*job)) {
+    checkpoints.core.job_changed.notify(*job);
+  }
+  keep_saving(checkpoints.lifecycle, job);
+  review_deadlines(checkpoints.lifecycle, job);
+}
+
+void await_save(Job& job, SaveWaiter waiter) {
+  std::erase_if(job.saving.waiters, [](const SaveWaiter& other) { return other.owner.expired(); });
+  job.saving.waiters.push_back(std::move(waiter));
+}
+
+void tell_awaiting_save(Job& job, const Status& saved) {
+  for (const SaveWaiter& waiter : std::exchange(job.saving.waiters, {})) {
+    if (!waiter.owner.expired()) {
+      waiter.tell(saved);
+    }
+  }
+}
+
+}  // namespace bridle::agent

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <set>
+
+#include "agent/core/core.h"
+#include "agent/launch/helper_process.h"
+
+namespace bridle::agent {
+
+struct ParentCgroup {
+  ParentCgroupRecord record;
+  std::shared_ptr<const cgroup::Group> group;  // null if it takes no more jobs
+  Fd keeper;
+};
+
+bool takes_jobs(const ParentCgroup& parent_cgroup);
+
+// The cgroups that hold top-level jobs: under systemd, one in a delegated scope in each caller's slice, and
+// otherwise one beneath the agent's own cgroups. A parent cgroup lasts for as long as anything holds it, and
+// a while longer, so that a launch seldom has to make one.
+class ParentCgroups {
+ public:
+  using Found = std::function<void(Result<std::shared_ptr<const ParentCgroup>>)>;
+
+  ParentCgroups(Core& core, const HelperProgram& helper) : core_(core), helper_(helper) {}
+
+  // Takes up those of an earlier agent.
+  Status recover();
+  [[nodiscard]] std::shared_ptr<const ParentCgroup> named(const std::string& name) const;
+  // For a caller at that cgroup2 path.
+  void find(std::string_view caller, Found found);
+  void release_unused_soon();
+  // Waits for it, so call it only as the agent leaves.
+  void release_unused_now();
+
+ private:
+  struct Made;
+
+  [[nodiscard]] Result<Made> make_scope(ParentCgroupRecord record) const;
+  void make(const std::string& key, ParentCgroupRecord record);
+  Result<std::shared_ptr<const ParentCgroup>> keep(Result<Made> made);
+  std::vector<std::shared_ptr<ParentCgroup>> take_unused();
+  void forget(const ParentCgroup& parent_cgroup, const Status& removed);
+
+  Core& core_;
+  const HelperProgram& helper_;
+  std::map<std::string, std::shared_ptr<ParentCgroup>> all_;
+  std::map<std::string, std::vector<Found>> waiting_;  // by slice
+  Watch release_timer_;
+};
+
+}  // namespace bridle::agent

@@ -1,0 +1,21 @@
+// The agent's side of a job's follower; see checkpoint/files/follower.h. It lives in a cgroup beside the
+// job's.
+#pragma once
+
+#include "agent/core/core.h"
+#include "checkpoint/formats/formats.h"
+
+namespace bridle::agent {
+
+std::string follower_cgroup(const Core& core, const cgroup::Position& job);
+// The mount namespace that it has made for the job.
+Result<Fd> followers_mounts(const Core& core, const cgroup::Position& job);
+void signal_follower(const Core& core, const cgroup::Position& job, checkpoint::FollowerSignal signal);
+// Slow. Returns once it has closed its journal, and its cgroup has gone. Does nothing for a job that has
+// none.
+void stop_follower(const Core& core, const cgroup::Position& job);
+
+// Beside the job's own, so that stopping the agent's unit does not kill CRIU in mid-dump.
+cgroup::Position operation_position(cgroup::Position job);
+
+}  // namespace bridle::agent

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "agent/core/core.h"
+
+namespace bridle::agent {
+
+// Sends the warnings that are due, and sets the job's timer for the next.
+void review_warnings(Core& core, const JobPtr& job);
+
+// The longest notice that the job, or one nested in it, has asked for.
+Duration notice_wanted(const Core& core, const JobPtr& job);
+
+}  // namespace bridle::agent

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "agent/scheduling/scheduler.h"
+
+// The node's jobs as the room policy sees them.
+namespace bridle::agent {
+
+struct LocalRequests {
+  std::vector<JobPtr> jobs;
+  std::vector<LocalRequest> facts;  // in the same order
+
+  void add(const Core& core, const JobPtr& job);
+};
+
+// The top-level jobs. Those that are queued are left out while they may not start, as during a drain.
+LocalRequests local_requests(const Launcher& launcher);
+
+Resources demand_of(const Core& core, const Job& job, const Limits& limits);
+
+// Refuses a job that has to fit, and would not even on an empty node.
+Status check_could_fit(const Scheduler& scheduler, const Job& job, const Limits& limits);
+
+}  // namespace bridle::agent

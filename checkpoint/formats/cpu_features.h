@@ -1,0 +1,16 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "common/util/result.h"
+
+namespace bridle::checkpoint {
+
+// The instructions that a program may have found this CPU to have, and gone on to use.
+std::vector<std::string> cpu_features();
+
+Status check_cpu_has(std::span<const std::string> features);
+
+}  // namespace bridle::checkpoint

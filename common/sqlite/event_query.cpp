@@ -1,0 +1,55 @@
+#include "common/sqlite/event_query.h"
+
+#include <algorithm>
+
+#include "common/sqlite/database.h"
+
+namespace bridle {
+namespace {
+
+#define SELECT_EVENTS                                                            \
+  "SELECT id, job, uid, user, event FROM events INDEXED BY notable_events"       \
+  " WHERE notable AND id > ?1 AND time_usec >= ?2 AND (?3 IS NULL OR rule = ?3)" \
+  " AND (?4 IS NULL OR uid = ?4) AND (?5 IS NULL OR uid IS NULL OR uid = ?5) ORDER BY id "
+constexpr const char* kFirstEvents = SELECT_EVENTS "LIMIT ?6";
+constexpr const char* kLatestEvents = SELECT_EVENTS "DESC LIMIT ?6";
+#undef SELECT_EVENTS
+
+SqlValue uid_or_null(std::optional<uid_t> uid) { return uid ? SqlValue(int64_t{*uid}) : SqlValue(); }
+
+Result<LoggedEvent> event_in(const Row& row) {
+  LoggedEvent logged;
+  logged.event = TRY(decode<Event>(row.bytes(4)));
+  if (const auto job = row.integer(1)) {
+    logged.job = JobId{std::to_string(*job)};
+  }
+  if (const auto uid = row.integer(2)) {
+    logged.uid = static_cast<uid_t>(*uid);
+    logged.user = row.bytes(3);
+  }
+  return logged;
+}
+
+}  // namespace
+
+Result<EventList> find_events(const std::string& store_path, const EventFilter& filter) {
+  Database database = TRY(Database::open_read_only(store_path));
+  const std::vector<SqlValue> parameters = {filter.after,
+                                            filter.since.value_or(Time::min()).time_since_epoch().count(),
+                                            filter.rule ? SqlValue(*filter.rule) : SqlValue(),
+                                            uid_or_null(filter.uid),
+                                            uid_or_null(filter.reader),
+                                            filter.most};
+  EventList list;
+  TRY(database.run(filter.latest ? kLatestEvents : kFirstEvents, parameters, [&](const Row& row) -> Status {
+    list.events.push_back(TRY(event_in(row)));
+    list.next_after = std::ssize(list.events) == filter.most ? row.integer(0) : std::nullopt;
+    return {};
+  }));
+  if (filter.latest) {
+    std::reverse(list.events.begin(), list.events.end());
+  }
+  return list;
+}
+
+}  // namespace bridle

@@ -1,0 +1,272 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "common/sqlite/event_query.h"
+#include "common/sqlite/job_pages.h"
+#include "common/sqlite/usage_query.h"
+#include "common/text/record_text.h"
+#include "common/util/overlay.h"
+#include "controller/accounting/entitlement.h"
+#include "controller/api/api.h"
+#include "controller/rounds/attempts.h"
+#include "controller/rounds/eligibility.h"
+#include "controller/rounds/reports.h"
+#include "controller/rounds/rounds.h"
+#include "controller/schedule/job_request.h"
+
+namespace bridle::controller {
+namespace {
+
+void add_outlook(Cluster& cluster, const ClusterJob& job, JobRecord& record) {
+  Queueing& queueing = *record.queueing;
+  const bool is_held = record.state == JobState::kHeld;
+  if (job.is_placed() && job.runtime.desired.phase != DesiredPhase::kSuspend) {
+    queueing.conditions.resize(record.state == JobState::kQueued || record.comes_back ? 1 : 0,
+                               fmt::format("it is being started on {}", fmt::join(record.nodes, ", ")));
+  } else if (job.is_placed() || job.is_waiting() || is_held) {
+    queueing.conditions = why_not_eligible(cluster, job);
+    queueing.estimated_start = is_held || !job.runtime.after.empty() ? std::nullopt : job.runtime.begin;
+    if (queueing.conditions.empty()) {
+      std::tie(queueing.conditions, queueing.priority, queueing.position, queueing.estimated_start) =
+          std::tie(job.waiting_for, job.priority, job.position, job.estimated_start);
+    }
+  }
+}
+
+// With the present reason for its wait, which is not stored each time that it changes.
+JobRecord shown_record(Cluster& cluster, const ClusterJob& job) {
+  JobRecord record = cluster.store.with_events(job.record);
+  add_outlook(cluster, job, record);
+  const auto& conditions = record.queueing->conditions;
+  if ((record.state == JobState::kQueued || record.comes_back) && !conditions.empty() &&
+      (record.events.empty() || record.events.back().message != conditions.front())) {
+    record.events.push_back({.time = time_now(),
+                             .action = EventKind::kQueue,
+                             .rule = Rule::kCluster,
+                             .message = conditions.front()});
+  }
+  return record;
+}
+
+void show_with(Cluster& cluster, const Call& call, const ClusterJob& job,
+               const std::vector<std::string>& nodes, std::vector<Reply> replies) {
+  JobRecord record = shown_record(cluster, job);
+  ClusterRuntimeState runtime = job.runtime;
+  for (Part& part : runtime.parts) {
+    const size_t index = std::ranges::find(nodes, part.node) - nodes.begin();
+    if (auto* fresh = index < nodes.size() ? std::get_if<JobReply>(&replies[index]) : nullptr;
+        fresh != nullptr && !fresh->record.is_at_rest()) {
+      std::ranges::copy(fresh->record.live_processes, std::back_inserter(record.live_processes));
+      part.record = std::move(fresh->record);
+    }
+  }
+  if (job.is_placed()) {
+    sum_parts(runtime, record);
+    if (const Part& first = runtime.parts.front(); first.has_begun()) {
+      record.limits = first.record->limits;
+      record.sharing = overlay(first.record->sharing, record.sharing);
+    }
+  }
+  call.reply(JobReply{as_seen_by(call, std::move(record))});
+}
+
+Status reply_with_page(Cluster& cluster, const Call& call, const PageOfIds& wanted) {
+  JobList page = TRY(fill_page(wanted, [&](const JobId& id) {
+    const auto live = cluster.jobs.find(id);
+    return live != cluster.jobs.end() ? std::optional(shown_record(cluster, *live->second))
+                                      : cluster.store.record_with_events(id);
+  }));
+  for (JobRecord& record : page.records) {
+    record = as_seen_by(call, std::move(record));
+  }
+  call.reply(std::move(page));
+  return {};
+}
+
+NodeRecord record_of(const Cluster& cluster, const std::string& name, const Member& member) {
+  const Offer& offer = member.offer;
+  NodeRecord node{.name = name,
+                  .state = !member.is_up            ? NodeState::kDown
+                           : !member.faults.empty() ? NodeState::kUnhealthy
+                           : !member.strays.empty() ? NodeState::kDown
+                           : !offer.runs_jobs       ? NodeState::kSubmitOnly
+                           : offer.draining         ? NodeState::kDraining
+                                                    : NodeState::kUp,
+                  .cpus = offer.runs_jobs ? offer.cpus : Cpus{0},
+                  .memory = offer.memory,
+                  .gpus = offer.gpus,
+                  .features = offer.features,
+                  .jobs = {member.jobs.begin(), member.jobs.end()},
+                  .clock_offset = member.clock_offset};
+  Cpus taken = offer.local_cpus;
+  for (const JobId& id : member.jobs) {
+    const JobRequest request = request_of(*cluster.jobs.at(id));
+    taken = taken + (request.standing == Standing::kPreempted ? Cpus{0} : request.demand.slots);
+  }
+  node.free_cpus = std::max(node.cpus - taken, Cpus{0});
+  node.problem = trouble_of(member);
+  if (member.clock_is_off && !node.problem) {
+    node.problem = "its clock is further off than clock_offset in [nodes] allows";
+  }
+  return node;
+}
+
+}  // namespace
+
+JobRecord as_seen_by(const Call& call, JobRecord record) {
+  if (!may(call, Act::kInspect, record.uid)) {
+    redact(record);
+  }
+  return record;
+}
+
+JobRecord record_for(Cluster& cluster, const Call& call, const ClusterJob& job) {
+  return as_seen_by(call, shown_record(cluster, job));
+}
+
+void reply_at_rest(Cluster& cluster, const Call& call, const ClusterJobPtr& job,
+                   std::optional<JobState> or_unlike) {
+  observe(job, call, [&cluster, call, or_unlike](const ClusterJob& changed) {
+    const bool is_due = changed.record.is_at_rest() || (or_unlike && or_unlike != changed.record.state);
+    if (is_due) {
+      call.reply(JobReply{record_for(cluster, call, changed)});
+    }
+    return is_due;
+  });
+}
+
+Status may(const Call& call, Act act, std::optional<uid_t> owner) {
+  return authorise({}, call.caller, act, call.is_vouched_for ? owner : std::nullopt)
+      .map_error([&](Error error) {
+        error.message +=
+            act == Act::kExec ? "" : "; an operator counts only on one of the controller's operator_nodes";
+        return error;
+      });
+}
+
+Result<ClusterJobPtr> find_job(Cluster& cluster, const Call& call, const JobId& id) {
+  const auto live = cluster.jobs.find(id);
+  const ClusterJobPtr job = live == cluster.jobs.end() ? nullptr : live->second;
+  const auto stored = job ? std::nullopt : std::optional(TRY(stored_record(cluster, id)));
+  const JobRecord& record = job ? job->record : *stored;
+  const bool is_for_coordinators = job && (call.act == Act::kKill || call.act == Act::kHold) &&
+                                   coordinates(cluster.accounting, call, job->bank());
+  if (const Status allowed = may(call, call.act, record.uid); !allowed && !is_for_coordinators) {
+    return Failure(
+        Error{fmt::format("job {} belongs to {}: {}", id.text, record.user, allowed.error().message), EPERM});
+  }
+  return job;
+}
+
+Result<ClusterJobPtr> find_live_job(Cluster& cluster, const Call& call, const JobId& id) {
+  ClusterJobPtr job = TRY(find_job(cluster, call, id));
+  if (!job || job->record.state == JobState::kEnded) {
+    return fail("job {0} has ended; `bridle why {0}` says how", id.text);
+  }
+  return job;
+}
+
+Status serve(Api& api, const Call& call, const ListRequest& request) {
+  if (!request.all) {
+    PageOfIds page;
+    auto live = api.cluster.jobs.upper_bound(request.after.value_or(JobId()));
+    for (; live != api.cluster.jobs.end() && std::ssize(page.ids) < kRecordsInAPage; ++live) {
+      page.ids.push_back(live->first);
+    }
+    page.has_more = live != api.cluster.jobs.end();
+    return reply_with_page(api.cluster, call, page);
+  }
+  api.workers.run(
+      [path = api.cluster.store.path(), request] { return find_page_of_ids(path, kClusterPrefix, request); },
+      [&api, call](const Result<PageOfIds>& found) {
+        run_round(api.cluster, [&] {
+          const Status replied =
+              found.and_then([&](const PageOfIds& ids) { return reply_with_page(api.cluster, call, ids); });
+          if (!replied) {
+            call.refuse(replied.error());
+          }
+        });
+      });
+  return {};
+}
+
+Status serve(Api& api, const Call& call, const ShowRequest& request) {
+  const ClusterJobPtr job = TRY(find_job(api.cluster, call, request.id));
+  if (!job) {
+    call.reply(JobReply{as_seen_by(call, TRY(stored_record(api.cluster, request.id)))});
+    return {};
+  }
+  std::vector<std::string> nodes;
+  for (const Part& part : job->runtime.parts) {
+    if (part.has_begun() && !part.is_over() && api.cluster.members[part.node].is_up) {
+      nodes.push_back(part.node);
+    }
+  }
+  const auto show = [&api, call, job, nodes](std::vector<Reply> replies) {
+    show_with(api.cluster, call, *job, nodes, std::move(replies));
+  };
+  nodes.empty() ? show({}) : relay(api, call, nodes, request, show);
+  return {};
+}
+
+Status serve(Api& api, const Call& call, const WaitRequest& request) {
+  const ClusterJobPtr job = TRY(find_job(api.cluster, call, request.id));
+  if (!job) {
+    call.reply(JobReply{TRY(stored_record(api.cluster, request.id))});
+    return {};
+  }
+  reply_at_rest(api.cluster, call, job, request.seen);
+  return {};
+}
+
+Status serve(Api& api, const Call& call, const EventsRequest& request) {
+  constexpr int64_t kEventsInAPage = 1000;
+  const uid_t reader = call.is_vouched_for ? call.caller.uid : static_cast<uid_t>(-1);
+  const EventFilter filter{.reader = call.is_operator ? std::nullopt : std::optional(reader),
+                           .since = request.since,
+                           .rule = request.rule,
+                           .after = request.after,
+                           .most = kEventsInAPage};
+  api.workers.run(
+      [path = api.cluster.store.path(), filter] { return find_events(path, filter); },
+      [&api, call, user = request.user](Result<EventList> found) {
+        if (found) {
+          std::erase_if(found->events, [&](const LoggedEvent& logged) {
+            return user && logged.user != user && !(logged.uid && std::to_string(*logged.uid) == user);
+          });
+          for (LoggedEvent& logged : found->events) {
+            logged.job = logged.job ? std::optional(JobId{std::string(kClusterPrefix) + logged.job->text})
+                                    : std::nullopt;
+          }
+        }
+        run_round(api.cluster, [&] { found ? call.reply(std::move(*found)) : call.refuse(found.error()); });
+      });
+  return {};
+}
+
+Status serve(Api& api, const Call& call, const UsageRequest& request) {
+  // The names of commands would show what others run.
+  const bool own_only = request.by == UsageGrouping::kCommand && !call.is_operator;
+  const uid_t reader = call.is_vouched_for ? call.caller.uid : static_cast<uid_t>(-1);
+  api.workers.run(
+      [path = api.cluster.store.path(), request, user = own_only ? std::optional(reader) : std::nullopt] {
+        return sum_usage(path, request, user);
+      },
+      [&api, call](Result<UsageReport> report) {
+        run_round(api.cluster,
+                  [&] { report ? call.reply(std::move(*report)) : call.refuse(report.error()); });
+      });
+  return {};
+}
+
+Status serve(Api& api, const Call& call, const NodesRequest& /*request*/) {
+  NodeList list;
+  for (const auto& [name, member] : api.cluster.members) {
+    list.nodes.push_back(record_of(api.cluster, name, member));
+  }
+  call.reply(std::move(list));
+  return {};
+}
+
+}  // namespace bridle::controller

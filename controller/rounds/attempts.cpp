@@ -1,0 +1,370 @@
+#include "controller/rounds/attempts.h"
+
+#include <algorithm>
+
+#include "common/util/overlay.h"
+#include "controller/rounds/rounds.h"
+
+namespace bridle::controller {
+namespace {
+
+Open<Rule> rule_that_vacated(Cluster& cluster, const ClusterJob& job) {
+  const auto events = cluster.store.with_events(job.record).events;
+  const auto vacate = std::find_if(events.rbegin(), events.rend(), [](const Event& event) {
+    return event.action == EventKind::kVacate && !event.dry_run;
+  });
+  return vacate != events.rend() ? vacate->rule : Open<Rule>();
+}
+
+// One that its owner or its stop time vacated waits to be restored. Its next node holds it to the site's
+// ceilings.
+void take_vacate(Cluster& cluster, ClusterJob& job) {
+  const Open<Rule> rule = rule_that_vacated(cluster, job);
+  const bool is_out_of_time = rule == Rule::kWallTime || rule == Rule::kCpuTime;
+  if (const Usage& used = job.record.usage; is_out_of_time) {
+    job.record.uncharged = {used.cpu.value_or(Duration(0)), used.wall.value_or(Duration(0))};
+  }
+  wait_again(job, job.runtime.requeue || is_out_of_time || rule == Rule::kDrain || rule == Rule::kShutdown ||
+                      rule == Rule::kPreemption || rule == Rule::kCpuOffender ||
+                      rule == Rule::kMemoryPressure);
+}
+
+void requeue(Cluster& cluster, const ClusterJobPtr& job, std::string why) {
+  note(cluster, job, {.action = EventKind::kRequeue, .rule = Rule::kCluster, .message = std::move(why)});
+  if (!job->record.image) {
+    job->runtime.earlier_runs = job->record.usage;
+    ++job->record.restarts;
+  }
+  wait_again(*job, true);
+}
+
+// It keeps its place in the queue.
+void take_decline(Cluster& cluster, const ClusterJobPtr& job, const std::string& node) {
+  constexpr Duration kRetryPause = std::chrono::seconds(1);
+  constexpr Duration kFirstYield = std::chrono::seconds(15);
+  constexpr int kMostDoublings = 5;
+  JobRecord& record = job->record;
+  const auto& failed_on = job->runtime.failed_on;
+  if (Declines& declines = job->declines; !declines.nodes.insert(node).second) {
+    declines.retry_at = instant_now() + kRetryPause;
+    if (std::ranges::count(failed_on, node) > 0) {
+      declines.yields_until =
+          instant_now() + kFirstYield * (1 << std::min(++declines.repeats, kMostDoublings));
+    }
+  }
+  note(cluster, job,
+       {.action = EventKind::kRequeue,
+        .rule = Rule::kCluster,
+        .message = node + " did not start it, so it waits again"});
+  const bool is_held = failed_on.size() >= kMostFailedStarts;
+  wait_again(*job, !is_held);
+  record.started_at = record.image || record.restarts > 0 ? record.started_at : std::nullopt;
+  if (is_held) {
+    note(cluster, job,
+         {.action = record.image ? EventKind::kNotice : EventKind::kHold,
+          .rule = Rule::kHealth,
+          .message = fmt::format("{} healthy nodes could not start it, so the cause may be its own",
+                                 failed_on.size()),
+          .advice = fmt::format("`bridle show {}` has what each of them said", record.id.text)});
+  }
+  if (is_held && !record.image) {
+    record.state = JobState::kHeld;
+    record.queueing->held_by = {Authority::kOwner};
+  }
+}
+
+// A rank often fails for the loss of its peer before that peer's node has told why it was stopped.
+const Part& decider_among(const std::vector<Part>& parts, const ClusterRuntimeState& runtime) {
+  const Part& first = *std::ranges::find(parts, runtime.decided_on.value_or(parts.front().node), &Part::node);
+  const auto ended_by_itself = [](const Part& part) {
+    return part.record->reason == EndReason::kExited || part.record->reason == EndReason::kSignaled;
+  };
+  const auto stopped = std::ranges::find_if(parts, [&](const Part& part) {
+    return !ended_by_itself(part) && part.record->reason != runtime.desired.end_reason;
+  });
+  return ended_by_itself(first) && !first.record->has_succeeded() && stopped != parts.end() ? *stopped
+                                                                                            : first;
+}
+
+void close_attempt(Cluster& cluster, const ClusterJobPtr& job) {
+  ClusterRuntimeState& runtime = job->runtime;
+  JobRecord& record = job->record;
+  const std::vector<Part> parts = std::exchange(runtime.parts, {});
+  for (const Part& part : parts) {
+    cluster.members[part.node].jobs.erase(record.id);
+    record.ended_at = std::max(record.ended_at, part.record->ended_at);
+  }
+  const Part& decider = decider_among(parts, runtime);
+  const JobRecord& last = *decider.record;
+  const Sharing applied = overlay(last.sharing, record.sharing);  // with that node's defaults
+  const bool is_cancelled =
+      runtime.desired.phase == DesiredPhase::kEnd && !runtime.decided_on && !runtime.requeue;
+  const bool made_way = last.reason == EndReason::kDrained || last.reason == EndReason::kPreempted;
+  const bool node_failed = last.reason == EndReason::kNodeFailure;
+  const bool has_run = record.state == JobState::kRunning || record.state == JobState::kSuspended;
+  if (last.image) {
+    runtime.saved_on = decider.node;
+    runtime.heard_until_saved = decider.heard_until;
+  }
+  record.exit_code = last.exit_code;
+  record.signal = last.signal;
+  record.lasting_suspensions = last.started_at ? last.lasting_suspensions : record.lasting_suspensions;
+  record.suspended_by.clear();
+  record.parties.clear();
+  record.announced_stop.reset();
+  charge_attempt(cluster.accounting, *job);
+  cluster.store.put_attempt(*job, &last);
+  if (last.state == JobState::kCheckpointed && !is_cancelled) {
+    take_vacate(cluster, *job);
+  } else if (last.reason == EndReason::kLaunchFailed && record.image && !is_cancelled) {
+    // The node that made the image may still be able to restore it.
+    note(cluster, job,
+         {.action = EventKind::kRequeue,
+          .rule = Rule::kMigration,
+          .message = "it could not be restored on " + decider.node});
+    runtime.bound_for = runtime.saved_on;
+    wait_again(*job, decider.node != runtime.saved_on);
+  } else if (!is_cancelled && (made_way || node_failed) && !has_run) {
+    take_decline(cluster, job, decider.node);
+  } else if (!is_cancelled && made_way && (runtime.requeue || applied.on_preempt == OnPreempt::kRequeue)) {
+    requeue(cluster, job, "it made way, and will run again");
+  } else if (!is_cancelled && node_failed && applied.outlasts_its_node(record.image.has_value())) {
+    requeue(cluster, job,
+            fmt::format("{} went down under it, so it will {}", decider.node,
+                        record.image ? "go on from its image" : "run again"));
+  } else {
+    if (last.started_at) {
+      runtime.asked = {.limits = std::exchange(record.limits, last.limits),
+                       .sharing = std::exchange(record.sharing, applied)};
+    }
+    conclude_job(cluster, job,
+                 is_cancelled && node_failed ? runtime.desired.end_reason
+                                             : last.reason.value_or(runtime.desired.end_reason));
+  }
+  cluster.round.changed.insert(job);
+  cluster.needs_plan = true;
+}
+
+// Its parts' reasons together. The controller's own suspension counts only where it is a preemption.
+std::vector<SuspendReason> suspend_reasons_of(const ClusterRuntimeState& runtime) {
+  std::set<SuspendReason> suspend_reasons;
+  for (const Part& part : runtime.parts) {
+    if (part.has_begun()) {
+      suspend_reasons.insert(part.record->suspended_by.begin(), part.record->suspended_by.end());
+    }
+  }
+  if (runtime.desired.phase != DesiredPhase::kSuspend) {
+    suspend_reasons.erase(SuspendReason::kCluster);
+  }
+  return {suspend_reasons.begin(), suspend_reasons.end()};
+}
+
+// A node's rule suspends only its own part. The others would wait for that one while their time ran out.
+void keep_parts_in_step(Cluster& cluster, const ClusterJobPtr& job) {
+  DesiredState& desired = job->runtime.desired;
+  const bool stalled = job->runtime.nodes > 1 &&
+                       std::ranges::any_of(job->record.suspended_by, [](SuspendReason suspend_reason) {
+                         return suspend_reason == SuspendReason::kDrain ||
+                                suspend_reason == SuspendReason::kMemoryPressure ||
+                                suspend_reason == SuspendReason::kPreemption;
+                       });
+  if (desired.phase != DesiredPhase::kEnd && std::exchange(desired.stalled, stalled) != stalled) {
+    set_desired_phase(cluster, job, desired.phase,
+                      desired.phase != DesiredPhase::kRun ? desired.reason
+                      : stalled                           ? "one of its nodes has suspended it"
+                                                          : "all its nodes are ready");
+  }
+}
+
+}  // namespace
+
+void conclude_job(Cluster& cluster, const ClusterJobPtr& job, EndReason reason) {
+  JobRecord& record = job->record;
+  record.state = JobState::kEnded;
+  record.reason = reason;
+  record.ended_at = record.ended_at.value_or(time_now());
+  record.image = record.has_succeeded() ? std::nullopt : record.image;
+  record.comes_back = false;
+  cluster.round.changed.insert(job);
+}
+
+void wait_again(ClusterJob& job, bool comes_back) {
+  JobRecord& record = job.record;
+  record.state = record.image ? JobState::kCheckpointed : JobState::kQueued;
+  record.comes_back = record.image && comes_back;
+  record.exit_code = record.signal = record.pid = std::nullopt;
+  record.reason.reset();
+  record.ended_at.reset();
+}
+
+void place(Cluster& cluster, const ClusterJobPtr& job, const std::vector<std::string>& nodes) {
+  ClusterRuntimeState& runtime = job->runtime;
+  JobRecord& record = job->record;
+  const auto token = cluster.store.token_of(record.id);
+  cluster.store.require(token.map([](const std::string& /*token*/) {}));
+  runtime.desired = {
+      .id = {record.id, runtime.desired.id.attempt + 1, submission_of(record.uid, token.value_or(""))},
+      .generation = 1,
+      .phase = nodes.size() > 1 ? DesiredPhase::kPrepare : DesiredPhase::kRun,
+      .nodes = nodes,
+      .image_generation = record.image ? record.image->generation : 0,
+      .restarts = record.restarts,
+      .uncharged = record.uncharged,
+      .lasting_suspensions = record.lasting_suspensions,
+      .imposed = runtime.imposed,
+      .restores_by_force = runtime.restores_by_force,
+      .stays_frozen = runtime.desired.stays_frozen};
+  for (const Bank* bank : cluster.accounting.accounts.lineage(job->bank())) {
+    runtime.desired.banks.push_back(bank->name);
+  }
+  runtime.placed_at = runtime.attempt_began = time_now();
+  runtime.most_slots = slots_of(record.limits);
+  runtime.requeue = false;
+  runtime.decided_on = runtime.bound_for = std::nullopt;
+  record.nodes = nodes;
+  // Every node must look for its images in the same place.
+  if (Saving& saving = record.sharing.saving; saving.by && !saving.directory && !record.image) {
+    saving.directory = cluster.members[nodes.front()].offer.image_directory;
+  }
+  if (record.sharing.saving.by == SavedBy::kCriu && !record.image) {
+    runtime.cpu_features = cluster.members[nodes.front()].offer.cpu_features;
+  }
+  job->waiting_for.clear();
+  cluster.store.put_attempt(*job);
+  for (const std::string& node : nodes) {
+    Member& member = cluster.members[node];
+    member.jobs.insert(record.id);
+    const bool may_thaw = runtime.desired.stays_frozen && node == runtime.saved_on;
+    runtime.parts.push_back({.node = node,
+                             .instance = member.offer.instance,
+                             .heard_until = may_thaw ? runtime.heard_until_saved : Time()});
+    assign(cluster, *job, runtime.parts.back());
+  }
+  cluster.round.changed.insert(job);
+}
+
+void assign(Cluster& cluster, const ClusterJob& job, const Part& part) {
+  Assignment assignment{
+      .desired = job.runtime.desired, .owner = job.runtime.owner, .submitted_at = job.record.submitted_at};
+  if (!part.record && job.runtime.desired.phase != DesiredPhase::kEnd) {
+    auto work = cluster.store.launch(job.record.id).and_then(decode<SubmitRequest>);
+    if (!work) {
+      cluster.store.require(Failure(work.error()));
+      return;
+    }
+    work->options = {job.record.name, job.record.limits, work->options.environment, job.record.sharing};
+    work->paths.output = job.record.output;
+    work->wishes.bank = job.record.queueing->bank;
+    assignment.work = std::move(*work);
+  }
+  cluster.round.orders[part.node].assignments.push_back(std::move(assignment));
+}
+
+void set_desired_phase(Cluster& cluster, const ClusterJobPtr& job, DesiredPhase phase, std::string reason) {
+  DesiredState& desired = job->runtime.desired;
+  cluster.needs_plan |= std::exchange(desired.phase, phase) != phase;
+  desired.reason = std::move(reason);
+  ++desired.generation;
+  for (const Part& part : job->runtime.parts) {
+    if (!part.is_over()) {
+      assign(cluster, *job, part);
+    }
+  }
+  cluster.round.changed.insert(job);
+}
+
+void end_job(Cluster& cluster, const ClusterJobPtr& job, EndReason reason, Event why,
+             std::optional<Duration> grace) {
+  DesiredState& desired = job->runtime.desired;
+  const std::string message = why.message;
+  job->runtime.requeue = why.action == EventKind::kPreempt;
+  note(cluster, job, std::move(why));
+  if (!job->is_placed()) {
+    conclude_job(cluster, job, reason);
+    return;
+  }
+  desired.end_reason = reason;
+  desired.follows_another_part = false;
+  // A part that is only prepared must not get to run its command.
+  desired.grace = desired.phase == DesiredPhase::kPrepare ? Duration(0) : grace;
+  set_desired_phase(cluster, job, DesiredPhase::kEnd, message);
+}
+
+void sum_parts(const ClusterRuntimeState& runtime, JobRecord& record) {
+  std::optional<Usage> sum;
+  for (const Part& part : runtime.parts) {
+    if (!part.has_begun()) {
+      continue;
+    }
+    const JobRecord& own = *part.record;
+    Usage usage = with_earlier_runs(own.usage, sum);
+    if (sum) {
+      usage.wall = std::max(own.usage.wall, sum->wall);
+      usage.suspended = std::max(own.usage.suspended, sum->suspended);
+      usage.memory =
+          own.usage.memory && sum->memory ? std::optional(*own.usage.memory + *sum->memory) : std::nullopt;
+    } else {
+      record.started_at = record.started_at ? record.started_at : own.started_at;
+      std::tie(record.pid, record.sampler, record.history, record.announced_stop, record.throttled_cpus,
+               record.transfer, record.uncharged) =
+          std::tie(own.pid, own.sampler, own.history, own.announced_stop, own.throttled_cpus, own.transfer,
+                   own.uncharged);
+      record.image = own.image ? own.image : record.image;
+      record.restarts = std::max(record.restarts, own.restarts);
+    }
+    sum = std::move(usage);
+  }
+  if (sum) {
+    record.usage = with_earlier_runs(*sum, runtime.earlier_runs);
+  }
+  record.suspended_by = suspend_reasons_of(runtime);
+  const bool was_never_let_go = runtime.desired.phase == DesiredPhase::kPrepare ||
+                                (runtime.desired.phase == DesiredPhase::kEnd && runtime.nodes > 1 &&
+                                 record.state == JobState::kQueued && runtime.desired.grace == Duration(0));
+  if (!was_never_let_go && std::ranges::all_of(runtime.parts, &Part::has_begun)) {
+    const bool is_frozen = runtime.desired.phase == DesiredPhase::kSuspend || !record.suspended_by.empty();
+    record.state = is_frozen ? JobState::kSuspended : JobState::kRunning;
+    record.comes_back = false;
+  }
+}
+
+void review_parts(Cluster& cluster, const ClusterJobPtr& job) {
+  ClusterRuntimeState& runtime = job->runtime;
+  const JobState before = job->record.state;
+  const bool was_set_aside = job->is_set_aside();
+  sum_parts(runtime, job->record);
+  if (before != job->record.state && (before == JobState::kQueued || before == JobState::kCheckpointed)) {
+    runtime.aging_since.reset();
+    runtime.failed_on.clear();
+    job->declines = {};
+    runtime.restores_by_force = false;
+    // Its last node is then told to let go of it.
+    if (std::exchange(runtime.desired.stays_frozen, false) && runtime.saved_on) {
+      cluster.round.orders[*runtime.saved_on].wants_heartbeat = true;
+    }
+  }
+  keep_parts_in_step(cluster, job);
+  // The timetable gives its turns to others meanwhile.
+  cluster.needs_plan |= job->record.sharing.is_gang() && job->is_set_aside() != was_set_aside;
+  const auto decider = std::ranges::find_if(runtime.parts, [&](const Part& part) {
+    return part.is_over() && !(runtime.each_node && part.record->has_succeeded());
+  });
+  if (decider != runtime.parts.end() && runtime.desired.phase != DesiredPhase::kEnd) {
+    runtime.decided_on = decider->node;
+    runtime.desired.follows_another_part = true;
+    runtime.desired.grace =
+        runtime.desired.phase == DesiredPhase::kPrepare ? std::optional(Duration(0)) : std::nullopt;
+    set_desired_phase(cluster, job, DesiredPhase::kEnd,
+                      fmt::format("its part on {} has ended", decider->node));
+  }
+  if (std::ranges::all_of(runtime.parts, &Part::is_over)) {
+    close_attempt(cluster, job);
+  } else if (runtime.desired.phase == DesiredPhase::kPrepare &&
+             std::ranges::all_of(runtime.parts, &Part::has_begun)) {
+    set_desired_phase(cluster, job, DesiredPhase::kRun, "all its nodes are ready");
+  } else if (before != job->record.state && !job->record.sharing.is_gang()) {
+    cluster.round.changed.insert(job);
+  }
+}
+
+}  // namespace bridle::controller

@@ -1,0 +1,58 @@
+#pragma once
+
+#include "common/rpc/remote_calls.h"
+#include "common/runtime/event_loop.h"
+#include "controller/accounting/accounting.h"
+#include "controller/model/member.h"
+
+namespace bridle::controller {
+
+// A store may have been put back from a backup, or lost. So at each start the nodes are heard first.
+struct Resync {
+  std::optional<Instant> began;
+  bool is_settled = false;          // until then no job starts, and no id is given
+  bool expects_strangers = false;   // a node that it did not know has been in a cluster, and so may others
+  std::optional<Time> put_back_at;  // jobs from before then may have run on a node that is still awaited
+};
+
+// Shorter first, so that c9 comes before c10.
+struct ByArrival {
+  bool operator()(const JobId& left, const JobId& right) const {
+    return left.text.size() != right.text.size() ? left.text.size() < right.text.size()
+                                                 : left.text < right.text;
+  }
+};
+
+// What one round has changed, and has to say once that is committed.
+struct Round {
+  std::set<ClusterJobPtr> changed;
+  std::map<std::string, Orders> orders;
+  std::vector<std::pair<std::string, std::shared_ptr<const ClusterMessage>>> outbox;
+};
+
+// The cluster's nodes and live jobs.
+struct Cluster {
+  const Log& log;
+  const ControllerSettings& settings;
+  ClusterStore& store;
+  EventLoop& loop;
+  SendMessage publish;
+  const std::string session;  // random, for each run
+  int64_t broker_session = 0;
+  const Instant started = instant_now();
+  Accounting accounting{log, settings, store};
+
+  std::map<std::string, Member> members;
+  std::map<JobId, ClusterJobPtr, ByArrival> jobs;
+  std::map<uid_t, int64_t> jobs_by_user;
+  int64_t highest_id = 0;
+  Resync resync;
+  Time dependencies_settled_at;  // no live job needs the record of one that ended before then
+
+  Round round;
+  bool needs_plan = true;
+  Instant next_plan;
+  Watch plan_timer;
+};
+
+}  // namespace bridle::controller

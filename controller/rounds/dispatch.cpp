@@ -1,0 +1,157 @@
+#include "controller/rounds/dispatch.h"
+
+#include <algorithm>
+
+#include "controller/rounds/attempts.h"
+#include "controller/rounds/eligibility.h"
+#include "controller/rounds/rounds.h"
+#include "controller/schedule/job_request.h"
+
+namespace bridle::controller {
+namespace {
+
+Duration grace_to_be_gone_by(const Accounting& accounting, Time time) {
+  return std::max(time - accounting.settings.placement.reservations.lead / 4 - time_now(), Duration(0));
+}
+
+void hurry(Cluster& cluster, const ClusterJobPtr& job, Time time) {
+  DesiredState& desired = job->runtime.desired;
+  if (desired.phase == DesiredPhase::kEnd) {
+    desired.grace =
+        std::min(desired.grace.value_or(Duration::max()), grace_to_be_gone_by(cluster.accounting, time));
+    desired.preempt_at = time;
+    set_desired_phase(cluster, job, DesiredPhase::kEnd, desired.reason);
+  }
+}
+
+void preempt(Cluster& cluster, const ClusterJobPtr& job, const JobRequest& request,
+             const Decision& decision) {
+  const OnPreempt preempt_mode =
+      request.duration == Duration(0) && decision.time ? OnPreempt::kKill : request.preempt_mode;
+  Event event{.action = preempt_mode == OnPreempt::kKill      ? EventKind::kEnd
+                        : preempt_mode == OnPreempt::kSuspend ? EventKind::kSuspend
+                                                              : EventKind::kPreempt,
+              .rule = Rule::kPreemption,
+              .message = decision.reason,
+              .evidence = decision.evidence};
+  job->runtime.desired.preempt_at.reset();
+  if (preempt_mode == OnPreempt::kKill || preempt_mode == OnPreempt::kRequeue) {
+    end_job(cluster, job, EndReason::kPreempted, std::move(event),
+            decision.time ? std::optional(grace_to_be_gone_by(cluster.accounting, *decision.time))
+                          : std::nullopt);
+    return;
+  }
+  note(cluster, job, std::move(event));
+  job->runtime.requeue = preempt_mode == OnPreempt::kCheckpoint;
+  set_desired_phase(cluster, job, job->runtime.requeue ? DesiredPhase::kVacate : DesiredPhase::kSuspend,
+                    decision.reason);
+}
+
+void announce(Cluster& cluster, const ClusterJobPtr& job, const Decision& decision) {
+  DesiredState& desired = job->runtime.desired;
+  note(cluster, job,
+       {.action = EventKind::kAnnounce,
+        .rule = Rule::kReservation,
+        .message = decision.reason,
+        .evidence = decision.evidence});
+  desired.preempt_at = decision.time;
+  set_desired_phase(cluster, job, desired.phase, desired.reason);
+}
+
+void leave_in_queue(Cluster& cluster, const ClusterJobPtr& job, Decision&& decision) {
+  job->priority = decision.priority;
+  job->estimated_start = decision.time;
+  if (decision.ages && !job->runtime.aging_since) {
+    job->runtime.aging_since = time_now();
+    cluster.round.changed.insert(job);
+  }
+  decision.further_reasons.insert(decision.further_reasons.begin(), std::move(decision.reason));
+  keep_waiting(cluster, job, std::move(decision.further_reasons));
+}
+
+void move_job(Cluster& cluster, const ClusterJobPtr& job, const std::string& to, const std::string& reason) {
+  note(cluster, job,
+       {.action = EventKind::kMigrate,
+        .rule = Rule::kMigration,
+        .message = reason,
+        .evidence = {fact("from", job->record.nodes.front()), fact("to", to)}});
+  job->runtime.requeue = true;
+  job->runtime.bound_for = to;
+  job->runtime.desired.stays_frozen = true;
+  // So that one that cannot be saved is left in peace for a while.
+  job->runtime.placed_at = time_now();
+  set_desired_phase(cluster, job, DesiredPhase::kVacate, reason);
+}
+
+void carry_out(Cluster& cluster, const ClusterJobPtr& job, const JobRequest& request, Decision&& decision) {
+  switch (decision.kind) {
+    case Decision::Kind::kStart:
+      return place(cluster, job, decision.nodes);
+    case Decision::Kind::kResume:
+      note(
+          cluster, job,
+          {.action = EventKind::kResume, .rule = Rule::kPreemption, .message = "there is room for it again"});
+      return set_desired_phase(cluster, job, DesiredPhase::kRun, "there is room for it again");
+    case Decision::Kind::kPreempt:
+      return preempt(cluster, job, request, decision);
+    case Decision::Kind::kHurry:
+      return hurry(cluster, job, decision.time.value_or(Time()));
+    case Decision::Kind::kAnnounce:
+      return announce(cluster, job, decision);
+    case Decision::Kind::kMove:
+      return move_job(cluster, job, decision.nodes.front(), decision.reason);
+    case Decision::Kind::kWait:
+      return leave_in_queue(cluster, job, std::move(decision));
+  }
+}
+
+void publish_timetable(Cluster& cluster, JobRequests requests) {
+  for (size_t index = 0; index < requests.jobs.size(); ++index) {
+    ClusterJob& job = *requests.jobs[index];
+    requests.facts[index] = request_of(job);
+    job.record.parties.clear();
+    if (job.record.sharing.is_gang() && job.is_set_aside()) {
+      requests.facts[index].standing = Standing::kPreempted;
+    }
+  }
+  const Timetable timetable = draw_timetable(requests.hosts, requests.facts);
+  for (const auto& [id, own] : timetable.turns) {
+    const ClusterJobPtr& job = cluster.jobs.at(id);
+    DesiredState& desired = job->runtime.desired;
+    const Turns turns{own, timetable.parties, cluster.settings.placement.gang.slice};
+    job->record.parties = own;
+    job->record.party_count = timetable.parties;
+    if (std::exchange(desired.turns, turns) != turns) {
+      set_desired_phase(cluster, job, desired.phase, desired.reason);
+    }
+  }
+}
+
+}  // namespace
+
+void make_plan(Cluster& cluster) {
+  if (cluster.jobs.empty()) {
+    return;
+  }
+  JobRequests requests = requests_of(cluster);
+  int64_t position = 0;
+  for (Decision& decision : schedule(requests.situation(cluster))) {
+    const size_t index = decision.request;
+    const ClusterJobPtr& job = requests.jobs.at(index);
+    job->position = decision.kind == Decision::Kind::kWait ? std::optional(++position) : std::nullopt;
+    carry_out(cluster, job, requests.facts[index], std::move(decision));
+  }
+  if (std::ranges::any_of(requests.facts, &JobRequest::gang)) {
+    publish_timetable(cluster, std::move(requests));
+  }
+}
+
+Status begin_migration(Cluster& cluster, const ClusterJobPtr& job, const std::optional<std::string>& to,
+                       const std::string& reason) {
+  const JobRequests requests = requests_of(cluster);
+  const size_t index = std::ranges::find(requests.jobs, job) - requests.jobs.begin();
+  move_job(cluster, job, TRY(choose_destination(requests.situation(cluster), index, to)), reason);
+  return {};
+}
+
+}  // namespace bridle::controller

@@ -1,0 +1,21 @@
+// Makes jobs live: new ones, and those that are to run again.
+#pragma once
+
+#include "controller/model/call.h"
+#include "controller/rounds/cluster.h"
+
+namespace bridle::controller {
+
+Result<ClusterJobPtr> job_of(const Cluster& cluster, const Principal& owner, const SubmitRequest& work);
+// Stores a new job, under that number if one is given. Without `keeps_work` it can never be started.
+void enqueue(Cluster& cluster, const ClusterJobPtr& job, const SubmitRequest& work, bool keeps_work = true,
+             std::optional<int64_t> number = std::nullopt);
+
+// A job that has ended, as it was then. Null if too little of it is kept to run it again.
+Result<ClusterJobPtr> ended_job(Cluster& cluster, const JobId& id);
+// Makes such a job live again.
+Status revive(Cluster& cluster, const ClusterJobPtr& job);
+
+Call call_from(const Cluster& cluster, const std::string& node, const Principal& caller);
+
+}  // namespace bridle::controller

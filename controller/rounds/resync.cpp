@@ -1,0 +1,308 @@
+#include "controller/rounds/resync.h"
+
+#include "common/util/files.h"
+#include "common/util/text.h"
+#include "controller/accounting/entitlement.h"
+#include "controller/rounds/attempts.h"
+#include "controller/rounds/intake.h"
+#include "controller/rounds/reports.h"
+#include "controller/rounds/rounds.h"
+
+namespace bridle::controller {
+namespace {
+
+// Every node that is up speaks within this time.
+constexpr Duration kSettlingTime = kHeartbeat + std::chrono::milliseconds(500);
+// For the ids that only a silent node may have seen.
+constexpr int64_t kIdsSkipped = 1000;
+constexpr int64_t kHighestBelievedId = int64_t{1} << 52;
+
+std::vector<std::string_view> awaited_nodes(const Cluster& cluster) {
+  std::vector<std::string_view> names;
+  for (const auto& [name, member] : cluster.members) {
+    if (member.is_awaited()) {
+      names.emplace_back(name);
+    }
+  }
+  return names;
+}
+
+void skip_ids_up_to(Cluster& cluster, int64_t number) {
+  cluster.store.require(cluster.store.give_no_number_up_to(number));
+  cluster.highest_id = std::max(cluster.highest_id, number);
+}
+
+void note_news(Cluster& cluster, const std::string& node) {
+  if (!cluster.resync.put_back_at) {
+    cluster.resync.put_back_at = time_now();
+    cluster.store.set_put_back_at(time_now());
+    note_of_node(cluster, Rule::kStore,
+                 fmt::format("{} knows of jobs that the store does not, so the store is an older copy or a "
+                             "new one; the jobs are taken back from the nodes",
+                             node));
+  }
+}
+
+Event taken_back_from(const std::string& node, std::string_view what) {
+  return {
+      .action = EventKind::kNotice,
+      .rule = Rule::kStore,
+      .message = fmt::format("the controller's store had lost {}, and took that back from {}", what, node)};
+}
+
+Result<ClusterJobPtr> add_from(Cluster& cluster, const std::string& node, const Receipt& receipt) {
+  const ClusterJobPtr job = TRY(job_of(cluster, receipt.owner, receipt.work));
+  JobRecord& record = job->record;
+  record.submitted_at = std::min(receipt.submitted_at, time_now());
+  job->runtime.submitted_on = receipt.desired ? std::nullopt : std::optional(node);
+  // Its bank or its permits may have been lost too.
+  if (!grant_wishes(cluster.accounting, call_from(cluster, node, receipt.owner), receipt.work.wishes, *job)) {
+    record.queueing.emplace();
+  }
+  const auto number = job_number(receipt.id.job, kClusterPrefix);
+  const bool keeps_id = number && number < kHighestBelievedId && !TRY(cluster.store.record(receipt.id.job));
+  record.state = receipt.work.held || !keeps_id ? JobState::kHeld : JobState::kQueued;
+  record.queueing->held_by.resize(record.state == JobState::kHeld ? 1 : 0, Authority::kOwner);
+  enqueue(cluster, job, receipt.work, !receipt.is_abridged, keeps_id ? number : std::nullopt);
+  note_news(cluster, node);
+  note(cluster, job, taken_back_from(node, "the job"));
+  if (!keeps_id) {
+    note(cluster, job,
+         {.action = EventKind::kHold,
+          .rule = Rule::kStore,
+          .message = fmt::format("it was job {}, but another has that id now; see whether it has run",
+                                 receipt.id.job.text)});
+  }
+  return job;
+}
+
+void drop_parts(Cluster& cluster, ClusterJob& job) {
+  for (const Part& part : std::exchange(job.runtime.parts, {})) {
+    cluster.members[part.node].jobs.erase(job.record.id);
+  }
+}
+
+void take_attempt(Cluster& cluster, const std::string& node, const ClusterJobPtr& job,
+                  const Receipt& receipt) {
+  ClusterRuntimeState& runtime = job->runtime;
+  JobRecord& record = job->record;
+  drop_parts(cluster, *job);
+  wait_again(*job, true);
+  runtime.desired = *receipt.desired;
+  runtime.imposed = runtime.desired.imposed;
+  runtime.requeue = runtime.desired.phase == DesiredPhase::kVacate;
+  runtime.after.clear();
+  runtime.decided_on = runtime.bound_for = std::nullopt;
+  runtime.placed_at = runtime.attempt_began = time_now();
+  runtime.cpu_features = cluster.members[node].offer.cpu_features;
+  record.queueing->held_by.clear();
+  record.nodes = runtime.desired.nodes;
+  record.restarts = runtime.desired.restarts;
+  record.limits = receipt.work.options.limits;
+  record.sharing.saving = receipt.work.options.sharing.saving;
+  for (const std::string& name : record.nodes) {
+    Member& member = cluster.members[name];
+    member.jobs.insert(record.id);
+    runtime.parts.push_back({name, member.offer.instance});
+  }
+  cluster.store.put_attempt(*job);
+  note_news(cluster, node);
+  note(cluster, job, taken_back_from(node, "its start"));
+}
+
+void take_end_of_part(Cluster& cluster, const std::string& node, const ClusterJobPtr& job,
+                      const Receipt& receipt) {
+  ClusterRuntimeState& runtime = job->runtime;
+  const auto part = std::ranges::find(runtime.parts, node, &Part::node);
+  if (runtime.desired.id != receipt.desired->id || part == runtime.parts.end() || part->is_over()) {
+    return;
+  }
+  note_news(cluster, node);
+  // Another part's receipt may have brought the desired state that followed from this end.
+  if (runtime.desired.phase == DesiredPhase::kEnd && !runtime.decided_on &&
+      receipt.outcome->reason != EndReason::kCancelled && !receipt.outcome->has_succeeded()) {
+    runtime.decided_on = node;
+  }
+  take_part_report(cluster, node, {runtime.desired.id, runtime.desired.generation, *receipt.outcome});
+}
+
+void take_end_of_job(Cluster& cluster, const std::string& node, const ClusterJobPtr& job,
+                     const Receipt& receipt) {
+  JobRecord& record = job->record;
+  const JobRecord& end = *receipt.outcome;
+  drop_parts(cluster, *job);
+  job->runtime.desired.id.attempt = receipt.id.attempt;
+  job->runtime.attempt_began = end.started_at.value_or(time_now());
+  job->runtime.saved_on = end.nodes.empty() ? job->runtime.saved_on : end.nodes.front();
+  record.queueing->held_by.clear();
+  record.suspended_by.clear();
+  std::tie(record.nodes, record.limits, record.sharing, record.restarts, record.exit_code, record.signal,
+           record.started_at, record.ended_at, record.usage, record.image) =
+      std::tie(end.nodes, end.limits, end.sharing, end.restarts, end.exit_code, end.signal, end.started_at,
+               end.ended_at, end.usage, end.image);
+  charge_attempt(cluster.accounting, *job);
+  conclude_job(cluster, job, end.reason.value_or(EndReason::kCancelled));
+  note_news(cluster, node);
+  note(cluster, job, taken_back_from(node, "its end"));
+}
+
+// Null for a job that has ended, and has no later attempt in the receipt.
+Result<ClusterJobPtr> job_in(Cluster& cluster, const std::string& node, const Receipt& receipt) {
+  const auto id = TRY(cluster.store.job_with_token(receipt.owner.uid, receipt.work.token));
+  if (!id) {
+    return add_from(cluster, node, receipt);
+  }
+  if (const auto live = cluster.jobs.find(*id); live != cluster.jobs.end()) {
+    return live->second;
+  }
+  const ClusterJobPtr job = receipt.desired ? TRY(ended_job(cluster, *id)) : nullptr;
+  if (!job || receipt.id.job != *id || receipt.id.attempt <= job->runtime.desired.id.attempt) {
+    return nullptr;
+  }
+  TRY(revive(cluster, job));
+  return job;
+}
+
+// A node could submit any of this itself, so believing it gives it nothing.
+Status take_receipt(Cluster& cluster, const std::string& node, const Receipt& receipt) {
+  const auto& desired = receipt.desired;
+  const auto& outcome = receipt.outcome;
+  if (!cluster.settings.access.uids.holds(receipt.owner.uid) || receipt.work.token.empty() ||
+      (receipt.is_abridged && !(outcome && outcome->has_succeeded())) ||
+      (desired && (desired->id != receipt.id || std::ranges::count(desired->nodes, node) != 1))) {
+    return fail("{} has a receipt for job {} that makes no sense", node, quote(receipt.id.job.text));
+  }
+  const ClusterJobPtr job = TRY(job_in(cluster, node, receipt));
+  if (!job) {
+    return {};
+  }
+  const int64_t attempt = job->runtime.desired.id.attempt;
+  if (desired && job->record.id == receipt.id.job) {
+    if (receipt.id.attempt > attempt) {
+      take_attempt(cluster, node, job, receipt);
+    }
+    if (outcome) {
+      take_end_of_part(cluster, node, job, receipt);
+    }
+  } else if (outcome && (!desired || receipt.is_abridged) && receipt.id.attempt >= attempt &&
+             job->record.state != JobState::kEnded) {
+    take_end_of_job(cluster, node, job, receipt);
+  }
+  return {};
+}
+
+// The node may have been away when the job ended. For one that has been purged, it is told only the
+// submission.
+Status answer_open_receipt(Cluster& cluster, const std::string& node, const std::string& submission) {
+  const size_t slash = submission.find('/');
+  const auto id = TRY(cluster.store.job_with_token(to_number<uid_t>(submission.substr(0, slash)).value_or(0),
+                                                   submission.substr(slash + 1)));
+  if (!id) {
+    tell_of_end(cluster, node, {.submission = submission}, {});
+  } else if (!cluster.jobs.contains(*id)) {
+    const ClusterJobPtr kept = TRY(ended_job(cluster, *id));
+    tell_of_end(cluster, node,
+                {*id, kept ? kept->runtime.desired.id.attempt : kHighestBelievedId, submission},
+                TRY(stored_record(cluster, *id)));
+  }
+  return {};
+}
+
+}  // namespace
+
+Status open_resync(Cluster& cluster) {
+  cluster.highest_id = TRY(cluster.store.highest_number());
+  cluster.resync.put_back_at = TRY(cluster.store.put_back_at());
+  return {};
+}
+
+void begin_resync(Cluster& cluster) {
+  cluster.resync.began = cluster.resync.began.value_or(instant_now());
+  ask_for_heartbeats(cluster);
+}
+
+void review_resync(Cluster& cluster) {
+  Resync& resync = cluster.resync;
+  if (!resync.began || (resync.is_settled && !resync.put_back_at)) {
+    return;
+  }
+  const bool has_heard_all = awaited_nodes(cluster).empty();
+  const bool knows_all = !cluster.members.empty() && !resync.expects_strangers;
+  if (!resync.is_settled &&
+      ((has_heard_all && knows_all) || instant_now() - *resync.began >= kSettlingTime)) {
+    resync.is_settled = cluster.needs_plan = true;
+    if (resync.put_back_at && !has_heard_all) {
+      skip_ids_up_to(cluster, cluster.highest_id + kIdsSkipped);
+    }
+    ask_for_heartbeats(cluster);
+  }
+  if (resync.is_settled && has_heard_all && resync.put_back_at) {
+    resync.put_back_at.reset();
+    cluster.store.set_put_back_at(std::nullopt);
+    cluster.needs_plan = true;
+  }
+}
+
+void catch_up_with(Cluster& cluster, const std::string& node, const Report& heartbeat) {
+  cluster.resync.expects_strangers |= heartbeat.highest_id && !cluster.members.contains(node);
+  Member& member = cluster.members[node];
+  if (heartbeat.highest_id > cluster.highest_id && heartbeat.highest_id < kHighestBelievedId) {
+    note_news(cluster, node);
+    skip_ids_up_to(cluster, *heartbeat.highest_id);
+    cluster.resync.expects_strangers = true;
+  }
+  if (member.offer.instance != heartbeat.offer->instance) {
+    member.last_receipt = 0;
+    member.is_caught_up = false;
+  }
+  // A late order of the last controller's could yet add to its receipts.
+  if (!member.is_caught_up && heartbeat.controller_session != cluster.broker_session) {
+    cluster.round.orders[node].wants_heartbeat = true;
+    return;
+  }
+  if (member.is_caught_up && !cluster.resync.put_back_at && cluster.resync.is_settled) {
+    for (const std::string& submission : heartbeat.open_receipts) {
+      cluster.log.warn_if(answer_open_receipt(cluster, node, submission));
+    }
+  }
+  // What it has noted since it caught up came from this controller, and so is in the store.
+  if (member.is_caught_up || heartbeat.last_receipt <= member.last_receipt) {
+    member.unsaved |= std::exchange(member.last_receipt, heartbeat.last_receipt) != heartbeat.last_receipt;
+    cluster.needs_plan |= !std::exchange(member.is_caught_up, true);
+  } else {
+    cluster.round.orders[node].wants_replay_after = member.last_receipt;
+  }
+}
+
+void on_replay(Cluster& cluster, const std::string& node, const Replay& replay) {
+  const auto found = cluster.members.find(node);
+  if (found == cluster.members.end() || found->second.is_caught_up ||
+      replay.after != found->second.last_receipt) {
+    return;
+  }
+  for (const Receipt& receipt : replay.receipts) {
+    cluster.log.warn_if(take_receipt(cluster, node, receipt));
+  }
+  found->second.last_receipt = replay.until;
+  found->second.unsaved = true;
+  // The next heartbeat finds it caught up, and has its faults and its parts.
+  Orders& orders = cluster.round.orders[node];
+  orders.wants_heartbeat = replay.is_last;
+  orders.wants_replay_after = replay.is_last ? std::nullopt : std::optional(replay.until);
+}
+
+bool is_in_doubt(const Cluster& cluster, const ClusterJob& job) {
+  return job.record.submitted_at < cluster.resync.put_back_at;
+}
+
+std::string doubt_text(const Cluster& cluster) {
+  constexpr size_t kMostNamed = 5;
+  auto names = awaited_nodes(cluster);
+  names.resize(std::min(names.size(), kMostNamed));
+  return fmt::format(
+      "the controller's store was put back, and it may have run on a node that has not been heard since "
+      "({}); for a node that is gone, an operator can run `bridle drain --dead --node NODE`",
+      fmt::join(names, ", "));
+}
+
+}  // namespace bridle::controller

@@ -1,0 +1,12 @@
+# Links the whole of each library with only what it USES, so that a call into a higher layer fails the build.
+file(CONFIGURE OUTPUT main.cpp CONTENT "int main() {}\n")
+add_library(layers_main OBJECT ${CMAKE_CURRENT_BINARY_DIR}/main.cpp)
+get_property(libraries GLOBAL PROPERTY BRIDLE_LIBRARIES)
+foreach(library IN LISTS libraries)
+  if(NOT BRIDLE_SANITIZE AND library MATCHES "^(agent|checkpoint|controller)_|^(util|model|text|proto|runtime|sqlite|config|rpc)$")
+    add_executable(${library}_alone)
+    set_target_properties(${library}_alone PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+    target_link_libraries(${library}_alone PRIVATE layers_main $<LINK_LIBRARY:WHOLE_ARCHIVE,${library}>)
+    target_link_options(${library}_alone PRIVATE LINKER:--no-gc-sections,--strip-all)
+  endif()
+endforeach()

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "common/model/job_record.h"
+
+// Pictures in plain ASCII, which any terminal, pager or mail shows.
+namespace bridle::cli {
+
+// "[###   ]". Past the whole, its last mark is "+".
+std::string bar(double share, size_t width);
+
+// The job's CPU rate and its memory, from its start to its latest point. Empty without a history.
+std::string history_charts(const JobRecord& record);
+
+}  // namespace bridle::cli
