@@ -1,4 +1,5 @@
-option(BRIDLE_WERROR "Treat compiler warnings as errors" ON)
+# Some warnings depend on what the optimiser inlines, so only the builds that CI makes treat them as errors.
+option(BRIDLE_WERROR "Treat compiler warnings as errors" OFF)
 option(BRIDLE_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)

@@ -37,8 +37,8 @@ Result<Selection> selection_of(const Invocation& invocation) {
   const auto state = TRY(parsed(invocation, "state", state_named));
   const auto since = TRY(since_option(invocation));
   const bool with_ended = state ? state == JobState::kEnded : invocation.has("all") || since;
-  return Selection{
-      {.all = with_ended, .user = invocation.value("user"), .since = since}, invocation.value("node"), state};
+  const ListRequest request{.all = with_ended, .user = invocation.value("user"), .since = since};
+  return Selection{request, invocation.value("node"), state};
 }
 
 // In pieces, so that a long list is never held whole.
