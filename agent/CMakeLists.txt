@@ -1,18 +1,13 @@
 pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 
 bridle_library(agent_settings FOLDER settings USES config policy)
+bridle_compile_small(agent_settings)
 bridle_library(agent_state FOLDER state USES proto)
 
-# The agent waits on the kernel and not on its own code, and with -O1 it is smaller and builds sooner.
+# The agent waits on the kernel and not on its own code.
 function(agent_layer name)
   bridle_library(agent_${name} ${ARGN})
-  if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT BRIDLE_SANITIZE)
-    target_compile_options(agent_${name} PRIVATE -O1)
-    # From version 13, g++ refuses a header that was precompiled with another level.
-    if(CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
-      set_target_properties(agent_${name} PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
-    endif()
-  endif()
+  bridle_compile_small(agent_${name})
 endfunction()
 
 agent_layer(core FOLDER core USES agent_state cgroups policy runtime sqlite)
@@ -30,7 +25,7 @@ agent_layer(service metrics.cpp service.cpp USES agent_api agent_notify PkgConfi
 
 add_executable(bridled main.cpp)
 target_link_libraries(bridled PRIVATE agent_service)
-target_precompile_headers(bridled REUSE_FROM bridle_headers)
+bridle_compile_small(bridled)
 
 add_executable(bridle-helper helper/act_as.cpp helper/become_job.cpp helper/deliver.cpp helper/main.cpp
                              helper/script.cpp)

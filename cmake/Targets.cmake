@@ -58,6 +58,15 @@ function(bridle_library name)
   bridle_compile_together(${name})
 endfunction()
 
+# For a daemon's code that takes little of its time, but stays in its memory. g++ refuses a header that was precompiled
+# with another level, and at this one takes the copy of an empty std::optional for a read of what it lacks.
+function(bridle_compile_small name)
+  if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT BRIDLE_SANITIZE)
+    target_compile_options(${name} PRIVATE -Os -Wno-maybe-uninitialized)
+    set_target_properties(${name} PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
+  endif()
+endfunction()
+
 # For a program that is started for every job. Loading its libraries would take longer than its own work.
 add_library(static_fmt OBJECT cmake/static_fmt.cpp)
 target_link_libraries(static_fmt PRIVATE fmt::fmt)

@@ -8,4 +8,5 @@ bridle_library(runtime FOLDER runtime USES model PkgConfig::libsystemd Threads::
 bridle_library(sqlite FOLDER sqlite USES proto text PkgConfig::sqlite)
 bridle_library(config FOLDER config USES text)
 target_link_libraries(config PRIVATE PkgConfig::toml)
+bridle_compile_small(config)
 bridle_library(rpc FOLDER rpc USES proto runtime text PkgConfig::nats)

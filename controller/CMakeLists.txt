@@ -14,4 +14,5 @@ target_link_libraries(controller_simulate PRIVATE ${zlib_LINK_LIBRARIES})
 
 add_executable(bridle-controller main.cpp)
 target_link_libraries(bridle-controller PRIVATE controller_api controller_setup controller_simulate)
-target_precompile_headers(bridle-controller REUSE_FROM bridle_headers)
+bridle_compile_small(bridle-controller)
+bridle_compile_small(controller_setup)
