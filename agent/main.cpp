@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <sysexits.h>
 
+#include <algorithm>
 #include <csignal>
 #include <filesystem>
 
@@ -169,7 +170,12 @@ Status serve(const ServiceOptions& options, const Loaded<Settings>& loaded, cons
     accounting.sampler->dismantle();
   }
   // A worker that is stuck in the kernel still uses these. The broker's threads may still be closing, too.
-  if (core.workers.busy() || core.queries.busy() || api.link) {
+  // A checkpoint operation outlives the agent, and holds its job until then.
+  const bool is_saving =
+      checkpoints.operations > 0 || std::ranges::any_of(core.jobs.all(), [](const JobPtr& job) {
+        return job->runtime.attempt.operation.has_value();
+      });
+  if (core.workers.busy() || core.queries.busy() || api.link || is_saving) {
     log.warn_if(served);
     _exit(served ? EXIT_SUCCESS : EXIT_FAILURE);
   }

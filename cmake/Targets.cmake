@@ -62,7 +62,7 @@ endfunction()
 # with another level, and at this one takes the copy of an empty std::optional for a read of what it lacks.
 function(bridle_compile_small name)
   if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT BRIDLE_SANITIZE)
-    target_compile_options(${name} PRIVATE -Os -Wno-maybe-uninitialized)
+    target_compile_options(${name} PRIVATE -Os -Wno-unknown-warning-option -Wno-maybe-uninitialized)
     set_target_properties(${name} PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
   endif()
 endfunction()

@@ -21,6 +21,7 @@ class Checkpoints final : public Checkpointer {
   Lifecycle& lifecycle;
   const Result<HelperProgram> program;  // bridle-checkpoint
   Subscribers<const JobRecord&> image_expired;
+  int operations = 0;  // that this agent has started, and that have not ended
 };
 
 }  // namespace bridle::agent

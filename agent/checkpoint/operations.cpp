@@ -275,6 +275,11 @@ checkpoint::Order order_for(const Core& core, checkpoint::Task task, const Job& 
 }
 
 void run_operation(Checkpoints& checkpoints, const JobPtr& job, checkpoint::Order order, OperationDone done) {
+  ++checkpoints.operations;
+  done = [&checkpoints, then = std::move(done)](const checkpoint::Outcome& outcome) {
+    --checkpoints.operations;
+    then(outcome);
+  };
   const auto operation = std::make_shared<Operation>();
   operation->work_directory = order.work_directory;
   if (job) {

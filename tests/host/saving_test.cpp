@@ -36,7 +36,7 @@ int main(void) {
   const std::string id = agent.detach({"--checkpoint-every", "300ms", "-o", "out", "sh", "-c",
                                        "tail -f log | cat & ./naps; payload await end; kill $!"},
                                       saver());
-  await_growth(agent, "out");
+  ASSERT_TRUE(eventually([&] { return size_of(agent, "out") > 0; }));
   must_do(agent, {"suspend", id});
   vacate(agent, id);
   must_do(agent, {"restore", id});
@@ -71,7 +71,7 @@ os.write(renamed, b"named")
 print(mapped[:], open("second").read(), os.pread(memory, 9, 0), len(poller.poll(0)), os.eventfd_read(counter), sorted(os.listdir()))
 )"},
                                       saver());
-  await_growth(agent, "out");
+  ASSERT_TRUE(eventually([&] { return size_of(agent, "out") > 0; }));
   for (int round = 0; round < 2; ++round) {
     vacate(agent, id);
     restore(agent, id);
@@ -148,7 +148,7 @@ TEST(Saving, PutsNoDeletedFileInAnImageThatItsOwnerCouldNotRead) {
       agent.detach({"--checkpoint-dir", "images", "-o", "out", "python3", "-Sc",
                     "import os, time; os.open('secret', os.O_PATH); print(flush=True); time.sleep(600)"},
                    saver());
-  await_growth(agent, "out");
+  ASSERT_TRUE(eventually([&] { return size_of(agent, "out") > 0; }));
   std::filesystem::remove(agent.path("secret"));
   EXPECT_THAT(agent.bridle({"checkpoint", "--vacate", id}, saver()), IsRefusedFor("secret"));
   EXPECT_EQ(state_of(agent, id), "running");
