@@ -95,11 +95,11 @@ TEST(Commands, OldOutputIsReplacedButTheCallersOwnLogIsNot) {
 
 TEST(Commands, KillEndsItsJobsSideBySide) {
   Agent agent;
-  // Each can leave only once the other has had its SIGTERM.
+  // Each can leave only once the other has had its SIGTERM. The child itself says that it is ready, since a
+  // shell's fork loses a signal that comes before its exec.
   const auto start = [&](const std::string& self, const std::string& other) {
-    const std::string script =
-        fmt::format("trap 'touch {0}; payload await {1}; exit 4' TERM; echo $$ >{0}.pid; payload hold & wait",
-                    self, other);
+    const std::string script = fmt::format(
+        "trap 'touch {0}; payload await {1}; exit 4' TERM; payload mark {0}.pid hold & wait", self, other);
     std::string id = agent.detach({"--grace", "1h", "sh", "-c", script});
     agent.await_pid(self + ".pid");
     return id;
