@@ -1,6 +1,7 @@
 #include "agent/service.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <malloc.h>
 #include <systemd/sd-daemon.h>
 
@@ -16,7 +17,9 @@
 #include "agent/lifecycle/strays.h"
 #include "agent/metrics.h"
 #include "agent/scheduling/gang_scheduler.h"
+#include "agent/scheduling/own_cores.h"
 #include "agent/settings/load_settings.h"
+#include "agent/steps/exec_step.h"
 #include "common/util/files.h"
 #include "common/util/text.h"
 
@@ -103,6 +106,10 @@ Status Service::join_cluster() {
   api_.join_fault.reset();
   if (!api_.core.settings.cluster.on) {
     return {};
+  }
+  if (api_.scheduler.topology.empty()) {
+    record_steps(api_.core);
+    read_topology(api_.scheduler);
   }
   api_.link = std::make_unique<Link>(
       api_.checkpoints, api_.scheduler,

@@ -1,3 +1,7 @@
+bridle_library(client FOLDER client USES proto text)
+bridle_library(stream FOLDER stream USES client)
+
 add_subdirectory(bridle)
+add_subdirectory(step)
 add_subdirectory(library)
 add_subdirectory(packaging)

@@ -2,6 +2,7 @@
 
 #include "agent/cluster/link.h"
 #include "agent/guards/guards.h"
+#include "agent/steps/stream_relay.h"
 #include "common/config/settings_files.h"
 
 namespace bridle::agent {
@@ -20,6 +21,7 @@ struct Api {
   std::unique_ptr<Link> link;             // null on a node that stands alone
   std::optional<std::string> join_fault;  // why a node with [cluster] has no link
   int64_t refusals = 0;
+  StreamRelay streams{core};
 };
 
 // Sends the request where its row of enforce/policy/requests.cpp says.
@@ -54,6 +56,7 @@ Status handle(Api& api, const Call& call, const PurgeRequest& request);
 Status handle(Api& api, const Call& call, const ImagesRequest& request);
 Status handle(Api& api, const Call& call, const DiscardRequest& request);
 Status handle(Api& api, const Call& call, const ExecRequest& request);
+Status handle(Api& api, const Call& call, const AttachRequest& request);
 Status handle(Api& api, const Call& call, const StatusRequest& request);
 Status handle(Api& api, const Call& call, const RegisterRequest& request, Fd descriptor);
 

@@ -99,11 +99,13 @@ Status Connection::dispatch(Frame frame) {
   }
   const Call call{.caller = caller_,
                   .connection = weak_from_this(),
-                  .reply = [weak = weak_from_this(), place](const Reply& reply) {
-                    if (const auto connection = weak.lock()) {
-                      connection->answer(reply);
-                    }
-                  }};
+                  .reply =
+                      [weak = weak_from_this(), place](const Reply& reply) {
+                        if (const auto connection = weak.lock()) {
+                          connection->answer(reply);
+                        }
+                      },
+                  .take_socket = [this] { return hand_over(); }};
   return route(api_, call, std::move(request), std::move(frame.descriptor));
 }
 
@@ -117,6 +119,16 @@ void Connection::answer(const Reply& reply) {
   } else {
     flush();
   }
+}
+
+ClientSocket Connection::hand_over() {
+  watch_ = {};
+  const auto close = [weak = weak_from_this()](const void* /*nothing*/) {
+    if (const auto connection = weak.lock()) {
+      connection->on_close_(*connection);
+    }
+  };
+  return {std::move(socket_), {nullptr, close}};
 }
 
 void Connection::flush() {

@@ -25,6 +25,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   Status dispatch(Frame frame);
   void answer(const Reply& reply);
   void flush();
+  ClientSocket hand_over();
   Status account();
 
   Api& api_;

@@ -18,6 +18,7 @@ std::optional<Reply> start_outcome(const Core& core, const Job& job) {
   return Accepted{.id = job.record.id,
                   .state = job.record.state,
                   .environment = job_environment(core, job),
+                  .default_environment = default_environment(core, job),
                   .rlimits = job.record.limits.rlimits,
                   .notices = job.start.notices};
 }

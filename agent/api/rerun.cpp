@@ -126,8 +126,15 @@ Status handle(Api& api, const Call& call, const RestoreRequest& request) {
 
 // One token serves all the jobs of a batch, and the store wants another for each.
 Status handle(Api& api, const Call& call, const RequeueRequest& request) {
+  if (request.only_failed && !TRY(find_job(api.core, call, request.id)) &&
+      TRY(stored_record(api.core, request.id)).has_succeeded()) {
+    return fail("job {} has succeeded; leave out --failed to run it again", request.id.text);
+  }
   return run_again(api.scheduler, call,
-                   {.id = request.id, .token = fmt::format("{}/{}", request.token, request.id.text)}, false);
+                   {.id = request.id,
+                    .token = fmt::format("{}/{}", request.token, request.id.text),
+                    .limits = request.limits},
+                   false);
 }
 
 }  // namespace bridle::agent

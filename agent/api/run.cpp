@@ -218,7 +218,8 @@ Status handle(Api& api, const Call& call, RunRequest request, Fd pidfd) {
       .token = request.token,
       .options = std::move(request.options),
       .default_output_directory = request.spawn ? request.default_output_directory : std::nullopt,
-      .job = job};
+      .job = job,
+      .has_patterns = request.spawn};
   apply_as_caller(api.scheduler, call, std::move(application), std::move(request.environment));
   return {};
 }

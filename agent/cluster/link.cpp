@@ -97,7 +97,9 @@ void Link::raise_highest_id(int64_t number) {
   }
 }
 
-void Link::note_id(const JobId& id) { raise_highest_id(job_number(id, kClusterPrefix).value_or(0)); }
+void Link::note_id(const JobId& id) {
+  raise_highest_id(job_number(array_of(id), kClusterPrefix).value_or(0));
+}
 
 // A live part's desired state have moved on since its receipt was written.
 void Link::replay(int64_t after) {
@@ -133,6 +135,21 @@ void Link::read(std::span<Broker::Message> messages) {
   }
 }
 
+void Link::pass_on_mail(const std::vector<LoggedEvent>& mail) {
+  constexpr size_t kMostRemembered = 10'000;
+  Report report{.faults = lifecycle.launcher.health.texts()};
+  for (const LoggedEvent& about : mail) {
+    report.mailed.push_back(about.event.time);
+    if (mailed_.insert(about.event.time).second) {
+      core.notices.notify(about);
+    }
+    if (mailed_.size() > kMostRemembered) {
+      mailed_.erase(mailed_.begin());
+    }
+  }
+  send(std::move(report));
+}
+
 void Link::take_orders(Orders orders) {
   constexpr auto kSlowestUsefulEcho = std::chrono::milliseconds(50);
   // The controller read its clock somewhere within the round trip, so only a short one says much.
@@ -151,6 +168,9 @@ void Link::take_orders(Orders orders) {
   }
   for (const PartReport& end : orders.ended) {
     receipts.close(end.id, std::nullopt, end.record);
+  }
+  if (!orders.mail.empty()) {
+    pass_on_mail(orders.mail);
   }
   raise_highest_id(orders.highest_id);
   controller_session_ = orders.session ? orders.session : controller_session_;

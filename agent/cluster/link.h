@@ -53,12 +53,14 @@ class Link {
   void on_protocol(int64_t protocol);
   void raise_highest_id(int64_t number);
   void replay(int64_t after);
+  void pass_on_mail(const std::vector<LoggedEvent>& mail);
   [[nodiscard]] Offer offer() const;
 
   std::unique_ptr<Broker> broker_;
   std::vector<std::string> cpu_features_;
   std::optional<Duration> clock_offset_;
   std::set<PartId> unreported_;
+  std::set<Time> mailed_;  // the latest, since the controller repeats one until it has our word
   std::optional<int64_t> highest_id_;
   std::optional<int64_t> controller_session_;
   int64_t protocol_ = kProtocol;  // the controller's

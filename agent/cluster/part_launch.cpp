@@ -1,5 +1,6 @@
 #include "agent/cluster/part_launch.h"
 
+#include <fmt/ranges.h>
 #include <sys/resource.h>
 
 #include <algorithm>
@@ -8,6 +9,7 @@
 #include "agent/core/users.h"
 #include "agent/launch/health.h"
 #include "agent/launch/scratch.h"
+#include "common/text/file_patterns.h"
 
 namespace bridle::agent {
 namespace {
@@ -48,19 +50,28 @@ Result<Application> application_as(const Core& core, const ClusterSettings& sett
   variables.push_back(fmt::format("BRIDLE_NODES={}", fmt::join(desired.nodes, ",")));
   variables.push_back(fmt::format("BRIDLE_NODE_RANK={}", rank));
   variables.push_back("BRIDLE_NODE=" + settings.name);
-  Launch launch{.environment = merge_environment(work.environment, variables), .script = work.script};
+  Launch launch{.environment = merge_environment(without_defaults(work.environment), variables),
+                .script = work.script};
   launch.surroundings = TRY(surroundings_for(work));
   if (rank > 0) {
     job->runtime.origin.paths.report.reset();
   }
   job->runtime.origin.runs_command = rank == 0 || work.each_node;
+  job->runtime.origin.stream = rank == 0 ? work.stream : std::nullopt;
+  // A task must not empty a file that the others write.
+  const auto is_shared = [&](const std::optional<std::string>& path) {
+    return work.array && path && !has_pattern(*path, "ja");
+  };
+  job->runtime.origin.paths.appends_output |= is_shared(work.paths.output);
+  job->runtime.origin.paths.appends_error |= is_shared(work.paths.error);
   job->start.launch = std::make_unique<Launch>(std::move(launch));
   const Identity identity = TRY(find_identity(owner));
   // The controller has placed the job by these two, so the node's defaults must not change them.
   JobOptions options = work.options;
   options.sharing.job_class = options.sharing.rank();
   options.sharing.gang = options.sharing.is_gang();
-  return Application{identity, identity, part_token(desired.id, work.token), options, std::nullopt, job};
+  return Application{identity, identity, part_token(desired.id, work.token), options, std::nullopt, job,
+                     {},       true};
 }
 
 }  // namespace

@@ -332,6 +332,7 @@ std::optional<PartReport> Parts::report(const PartId& id, bool with_events) {
 
     record.history.clear();
     record.events.resize(with_events ? record.events.size() : 0);
+    record.steps.resize(with_events ? record.steps.size() : 0);
   }
   return report;
 }

@@ -35,7 +35,7 @@ void reconcile(Lifecycle& lifecycle, const JobPtr& job) {
   if (desired.preempt_at || job->record.announced_stop) {
     review_deadlines(lifecycle, job);
   }
-  if (job->record.sharing.is_gang()) {
+  if (job->record.sharing.is_gang() || (desired.generation > 1 && !job->record.cores.empty())) {
     lifecycle.room_changed.notify();
   }
   // The first desired state are stored with the job, and obeying them again does no harm.

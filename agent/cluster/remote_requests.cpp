@@ -22,6 +22,14 @@ std::optional<JobId> cluster_job_around(const Core& core, const Caller& caller) 
   return job ? job->record.part_of : std::nullopt;
 }
 
+std::optional<std::string> why_no_mail(const NotifySettings& notify, const Principal& owner) {
+  if (!notify.command.empty() || (notify.mail && owner.user != std::to_string(owner.uid))) {
+    return std::nullopt;
+  }
+  return notify.mail ? "a user who has no name has no mailbox"
+                     : "this node has neither mail nor a command in [notify]";
+}
+
 Error unanswered(const Request& request, const std::optional<std::string>& trouble) {
   return {fmt::format("{}; {}", trouble.value_or("the controller does not answer"),
                       std::holds_alternative<SubmitRequest>(request)
@@ -65,6 +73,13 @@ void RemoteRequests::on_reply(const Call& call, const RpcRequest& rpc, const std
                          .owner = rpc.caller,
                          .work = *work,
                          .submitted_at = time_now()});
+    if (const auto cause =
+            work->mail.empty() ? std::nullopt : why_no_mail(link_.core.settings.notify, rpc.caller)) {
+      Accepted warned = *accepted;
+      warned.notices.push_back("--mail will send nothing: " + *cause);
+      call.reply(warned);
+      return;
+    }
   }
   call.reply(*reply);
 }

@@ -25,12 +25,21 @@ struct Caller {
   }
 };
 
+// A connection that has left the server. It counts against its user's quota for as long as `lease` lives.
+struct ClientSocket {
+  Fd socket;
+  std::shared_ptr<const void> lease;
+};
+
 // One request that is yet to be answered. The answer is dropped if the caller has gone.
 struct Call {
   std::shared_ptr<const Caller> caller;
   std::weak_ptr<const void> connection;
   std::function<void(const Reply&)> reply;
   Act act = Act::kList;  // what the request does to the job that it names
+
+  // In place of a reply, and only at once. Null for a call that has no connection of its own.
+  std::function<ClientSocket()> take_socket;
 
   void refuse(const Error& error) const { reply(Refusal{.message = error.message, .code = error.code}); }
   void refuse_if(const Status& status) const {

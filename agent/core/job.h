@@ -99,6 +99,7 @@ struct Job {
   std::shared_ptr<const CgroupPrograms> callers_programs;  // null if its caller's cgroup had gone
   std::optional<bool> freezer_on;                          // as last written
   bool memory_judged = false;
+  bool keeps_its_cores = false;  // they could not be changed, and that is not tried again
 
   // Its own command, if it runs one.
   Fd leader;
@@ -121,6 +122,9 @@ struct Job {
     return phase() == Phase::kRunning || phase() == Phase::kEnding || phase() == Phase::kKilling;
   }
 };
+
+// It is a command of `exec` or `launch`, and has all that the job around it has.
+inline bool is_step(const Job& job) { return job.record.parent && job.runtime.origin.stream; }
 
 inline bool is_vacating(const Job& job) {
   const auto& saves = job.runtime.attempt.saves;
@@ -172,6 +176,7 @@ struct Application {
   // With its command, origin and, unless it is a spawn, its leader.
   JobPtr job;
   std::vector<Event> events;  // for its record, if it is accepted
+  bool has_patterns = false;  // its paths are as they were asked for
 };
 
 }  // namespace bridle::agent

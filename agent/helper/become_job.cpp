@@ -106,6 +106,12 @@ Status take_files(JobFiles& files, const LaunchPlan& plan) {
   return files.keep();
 }
 
+Error exec_step(const Fd& program, const LaunchPlan& plan) {
+  std::vector<std::string> command = plan.command;
+  command.insert(command.begin(), "bridle-step");
+  return exec_open_program(program.get(), command, plan.environment);
+}
+
 Refusal cannot_run(const Error& error) {
   return {.message = error.message, .exit_status = error.code == ENOENT ? kExitNotFound : kExitCannotRun};
 }
@@ -113,11 +119,14 @@ Refusal cannot_run(const Error& error) {
 }  // namespace
 
 Refusal become_job(const LaunchPlan& plan) {
-  if (const auto prepared = prepare(plan); !prepared) {
+  // As root, since the owner may be unable to reach its directory.
+  const auto step = plan.step_program ? open_file(*plan.step_program, O_PATH) : Fd();
+  if (const auto prepared = step ? prepare(plan) : Failure(step.error()); !prepared) {
     return {.message = prepared.error().message};
   }
-  const auto program = plan.script ? plan.command.front()
-                                   : find_program(plan.command.front(), plan.directory, plan.environment);
+  const auto program = plan.script || *step
+                           ? plan.command.front()
+                           : find_program(plan.command.front(), plan.directory, plan.environment);
   if (!program) {
     return cannot_run(program.error());
   }
@@ -133,8 +142,9 @@ Refusal become_job(const LaunchPlan& plan) {
   if (plan.pause_before_exec && send_frame(kHelperSocket, encode(Reply(Done{})))) {
     std::ignore = read_all(kHelperSocket);
   }
-  const Error error =
-      plan.script ? exec_script(plan) : exec_program(*program, plan.command, plan.environment);
+  const Error error = *step         ? exec_step(*step, plan)
+                      : plan.script ? exec_script(plan)
+                                    : exec_program(*program, plan.command, plan.environment);
   if (plan.pause_before_exec) {
     std::ignore = write_all(STDERR_FILENO, fmt::format("bridle: {}\n", error.message));
   }

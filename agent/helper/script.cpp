@@ -93,13 +93,11 @@ bool still_has_text(const std::string& path, std::string_view text) {
 // Links to what is beside the original let the copy find its modules and data. The directory is closed to
 // writing, since results that were put beside the copy would be purged with it.
 Result<std::string> copy_to_scratch(const LaunchPlan& plan, const fs::path& original) {
-  constexpr std::string_view kScratch = "BRIDLE_SCRATCH=";
-  const auto variable =
-      std::ranges::find_if(plan.environment, [&](const auto& one) { return one.starts_with(kScratch); });
-  if (variable == plan.environment.end()) {
+  const auto scratch = value_in(plan.environment, "BRIDLE_SCRATCH");
+  if (!scratch) {
     return fail("the job has no scratch directory");
   }
-  const fs::path directory = fs::path(variable->substr(kScratch.size())) / ".bridle-script";
+  const fs::path directory = fs::path(*scratch) / ".bridle-script";
   const std::string copy = directory / original.filename();
   std::error_code error;
   // A job that saves itself finds its scratch directory as it left it.

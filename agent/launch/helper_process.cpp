@@ -82,19 +82,24 @@ std::string program_directory() {
   return std::filesystem::read_symlink("/proc/self/exe", error).parent_path();
 }
 
-Result<HelperProgram> HelperProgram::find(const char* name) {
+Result<std::string> installed_program(const char* name) {
   const std::filesystem::path directory = program_directory();
-  for (const char* place : {".", "../libexec/bridle"}) {
-    if (auto file = open_file(directory / place / name, O_PATH)) {
-      HelperProgram program;
-      program.file_ = std::move(*file);
-      program.name_ = name;
-      program.doorway_->descriptor = TRY(open_file("/dev/null", O_RDONLY));
-      return program;
+  for (const char* place : {".", "../libexec/bridle", "../bin"}) {
+    if (const std::string path = (directory / place / name).lexically_normal();
+        access(path.c_str(), X_OK) == 0) {
+      return path;
     }
   }
   return fail("{} is neither in {} nor in ../libexec/bridle from there; install Bridle again", name,
               directory.string());
+}
+
+Result<HelperProgram> HelperProgram::find(const char* name) {
+  HelperProgram program;
+  program.file_ = TRY(open_file(TRY(installed_program(name)), O_PATH));
+  program.name_ = name;
+  program.doorway_->descriptor = TRY(open_file("/dev/null", O_RDONLY));
+  return program;
 }
 
 pid_t HelperProgram::start_through_doorway(int socket) const {

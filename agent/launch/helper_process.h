@@ -45,6 +45,9 @@ class HelperProgram {
   const char* name_ = nullptr;
 };
 
+// The path of another of Bridle's programs.
+Result<std::string> installed_program(const char* name);
+
 // Where the running agent is.
 std::string program_directory();
 

@@ -6,12 +6,13 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "agent/launch/mpi_hosts.h"
 #include "common/text/unit_text.h"
 #include "common/util/files.h"
 
 namespace bridle::agent {
 
-bool is_cluster_id(const JobId& id) { return job_number(id, kClusterPrefix).has_value(); }
+bool is_cluster_id(const JobId& id) { return row_key(id, kClusterPrefix).has_value(); }
 
 std::string directory_of_part(const ClusterSettings& settings, const JobId& cluster_job) {
   return fmt::format("{}/{}", settings.scratch, cluster_job.text);
@@ -62,11 +63,7 @@ Result<std::vector<std::string>> make_scratch(const ClusterSettings& settings, c
   }
   const Cpus slots =
       limits.slots.value_or(limits.cpus == Cpus::max() ? Cpus() : limits.cpus.value_or(Cpus()));
-  std::string hosts;
-  for (const std::string& node : desired.nodes) {
-    hosts += fmt::format("{} slots={}\n", node, std::max<int64_t>(slots.milli / 1000, 1));
-  }
-  TRY(write_all(TRY(open_file(directory + "/hosts", O_WRONLY | O_CREAT | O_TRUNC, 0644)).get(), hosts));
+  TRY(write_mpi_hosts(directory, desired.nodes, std::max<int64_t>(slots.milli / 1000, 1)));
   return std::vector{"BRIDLE_SCRATCH=" + scratch, "BRIDLE_HOSTFILE=" + directory + "/hosts"};
 }
 

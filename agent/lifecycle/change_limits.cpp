@@ -125,19 +125,26 @@ Status make_changes(const Core& core, const Changes& changes) {
   return written;
 }
 
-Limits under_throttle(Limits limits, std::optional<Cpus> cap) {
+// What the node holds a job to, beside its own limits.
+struct Restraints {
+  std::optional<Cpus> cap;
+  CoreList cores;
+};
+
+Limits restrained(Limits limits, const Restraints& restraints) {
+  const auto& cap = restraints.cap;
   limits.cpus = cap ? std::min(*cap, limits.cpus.value_or(*cap)) : limits.cpus;
+  limits.cores = limits.cores.empty() ? restraints.cores : limits.cores;
   return limits;
 }
-
-Limits in_force(const Job& job) { return under_throttle(job.record.limits, job.record.throttled_cpus); }
 
 Changes plan(const Core& core, const Job& job, const Limits& limits) {
   if (!job.group) {
     return {};
   }
-  const CoreList cores = limits.cores != job.record.limits.cores ? limits.cores : CoreList();
-  Changes changes = {{job.record.id, job.group, in_force(job), limits, cores, job.record.limits.cores}};
+  const Limits before = limits_in_force(job);
+  const CoreList cores = limits.cores != before.cores ? limits.cores : CoreList();
+  Changes changes = {{job.record.id, job.group, before, limits, cores, before.cores}};
   plan_nested(core, job, limits, changes);
   return changes;
 }
@@ -161,7 +168,7 @@ void end_flux(Core& core, const JobPtr& job) {
   save_eventually(core, *job);
 }
 
-void change_both(Lifecycle& lifecycle, const JobPtr& job, const Limits& limits, std::optional<Cpus> cap,
+void change_both(Lifecycle& lifecycle, const JobPtr& job, const Limits& limits, const Restraints& restraints,
                  std::function<void(Status)> done) {
   job->runtime.limits_in_flux = true;
   if (const Status saved = save(lifecycle.core, *job); !saved) {
@@ -169,13 +176,14 @@ void change_both(Lifecycle& lifecycle, const JobPtr& job, const Limits& limits, 
     done(saved);
     return;
   }
-  const Changes changes = plan(lifecycle.core, *job, under_throttle(limits, cap));
+  const Changes changes = plan(lifecycle.core, *job, restrained(limits, restraints));
   lifecycle.core.workers.run(
       [&lifecycle, changes] { return make_changes(lifecycle.core, changes); },
-      [&lifecycle, job, limits, cap, changes, done = std::move(done)](const Status& applied) {
+      [&lifecycle, job, limits, restraints, changes, done = std::move(done)](const Status& applied) {
         if (applied) {
           job->record.limits = limits;
-          job->record.throttled_cpus = job->is_active() ? cap : std::nullopt;
+          job->record.throttled_cpus = job->is_active() ? restraints.cap : std::nullopt;
+          job->record.cores = limits.cores.empty() ? restraints.cores : CoreList();
           record_nested(lifecycle.core, *job, changes);
         }
         end_flux(lifecycle.core, job);
@@ -195,17 +203,26 @@ void change_both(Lifecycle& lifecycle, const JobPtr& job, const Limits& limits, 
 
 void change_limits(Lifecycle& lifecycle, const JobPtr& job, const Limits& limits,
                    std::function<void(Status)> done) {
-  change_both(lifecycle, job, limits, job->record.throttled_cpus, std::move(done));
+  change_both(lifecycle, job, limits, {job->record.throttled_cpus, job->record.cores}, std::move(done));
 }
 
 void change_throttle(Lifecycle& lifecycle, const JobPtr& job, std::optional<Cpus> cap,
                      std::function<void(Status)> done) {
-  change_both(lifecycle, job, job->record.limits, cap, std::move(done));
+  change_both(lifecycle, job, job->record.limits, {cap, job->record.cores}, std::move(done));
+}
+
+void change_cores(Lifecycle& lifecycle, const JobPtr& job, const CoreList& cores,
+                  std::function<void(Status)> done) {
+  change_both(lifecycle, job, job->record.limits, {job->record.throttled_cpus, cores}, std::move(done));
+}
+
+Limits limits_in_force(const Job& job) {
+  return restrained(job.record.limits, {job.record.throttled_cpus, job.record.cores});
 }
 
 void restore_limits(Lifecycle& lifecycle, const JobPtr& job) {
   lifecycle.core.workers.run(
-      [changes = plan(lifecycle.core, *job, in_force(*job))] { return rewrite(changes); },
+      [changes = plan(lifecycle.core, *job, limits_in_force(*job))] { return rewrite(changes); },
       [&lifecycle, job](const Status& rewritten) {
         end_flux(lifecycle.core, job);
         if (!rewritten && job->is_active()) {
@@ -219,7 +236,7 @@ void restore_limits(Lifecycle& lifecycle, const JobPtr& job) {
 Limits limits_around(const Core& core, JobPtr job) {
   Limits around;
   for (; job; job = core.jobs.parent_of(*job)) {
-    around = tightest(around, in_force(*job));
+    around = tightest(around, limits_in_force(*job));
   }
   return {.cpus = around.cpus,
           .cores = around.cores,

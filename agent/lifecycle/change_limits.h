@@ -13,6 +13,13 @@ void change_limits(Lifecycle& lifecycle, const JobPtr& job, const Limits& limits
 void change_throttle(Lifecycle& lifecycle, const JobPtr& job, std::optional<Cpus> cap,
                      std::function<void(Status)> done);
 
+// Likewise for the cores that the node has chosen for it.
+void change_cores(Lifecycle& lifecycle, const JobPtr& job, const CoreList& cores,
+                  std::function<void(Status)> done);
+
+// Its own limits, with a policy's cap and with those cores.
+Limits limits_in_force(const Job& job);
+
 // Writes the limits of the job's record to the kernel again, after a restore or a change that was cut short.
 void restore_limits(Lifecycle& lifecycle, const JobPtr& job);
 

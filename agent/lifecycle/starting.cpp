@@ -15,6 +15,7 @@
 #include "agent/launch/environment.h"
 #include "agent/launch/guests.h"
 #include "agent/launch/side_cgroups.h"
+#include "agent/lifecycle/change_limits.h"
 #include "agent/lifecycle/init_process.h"
 #include "agent/lifecycle/readiness.h"
 #include "agent/lifecycle/suspension.h"
@@ -53,24 +54,28 @@ Result<LaunchPlan> plan_launch(Core& core, Job& job, const Fd& own_mounts) {
   if (own_mounts) {
     owner.namespace_files.push_back(fmt::format("/proc/{}/fd/{}", getpid(), own_mounts.get()));
   }
-  return LaunchPlan{
-      .owner = std::move(owner),
-      .cgroup = core.layout.directory(job.runtime.position),
-      .v1_cgroups = v1_cgroups_of(core, job),
-      .surroundings = std::move(launch.surroundings),
-      .rlimits = job.record.limits.rlimits,
-      .command = job.record.command,
-      .directory = job.record.directory.value_or("/"),
-      .environment = merge_environment(std::move(launch.environment), job_environment(core, job)),
-      .paths = job.runtime.origin.paths,
-      .has_run_before =
-          job.record.restarts > 0 ||
-          (job.runtime.desired && job.runtime.desired->nodes.front() != core.settings.cluster.name),
-      .pause_before_exec = job.record.sharing.is_gang() || awaits_other_parts(job),
-      .streams = relayed_streams(job.runtime.origin),
-      .isolated = is_isolated(job),
-      .first_pid = is_isolated(job) ? checkpoint::first_pid_for(job.record.pid.value_or(0)) : 0,
-      .script = std::move(launch.script)};
+  const auto step_program =
+      job.runtime.origin.stream ? std::optional(TRY(installed_program("bridle-step"))) : std::nullopt;
+  return LaunchPlan{.owner = std::move(owner),
+                    .cgroup = core.layout.directory(job.runtime.position),
+                    .v1_cgroups = v1_cgroups_of(core, job),
+                    .surroundings = std::move(launch.surroundings),
+                    .rlimits = job.record.limits.rlimits,
+                    .command = job.record.command,
+                    .directory = job.record.directory.value_or("/"),
+                    .environment = with_defaults(
+                        merge_environment(std::move(launch.environment), job_environment(core, job)),
+                        default_environment(core, job)),
+                    .paths = job.runtime.origin.paths,
+                    .has_run_before = job.record.restarts > 0 ||
+                                      (job.runtime.desired &&
+                                       job.runtime.desired->nodes.front() != core.settings.cluster.name),
+                    .pause_before_exec = job.record.sharing.is_gang() || awaits_other_parts(job),
+                    .streams = relayed_streams(job.runtime.origin),
+                    .isolated = is_isolated(job),
+                    .first_pid = is_isolated(job) ? checkpoint::first_pid_for(job.record.pid.value_or(0)) : 0,
+                    .script = std::move(launch.script),
+                    .step_program = step_program};
 }
 
 Event start_event(const Job& job) {
@@ -85,7 +90,7 @@ Event start_event(const Job& job) {
   return {.action = EventKind::kStart,
           .rule = Rule::kRequest,
           .message = job.runtime.origin.runs_command ? fmt::format("it started as process {}", pid)
-                                                     : "its allocation is ready for `bridle exec`"};
+                                                     : "its allocation is ready for steps"};
 }
 
 void on_helper_outcome(Lifecycle& lifecycle, const JobPtr& job, std::optional<Refusal> refusal) {
@@ -168,7 +173,7 @@ void start_clock(const Accounting& accounting, Job& job) {
 void look_for_image(Lifecycle& lifecycle, const JobPtr& job) {
   lifecycle.checkpointer->restore_or_launch(job, [&lifecycle, job] {
     lifecycle.core.workers.run(
-        [&lifecycle, group = job->group, isolated = is_isolated(*job), limits = job->record.limits,
+        [&lifecycle, group = job->group, isolated = is_isolated(*job), limits = limits_in_force(*job),
          until_now = limits_while_starting(*job)] {
           Prepared prepared{.group = group};
           prepared.status = cgroup::write_limits(*group, limits, until_now).and_then([&] {
@@ -279,7 +284,7 @@ bool starts_by_operation(const Job& job) {
 Limits limits_while_starting(const Job& job) {
   constexpr Bytes kMemoryForCriu = mebibytes(64);
   constexpr int64_t kTasksForCriu = 16;
-  Limits limits = job.record.limits;
+  Limits limits = limits_in_force(job);
   if (job.record.sharing.saving.by == SavedBy::kCriu && may_have_image(job)) {
     // It needs a little for each process too.
     if (auto& memory = limits.memory; memory && memory->count < Bytes::max().count / 2) {

@@ -1,6 +1,7 @@
 #include "agent/notify/notice_text.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <map>
 
@@ -21,6 +22,12 @@ std::string headline(const Notice& notice) {
       {EventKind::kKill, {"", "some of your processes were killed"}},
       {EventKind::kEase, {"", "your use has fallen"}}};
   const LoggedEvent& logged = notice.about;
+  if (logged.event.rule == Rule::kMail) {
+    return printable(fmt::format("Bridle: job {} has {}", logged.job.value_or(JobId()).text,
+                                 logged.event.action == EventKind::kStart    ? "started"
+                                 : logged.event.action == EventKind::kFinish ? "succeeded"
+                                                                             : "failed"));
+  }
   const auto found = by_action.find(logged.event.action);
   const auto [of_job, of_user] =
       found != by_action.end() ? found->second

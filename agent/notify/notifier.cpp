@@ -49,6 +49,11 @@ void Notifier::send(const LoggedEvent& event) {
   if (event.event.dry_run) {
     return;
   }
+  // Its owner has asked for each of these, and not on a terminal.
+  if (event.event.rule == Rule::kMail) {
+    post(Notice{.about = event, .host = core_.instance.hostname});
+    return;
+  }
   // What is held back about a restraint is out of date once that has changed again.
   for (auto& [kind, quiet] : quiet_) {
     if (quiet.latest && quiet.latest->uid == event.uid && quiet.latest->job == event.job &&
@@ -65,10 +70,9 @@ void Notifier::send(const LoggedEvent& event) {
   }
 }
 
-void Notifier::deliver(const Kind& kind, const LoggedEvent& event, int64_t skipped) {
+void Notifier::post(const Notice& notice) {
   const NotifySettings& settings = core_.settings.notify;
-  const Notice notice{
-      .about = event, .host = core_.instance.hostname, .site_advice = settings.advice, .skipped = skipped};
+  const LoggedEvent& event = notice.about;
   if (!settings.command.empty()) {
     command_.post({settings.command, notice_json(notice) + "\n"});
   }
@@ -76,6 +80,13 @@ void Notifier::deliver(const Kind& kind, const LoggedEvent& event, int64_t skipp
   if (settings.mail && event.uid && event.user != std::to_string(*event.uid)) {
     mail_.post({{settings.sendmail, "-oi", "--", event.user.value_or("")}, mail_text(notice)});
   }
+}
+
+void Notifier::deliver(const Kind& kind, const LoggedEvent& event, int64_t skipped) {
+  const NotifySettings& settings = core_.settings.notify;
+  const Notice notice{
+      .about = event, .host = core_.instance.hostname, .site_advice = settings.advice, .skipped = skipped};
+  post(notice);
   if (settings.terminals && event.uid) {
     core_.queries.run([uid = *event.uid, text = terminal_text(notice)] { write_to_terminals(uid, text); });
   }

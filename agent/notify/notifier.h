@@ -26,6 +26,7 @@ class Notifier {
     Watch timer;
   };
 
+  void post(const Notice& notice);
   void deliver(const Kind& kind, const LoggedEvent& event, int64_t skipped);
 
   Core& core_;

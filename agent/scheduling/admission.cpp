@@ -7,7 +7,10 @@
 #include "agent/lifecycle/change_limits.h"
 #include "agent/lifecycle/starting.h"
 #include "agent/lifecycle/time_grants.h"
+#include "agent/scheduling/own_cores.h"
+#include "common/text/file_patterns.h"
 #include "common/text/unit_text.h"
+#include "common/util/overlay.h"
 #include "common/util/text.h"
 #include "enforce/cgroup/inherited.h"
 #include "enforce/cgroup/write_limits.h"
@@ -100,8 +103,11 @@ Result<std::vector<Event>> set_limits(Scheduler& scheduler, const Application& a
   const Limits bounds =
       tightest(tightest(job.runtime.inherited, job.runtime.imposed),
                bounds_on_asked(limits_around(scheduler.core, parent), application.options.limits));
-  Admitted admitted = TRY(admit(application.options, scheduler.core.settings, application.owner, bounds,
-                                time_now(), job.runtime.imposed));
+  // The site's defaults and ceilings have been applied to the job around a step.
+  const Settings none;
+  const Settings& site = is_step(job) ? none : scheduler.core.settings;
+  Admitted admitted =
+      TRY(admit(application.options, site, application.owner, bounds, time_now(), job.runtime.imposed));
   Limits& limits = admitted.options.limits;
 
   std::vector<Event> events;
@@ -136,10 +142,17 @@ Result<std::vector<Event>> set_limits(Scheduler& scheduler, const Application& a
   Sharing asked = application.options.sharing;
   const bool is_granted = job.runtime.desired && asked.job_class == JobClass::kExpedite;
   asked.job_class = is_granted ? JobClass::kNormal : asked.job_class;
-  job.record.sharing = TRY(admit_sharing(asked, scheduler.core.settings, application.caller, context));
+  job.record.sharing = TRY(admit_sharing(asked, site, application.caller, context));
   job.record.sharing.job_class = is_granted ? JobClass::kExpedite : job.record.sharing.job_class;
   job.record.name = admitted.options.name;
   job.record.limits = limits;
+  const Limits& wanted = overlay(site.defaults.limits, application.options.limits);
+  job.runtime.origin.has_share |=
+      job.runtime.desired || wanted.slots || wanted.cpus.value_or(Cpus::max()) != Cpus::max();
+  job.record.cores = choose_own_cores(scheduler, job);
+  if (!job.record.cores.empty() && !cgroup::check_enforceable(place, {.cores = job.record.cores})) {
+    job.record.cores.clear();
+  }
   if (job.runtime.origin.way == WayIn::kAdopt) {
     job.record.limits.rlimits.clear();
   } else {
@@ -164,6 +177,10 @@ Status grant_time(const Core& core, Job& job) {
   return {};
 }
 
+const std::string& node_name(const Core& core) {
+  return core.settings.cluster.on ? core.settings.cluster.name : core.instance.hostname;
+}
+
 Status store_new(Core& core, const Application& application, const cgroup::Group& place) {
   Job& job = *application.job;
   const bool keep_launch = job.start.launch && (job.phase() == Phase::kQueued || is_detached(job) ||
@@ -173,11 +190,17 @@ Status store_new(Core& core, const Application& application, const cgroup::Group
       keep_launch ? std::optional(encode(*std::exchange(job.start.launch, nullptr))) : std::nullopt;
   const auto named_runtime = [&] {
     JobPaths& paths = job.runtime.origin.paths;
+    for (auto* path : {&paths.input, &paths.output, &paths.error, &paths.report}) {
+      if (*path && application.has_patterns) {
+        *path = expand_patterns(**path, job.record, node_name(core));
+      }
+    }
     if (!paths.output && application.default_output_directory) {
-      const std::string& directory = *application.default_output_directory;
-      paths.output = fmt::format("{}/bridle-{}.out", directory == "/" ? "" : directory, job.record.id.text);
+      paths.output =
+          expand_patterns(default_output_in(*application.default_output_directory), job.record, "");
     }
     job.record.output = paths.output;
+    job.record.error = paths.error;
     const std::string prefix = job.runtime.origin.guest ? fmt::format("bridle-{}-", core.instance.id) : "";
     job.runtime.position = place.position().child(fmt::format("{}job-{}", prefix, job.record.id.text));
     return encode(job.runtime);
@@ -223,10 +246,8 @@ Result<JobId> enrol(Scheduler& scheduler, const Application& application,
   job->record.parent = parent ? std::optional(parent->record.id) : std::nullopt;
   job->record.user = application.owner.user;
   job->record.uid = application.owner.uid;
-  const ClusterSettings& cluster = scheduler.core.settings.cluster;
-  job->record.nodes = job->runtime.desired
-                          ? job->runtime.desired->nodes
-                          : std::vector{cluster.on ? cluster.name : scheduler.core.instance.hostname};
+  job->record.nodes =
+      job->runtime.desired ? job->runtime.desired->nodes : std::vector{node_name(scheduler.core)};
   job->runtime.origin.identity = application.owner;
   job->record.submitted_at = has_id(*job) ? job->record.submitted_at : time_now();
 

@@ -11,6 +11,7 @@
 #include "agent/lifecycle/queued.h"
 #include "agent/scheduling/gang_scheduler.h"
 #include "agent/scheduling/job_requests.h"
+#include "agent/scheduling/own_cores.h"
 #include "enforce/cgroup/inherited.h"
 #include "enforce/cgroup/readings.h"
 
@@ -260,6 +261,7 @@ void review_room(Scheduler& scheduler) {
     for (const Move& move : plan_room(scheduler.capacity, scheduler.core.settings.gang, requests.facts)) {
       make_move(scheduler.lifecycle, requests, move);
     }
+    review_cores(scheduler);
   }
   review_gangs(scheduler);
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "agent/lifecycle/lifecycle.h"
+#include "enforce/policy/cores.h"
 #include "enforce/policy/gangs.h"
 #include "enforce/policy/room.h"
 
@@ -23,7 +24,8 @@ struct Scheduler {
   Core& core;
   Lifecycle& lifecycle;
   Resources capacity;
-  CoreList cores;  // that its jobs may use
+  CoreList cores;     // that its jobs may use
+  Topology topology;  // empty on a node that stands alone
   GangState gangs;
   std::set<Open<Rule>> said_once;
   Watch review_timer;

@@ -43,8 +43,10 @@ struct LaunchPlan {
   bool isolated = false;              // the helper is process 1 of a PID namespace, and becomes its init
   pid_t first_pid = 0;                // for the command, there
   std::optional<std::string> script;  // runs in place of the command's first word
+  std::optional<std::string> step_program;  // runs in the command's place, and is given it
+
   BRIDLE_FIELDS(owner, cgroup, v1_cgroups, surroundings, rlimits, command, directory, environment, paths,
-                has_run_before, pause_before_exec, streams, isolated, first_pid, script);
+                has_run_before, pause_before_exec, streams, isolated, first_pid, script, step_program);
 };
 
 struct FileText {

@@ -36,9 +36,12 @@ struct Origin {
   std::vector<gid_t> session_groups;         // those of the owner's that the user database did not give
   bool runs_command =
       true;  // otherwise it is an allocation with no process of its own, for the steps of `exec`
+  std::optional<StreamAddress> stream;  // bridle-step runs its command, for the `bridle` that is there
+  bool has_share = false;               // someone has said how many CPUs it is to use
+
   BRIDLE_FIELDS(way, boot_id, owner, cgroups, namespaces, confined, foreground, paths, environment, relay,
                 relayed, guest, device_cgroup, identity, private_namespaces, session_groups,
-                has_device_filter, runs_command);
+                has_device_filter, runs_command, stream, has_share);
 };
 
 // A descriptor of another process, and the file that it was.

@@ -1,37 +1,31 @@
 #include "agent/steps/exec_step.h"
 
-#include "agent/launch/scratch.h"
-#include "common/util/files.h"
+#include <algorithm>
+
+#include "agent/core/event_log.h"
+#include "common/text/record_text.h"
+#include "common/util/text.h"
 
 namespace bridle::agent {
 namespace {
 
-constexpr size_t kOutputInAnAnswer = 256 << 10;
-
-std::string read_from(const std::string& path, int64_t offset) {
-  std::string bytes(kOutputInAnAnswer, '\0');
-  const auto file = open_file(path, O_RDONLY);
-  bytes.resize(std::max<ssize_t>(file ? pread(file->get(), bytes.data(), bytes.size(), offset) : 0, 0));
-  return bytes;
+StepRecord record_of_step(const Job& step) {
+  constexpr size_t kLongestCommand = 200;
+  constexpr size_t kIdLength = 12;
+  const JobRecord& record = step.record;
+  return {.id = step.runtime.origin.stream->token.substr(0, kIdLength),
+          .command = printable(shell_words(record.command).substr(0, kLongestCommand)),
+          .started_at = record.started_at,
+          .ended_at = record.ended_at,
+          .exit_status = exit_status(record),
+          .cpu = record.usage.cpu,
+          .peak_memory = record.usage.sampled.peak_memory};
 }
 
 }  // namespace
 
-JobPaths step_paths(const ClusterSettings& settings, const Job& allocation, const std::string& token) {
-  const std::string stem =
-      fmt::format("{}/{}", directory_of_part(settings, *allocation.record.part_of), token);
-  return {.output = stem + ".out", .error = stem + ".err"};
-}
-
-Result<Application> step_application(Core& core, const Job& allocation, const ExecRequest& request,
-                                     const JobPaths& paths) {
+Result<Application> step_application(Core& core, const Job& allocation, const ExecRequest& request) {
   const Origin& origin = allocation.runtime.origin;
-  for (const auto& path : {paths.output, paths.error}) {
-    if (fchown(TRY(open_file(*path, O_WRONLY | O_CREAT, 0600)).get(), origin.owner.uid, origin.owner.gid) !=
-        0) {
-      return fail_errno("cannot make {}", *path);
-    }
-  }
   const auto job = std::make_shared<Job>();
   job->record = {{.command = request.command,
                   .directory = allocation.record.directory,
@@ -40,25 +34,31 @@ Result<Application> step_application(Core& core, const Job& allocation, const Ex
                          .owner = origin.owner,
                          .cgroups = allocation.group->leaf(),
                          .namespaces = origin.namespaces,
-                         .paths = paths};
+                         .stream = StreamAddress{request.token, request.peer}};
   job->namespaces = allocation.namespaces;
   job->start.launch =
       std::make_unique<Launch>(TRY(core.store.launch(allocation.record.id).and_then(decode<Launch>)));
   job->start.launch->script.reset();
-  return Application{origin.identity, origin.identity,
-                     request.token,   {.environment = origin.environment},
-                     std::nullopt,    job};
+  const JobOptions options{.limits = {.rlimits = allocation.record.limits.rlimits},
+                           .environment = origin.environment};
+  return Application{origin.identity, origin.identity, request.token, options, std::nullopt, job};
 }
 
-ExecOutput read_step_output(const JobPaths& paths, const ExecRequest& request, std::optional<int> exit) {
-  ExecOutput read{read_from(*paths.output, request.output_read), read_from(*paths.error, request.error_read)};
-  // If this answer is lost, the next finds no files and is the same.
-  if (exit && read.output.empty() && read.error.empty()) {
-    read.exit_status = exit;
-    unlink(paths.output->c_str());
-    unlink(paths.error->c_str());
-  }
-  return read;
+void record_steps(Core& core) {
+  core.job_changed.subscribe([&core](const Job& job) {
+    const JobPtr allocation =
+        is_step(job) && job.settled && job.record.ended_at ? core.jobs.parent_of(job) : nullptr;
+    if (!allocation) {
+      return;
+    }
+    auto& steps = allocation->record.steps;
+    if (StepRecord step = record_of_step(job); std::ranges::count(steps, step.id, &StepRecord::id) == 0) {
+      steps.erase(steps.begin(), steps.begin() + (steps.size() >= kMostStepsOfAPart ? 1 : 0));
+      steps.push_back(std::move(step));
+      save_eventually(core, *allocation);
+      core.job_changed.notify(*allocation);
+    }
+  });
 }
 
 }  // namespace bridle::agent

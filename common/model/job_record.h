@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "common/model/array.h"
 #include "common/model/event.h"
 #include "common/model/limits.h"
 #include "common/model/queueing.h"
@@ -46,6 +47,20 @@ struct UsagePoint {
   BRIDLE_FIELDS(time, cpu, memory);
 };
 
+// One node's share of a command that `exec` or `launch` ran in a job, once it has ended.
+struct StepRecord {
+  std::string id;  // the same on each node
+  std::string node;
+  std::string command;  // cut short if it is long
+  std::optional<Time> started_at;
+  std::optional<Time> ended_at;
+  int exit_status = 0;  // as a shell gives it
+  std::optional<Duration> cpu;
+  std::optional<Bytes> peak_memory;
+
+  BRIDLE_FIELDS(id, node, command, started_at, ended_at, exit_status, cpu, peak_memory);
+};
+
 // What was asked for, and by whom. Only its owner and operators change it.
 struct JobSpec {
   JobId id;
@@ -56,6 +71,7 @@ struct JobSpec {
   std::vector<std::string> command;
   std::optional<std::string> directory;
   std::optional<std::string> output;
+  std::optional<std::string> error;  // if that has a file of its own
   Limits limits;
   Sharing sharing;
   Time submitted_at;
@@ -71,6 +87,8 @@ struct JobStatus {
   JobState state = JobState::kQueued;
   std::vector<std::string> nodes;
   std::optional<Queueing> queueing;  // of a cluster's job
+  std::optional<ArrayStatus> array;
+  CoreList cores;  // that its node has chosen for it
   std::vector<SuspendReason> suspended_by;
   // Its owner's and an operator's suspensions, which a vacate or a requeue does not lift.
   std::vector<SuspendReason> lasting_suspensions;
@@ -105,6 +123,7 @@ struct JobAccounting {
   Uncharged uncharged;
   std::vector<ProcessUsage> live_processes;  // only from `show`
   std::vector<UsagePoint> history;           // not in lists
+  std::vector<StepRecord> steps;             // the latest
 };
 
 struct JobRecord : JobSpec, JobStatus, JobAccounting {
@@ -114,7 +133,7 @@ struct JobRecord : JobSpec, JobStatus, JobAccounting {
                 reason, pid, exit_code, signal, submitted_at, started_at, ended_at, sampler, usage,
                 live_processes, events, sharing, suspended_by, parties, party_count, announced_stop, restarts,
                 throttled_cpus, history, image, transfer, comes_back, uncharged, part_of, queueing,
-                node_count, lasting_suspensions);
+                node_count, lasting_suspensions, array, cores, steps, error);
 };
 
 }  // namespace bridle

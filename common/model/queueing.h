@@ -32,14 +32,16 @@ struct Priority {
   double aging = 0;
   double size = 0;
   double choice = 0;
+  double queue = 0;
   std::optional<double> forced;
 
-  [[nodiscard]] double total() const { return forced.value_or(fair_share + aging + size + choice); }
-  BRIDLE_FIELDS(fair_share, aging, size, choice, forced);
+  [[nodiscard]] double total() const { return forced.value_or(fair_share + aging + size + choice + queue); }
+  BRIDLE_FIELDS(fair_share, aging, size, choice, queue, forced);
 };
 
 struct Queueing {
   std::optional<std::string> bank;
+  std::optional<std::string> queue;
   std::optional<double> choice;  // --priority
   std::optional<double> forced_priority;
   std::vector<Cap> exempt;
@@ -49,7 +51,7 @@ struct Queueing {
   std::optional<int64_t> position;
   std::optional<Time> estimated_start;
   std::vector<std::string> conditions;  // all that hold it back
-  BRIDLE_FIELDS(bank, choice, forced_priority, exempt, held_by, priority, position, estimated_start,
+  BRIDLE_FIELDS(bank, queue, choice, forced_priority, exempt, held_by, priority, position, estimated_start,
                 conditions);
 };
 

@@ -33,7 +33,10 @@ struct RequeueRequest {
   static constexpr const char* kName = "requeue";
   JobId id;
   std::string token;
-  BRIDLE_FIELDS(id, token);
+  bool only_failed = false;
+  Limits limits;  // those that are to change
+
+  BRIDLE_FIELDS(id, token, only_failed, limits);
 };
 
 // Answered by JobList, of the jobs that have an image.

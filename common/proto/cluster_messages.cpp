@@ -7,7 +7,9 @@ namespace bridle {
 
 void abridge(JobRecord& record) {
   record.command.clear();
-  record.directory = record.output = std::nullopt;
+  record.directory = record.output = record.error = std::nullopt;
+  record.steps.erase(record.steps.begin(), record.steps.end() - static_cast<ptrdiff_t>(std::min(
+                                                                    record.steps.size(), kMostStepsOfAPart)));
   auto& events = record.events;
   events.erase(events.begin(),
                events.end() - static_cast<ptrdiff_t>(std::min(events.size(), kMostEventsOfAPart)));

@@ -14,6 +14,7 @@ constexpr Duration kHeartbeat = std::chrono::seconds(2);
 // With what it holds of each part bounded too, no message grows with the number of jobs or events.
 constexpr size_t kMostPartsInAMessage = 100;
 constexpr size_t kMostEventsOfAPart = 64;
+constexpr size_t kMostStepsOfAPart = 32;
 
 // What a job is, whatever its number: a controller whose store was put back may have forgotten that.
 inline std::string submission_of(uid_t owner, std::string_view token) {
@@ -168,8 +169,10 @@ struct Report {
 
   std::vector<PartReport> parts;
   std::vector<std::string> faults;  // in every report, so that they come no later than what they cause
+  std::vector<Time> mailed;         // of `Orders::mail`
+
   BRIDLE_FIELDS(offer, after, until, sent, clock_offset, highest_id, last_receipt, controller_session,
-                open_receipts, frozen, parts, faults);
+                open_receipts, frozen, parts, faults, mailed);
 };
 
 // A node's own note of a job that was submitted through it, or of a part that it was given. From these a
@@ -213,12 +216,14 @@ struct Orders {
   std::optional<int64_t> wants_replay_after;
   std::vector<PartReport> ended;  // whole jobs that were submitted through the node
   std::optional<int64_t> session;
-  std::vector<PartId> let_go;  // those of `Report::frozen` that are not needed any more
+  std::vector<PartId> let_go;     // those of `Report::frozen` that are not needed any more
+  std::vector<LoggedEvent> mail;  // for the node's [notify]. Each has a time of its own
+
   BRIDLE_FIELDS(assignments, acknowledged, heartbeat, sent, wants_heartbeat, highest_id, wants_replay_after,
-                ended, let_go, session);
+                ended, let_go, session, mail);
 };
 
-using ClusterMessage = std::variant<Report, Orders, RpcRequest, RpcResponse, Replay, Hello>;
+using ClusterMessage = std::variant<Report, Orders, RpcRequest, RpcResponse, Replay, Hello, Datagram>;
 
 // One piece of an encoded ClusterMessage.
 struct Envelope {

@@ -1,15 +1,30 @@
 #pragma once
 
+#include "common/model/array.h"
 #include "common/model/job_options.h"
 #include "common/model/job_record.h"
+#include "common/proto/step_messages.h"
 #include "common/util/job_files.h"
 
 namespace bridle {
 
 // The requests that an agent passes on to the controller, and their answers.
 
-enum class After { kOk, kFail, kAny, kStart };
-BRIDLE_WORDS(After, "ok", "fail", "any", "start");
+// With kEach, a task waits for the same index of another array to succeed.
+enum class After { kOk, kFail, kAny, kStart, kEach };
+BRIDLE_WORDS(After, "ok", "fail", "any", "start", "each");
+
+enum class MailOn { kStart, kEnd, kFail };
+BRIDLE_WORDS(MailOn, "start", "end", "fail");
+
+// Which nodes a job may have.
+struct NodeChoice {
+  std::vector<std::string> among;  // empty: any
+  std::vector<std::string> barred;
+  bool exclusive = false;  // and no other job beside it
+
+  BRIDLE_FIELDS(among, barred, exclusive);
+};
 
 struct Dependency {
   After kind = After::kOk;
@@ -27,8 +42,11 @@ struct QueueWishes {
   bool unexempt = false;
   std::optional<JobClass> job_class;  // only with `set`
 
+  std::optional<std::string> queue;
+  std::optional<int64_t> array_limit;  // only with `set`
+
   bool operator==(const QueueWishes&) const = default;
-  BRIDLE_FIELDS(bank, choice, forced_priority, unforce, exempt, unexempt, job_class);
+  BRIDLE_FIELDS(bank, choice, forced_priority, unforce, exempt, unexempt, job_class, queue, array_limit);
 };
 
 // Answered by Accepted, once it is on disk.
@@ -51,8 +69,14 @@ struct SubmitRequest {
   bool held = false;
   bool interactive = false;
   QueueWishes wishes;
+  std::optional<ArraySpec> array;
+  NodeChoice node_choice;
+  std::vector<MailOn> mail;
+  std::optional<StreamAddress> stream;  // for `shell`, whose command is a step
+
   BRIDLE_FIELDS(token, options, command, script, directory, paths, default_output_directory, environment,
-                umask, nodes, each_node, features, after, begin, held, interactive, wishes);
+                umask, nodes, each_node, features, after, begin, held, interactive, wishes, array,
+                node_choice, mail, stream);
 };
 
 // Answered by Done.
@@ -72,16 +96,16 @@ struct MigrateRequest {
   BRIDLE_FIELDS(id, to, token);
 };
 
-// Answered by ExecOutput. It is sent again and again, and its token starts the command only once.
-struct ExecRequest {
-  static constexpr const char* kName = "exec";
-  JobId id;
-  std::string node;
-  std::string token;
-  std::vector<std::string> command;
-  int64_t output_read = 0;
-  int64_t error_read = 0;
-  BRIDLE_FIELDS(id, node, token, command, output_read, error_read);
+enum class QueueChange { kStop, kStart, kClose, kOpen };
+BRIDLE_WORDS(QueueChange, "stop", "start", "close", "open");
+
+// Answered by QueueList.
+struct QueuesRequest {
+  static constexpr const char* kName = "queues";
+  std::optional<QueueChange> change;
+  std::string queue;  // that is to change
+
+  BRIDLE_FIELDS(change, queue);
 };
 
 // Answered by NodeList.
@@ -90,12 +114,28 @@ struct NodesRequest {
   BRIDLE_FIELDS();
 };
 
-struct ExecOutput {
-  static constexpr const char* kName = "exec_output";
-  std::string output;
-  std::string error;
-  std::optional<int> exit_status;  // once there is no more of either
-  BRIDLE_FIELDS(output, error, exit_status);
+struct QueueRecord {
+  std::string name;
+  bool is_default = false;
+  bool stopped = false;  // its jobs wait
+  bool closed = false;   // it takes no new ones
+  std::optional<std::string> domain;
+  std::vector<std::string> route;
+  double priority = 0;
+  std::vector<Fact> settings;  // its gate, limits and defaults, by their keys
+  int64_t running = 0;
+  int64_t waiting = 0;
+  Cpus slots;  // that its jobs hold
+
+  BRIDLE_FIELDS(name, is_default, stopped, closed, domain, route, priority, settings, running, waiting,
+                slots);
+};
+
+struct QueueList {
+  static constexpr const char* kName = "queues";
+  std::vector<QueueRecord> queues;
+
+  BRIDLE_FIELDS(queues);
 };
 
 enum class NodeState { kUp, kDraining, kSubmitOnly, kUnhealthy, kDown };

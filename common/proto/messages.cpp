@@ -2,13 +2,17 @@
 
 #include <bridle.pb-c.h>
 
+#include <utility>
+
 #include "common/proto/codec.h"
 
 namespace bridle {
 
-JobId* job_named_in(Request& request) {
+JobId* job_named_in(Request& request) { return const_cast<JobId*>(job_named_in(std::as_const(request))); }
+
+const JobId* job_named_in(const Request& request) {
   return std::visit(
-      [](auto& kind) -> JobId* {
+      [](const auto& kind) -> const JobId* {
         if constexpr (requires { kind.id.text; }) {
           return &kind.id;
         } else if constexpr (requires { kind.id->text; }) {
@@ -26,3 +30,4 @@ BRIDLE_MESSAGE(Request, request);
 BRIDLE_MESSAGE(Reply, reply);
 BRIDLE_MESSAGE(JobRecord, job_record);
 BRIDLE_MESSAGE(Event, event);
+BRIDLE_MESSAGE(Datagram, datagram);

@@ -67,7 +67,9 @@ struct ListRequest {
   std::optional<Time> since;        // leaves out those that ended before it
   bool without_parts = false;       // of the cluster's jobs, which the controller lists
   bool with_image = false;
-  BRIDLE_FIELDS(all, after, cluster, user, since, without_parts, with_image);
+  std::optional<JobId> array;  // lists those of its tasks that are jobs, which other lists leave out
+
+  BRIDLE_FIELDS(all, after, cluster, user, since, without_parts, with_image, array);
 };
 
 // Answered by JobReply, with the live processes.
@@ -199,10 +201,12 @@ using Request =
                  RegisterRequest, SuspendRequest, ResumeRequest, DrainRequest, EventsRequest, StandingRequest,
                  PardonRequest, OverviewRequest, CheckpointRequest, RestoreRequest, ImagesRequest,
                  DiscardRequest, SubmitRequest, HoldRequest, MigrateRequest, ExecRequest, NodesRequest,
-                 BankRequest, ShareRequest, ReserveRequest, RequeueRequest, BatchRequest, PurgeRequest>;
+                 BankRequest, ShareRequest, ReserveRequest, RequeueRequest, BatchRequest, PurgeRequest,
+                 AttachRequest, QueuesRequest>;
 
 // The job that a request names, or null.
 JobId* job_named_in(Request& request);
+const JobId* job_named_in(const Request& request);
 
 struct Refusal {
   static constexpr const char* kName = "refusal";
@@ -231,9 +235,10 @@ struct Accepted {
   JobState state = JobState::kRunning;
   // What the caller's child applies before exec: --env and --rlimit with the site's defaults, and BRIDLE_….
   std::vector<std::string> environment;
+  std::vector<std::string> default_environment;  // unless the caller has set them
   std::vector<Rlimit> rlimits;
   std::vector<std::string> notices;  // for the caller's error stream
-  BRIDLE_FIELDS(id, state, environment, rlimits, notices);
+  BRIDLE_FIELDS(id, state, environment, default_environment, rlimits, notices);
 };
 
 struct JobReply {
@@ -334,7 +339,7 @@ struct BatchReply {
 };
 
 using Reply = std::variant<Refusal, Done, Accepted, JobReply, JobList, UsageReport, Diagnosis, StatusReply,
-                           Suspended, EventList, UserStanding, Overview, ExecOutput, NodeList, ShareReport,
-                           ReservationList, BatchReply, Purged>;
+                           Suspended, EventList, UserStanding, Overview, StepStarted, QueueList, NodeList,
+                           ShareReport, ReservationList, BatchReply, Purged>;
 
 }  // namespace bridle

@@ -12,7 +12,7 @@ namespace bridle {
 // A connection to NATS, which is made and remade in the background. What is sent without one is dropped.
 //
 // The broker lets a node publish only to bridle.from.NAME, and hear only bridle.to.NAME. So the subject says
-// who speaks, and the payload is never asked.
+// who speaks, and the payload is never asked. Likewise for streams, whose subjects are bridle.stream.TO.FROM.
 class Broker {
  public:
   struct Message {
@@ -46,6 +46,10 @@ class Broker {
 
   static std::string from_node(std::string_view name) { return fmt::format("bridle.from.{}", name); }
   static std::string to_node(std::string_view name) { return fmt::format("bridle.to.{}", name); }
+
+  static std::string between(std::string_view from, std::string_view to) {
+    return fmt::format("bridle.stream.{}.{}", to, from);
+  }
 
  private:
   struct Shared;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/sqlite/database.h"
+#include "common/sqlite/job_rows.h"
 
 namespace bridle {
 namespace {
@@ -21,7 +22,7 @@ Result<LoggedEvent> event_in(const Row& row) {
   LoggedEvent logged;
   logged.event = TRY(decode<Event>(row.bytes(4)));
   if (const auto job = row.integer(1)) {
-    logged.job = JobId{std::to_string(*job)};
+    logged.job = id_of_row(*job, "");
   }
   if (const auto uid = row.integer(2)) {
     logged.uid = static_cast<uid_t>(*uid);

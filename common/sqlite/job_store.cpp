@@ -51,12 +51,6 @@ Result<std::string> as_string(std::string_view bytes) { return std::string(bytes
 
 }  // namespace
 
-std::optional<int64_t> job_number(const JobId& id, std::string_view id_prefix) {
-  const auto digits = std::string_view(id.text).substr(std::min(id_prefix.size(), id.text.size()));
-  const auto number = id.text.starts_with(id_prefix) ? to_number<int64_t>(digits) : std::nullopt;
-  return number && *number > 0 && digits.front() != '0' ? number : std::nullopt;
-}
-
 Result<JobStore> JobStore::open(const std::string& path) { return open(path, "", node_tables()); }
 
 Result<JobStore> JobStore::open(const std::string& path, std::string_view id_prefix, const char* own_tables) {
@@ -83,19 +77,21 @@ Status JobStore::give_no_number_up_to(int64_t number) {
 }
 
 Status JobStore::add(JobRecord& record, std::string_view token, const std::optional<std::string>& launch,
-                     const std::function<std::string()>& name_job, std::optional<int64_t> wanted_number) {
+                     const std::function<std::string()>& name_job, std::optional<int64_t> wanted_key) {
   return database_.transaction([&]() -> Status {
-    const auto number =
-        TRY(database_.integer("INSERT INTO jobs (id, uid, token, user, program, nested) VALUES (?, ?, "
-                              "nullif(?, ''), ?, ?, ?) RETURNING id",
-                              {wanted_number ? SqlValue(*wanted_number) : SqlValue(), int64_t{record.uid},
-                               token, record.user, program_of(record), sql(record.parent.has_value())}));
+    const auto number = TRY(database_.integer(
+        "INSERT INTO jobs (id, uid, token, user, program, nested, is_array) VALUES (?, ?, "
+        "nullif(?, ''), ?, ?, ?, ?) RETURNING id",
+        {wanted_key ? SqlValue(*wanted_key) : SqlValue(), int64_t{record.uid}, token, record.user,
+         program_of(record), sql(record.parent.has_value()), sql(record.array.has_value())}));
     record.id = id_of(number.value_or(0));
-    if (launch) {
-      TRY(database_.run("INSERT INTO launches VALUES (?, ?)", {key_of(record.id), Blob{*launch}}));
-    }
+    TRY(launch ? put_launch(record.id, *launch) : Status());
     return write(record, name_job());
   });
+}
+
+Status JobStore::put_launch(const JobId& id, std::string_view launch) {
+  return database_.run("REPLACE INTO launches VALUES (?, ?)", {key_of(id), Blob{launch}});
 }
 
 Status JobStore::save(const JobRecord& record, std::string_view runtime) {
@@ -106,7 +102,7 @@ Status JobStore::revive(const JobRecord& record, std::string_view runtime, std::
                         std::string_view launch) {
   return database_.transaction([&]() -> Status {
     TRY(database_.run("UPDATE jobs SET token = nullif(?, '') WHERE id = ?", {token, key_of(record.id)}));
-    TRY(database_.run("REPLACE INTO launches VALUES (?, ?)", {key_of(record.id), Blob{launch}}));
+    TRY(index_of(record.id) ? Status() : put_launch(record.id, launch));
     TRY(database_.run("DELETE FROM reruns WHERE job = ?", {key_of(record.id)}));
     return write(record, runtime);
   });
@@ -119,9 +115,10 @@ Status JobStore::amend(const JobRecord& record, std::string_view runtime) {
 
 Status JobStore::keep_for_rerun(const JobRecord& record, std::string_view runtime,
                                 const std::optional<JobId>& blocker) {
-  return database_.run("REPLACE INTO reruns SELECT job, ?2, ?3, ?4, ?5 FROM launches WHERE job = ?1",
-                       {key_of(record.id), int64_t{record.uid}, sql(record.ended_at.value_or(time_now())),
-                        blocker ? SqlValue(key_of(*blocker)) : SqlValue(), Blob{runtime}});
+  return database_.run(
+      "REPLACE INTO reruns SELECT ?1, ?2, ?3, ?4, ?5 FROM launches WHERE job = ?6",
+      {key_of(record.id), int64_t{record.uid}, sql(record.ended_at.value_or(time_now())),
+       blocker ? SqlValue(key_of(*blocker)) : SqlValue(), Blob{runtime}, launching_row(key_of(record.id))});
 }
 
 Status JobStore::write(const JobRecord& record, std::string_view runtime) {
@@ -172,10 +169,12 @@ Status JobStore::add_event(const LoggedEvent& logged) {
 }
 
 Status JobStore::delete_unused_launch(int64_t number) {
+  const auto [first_task, last_task] = task_rows(launching_row(number));
   return database_.run(
-      "DELETE FROM launches WHERE job = ?1 AND NOT EXISTS (SELECT 1 FROM images WHERE job = ?1"
-      " UNION ALL SELECT 1 FROM reruns WHERE job = ?1 UNION ALL SELECT 1 FROM live WHERE job = ?1)",
-      {number});
+      "DELETE FROM launches WHERE job = ?1 AND NOT EXISTS (SELECT 1 FROM live WHERE job = ?1"
+      " UNION ALL SELECT 1 FROM reruns WHERE job = ?1 UNION ALL SELECT 1 FROM images WHERE job = ?1"
+      " UNION ALL SELECT 1 FROM live WHERE job BETWEEN ?2 AND ?3)",
+      {launching_row(number), first_task, last_task});
 }
 
 Status JobStore::delete_live(int64_t number) {
@@ -244,6 +243,11 @@ Result<std::vector<JobId>> JobStore::jobs_blocked_by(const JobId& id) {
   return ids("SELECT job FROM reruns WHERE blocker = ?", {key_of(id)});
 }
 
+Result<std::vector<JobId>> JobStore::tasks_that_block(const JobId& array) {
+  const auto [first, last] = task_rows(key_of(array));
+  return ids("SELECT DISTINCT blocker FROM reruns WHERE blocker BETWEEN ? AND ?", {first, last});
+}
+
 Result<std::vector<JobId>> JobStore::checkpointed_after(int64_t number) {
   return ids("SELECT job FROM images WHERE job > ? AND checkpointed", {number});
 }
@@ -288,7 +292,7 @@ Result<std::string> JobStore::token_of(const JobId& id) {
 
 Result<std::string> JobStore::launch(const JobId& id) {
   std::vector<std::string> found;
-  TRY(database_.run("SELECT launch FROM launches WHERE job = ?", {key_of(id)},
+  TRY(database_.run("SELECT launch FROM launches WHERE job = ?", {launching_row(key_of(id))},
                     decoding_into(found, as_string)));
   if (found.empty()) {
     return fail("{} does not say how to start job {}", path(), id.text);

@@ -7,11 +7,9 @@
 #include "common/model/job_record.h"
 #include "common/proto/host_messages.h"
 #include "common/sqlite/database.h"
+#include "common/sqlite/job_rows.h"
 
 namespace bridle {
-
-// The number behind an id with that prefix, of which a node's own jobs have none; absent if it is no such id.
-std::optional<int64_t> job_number(const JobId& id, std::string_view id_prefix = "");
 
 // For the event that records it: "purged the records of ada's jobs".
 std::string purge_text(const PurgeRequest& request);
@@ -41,8 +39,9 @@ class JobStore {
 
   // Gives the job its id, and stores it with the runtime state that `name_job` returns for that id.
   Status add(JobRecord& record, std::string_view token, const std::optional<std::string>& launch,
-             const std::function<std::string()>& name_job,
-             std::optional<int64_t> wanted_number = std::nullopt);
+             const std::function<std::string()>& name_job, std::optional<int64_t> wanted_key = std::nullopt);
+  // For an array that was stored without one.
+  Status put_launch(const JobId& id, std::string_view launch);
   // Of every id that was ever given.
   Result<int64_t> highest_number();
   Status give_no_number_up_to(int64_t number);
@@ -68,6 +67,8 @@ class JobStore {
   // One that is not live, if it has an image or was kept for a rerun.
   Result<std::optional<LiveJob>> job_to_run_again(const JobId& id);
   Result<std::vector<JobId>> jobs_blocked_by(const JobId& id);
+  // Those of the array's tasks whose ends cancelled other jobs.
+  Result<std::vector<JobId>> tasks_that_block(const JobId& array);
   Result<std::vector<JobId>> checkpointed_after(int64_t number);
   Result<std::optional<JobRecord>> record(const JobId& id);
   Result<std::optional<JobRecord>> record_with_events(const JobId& id);
@@ -96,8 +97,8 @@ class JobStore {
  private:
   JobStore(Database database, std::string_view id_prefix)
       : database_(std::move(database)), id_prefix_(id_prefix) {}
-  [[nodiscard]] int64_t key_of(const JobId& id) const { return job_number(id, id_prefix_).value_or(0); }
-  [[nodiscard]] JobId id_of(int64_t key) const { return {id_prefix_ + std::to_string(key)}; }
+  [[nodiscard]] int64_t key_of(const JobId& id) const { return row_key(id, id_prefix_).value_or(0); }
+  [[nodiscard]] JobId id_of(int64_t key) const { return id_of_row(key, id_prefix_); }
 
   Status write(const JobRecord& record, std::string_view runtime);
   Result<std::vector<LiveJob>> jobs_with_runtime(const char* query,

@@ -65,15 +65,15 @@ std::string purge_text(const PurgeRequest& request) {
 }
 
 Result<Purged> JobStore::purge(const PurgeRequest& request) {
+  const int64_t after = request.after == 0 ? kBeforeAllRows : request.after;
   const auto page =
-      TRY(numbers("SELECT id FROM jobs WHERE id > ? ORDER BY id LIMIT ?", {request.after, kRowsInAStep}));
-  const auto chosen =
-      TRY(numbers("SELECT id FROM jobs WHERE id > ?1 AND id <= ?2 AND ended_at_usec < ?3 AND (?4 IS NULL OR "
-                  "?4 IN (user, CAST(uid AS TEXT)))"
-                  " AND id NOT IN (SELECT job FROM live) AND id NOT IN (SELECT job FROM images)",
-                  {request.after, page.empty() ? 0 : page.back(),
-                   request.before.value_or(Time::max()).time_since_epoch().count(),
-                   request.user ? SqlValue(*request.user) : SqlValue()}));
+      TRY(numbers("SELECT id FROM jobs WHERE id > ? ORDER BY id LIMIT ?", {after, kRowsInAStep}));
+  const auto chosen = TRY(numbers(
+      "SELECT id FROM jobs WHERE id > ?1 AND id <= ?2 AND ended_at_usec < ?3 AND (?4 IS NULL OR "
+      "?4 IN (user, CAST(uid AS TEXT)))"
+      " AND id NOT IN (SELECT job FROM live) AND id NOT IN (SELECT job FROM images)",
+      {after, page.empty() ? 0 : page.back(), request.before.value_or(Time::max()).time_since_epoch().count(),
+       request.user ? SqlValue(*request.user) : SqlValue()}));
   TRY(database_.transaction([&]() -> Status {
     for (const int64_t number : chosen) {
       TRY(delete_job(number));

@@ -57,7 +57,10 @@ CREATE TABLE node (kind TEXT, name TEXT, value BLOB NOT NULL, PRIMARY KEY (kind,
 )sql";
 
 constexpr const char* kVersion2 = R"sql(
-  -- The ended jobs that can be run again. Their launches stay too.
+-- An array has a row, and so has each of its tasks that has started or been changed. See job_rows.h.
+ALTER TABLE jobs ADD COLUMN is_array INTEGER;
+
+-- The ended jobs that can be run again. Their launches stay too.
   CREATE TABLE reruns (
     job INTEGER PRIMARY KEY,
     uid INTEGER NOT NULL,

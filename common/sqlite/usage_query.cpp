@@ -24,7 +24,7 @@ SELECT CASE ?1 WHEN 'user' THEN user WHEN 'command' THEN program WHEN 'bank' THE
        sum(1.0 * requested_memory_bytes) FILTER (WHERE counted AND peak_memory_bytes IS NOT NULL),
        sum(1.0 * peak_memory_bytes) FILTER (WHERE counted AND requested_memory_bytes IS NOT NULL)
 FROM (SELECT *, NOT nested AS counted FROM jobs)
-WHERE ended_at_usec >= ?2 AND (?3 IS NULL OR uid = ?3) AND NOT (?4 AND part)
+WHERE ended_at_usec >= ?2 AND (?3 IS NULL OR uid = ?3) AND NOT (?4 AND part) AND is_array IS NOT TRUE
 GROUP BY key ORDER BY cpu DESC, key
 )sql";
 

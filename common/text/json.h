@@ -39,6 +39,7 @@ Json json_array(const std::vector<T>& items, Convert convert) {
   return array;
 }
 
+Json record_object(const JobRecord& record);
 Json event_json(const Event& event);
 Json queueing_json(const std::optional<Queueing>& queueing);
 Json logged_event_json(const LoggedEvent& logged);

@@ -1,3 +1,4 @@
+#include "common/text/array_text.h"
 #include "common/text/json.h"
 #include "common/text/option_table.h"
 #include "common/text/record_text.h"
@@ -94,20 +95,52 @@ Json saving_json(const JobRecord& record) {
   return json;
 }
 
+Json array_json(const JobRecord& record) {
+  Json json;
+  if (const auto& array = record.array) {
+    json["indexes"] = format_indexes(array->tasks);
+    json["limit"] = json_of(array->limit);
+    json["tasks"] = array->tasks.size();
+    json["waiting"] = array->queued();
+    json["running"] = array->running;
+    json["suspended"] = array->suspended;
+    json["checkpointed"] = array->checkpointed;
+    json["succeeded"] = array->succeeded();
+    json["failed"] = array->failed.size();
+    json["cancelled"] = array->cancelled().size();
+    json["failed_indexes"] = format_indexes(array->failed);
+    json["cancelled_indexes"] = format_indexes(array->cancelled());
+  }
+  return json;
+}
+
+Json step_json(const WholeStep& step) {
+  Json json = members_json(step.totals);
+  json.erase("id");
+  json.erase("node");
+  json["nodes"] = step.nodes;
+  return json;
+}
+
 void add_request(Json& json, const JobRecord& record) {
   json["id"] = record.id.text;
   json["parent"] = record.parent ? Json(record.parent->text) : Json();
   json["part_of"] = record.part_of ? Json(record.part_of->text) : Json();
+  const auto index = index_of(record.public_id());
+  json["array_id"] = index ? Json(array_of(record.public_id()).text) : Json();
+  json["array_index"] = json_of(index);
   json["name"] = record.redacted ? Json() : json_of(record.name);
   json["user"] = record.user;
   json["uid"] = record.uid;
   json["command"] = record.redacted ? Json() : Json(record.command);
   json["directory"] = json_of(record.directory);
   json["output"] = json_of(record.output);
+  json["error"] = json_of(record.error);
   json["redacted"] = record.redacted;
   add_sharing(json, record.sharing);
   json["bank"] = record.queueing ? json_of(record.queueing->bank) : Json();
   json["nodes"] = record.nodes;
+  json["cores"] = record.cores.empty() ? Json() : Json(record.cores);
   json["limits"] = limits_json(record.limits);
 }
 
@@ -162,6 +195,7 @@ Json queueing_json(const std::optional<Queueing>& queueing) {
     return json;
   }
   const auto word = [](auto value) { return Json(word_for(value)); };
+  json["name"] = json_of(queueing->queue);
   json["position"] = json_of(queueing->position);
   json["estimated_start"] = json_of(queueing->estimated_start);
   json["conditions"] = queueing->conditions;
@@ -178,16 +212,20 @@ Json queueing_json(const std::optional<Queueing>& queueing) {
   return json;
 }
 
-std::string record_json(const JobRecord& record) {
+std::string record_json(const JobRecord& record) { return json_text(record_object(record)); }
+
+Json record_object(const JobRecord& record) {
   Json json;
   add_request(json, record);
   add_progress(json, record);
   json["queue"] = queueing_json(record.queueing);
+  json["array"] = array_json(record);
   add_usage(json, record.usage);
+  json["steps"] = json_array(whole_steps(record), step_json);
   json["live_processes"] = json_array(record.live_processes, live_process_json);
   json["history"] = json_array(record.history, members_json<UsagePoint>);
   json["events"] = json_array(record.events, event_json);
-  return json_text(json);
+  return json;
 }
 
 }  // namespace bridle

@@ -1,10 +1,12 @@
 #include "common/text/record_text.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <csignal>
 
+#include "common/text/array_text.h"
 #include "common/text/unit_text.h"
 #include "common/util/text.h"
 
@@ -121,6 +123,14 @@ std::string refused_fork_sentence(const JobRecord& record) {
   return event == nullptr ? "" : printable(event->message + (event->advice ? "; " + *event->advice : ""));
 }
 
+std::string own_end(const JobRecord& record) {
+  if (record.signal) {
+    return fmt::format("was killed by {}, not by a limit", format_signal(*record.signal));
+  }
+  return record.exit_code ? fmt::format("ended by itself, with exit status {}", *record.exit_code)
+                          : "ended by itself; its exit status is not known";
+}
+
 // A job that succeeded all the same, or that its user interrupted, needs no excuse.
 std::vector<std::string> own_end_explanation(const JobRecord& record) {
   const std::string cause = refused_fork_sentence(record);
@@ -140,9 +150,37 @@ std::vector<std::string> own_end_explanation(const JobRecord& record) {
 
 }  // namespace
 
+std::vector<WholeStep> whole_steps(const JobRecord& record) {
+  std::vector<WholeStep> steps;
+  for (const StepRecord& share : record.steps) {
+    const auto known =
+        std::ranges::find_if(steps, [&](const WholeStep& step) { return step.totals.id == share.id; });
+    if (known == steps.end()) {
+      steps.push_back({share, {share.node}});
+      continue;
+    }
+    StepRecord& totals = known->totals;
+    known->nodes.insert(std::ranges::lower_bound(known->nodes, share.node), share.node);
+    totals.started_at = std::min(totals.started_at, share.started_at);
+    totals.ended_at = std::max(totals.ended_at, share.ended_at);
+    // One rank's failure has the others ended, and it is that one's status that tells.
+    const auto weight = [](int status) {
+      return status == 0                           ? 0
+             : status == kExitSignalBase + SIGTERM ? 1
+             : status == kExitSignalBase + SIGKILL ? 2
+                                                   : 3;
+    };
+    totals.exit_status = std::ranges::max(totals.exit_status, share.exit_status, {}, weight);
+    totals.cpu = totals.cpu && share.cpu ? std::optional(*totals.cpu + *share.cpu) : std::nullopt;
+    totals.peak_memory = std::max(totals.peak_memory, share.peak_memory);
+  }
+  return steps;
+}
+
 void redact(JobRecord& record) {
   record.redacted = true;
-  record.name = record.directory = record.output = std::nullopt;
+  record.name = record.directory = record.output = record.error = std::nullopt;
+  record.steps.clear();
   record.sharing.saving.directory = record.sharing.saving.key = std::nullopt;
   record.command.clear();
   record.live_processes.clear();
@@ -220,6 +258,9 @@ std::vector<std::string> vacate_explanation(const JobRecord& record) {
 }
 
 std::vector<std::string> end_explanation(const JobRecord& record) {
+  if (record.array) {
+    return record.has_succeeded() ? std::vector<std::string>() : array_explanation(record);
+  }
   if (record.state == JobState::kCheckpointed) {
     return vacate_explanation(record);
   }
@@ -248,6 +289,15 @@ std::vector<std::string> end_explanation(const JobRecord& record) {
                                 how_to_continue(record)));
   }
   std::erase(lines, "");
+  return lines;
+}
+
+std::vector<std::string> summary(const JobRecord& record) {
+  std::vector<std::string> lines = record.array ? array_explanation(record) : end_explanation(record);
+  if (lines.empty()) {
+    lines = {fmt::format("{} {}", job_title(record), own_end(record)), usage_sentence(record.usage)};
+    std::erase(lines, "");
+  }
   return lines;
 }
 

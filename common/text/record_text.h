@@ -19,6 +19,17 @@ std::string notice_json(const Notice& notice);
 // puts "bridle: " before each.
 std::vector<std::string> end_explanation(const JobRecord& record);
 
+// For a job that has ended: how, and what it used.
+std::vector<std::string> summary(const JobRecord& record);
+
+// A step on all its nodes: the sum of their CPU times, the highest of their peaks, and a failure if there was
+// one.
+struct WholeStep {
+  StepRecord totals;
+  std::vector<std::string> nodes;
+};
+std::vector<WholeStep> whole_steps(const JobRecord& record);
+
 // Leaves out whatever could show the job's work.
 void redact(JobRecord& record);
 

@@ -72,7 +72,8 @@ Result<Fd> open_for_reading(const std::optional<std::string>& path) {
 
 }  // namespace
 
-Result<Fd> JobFiles::open_for_writing(std::string_view option, const std::optional<std::string>& path) {
+Result<Fd> JobFiles::open_for_writing(std::string_view option, const std::optional<std::string>& path,
+                                      bool appends) {
   if (!path) {
     return Fd();
   }
@@ -89,7 +90,7 @@ Result<Fd> JobFiles::open_for_writing(std::string_view option, const std::option
   }
   // `--report /dev/stdout >>log` must not empty the log.
   const int fd = file->get();
-  if (type_of(fd) == S_IFREG && !same_regular_file(fd, STDOUT_FILENO) &&
+  if (!appends && type_of(fd) == S_IFREG && !same_regular_file(fd, STDOUT_FILENO) &&
       !same_regular_file(fd, STDERR_FILENO)) {
     to_empty_.push_back(fd);
   }
@@ -99,9 +100,9 @@ Result<Fd> JobFiles::open_for_writing(std::string_view option, const std::option
 Result<JobFiles> JobFiles::open(const JobPaths& paths) {
   JobFiles files;
   files.input_ = TRY(open_for_reading(paths.input));
-  files.output_ = TRY(files.open_for_writing("--output", paths.output));
-  files.error_ = TRY(files.open_for_writing("--error", paths.error));
-  files.report_ = TRY(files.open_for_writing("--report", paths.report));
+  files.output_ = TRY(files.open_for_writing("--output", paths.output, paths.appends_output));
+  files.error_ = TRY(files.open_for_writing("--error", paths.error, paths.appends_error));
+  files.report_ = TRY(files.open_for_writing("--report", paths.report, false));
   TRY(check_distinct("--input", files.input_, "--output", files.output_));
   TRY(check_distinct("--input", files.input_, "--error", files.error_));
   TRY(check_distinct("--input", files.input_, "--report", files.report_));

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "common/util/environment.h"
 #include "common/util/fields.h"
 #include "common/util/handles.h"
 #include "common/util/result.h"
@@ -18,7 +19,10 @@ struct JobPaths {
   std::optional<std::string> output;
   std::optional<std::string> error;  // absent: follows the output
   std::optional<std::string> report;
-  BRIDLE_FIELDS(input, output, error, report);
+  // These keep what their files hold.
+  bool appends_output = false;
+  bool appends_error = false;
+  BRIDLE_FIELDS(input, output, error, report, appends_output, appends_error);
 };
 
 // Opens a job's files without harming them, so that a job that is refused leaves nothing behind: unless
@@ -44,7 +48,7 @@ class JobFiles {
 
  private:
   JobFiles() = default;
-  Result<Fd> open_for_writing(std::string_view option, const std::optional<std::string>& path);
+  Result<Fd> open_for_writing(std::string_view option, const std::optional<std::string>& path, bool appends);
 
   Fd input_;
   Fd output_;
@@ -59,14 +63,14 @@ class JobFiles {
 Result<std::string> find_program(const std::string& command, const std::string& directory,
                                  std::span<const std::string> environment);
 
-// `base` with each NAME=VALUE of `changes` set.
-std::vector<std::string> merge_environment(std::vector<std::string> base,
-                                           std::span<const std::string> changes);
-
 // Replaces the calling process, as execvp does. If it returns, the error gives the cause in the user's terms:
 // a missing interpreter, say, or a script with CRLF line ends.
 Error exec_program(const std::string& program, std::span<const std::string> command,
                    std::span<const std::string> environment);
+
+// The same for a program that is open.
+Error exec_open_program(int program, std::span<const std::string> command,
+                        std::span<const std::string> environment);
 
 constexpr int kExitRefused = 125;
 constexpr int kExitCannotRun = 126;

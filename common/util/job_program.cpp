@@ -51,16 +51,6 @@ Failure not_found(const std::string& command, const std::string& directory) {
   return Failure(Error{fmt::format("'{}': command not found; {}", printable(command), remedy), ENOENT});
 }
 
-std::string_view search_path(std::span<const std::string> environment) {
-  constexpr std::string_view kPrefix = "PATH=";
-  for (const std::string_view variable : environment) {
-    if (variable.starts_with(kPrefix)) {
-      return variable.substr(kPrefix.size());
-    }
-  }
-  return kDefaultSearchPath;
-}
-
 std::vector<char*> c_strings(std::span<const std::string> strings) {
   std::vector<char*> pointers;
   pointers.reserve(strings.size() + 1);
@@ -99,7 +89,7 @@ Result<std::string> find_program(const std::string& command, const std::string& 
     const int code = obstacle(command, directory);
     return code == 0 ? Result<std::string>(command) : not_executable(command, code);
   }
-  const std::string_view path = search_path(environment);
+  const std::string_view path = value_in(environment, "PATH").value_or(kDefaultSearchPath);
   std::optional<std::string> denied;
   for (size_t start = 0; start <= path.size();) {
     const std::string_view entry = path.substr(start, path.find(':', start) - start);
@@ -119,14 +109,10 @@ Result<std::string> find_program(const std::string& command, const std::string& 
   return denied ? not_executable(*denied, EACCES) : not_found(command, directory);
 }
 
-std::vector<std::string> merge_environment(std::vector<std::string> base,
-                                           std::span<const std::string> changes) {
-  for (const std::string& change : changes) {
-    const std::string prefix = change.substr(0, change.find('=')) + "=";
-    std::erase_if(base, [&](const std::string& variable) { return variable.starts_with(prefix); });
-    base.push_back(change);
-  }
-  return base;
+Error exec_open_program(int program, std::span<const std::string> command,
+                        std::span<const std::string> environment) {
+  fexecve(program, c_strings(command).data(), c_strings(environment).data());
+  return fail_errno("cannot run '{}'", printable(command.front())).value();
 }
 
 Error exec_program(const std::string& program, std::span<const std::string> command,

@@ -1,5 +1,6 @@
 #include "controller/api/api.h"
 
+#include "controller/api/array_requests.h"
 #include "controller/rounds/intake.h"
 #include "controller/rounds/rounds.h"
 #include "enforce/policy/requests.h"
@@ -41,6 +42,9 @@ void serve_any(Api& api, Call call, const Request& request) {
   const Status served = std::visit(
       [&](const auto& kind) -> Status {
         TRY(rule.needs ? may(call, *rule.needs) : Status());
+        if (TRY(serve_on_tasks(api, call, request))) {
+          return {};
+        }
         if constexpr (requires { serve(api, call, kind); }) {
           return serve(api, call, kind);
         } else {

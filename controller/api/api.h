@@ -22,9 +22,10 @@ void serve_any(Api& api, Call call, const Request& request);
 void relay(Api& api, const Call& call, const std::vector<std::string>& nodes, Request request,
            const std::function<void(std::vector<Reply>)>& done);
 
-Status check_quotas(Cluster& cluster, const JobRecord& record, Bytes size);
 // Changes the limits of a job that is not placed, or of a copy, if the caller may.
 Status change_limits(const Call& call, ClusterJob& job, const Limits& change);
+// The nodes of its parts that are not over. It is an error if there are none.
+Result<std::vector<std::string>> running_on(const ClusterJob& job);
 // The live job, or null for one that has ended. An act that the caller may not do to it is an error.
 Result<ClusterJobPtr> find_job(Cluster& cluster, const Call& call, const JobId& id);
 Result<ClusterJobPtr> find_live_job(Cluster& cluster, const Call& call, const JobId& id);
@@ -32,6 +33,8 @@ Result<ClusterJobPtr> find_live_job(Cluster& cluster, const Call& call, const Jo
 Status may(const Call& call, Act act, std::optional<uid_t> owner = std::nullopt);
 // With its place in the queue, and without what is not the caller's to see.
 JobRecord record_for(Cluster& cluster, const Call& call, const ClusterJob& job);
+// Why it waits, as of the last plan, and for an array how many of its tasks run.
+void add_outlook(Cluster& cluster, const ClusterJob& job, JobRecord& record);
 JobRecord as_seen_by(const Call& call, JobRecord record);
 void reply_at_rest(Cluster& cluster, const Call& call, const ClusterJobPtr& job,
                    std::optional<JobState> or_unlike = std::nullopt);
@@ -58,6 +61,7 @@ Status serve(Api& api, const Call& call, const ReserveRequest& request);
 Status serve(Api& api, const Call& call, const RequeueRequest& request);
 Status serve(Api& api, const Call& call, const BatchRequest& request);
 Status serve(Api& api, const Call& call, const PurgeRequest& request);
+Status serve(Api& api, const Call& call, const QueuesRequest& request);
 // For a request that only the nodes of a running job can carry out.
 Status serve_on_nodes(Api& api, const Call& call, Request request);
 

@@ -9,6 +9,7 @@
 #include "common/util/overlay.h"
 #include "common/util/text.h"
 #include "controller/accounting/entitlement.h"
+#include "controller/accounting/queues.h"
 #include "controller/api/api.h"
 #include "controller/rounds/attempts.h"
 #include "controller/rounds/eligibility.h"
@@ -20,20 +21,6 @@
 
 namespace bridle::controller {
 namespace {
-
-Result<std::vector<std::string>> running_on(const ClusterJob& job) {
-  std::vector<std::string> nodes;
-  for (const Part& part : job.runtime.parts) {
-    if (!part.is_over()) {
-      nodes.push_back(part.node);
-    }
-  }
-  if (nodes.empty()) {
-    return fail("job {0} is {1}, so it has no processes; `bridle why {0}` says more", job.record.id.text,
-                word_for(job.record.state));
-  }
-  return nodes;
-}
 
 // The first refusal, or else the first reply, with the cluster's record in place of a node's.
 Reply one_reply(Cluster& cluster, const ClusterJob& job, std::vector<Reply> replies) {
@@ -145,6 +132,20 @@ Status declare_dead(Cluster& cluster, const Call& call, const std::string& node)
 
 }  // namespace
 
+Result<std::vector<std::string>> running_on(const ClusterJob& job) {
+  std::vector<std::string> nodes;
+  for (const Part& part : job.runtime.parts) {
+    if (!part.is_over()) {
+      nodes.push_back(part.node);
+    }
+  }
+  if (nodes.empty()) {
+    return fail("job {0} is {1}, so it has no processes; `bridle why {0}` says more", job.record.id.text,
+                word_for(job.record.state));
+  }
+  return nodes;
+}
+
 Status change_limits(const Call& call, ClusterJob& job, const Limits& change) {
   const Bounds bounds{.imposed = job.runtime.imposed,
                       .may_exceed = may(call, Act::kExceedCeiling).has_value()};
@@ -242,11 +243,22 @@ Status serve(Api& api, const Call& call, const SetRequest& request) {
     return fail(
         "only a job's limits, its name and its place in the queue can be changed; submit a new job with it");
   }
+  if (request.wishes.array_limit || (request.wishes.queue && job->is_placed())) {
+    return request.wishes.array_limit
+               ? fail("job {} is no array, so it has no --array-limit", request.id.text)
+               : fail("job {} has started, so its queue is settled", request.id.text);
+  }
   ClusterJob changed{.record = job->record, .runtime = job->runtime, .queued_in = job->queued_in};
   TRY(change_limits(call, changed, request.options.limits));
   changed.record.name = request.options.name ? request.options.name : changed.record.name;
-  const std::vector<std::string> actions =
-      TRY(grant_wishes(api.cluster.accounting, call, request.wishes, changed));
+  std::vector<std::string> actions = TRY(grant_wishes(api.cluster.accounting, call, request.wishes, changed));
+  if (request.wishes.queue) {
+    TRY(enter_queue(api.cluster.accounting, api.cluster.queue_states, hosts_of(api.cluster),
+                    request.wishes.queue, changed));
+    actions.push_back("moved it to queue " + changed.record.queueing->queue.value_or(""));
+  } else if (request.options.limits != Limits() && !call.is_operator) {
+    TRY(check_suits_its_queue(api.cluster.settings.placement, changed));
+  }
   if (request.options.limits != Limits() || request.wishes.bank) {
     TRY(call.is_operator && job->is_placed() ? Status() : fit_to_bank(api.cluster.accounting, changed));
   }
@@ -268,17 +280,6 @@ Status serve(Api& api, const Call& call, const SetRequest& request) {
   api.cluster.round.changed.insert(job);
   api.cluster.needs_plan = true;
   call.reply(JobReply{record_for(api.cluster, call, *job)});
-  return {};
-}
-
-Status serve(Api& api, const Call& call, const ExecRequest& request) {
-  const ClusterJobPtr job = TRY(find_live_job(api.cluster, call, request.id));
-  if (const auto nodes = TRY(running_on(*job)); std::ranges::count(nodes, request.node) == 0) {
-    return fail("job {} does not run on {}; its nodes are {}", request.id.text, quote(request.node),
-                fmt::join(nodes, ", "));
-  }
-  relay(api, call, {request.node}, request,
-        [call](std::vector<Reply> replies) { call.reply(std::move(replies.front())); });
   return {};
 }
 

@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -9,6 +10,7 @@
 #include "common/util/overlay.h"
 #include "controller/accounting/entitlement.h"
 #include "controller/api/api.h"
+#include "controller/rounds/arrays.h"
 #include "controller/rounds/attempts.h"
 #include "controller/rounds/eligibility.h"
 #include "controller/rounds/reports.h"
@@ -17,22 +19,6 @@
 
 namespace bridle::controller {
 namespace {
-
-void add_outlook(Cluster& cluster, const ClusterJob& job, JobRecord& record) {
-  Queueing& queueing = *record.queueing;
-  const bool is_held = record.state == JobState::kHeld;
-  if (job.is_placed() && job.runtime.desired.phase != DesiredPhase::kSuspend) {
-    queueing.conditions.resize(record.state == JobState::kQueued || record.comes_back ? 1 : 0,
-                               fmt::format("it is being started on {}", fmt::join(record.nodes, ", ")));
-  } else if (job.is_placed() || job.is_waiting() || is_held) {
-    queueing.conditions = why_not_eligible(cluster, job);
-    queueing.estimated_start = is_held || !job.runtime.after.empty() ? std::nullopt : job.runtime.begin;
-    if (queueing.conditions.empty()) {
-      std::tie(queueing.conditions, queueing.priority, queueing.position, queueing.estimated_start) =
-          std::tie(job.waiting_for, job.priority, job.position, job.estimated_start);
-    }
-  }
-}
 
 // With the present reason for its wait, which is not stored each time that it changes.
 JobRecord shown_record(Cluster& cluster, const ClusterJob& job) {
@@ -114,6 +100,25 @@ NodeRecord record_of(const Cluster& cluster, const std::string& name, const Memb
 
 }  // namespace
 
+void add_outlook(Cluster& cluster, const ClusterJob& job, JobRecord& record) {
+  Queueing& queueing = *record.queueing;
+  const bool is_held = record.state == JobState::kHeld;
+  if (job.is_placed() && job.runtime.desired.phase != DesiredPhase::kSuspend) {
+    queueing.conditions.resize(record.state == JobState::kQueued || record.comes_back ? 1 : 0,
+                               fmt::format("it is being started on {}", fmt::join(record.nodes, ", ")));
+  } else if (job.is_placed() || job.is_waiting() || is_held) {
+    queueing.conditions = why_not_eligible(cluster, job);
+    queueing.estimated_start = is_held || !job.runtime.after.empty() ? std::nullopt : job.runtime.begin;
+    if (queueing.conditions.empty()) {
+      std::tie(queueing.conditions, queueing.priority, queueing.position, queueing.estimated_start) =
+          std::tie(job.waiting_for, job.priority, job.position, job.estimated_start);
+    }
+  }
+  if (record.array) {
+    show_live_tasks(cluster, record.id, record);
+  }
+}
+
 JobRecord as_seen_by(const Call& call, JobRecord record) {
   if (!may(call, Act::kInspect, record.uid)) {
     redact(record);
@@ -170,11 +175,17 @@ Result<ClusterJobPtr> find_live_job(Cluster& cluster, const Call& call, const Jo
 Status serve(Api& api, const Call& call, const ListRequest& request) {
   if (!request.all) {
     PageOfIds page;
-    auto live = api.cluster.jobs.upper_bound(request.after.value_or(JobId()));
-    for (; live != api.cluster.jobs.end() && std::ssize(page.ids) < kRecordsInAPage; ++live) {
-      page.ids.push_back(live->first);
+    const auto& jobs = api.cluster.jobs;
+    auto live = jobs.upper_bound(request.after.value_or(request.array.value_or(JobId())));
+    const auto has_more = [&] {
+      return live != jobs.end() && (!request.array || array_of(live->first) == request.array);
+    };
+    for (; has_more() && std::ssize(page.ids) < kRecordsInAPage; ++live) {
+      if (request.array || !index_of(live->first)) {
+        page.ids.push_back(live->first);
+      }
     }
-    page.has_more = live != api.cluster.jobs.end();
+    page.has_more = has_more();
     return reply_with_page(api.cluster, call, page);
   }
   api.workers.run(

@@ -1,6 +1,12 @@
 // Running a job again that has stopped: `restore` and `requeue`.
+#include "controller/api/reruns.h"
+
+#include <algorithm>
+
 #include "controller/accounting/entitlement.h"
+#include "controller/accounting/queues.h"
 #include "controller/api/api.h"
+#include "controller/rounds/arrays.h"
 #include "controller/rounds/attempts.h"
 #include "controller/rounds/eligibility.h"
 #include "controller/rounds/intake.h"
@@ -17,7 +23,11 @@ struct Rerun {
   Limits limits;
   bool needs_image = false;
   bool force = false;
+  bool only_failed = false;
 };
+
+// Its output went to a terminal, which has gone.
+bool is_shell(const ClusterJob& job) { return !job.record.output; }
 
 // With its time limits afresh.
 void make_ready(ClusterJob& job) {
@@ -38,6 +48,7 @@ void make_ready(ClusterJob& job) {
   runtime.bound_for.reset();
   runtime.aging_since.reset();
   runtime.failed_on.clear();
+  runtime.has_mailed_start = false;
   wait_again(job, true);
   record.state = record.queueing->held_by.empty() ? record.state : JobState::kHeld;
 }
@@ -49,26 +60,53 @@ Status check_may_wait(Cluster& cluster, ClusterJob& job) {
   return check_could_ever_run(cluster.settings.placement, hosts_of(cluster), request_of(job));
 }
 
-// They were cancelled only because it ended as it did.
-Status requeue_dependents(Cluster& cluster, const Rerun& first) {
-  for (std::vector<JobId> blockers{first.id}; !blockers.empty();) {
-    const JobId blocker = blockers.back();
-    blockers.pop_back();
-    for (const JobId& id : TRY(cluster.store.jobs_blocked_by(blocker))) {
-      const ClusterJobPtr job = TRY(ended_job(cluster, id));
-      if (job && cluster.accounting.accounts.find(job->bank()) != nullptr) {
-        make_ready(*job);
-        job->runtime.revived_by = first.token;
-        TRY(revive(cluster, job));
-        note(cluster, job,
-             {.action = EventKind::kRequeue,
-              .rule = Rule::kAfter,
-              .message = fmt::format("job {} is to run again, so it waits for that again", blocker.text)});
-        blockers.push_back(id);
-      }
+Event waits_again_for(const JobId& blocker) {
+  return {.action = EventKind::kRequeue,
+          .rule = Rule::kAfter,
+          .message = fmt::format("job {} is to run again, so it waits for that again", blocker.text)};
+}
+
+// Those whose cause still holds are cancelled again by the next plan.
+Status unblock_tasks(Cluster& cluster, const JobId& id, const JobId& blocker) {
+  const ClusterJobPtr array = TRY(reopen_array(cluster, id));
+  ArrayStatus& status = *array->record.array;
+  IndexSet& blocked = array->runtime.array.blocked;
+  for (const int64_t index : blocked.members()) {
+    status.withdrawn.erase(index);
+  }
+  status.waiting.take_all(blocked, status.tasks);
+  note(cluster, array, waits_again_for(blocker));
+  return {};
+}
+
+// Returns those that wait again.
+Result<std::vector<JobId>> requeue_blocked_by(Cluster& cluster, const JobId& blocker,
+                                              const std::string& token) {
+  std::vector<JobId> revived;
+  for (const JobId& id : TRY(cluster.store.jobs_blocked_by(blocker))) {
+    const ClusterJobPtr job = cluster.jobs.contains(id) ? nullptr : TRY(ended_job(cluster, id));
+    if (!job || cluster.accounting.accounts.find(job->bank()) == nullptr || is_shell(*job)) {
+      continue;
+    }
+    revived.push_back(id);
+    if (job->record.array) {
+      TRY(unblock_tasks(cluster, id, blocker));
+      continue;
+    }
+    make_ready(*job);
+    job->runtime.revived_by = token;
+    TRY(revive(cluster, job));
+    note(cluster, job, waits_again_for(blocker));
+  }
+  for (const JobId& id : cluster.arrays) {
+    const ArrayRuntimeState& array = cluster.jobs.at(id)->runtime.array;
+    if (!array.blocked.empty() &&
+        (array.blocked_by == blocker || std::ranges::count(array.each_of, blocker) > 0)) {
+      TRY(unblock_tasks(cluster, id, blocker));
+      revived.push_back(id);
     }
   }
-  return {};
+  return revived;
 }
 
 // A copy, so that a refusal changes nothing.
@@ -83,6 +121,14 @@ Result<ClusterJobPtr> stopped_job(Cluster& cluster, const ClusterJobPtr& live, c
         "the store; submit it again",
         rerun.id.text);
   }
+  if (is_shell(*job)) {
+    return fail("job {} was started by `bridle shell`, and cannot run without its terminal", rerun.id.text);
+  }
+  if (!live && index_of(rerun.id) && !live_array_of(cluster, rerun.id) &&
+      !TRY(ended_job(cluster, array_of(rerun.id)))) {
+    return fail("the script and environment of job {} are no longer kept; submit it again",
+                array_of(rerun.id).text);
+  }
   return job;
 }
 
@@ -96,6 +142,9 @@ Status run_again(Cluster& cluster, const Call& call, const Rerun& rerun) {
     call.reply(accepted);
     return {};
   }
+  if (rerun.only_failed && record.has_succeeded()) {
+    return fail("job {} has succeeded; leave out --failed to run it again", rerun.id.text);
+  }
   if (live && (live->is_placed() || record.state != JobState::kCheckpointed)) {
     call.reply(Refusal{.message = fmt::format("job {} is {}, and only one that has stopped can run again",
                                               rerun.id.text, word_for(record.state)),
@@ -107,6 +156,8 @@ Status run_again(Cluster& cluster, const Call& call, const Rerun& rerun) {
                 [&](Authority holder) { return holder <= authority_over(cluster.accounting, call, record); });
   make_ready(*job);
   TRY(change_limits(call, *job, rerun.limits));
+  TRY(call.is_operator || rerun.limits == Limits() ? Status()
+                                                   : check_suits_its_queue(cluster.settings.placement, *job));
   TRY(check_may_wait(cluster, *job));
   job->runtime.revived_by = rerun.token;
   job->runtime.restores_by_force = rerun.force;
@@ -115,7 +166,7 @@ Status run_again(Cluster& cluster, const Call& call, const Rerun& rerun) {
   } else {
     TRY(check_quotas(cluster, record, {}));
     cluster.store.require(revive(cluster, job));
-    cluster.store.require(requeue_dependents(cluster, rerun));
+    cluster.store.require(requeue_dependents(cluster, {rerun.id}, rerun.token));
   }
   note(cluster, live ? live : job,
        event_by(call, live ? EventKind::kRelease : EventKind::kRequeue,
@@ -126,6 +177,23 @@ Status run_again(Cluster& cluster, const Call& call, const Rerun& rerun) {
 }
 
 }  // namespace
+
+Status requeue_dependents(Cluster& cluster, std::vector<JobId> blockers, const std::string& token) {
+  while (!blockers.empty()) {
+    const JobId blocker = blockers.back();
+    blockers.pop_back();
+    std::ranges::move(TRY(requeue_blocked_by(cluster, blocker, token)), std::back_inserter(blockers));
+    // A task takes its array along, and an array those of its tasks that wait again.
+    if (index_of(blocker) && cluster.jobs.contains(blocker)) {
+      blockers.push_back(array_of(blocker));
+    } else if (cluster.arrays.contains(blocker)) {
+      const IndexSet& waiting = cluster.jobs.at(blocker)->record.array->waiting;
+      std::ranges::copy_if(TRY(cluster.store.tasks_that_block(blocker)), std::back_inserter(blockers),
+                           [&](const JobId& task) { return waiting.contains(*index_of(task)); });
+    }
+  }
+  return {};
+}
 
 Status serve(Api& api, const Call& call, const RestoreRequest& request) {
   if (request.output) {
@@ -138,7 +206,11 @@ Status serve(Api& api, const Call& call, const RestoreRequest& request) {
 }
 
 Status serve(Api& api, const Call& call, const RequeueRequest& request) {
-  return run_again(api.cluster, call, {request.id, request.token});
+  return run_again(api.cluster, call,
+                   {.id = request.id,
+                    .token = request.token,
+                    .limits = request.limits,
+                    .only_failed = request.only_failed});
 }
 
 }  // namespace bridle::controller

@@ -1,9 +1,17 @@
+#include <algorithm>
+
+#include "common/text/array_text.h"
+#include "common/text/file_patterns.h"
 #include "common/util/files.h"
+#include "common/util/text.h"
 #include "controller/accounting/entitlement.h"
+#include "controller/accounting/queues.h"
 #include "controller/api/api.h"
+#include "controller/api/array_requests.h"
 #include "controller/rounds/eligibility.h"
 #include "controller/rounds/intake.h"
 #include "controller/rounds/rounds.h"
+#include "controller/schedule/gates.h"
 #include "controller/schedule/job_request.h"
 #include "enforce/policy/scalars.h"
 
@@ -12,6 +20,75 @@ namespace {
 
 constexpr size_t kMostDependencies = 1000;
 constexpr size_t kLongestToken = 64;
+
+Status check_array(const SubmitRequest& work) {
+  const ArraySpec& array = *work.array;
+  if (array.tasks.empty() || array.tasks.ranges.size() > kMostRanges || !array.tasks.is_well_formed() ||
+      array.limit.value_or(1) < 1) {
+    return fail("--array needs from 1 to {} ranges in order, of indexes up to {}", kMostRanges,
+                kHighestIndex);
+  }
+  if (work.paths.report && !has_pattern(*work.paths.report, "ja")) {
+    return fail("the tasks would overwrite one another's --report; put %a in its name");
+  }
+  return {};
+}
+
+Status check_each(Cluster& cluster, const SubmitRequest& work, const JobId& other) {
+  const auto live = cluster.jobs.find(other);
+  const auto others = (live != cluster.jobs.end() ? live->second->record
+                                                  : TRY(cluster.store.record(other)).value_or(JobRecord()))
+                          .array;
+  if (!work.array || !others) {
+    return fail("--after each: goes from one array to another, and {} is none",
+                work.array ? "job " + printable(other.text) : "this job");
+  }
+  for (auto index = work.array->tasks.next(); index; index = work.array->tasks.next(*index + 1)) {
+    if (!others->tasks.contains(*index)) {
+      return fail("--after each:{0}: job {0} has no task {1}; its tasks are {2}", other.text, *index,
+                  format_indexes(others->tasks, kMostRangesShown));
+    }
+  }
+  return {};
+}
+
+Status check_nodes(const Cluster& cluster, const SubmitRequest& work) {
+  const NodeChoice& choice = work.node_choice;
+  for (const auto* names : {&choice.among, &choice.barred}) {
+    for (const std::string& name : *names) {
+      if (!cluster.members.contains(name)) {
+        return fail("there is no node {}; `bridle nodes` lists them", quote(name));
+      }
+    }
+  }
+  return choice.exclusive && work.options.sharing.is_gang()
+             ? fail("a gang shares its nodes, so it cannot be --exclusive")
+             : Status();
+}
+
+Status check_shell(const SubmitRequest& work) {
+  const Sharing& sharing = work.options.sharing;
+  return work.array || work.each_node || asks_for_checkpoints(sharing) ||
+                 sharing.on_preempt == OnPreempt::kRequeue ||
+                 sharing.on_node_failure == OnNodeFailure::kRequeue
+             ? fail("a shell needs its terminal, so it cannot be checkpointed or requeued")
+             : Status();
+}
+
+// Until it is placed, an exclusive job counts as the smallest node that could take it.
+void size_to_a_node(std::span<const Host> hosts, ClusterJob& job) {
+  const auto& [among, barred, exclusive] = job.runtime.node_choice;
+  std::optional<Cpus> least;
+  for (const Host& host : hosts) {
+    if (host.size.slots >= slots_of(job.record.limits) &&
+        placing::missing_from(host.features, job.runtime.features).empty() &&
+        std::ranges::count(barred, host.name) == 0 &&
+        (among.empty() || std::ranges::count(among, host.name) > 0)) {
+      least = std::min(least.value_or(Cpus::max()), host.size.slots);
+    }
+  }
+  job.record.limits.slots = least ? least : job.record.limits.slots;
+}
 
 Status check_submission(Cluster& cluster, const Call& call, const SubmitRequest& work) {
   const UidRange uids = cluster.settings.access.uids;
@@ -28,6 +105,8 @@ Status check_submission(Cluster& cluster, const Call& call, const SubmitRequest&
     return fail("the request's token must be one word of at most {} bytes", kLongestToken);
   }
   TRY(validate(work.options));
+  TRY(work.array ? check_array(work) : Status());
+  TRY(work.stream ? check_shell(work) : Status());
   TRY(check_stop_time(work.options.limits, time_now()));
   if (work.options.limits.stop_at && work.begin >= work.options.limits.stop_at) {
     return fail("--begin is not before --stop-at, so the job could never run");
@@ -42,25 +121,15 @@ Status check_submission(Cluster& cluster, const Call& call, const SubmitRequest&
   }
 
   for (const Dependency& dependency : work.after) {
-    if (const auto found = find_job(cluster, call, dependency.job); !found) {
+    if (const Status found = check_exists(cluster, call, dependency.job); !found) {
       return fail("--after: {}", found.error().message);
     }
+    TRY(dependency.kind == After::kEach ? check_each(cluster, work, dependency.job) : Status());
   }
-  return {};
+  return check_nodes(cluster, work);
 }
 
 }  // namespace
-
-Status check_quotas(Cluster& cluster, const JobRecord& record, Bytes size) {
-  const QuotaSettings& quota = cluster.settings.quota;
-  if (cluster.jobs_by_user[record.uid] >= quota.live_jobs) {
-    return fail(
-        "{} has {} live jobs, which is the most for one user (live_jobs in the controller's [quota]); wait "
-        "for some to end",
-        record.user, quota.live_jobs);
-  }
-  return cluster.store.check_share(record.uid, record.user, size, quota.store);
-}
 
 Status serve(Api& api, const Call& call, const SubmitRequest& request) {
   if (const auto earlier = TRY(api.cluster.store.job_with_token(call.caller.uid, request.token))) {
@@ -76,14 +145,24 @@ Status serve(Api& api, const Call& call, const SubmitRequest& request) {
   QueueWishes wishes = request.wishes;
   wishes.job_class = record.sharing.job_class;
   const std::vector<std::string> privileges = TRY(grant_wishes(api.cluster.accounting, call, wishes, *job));
+  const std::vector<Host> hosts = hosts_of(api.cluster);
+  if (request.node_choice.exclusive) {
+    size_to_a_node(hosts, *job);
+  }
+  const std::vector<std::string> notices =
+      TRY(enter_queue(api.cluster.accounting, api.cluster.queue_states, hosts, wishes.queue, *job));
   TRY(fit_to_bank(api.cluster.accounting, *job));
   record.queueing->held_by.resize(request.held ? 1 : 0, Authority::kOwner);
-  TRY(check_could_ever_run(api.cluster.settings.placement, hosts_of(api.cluster), request_of(*job)));
-  enqueue(api.cluster, job, request);
+  TRY(check_could_ever_run(api.cluster.settings.placement, hosts, request_of(*job)));
+  SubmitRequest work = request;
+  if (work.stream) {
+    work.stream->peer = call.node;
+  }
+  enqueue(api.cluster, job, work);
   for (const std::string& privilege : privileges) {
     note(api.cluster, job, event_by(call, EventKind::kSet, privilege, Rule::kPermit));
   }
-  call.reply(Accepted{.id = record.id, .state = record.state});
+  call.reply(Accepted{.id = record.id, .state = record.state, .notices = notices});
   settle_dependencies(api.cluster, job);
   return {};
 }

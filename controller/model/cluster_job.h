@@ -32,6 +32,16 @@ struct AskedMove {
   BRIDLE_FIELDS(token, attempt, from);
 };
 
+struct ArrayRuntimeState {
+  std::vector<JobId> each_of;       // the arrays whose tasks its own wait for, index by index
+  IndexSet blocked;                 // the tasks that were cancelled for the way that another job ended
+  std::optional<JobId> blocked_by;  // the latest such job
+  bool lacks_work = false;          // it was taken back from a receipt that is too short to run
+  bool is_cancelled = false;        // as a whole
+
+  BRIDLE_FIELDS(each_of, blocked, blocked_by, lacks_work, is_cancelled);
+};
+
 // What the controller stores beside a live job's record.
 struct ClusterRuntimeState {
   Principal owner;
@@ -63,10 +73,19 @@ struct ClusterRuntimeState {
   Time heard_until_saved;  // on `saved_on`, whose part has all its old events if it is thawed
   // An ended job's record has the options that its node applied. A rerun starts from these.
   std::optional<JobOptions> asked;
+  NodeChoice node_choice;
+  std::vector<MailOn> mail;
+  bool has_mailed_start = false;
+  // From these the record has its files.
+  std::optional<std::string> output_pattern;
+  std::optional<std::string> error_pattern;
+  ArrayRuntimeState array;
+  Limits from_queue;  // those that it did not ask for
   BRIDLE_FIELDS(owner, nodes, each_node, interactive, features, after, begin, aging_since, desired, parts,
                 placed_at, decided_on, requeue, earlier_runs, bound_for, saved_on, cpu_features, charged,
                 attempt_began, most_slots, asked_move, submitted_on, imposed, failed_on, revived_by,
-                restores_by_force, heard_until_saved, asked);
+                restores_by_force, heard_until_saved, asked, node_choice, mail, has_mailed_start,
+                output_pattern, error_pattern, array, from_queue);
 };
 
 struct KnownNode {
@@ -75,6 +94,12 @@ struct KnownNode {
   int64_t last_receipt = 0;
   bool is_dead = false;
   BRIDLE_FIELDS(name, offer, last_receipt, is_dead);
+};
+
+// What operators have done to a queue.
+struct QueueState {
+  bool stopped = false;
+  bool closed = false;
 };
 
 // A job that this many healthy nodes could not start is held.
@@ -97,6 +122,7 @@ struct ClusterJob {
   std::optional<Time> estimated_start;
   std::optional<AccountKey> queued_in;  // where it is counted as waiting
   Declines declines;
+  int64_t tasks_to_offer = 0;    // of an array, to the next plan. It follows how many the last one started
   std::optional<JobId> blocker;  // the job whose end cancelled it
   // Each is called after each change until it returns true.
   std::vector<std::function<bool(const ClusterJob&)>> observers;
@@ -110,7 +136,8 @@ struct ClusterJob {
     });
   }
   [[nodiscard]] bool is_waiting() const {
-    return !is_placed() && (record.state == JobState::kQueued || record.comes_back);
+    return !is_placed() && (record.state == JobState::kQueued || record.comes_back) &&
+           !(record.array && record.array->waiting.empty());
   }
 };
 

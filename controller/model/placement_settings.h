@@ -1,5 +1,8 @@
 #pragma once
 
+#include <algorithm>
+
+#include "common/model/event.h"
 #include "enforce/policy/settings.h"
 
 namespace bridle {
@@ -38,6 +41,16 @@ struct Zone {
   Gate gate;
   CumulativeLimits in_all;
   CumulativeLimits each_user;
+};
+
+// Its `domain` is the one that its jobs run in, or empty for any.
+struct Queue : Zone {
+  Limits ceilings;  // on each job
+  Limits defaults;
+  double priority = 0;
+  bool is_default = false;
+  std::vector<std::string> route;  // if any, it passes each job on to the first of these that admits it
+  std::vector<Fact> keys;          // its gate, limits and defaults as they were written, for `bridle queues`
 };
 
 struct BalancerSettings {
@@ -85,6 +98,12 @@ struct PlacementSettings {
   FairShareSettings fair_share;
   PrioritySettings priority;
   ReservationSettings reservations;
+  std::vector<Queue> queues;
+
+  [[nodiscard]] const Queue* find_queue(std::string_view name) const {
+    const auto found = std::ranges::find(queues, name, &Queue::name);
+    return found == queues.end() ? nullptr : &*found;
+  }
 };
 
 }  // namespace bridle

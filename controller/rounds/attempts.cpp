@@ -2,7 +2,10 @@
 
 #include <algorithm>
 
+#include "common/text/file_patterns.h"
 #include "common/util/overlay.h"
+#include "controller/rounds/arrays.h"
+#include "controller/rounds/intake.h"
 #include "controller/rounds/rounds.h"
 
 namespace bridle::controller {
@@ -145,6 +148,25 @@ void close_attempt(Cluster& cluster, const ClusterJobPtr& job) {
   cluster.needs_plan = true;
 }
 
+// A job that goes on from an image keeps its files, whatever its node is called.
+void give_files(const ClusterJob& job, JobPaths& paths) {
+  const auto pattern_for = [&](const std::optional<std::string>& pattern,
+                               const std::optional<std::string>& file) {
+    return file && (job.record.image || !pattern) ? escape_patterns(*file) : pattern;
+  };
+  paths.output = pattern_for(job.runtime.output_pattern, job.record.output);
+  paths.error = pattern_for(job.runtime.error_pattern, job.record.error ? job.record.error : paths.error);
+}
+
+// It has all of its nodes, and so as many slots on each as the smallest has.
+void widen_to_nodes(Cluster& cluster, JobRecord& record) {
+  Cpus least = Cpus::max();
+  for (const std::string& node : record.nodes) {
+    least = std::min(least, cluster.members[node].offer.cpus);
+  }
+  record.limits.slots = least;
+}
+
 // Its parts' reasons together. The controller's own suspension counts only where it is a preemption.
 std::vector<SuspendReason> suspend_reasons_of(const ClusterRuntimeState& runtime) {
   std::set<SuspendReason> suspend_reasons;
@@ -218,10 +240,16 @@ void place(Cluster& cluster, const ClusterJobPtr& job, const std::vector<std::st
     runtime.desired.banks.push_back(bank->name);
   }
   runtime.placed_at = runtime.attempt_began = time_now();
+  record.nodes = nodes;
+  if (runtime.node_choice.exclusive) {
+    widen_to_nodes(cluster, record);
+  }
+  if (!record.image) {
+    name_files(*job);
+  }
   runtime.most_slots = slots_of(record.limits);
   runtime.requeue = false;
   runtime.decided_on = runtime.bound_for = std::nullopt;
-  record.nodes = nodes;
   // Every node must look for its images in the same place.
   if (Saving& saving = record.sharing.saving; saving.by && !saving.directory && !record.image) {
     saving.directory = cluster.members[nodes.front()].offer.image_directory;
@@ -253,7 +281,11 @@ void assign(Cluster& cluster, const ClusterJob& job, const Part& part) {
       return;
     }
     work->options = {job.record.name, job.record.limits, work->options.environment, job.record.sharing};
-    work->paths.output = job.record.output;
+    give_files(job, work->paths);
+    if (const auto index = index_of(job.record.id)) {
+      work->token = task_token(work->token, *index);
+    }
+    work->wishes.queue = job.record.queueing->queue;
     work->wishes.bank = job.record.queueing->bank;
     assignment.work = std::move(*work);
   }
@@ -279,6 +311,11 @@ void end_job(Cluster& cluster, const ClusterJobPtr& job, EndReason reason, Event
   const std::string message = why.message;
   job->runtime.requeue = why.action == EventKind::kPreempt;
   note(cluster, job, std::move(why));
+  // Its tasks that are jobs are ended one by one.
+  if (job->record.array) {
+    cancel_waiting_tasks(cluster, job, std::nullopt, job->blocker);
+    return;
+  }
   if (!job->is_placed()) {
     conclude_job(cluster, job, reason);
     return;
@@ -306,9 +343,9 @@ void sum_parts(const ClusterRuntimeState& runtime, JobRecord& record) {
     } else {
       record.started_at = record.started_at ? record.started_at : own.started_at;
       std::tie(record.pid, record.sampler, record.history, record.announced_stop, record.throttled_cpus,
-               record.transfer, record.uncharged) =
+               record.transfer, record.uncharged, record.cores) =
           std::tie(own.pid, own.sampler, own.history, own.announced_stop, own.throttled_cpus, own.transfer,
-                   own.uncharged);
+                   own.uncharged, own.cores);
       record.image = own.image ? own.image : record.image;
       record.restarts = std::max(record.restarts, own.restarts);
     }
@@ -338,6 +375,11 @@ void review_parts(Cluster& cluster, const ClusterJobPtr& job) {
     runtime.failed_on.clear();
     job->declines = {};
     runtime.restores_by_force = false;
+    if (const ClusterJobPtr array = live_array_of(cluster, job->record.id);
+        array && !array->record.started_at) {
+      array->record.started_at = job->record.started_at;
+      cluster.round.changed.insert(array);
+    }
     // Its last node is then told to let go of it.
     if (std::exchange(runtime.desired.stays_frozen, false) && runtime.saved_on) {
       cluster.round.orders[*runtime.saved_on].wants_heartbeat = true;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <tuple>
+
 #include "common/rpc/remote_calls.h"
 #include "common/runtime/event_loop.h"
 #include "controller/accounting/accounting.h"
@@ -15,11 +17,14 @@ struct Resync {
   std::optional<Time> put_back_at;  // jobs from before then may have run on a node that is still awaited
 };
 
-// Shorter first, so that c9 comes before c10.
+// Shorter first, so that c9 comes before c10. An array's tasks follow it, in order.
 struct ByArrival {
+  static auto rank_of(std::string_view id) {
+    const size_t length = std::min(id.find('_'), id.size());
+    return std::tuple(length, id.substr(0, length), id.size(), id.substr(length));
+  }
   bool operator()(const JobId& left, const JobId& right) const {
-    return left.text.size() != right.text.size() ? left.text.size() < right.text.size()
-                                                 : left.text < right.text;
+    return rank_of(left.text) < rank_of(right.text);
   }
 };
 
@@ -28,6 +33,12 @@ struct Round {
   std::set<ClusterJobPtr> changed;
   std::map<std::string, Orders> orders;
   std::vector<std::pair<std::string, std::shared_ptr<const ClusterMessage>>> outbox;
+};
+
+// A job's mail, until a node says that it has passed it on.
+struct UnsentMail {
+  LoggedEvent about;
+  std::string node;
 };
 
 // The cluster's nodes and live jobs.
@@ -44,7 +55,10 @@ struct Cluster {
 
   std::map<std::string, Member> members;
   std::map<JobId, ClusterJobPtr, ByArrival> jobs;
+  std::set<JobId> arrays;  // among those
   std::map<uid_t, int64_t> jobs_by_user;
+  std::map<std::string, QueueState> queue_states;
+  std::map<Time, UnsentMail> mail;
   int64_t highest_id = 0;
   Resync resync;
   Time dependencies_settled_at;  // no live job needs the record of one that ended before then

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "controller/rounds/arrays.h"
 #include "controller/rounds/attempts.h"
 #include "controller/rounds/eligibility.h"
 #include "controller/rounds/rounds.h"
@@ -105,6 +106,15 @@ void carry_out(Cluster& cluster, const ClusterJobPtr& job, const JobRequest& req
   }
 }
 
+void make_job_of_task(Cluster& cluster, JobRequests& requests, size_t request) {
+  ClusterJobPtr& job = requests.jobs[request];
+  // The next plan may start more.
+  job->tasks_to_offer += 2;
+  job->runtime.aging_since.reset();
+  job = split_task(cluster, job, *index_of(requests.facts[request].id));
+  job->runtime.after.clear();
+}
+
 void publish_timetable(Cluster& cluster, JobRequests requests) {
   for (size_t index = 0; index < requests.jobs.size(); ++index) {
     ClusterJob& job = *requests.jobs[index];
@@ -135,8 +145,17 @@ void make_plan(Cluster& cluster) {
   }
   JobRequests requests = requests_of(cluster);
   int64_t position = 0;
+  const ClusterJob* last_array = nullptr;
   for (Decision& decision : schedule(requests.situation(cluster))) {
     const size_t index = decision.request;
+    if (const ClusterJob* array = requests.jobs.at(index).get(); array->record.array) {
+      if (decision.kind == Decision::Kind::kStart) {
+        make_job_of_task(cluster, requests, index);
+      } else if (std::exchange(last_array, array) == array) {
+        // An array stands in the queue where its first task does.
+        continue;
+      }
+    }
     const ClusterJobPtr& job = requests.jobs.at(index);
     job->position = decision.kind == Decision::Kind::kWait ? std::optional(++position) : std::nullopt;
     carry_out(cluster, job, requests.facts[index], std::move(decision));

@@ -1,9 +1,13 @@
 #include "controller/rounds/eligibility.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "common/text/unit_text.h"
+#include "controller/rounds/arrays.h"
 #include "controller/rounds/attempts.h"
+#include "controller/rounds/intake.h"
 #include "controller/rounds/reports.h"
 #include "controller/rounds/resync.h"
 #include "controller/rounds/rounds.h"
@@ -17,6 +21,22 @@ Resources at_least_none(const Resources& left) {
   return {std::max(left.slots, Cpus{0}), std::max(left.memory, Bytes{0}), std::max<int64_t>(left.gpus, 0)};
 }
 
+// For a task that has no row.
+std::optional<bool> is_met_by_array(Cluster& cluster, const Dependency& dependency, int64_t index) {
+  const ClusterJobPtr live = live_array_of(cluster, dependency.job);
+  const JobRecord stored =
+      live ? JobRecord()
+           : cluster.store.record(array_of(dependency.job)).value_or(std::nullopt).value_or(JobRecord());
+  const auto& array = (live ? live->record : stored).array;
+  if (array && array->waiting.contains(index)) {
+    return std::nullopt;
+  }
+  const bool has_run = array && !array->withdrawn.contains(index);
+  const bool has_succeeded = has_run && !array->failed.contains(index) && !array->killed.contains(index);
+  return dependency.kind == After::kAny ||
+         (dependency.kind == After::kStart ? has_run : has_succeeded == (dependency.kind == After::kOk));
+}
+
 // Nothing while that is still open.
 std::optional<bool> is_met(Cluster& cluster, const Dependency& dependency) {
   if (const auto live = cluster.jobs.find(dependency.job); live != cluster.jobs.end()) {
@@ -26,6 +46,9 @@ std::optional<bool> is_met(Cluster& cluster, const Dependency& dependency) {
   const auto record = cluster.store.record(dependency.job);
   if (!record) {
     return std::nullopt;
+  }
+  if (const auto index = index_of(dependency.job); index && !*record) {
+    return is_met_by_array(cluster, dependency, *index);
   }
   // Only a job that is requeued can find it purged.
   if (!*record || dependency.kind == After::kAny) {
@@ -48,6 +71,17 @@ void cancel_for(Cluster& cluster, const ClusterJobPtr& job, const Dependency& un
        .message = fmt::format("job {} has ended, and not as {} needs", unmet.job.text, option_for(unmet))});
 }
 
+std::optional<std::string> queue_trouble(const Cluster& cluster, const ClusterJob& job) {
+  const auto& queue = job.record.queueing->queue;
+  if (queue && cluster.settings.placement.find_queue(*queue) == nullptr) {
+    return fmt::format("there is no queue {} any more; `bridle set --queue` gives it another", *queue);
+  }
+  const auto state = queue ? cluster.queue_states.find(*queue) : cluster.queue_states.end();
+  return state != cluster.queue_states.end() && state->second.stopped
+             ? std::optional(fmt::format("an operator has stopped queue {}", *queue))
+             : std::nullopt;
+}
+
 bool is_eligible(Cluster& cluster, const ClusterJobPtr& job, Time now) {
   if (is_in_doubt(cluster, *job) || job->declines.retry_at > instant_now()) {
     return false;
@@ -63,12 +97,98 @@ bool is_eligible(Cluster& cluster, const ClusterJobPtr& job, Time now) {
       break;
     }
   }
-  const bool may_start = job->runtime.after.empty() && job->runtime.begin <= now;
+  const bool may_start = job->runtime.after.empty() && job->runtime.begin <= now &&
+                         !job->runtime.array.lacks_work && !queue_trouble(cluster, *job);
   if (!may_start && job->waiting_for.empty()) {
     keep_waiting(cluster, job, why_not_eligible(cluster, *job));
   }
   return may_start;
 }
+
+// Gathers the requests of one plan.
+class Gatherer {
+ public:
+  explicit Gatherer(Cluster& cluster)
+      : cluster_(cluster), requests_{.hosts = hosts_of(cluster), .now = time_now()} {
+    requests_.facts.reserve(cluster.jobs.size());
+  }
+
+  JobRequests gather() && {
+    for (const auto& [id, job] : cluster_.jobs) {
+      if (job->is_placed()) {
+        add(job);
+      } else if (job->record.array) {
+        consider_array(job);
+      } else if (job->is_waiting() && !live_array_of(cluster_, id) &&
+                 is_eligible(cluster_, job, requests_.now)) {
+        offer(job);
+      }
+    }
+    for (const ClusterJobPtr& job : others_wait_ ? std::vector<ClusterJobPtr>() : yielding_) {
+      add(job);
+    }
+    return std::move(requests_);
+  }
+
+ private:
+  void add(const ClusterJobPtr& job) {
+    requests_.jobs.push_back(job);
+    requests_.facts.emplace_back(request_of(*job, requests_.now)).cost =
+        job->is_placed() ? attempt_cost(cluster_.accounting, *job) : 0;
+  }
+
+  void offer(const ClusterJobPtr& job) {
+    const bool yields = job->declines.yields_until > instant_now();
+    yields ? yielding_.push_back(job) : add(job);
+    others_wait_ |= !yields;
+  }
+
+  // Its tasks that are jobs already come first.
+  void consider_array(const ClusterJobPtr& array) {
+    const std::vector<ClusterJobPtr> tasks = live_tasks(cluster_, array->record.id);
+    const int64_t limit = array->record.array->limit.value_or(kUnlimitedCount);
+    int64_t room = limit - std::ranges::count_if(tasks, &ClusterJob::is_placed);
+    const auto over_limit = [&] {
+      return std::vector{fmt::format("the array may run {} at once (%{})", counted(limit, "task"), limit)};
+    };
+    for (const ClusterJobPtr& task : tasks) {
+      if (task->is_waiting() && is_eligible(cluster_, task, requests_.now)) {
+        room-- > 0 ? offer(task) : keep_waiting(cluster_, task, over_limit());
+      }
+    }
+    if (array->is_waiting() && is_eligible(cluster_, array, requests_.now)) {
+      offer_tasks(array, room);
+      if (room <= 0) {
+        keep_waiting(cluster_, array, over_limit());
+      }
+    }
+  }
+
+  // Only a few more than will start, so that a plan costs the same for any size of array.
+  void offer_tasks(const ClusterJobPtr& array, int64_t room) {
+    constexpr int64_t kLeastOffered = 4;
+    const std::vector<int64_t> ready =
+        ready_tasks(cluster_, array, std::min(room, std::max(array->tasks_to_offer, kLeastOffered)));
+    const Status allowed = ready.empty() ? Status() : check_quotas(cluster_, array->record, {});
+    array->tasks_to_offer = 0;
+    if (const auto& others = array->runtime.array.each_of; !allowed || (ready.empty() && !others.empty())) {
+      keep_waiting(cluster_, array,
+                   {allowed ? fmt::format("each task waits for the same one of job {0} (--after each:{0})",
+                                          others.front().text)
+                            : allowed.error().message});
+      return;
+    }
+    for (const int64_t index : ready) {
+      offer(array);
+      requests_.facts.back().id = task_id(array->record.id, index);
+    }
+  }
+
+  Cluster& cluster_;
+  JobRequests requests_;
+  std::vector<ClusterJobPtr> yielding_;
+  bool others_wait_ = false;
+};
 
 }  // namespace
 
@@ -89,6 +209,13 @@ std::vector<std::string> why_not_eligible(Cluster& cluster, const ClusterJob& jo
     if (reasons.size() < kMostListed && is_met(cluster, dependency) != true) {
       reasons.push_back(fmt::format("it waits for job {} ({})", dependency.job.text, option_for(dependency)));
     }
+  }
+  if (auto trouble = queue_trouble(cluster, job)) {
+    reasons.push_back(*std::move(trouble));
+  }
+  if (job.runtime.array.lacks_work) {
+    reasons.emplace_back(
+        "its script was lost with the controller's store; submit the tasks that are left again");
   }
   if (is_in_doubt(cluster, job)) {
     reasons.push_back(doubt_text(cluster));
@@ -123,6 +250,9 @@ void settle_dependencies(Cluster& cluster, const ClusterJobPtr& job) {
   if (std::erase_if(after, [&](const Dependency& each) { return is_met(cluster, each) == true; }) > 0) {
     cluster.round.changed.insert(job);
   }
+  if (job->record.array) {
+    ready_tasks(cluster, job, 0);
+  }
   const auto unmet =
       std::ranges::find_if(after, [&](const Dependency& each) { return is_met(cluster, each) == false; });
   if (unmet != after.end() && job->record.state != JobState::kEnded && !is_in_doubt(cluster, *job)) {
@@ -137,31 +267,7 @@ void settle_dependencies(Cluster& cluster) {
   cluster.dependencies_settled_at = time_now();
 }
 
-JobRequests requests_of(Cluster& cluster) {
-  JobRequests requests{.hosts = hosts_of(cluster), .now = time_now()};
-  requests.facts.reserve(cluster.jobs.size());
-  const auto add = [&](const ClusterJobPtr& job) {
-    requests.jobs.push_back(job);
-    requests.facts.emplace_back(request_of(*job, requests.now)).cost =
-        job->is_placed() ? attempt_cost(cluster.accounting, *job) : 0;
-  };
-  std::vector<ClusterJobPtr> yielding;
-  bool others_wait = false;
-  const Instant now = instant_now();
-  for (const auto& [id, job] : cluster.jobs) {
-    if (job->is_placed()) {
-      add(job);
-    } else if (job->is_waiting() && is_eligible(cluster, job, requests.now)) {
-      const bool yields = job->declines.yields_until > now;
-      yields ? yielding.push_back(job) : add(job);
-      others_wait |= !yields;
-    }
-  }
-  if (!others_wait) {
-    std::ranges::for_each(yielding, add);
-  }
-  return requests;
-}
+JobRequests requests_of(Cluster& cluster) { return Gatherer(cluster).gather(); }
 
 std::vector<Host> hosts_of(const Cluster& cluster) {
   std::vector<Host> hosts;

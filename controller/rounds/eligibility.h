@@ -7,8 +7,8 @@
 namespace bridle::controller {
 
 struct JobRequests {
-  std::vector<ClusterJobPtr> jobs;
-  std::vector<JobRequest> facts;  // in the same order
+  std::vector<ClusterJobPtr> jobs;  // for a task that is no job yet, its array
+  std::vector<JobRequest> facts;    // in the same order
   std::vector<Host> hosts;
   Time now;
 

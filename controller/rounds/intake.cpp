@@ -1,5 +1,9 @@
 #include "controller/rounds/intake.h"
 
+#include <algorithm>
+
+#include "common/text/file_patterns.h"
+#include "controller/rounds/arrays.h"
 #include "controller/rounds/rounds.h"
 #include "enforce/policy/admit_sharing.h"
 
@@ -36,20 +40,58 @@ Result<ClusterJobPtr> job_of(const Cluster& cluster, const Principal& owner, con
                   .interactive = work.interactive,
                   .features = work.features,
                   .after = work.after,
-                  .begin = work.begin};
+                  .begin = work.begin,
+                  .node_choice = work.node_choice,
+                  .mail = work.mail,
+                  .error_pattern = work.paths.error};
+  if (!work.stream) {
+    job->runtime.output_pattern =
+        work.paths.output.value_or(default_output_in(work.default_output_directory));
+  }
+  if (work.array) {
+    job->record.array = {*work.array, work.array->tasks};
+  }
+  for (const Dependency& dependency : work.after) {
+    job->runtime.array.each_of.insert(job->runtime.array.each_of.end(),
+                                      dependency.kind == After::kEach ? 1 : 0, dependency.job);
+  }
+  std::erase_if(job->runtime.after,
+                [](const Dependency& dependency) { return dependency.kind == After::kEach; });
   return job;
 }
 
+Status check_quotas(Cluster& cluster, const JobRecord& record, Bytes size) {
+  const QuotaSettings& quota = cluster.settings.quota;
+  if (cluster.jobs_by_user[record.uid] >= quota.live_jobs) {
+    return fail(
+        "{} has {} live jobs, which is the most for one user (live_jobs in the controller's [quota]); wait "
+        "for some to end",
+        record.user, quota.live_jobs);
+  }
+  return cluster.store.check_share(record.uid, record.user, size, quota.store);
+}
+
+void name_files(ClusterJob& job) {
+  JobRecord& record = job.record;
+  for (auto [file, pattern] : {std::tie(record.output, job.runtime.output_pattern),
+                               std::tie(record.error, job.runtime.error_pattern)}) {
+    if (pattern) {
+      file = record.array
+                 ? *pattern
+                 : expand_patterns(*pattern, record, record.nodes.empty() ? "%N" : record.nodes.front());
+    }
+  }
+}
+
 void enqueue(Cluster& cluster, const ClusterJobPtr& job, const SubmitRequest& work, bool keeps_work,
-             std::optional<int64_t> number) {
+             std::optional<int64_t> row) {
   JobRecord& record = job->record;
   const auto named_runtime = [&] {
-    record.output = work.paths.output.value_or(
-        fmt::format("{}/bridle-{}.out", work.default_output_directory, record.id.text));
+    name_files(*job);
     return encode(job->runtime);
   };
   cluster.store.require(cluster.store.add(
-      record, work.token, keeps_work ? std::optional(encode(work)) : std::nullopt, named_runtime, number));
+      record, work.token, keeps_work ? std::optional(encode(work)) : std::nullopt, named_runtime, row));
   cluster.highest_id = std::max(cluster.highest_id, job_number(record.id, kClusterPrefix).value_or(0));
   track(cluster, job);
 }
@@ -65,7 +107,32 @@ Result<ClusterJobPtr> ended_job(Cluster& cluster, const JobId& id) {
   return job;
 }
 
+Result<ClusterJobPtr> reopen_array(Cluster& cluster, const JobId& id) {
+  const auto live = cluster.jobs.find(id);
+  const bool is_tracked = live != cluster.jobs.end();
+  const ClusterJobPtr array = is_tracked ? live->second : TRY(ended_job(cluster, id));
+  if (!array) {
+    return fail("the script and environment of job {} are no longer kept; submit it again", id.text);
+  }
+  JobRecord& record = array->record;
+  array->runtime.array.is_cancelled = false;
+  if (record.state == JobState::kEnded) {
+    record.state = record.queueing->held_by.empty() ? JobState::kQueued : JobState::kHeld;
+    record.exit_code = record.signal = std::nullopt;
+    record.reason.reset();
+    record.ended_at.reset();
+    record.limits.stop_at = record.limits.stop_at > time_now() ? record.limits.stop_at : std::nullopt;
+    // So that no receipt of its last end is taken for news.
+    ++array->runtime.desired.id.attempt;
+  }
+  TRY(is_tracked ? Status() : revive(cluster, array));
+  return array;
+}
+
 Status revive(Cluster& cluster, const ClusterJobPtr& job) {
+  if (const auto index = index_of(job->record.id)) {
+    count_as_live(cluster, TRY(reopen_array(cluster, array_of(job->record.id))), *index);
+  }
   const std::string token = TRY(cluster.store.token_of(job->record.id));
   const std::string work = TRY(cluster.store.launch(job->record.id));
   TRY(cluster.store.revive(job->record, encode(job->runtime), token, work));

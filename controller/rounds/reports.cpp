@@ -1,5 +1,7 @@
 #include "controller/rounds/reports.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <set>
 
@@ -29,6 +31,24 @@ void take_events(const ClusterJobPtr& job, Part& part, std::vector<Event> events
     }
     part.heard_until = std::max(part.heard_until, event.time);
   }
+}
+
+// Whether any was news.
+bool take_steps(JobRecord& record, const std::string& node, std::vector<StepRecord> steps) {
+  constexpr size_t kMostSteps = 1000;
+  bool has_news = false;
+  for (StepRecord& step : steps) {
+    step.node = node;
+    if (std::ranges::none_of(record.steps, [&](const StepRecord& known) {
+          return known.id == step.id && known.node == node;
+        })) {
+      record.steps.erase(record.steps.begin(),
+                         record.steps.begin() + (record.steps.size() >= kMostSteps ? 1 : 0));
+      record.steps.push_back(std::move(step));
+      has_news = true;
+    }
+  }
+  return has_news;
 }
 
 void take_setback(Cluster& cluster, const ClusterJobPtr& job, const std::string& setback) {
@@ -157,7 +177,8 @@ void take_part_report(Cluster& cluster, const std::string& node, PartReport repo
     return;
   }
   // A heartbeat's figures alone are not worth a commit.
-  if (!part->record || !report.record.events.empty() || report.record.is_at_rest()) {
+  if (take_steps(job->record, node, std::exchange(report.record.steps, {})) || !part->record ||
+      !report.record.events.empty() || report.record.is_at_rest()) {
     cluster.round.changed.insert(job);
   }
   take_events(job, *part, std::exchange(report.record.events, {}));
@@ -218,6 +239,11 @@ void on_report(Cluster& cluster, const std::string& node, Report report) {
     return;
   }
   take_faults(cluster, node, report.faults);
+  for (const Time time : report.mailed) {
+    if (const auto mail = cluster.mail.find(time); mail != cluster.mail.end() && mail->second.node == node) {
+      cluster.mail.erase(mail);
+    }
+  }
   std::set<PartId> reported;
   for (PartReport& part : report.parts) {
     reported.insert(part.id);

@@ -1,9 +1,16 @@
 #include "controller/rounds/resync.h"
 
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
 #include "common/util/files.h"
 #include "common/util/text.h"
 #include "controller/accounting/entitlement.h"
+#include "controller/accounting/queues.h"
+#include "controller/rounds/arrays.h"
 #include "controller/rounds/attempts.h"
+#include "controller/rounds/eligibility.h"
 #include "controller/rounds/intake.h"
 #include "controller/rounds/reports.h"
 #include "controller/rounds/rounds.h"
@@ -15,7 +22,7 @@ namespace {
 constexpr Duration kSettlingTime = kHeartbeat + std::chrono::milliseconds(500);
 // For the ids that only a silent node may have seen.
 constexpr int64_t kIdsSkipped = 1000;
-constexpr int64_t kHighestBelievedId = int64_t{1} << 52;
+constexpr int64_t kHighestBelievedId = kHighestJobNumber;
 
 std::vector<std::string_view> awaited_nodes(const Cluster& cluster) {
   std::vector<std::string_view> names;
@@ -59,11 +66,22 @@ Result<ClusterJobPtr> add_from(Cluster& cluster, const std::string& node, const 
   if (!grant_wishes(cluster.accounting, call_from(cluster, node, receipt.owner), receipt.work.wishes, *job)) {
     record.queueing.emplace();
   }
-  const auto number = job_number(receipt.id.job, kClusterPrefix);
+  const auto number = row_key(receipt.id.job, kClusterPrefix);
+  const bool is_task = index_of(receipt.id.job).has_value();
+  record.queueing->queue = receipt.outcome && receipt.outcome->queueing ? receipt.outcome->queueing->queue
+                                                                        : receipt.work.wishes.queue;
+  job->runtime.array.lacks_work = record.array && receipt.is_abridged;
+  if (is_task) {
+    record.array.reset();
+    job->runtime.array = {};
+    job->runtime.mail.clear();
+  } else if (!receipt.desired) {
+    std::ignore = enter_queue(cluster.accounting, {}, hosts_of(cluster), record.queueing->queue, *job);
+  }
   const bool keeps_id = number && number < kHighestBelievedId && !TRY(cluster.store.record(receipt.id.job));
   record.state = receipt.work.held || !keeps_id ? JobState::kHeld : JobState::kQueued;
   record.queueing->held_by.resize(record.state == JobState::kHeld ? 1 : 0, Authority::kOwner);
-  enqueue(cluster, job, receipt.work, !receipt.is_abridged, keeps_id ? number : std::nullopt);
+  enqueue(cluster, job, receipt.work, !receipt.is_abridged && !is_task, keeps_id ? number : std::nullopt);
   note_news(cluster, node);
   note(cluster, job, taken_back_from(node, "the job"));
   if (!keeps_id) {
@@ -140,17 +158,59 @@ void take_end_of_job(Cluster& cluster, const std::string& node, const ClusterJob
            record.started_at, record.ended_at, record.usage, record.image) =
       std::tie(end.nodes, end.limits, end.sharing, end.restarts, end.exit_code, end.signal, end.started_at,
                end.ended_at, end.usage, end.image);
+  if (record.array && end.array) {
+    for (const ClusterJobPtr& task : live_tasks(cluster, record.id)) {
+      if (!task->is_placed()) {
+        conclude_job(cluster, task, EndReason::kCancelled);
+      }
+    }
+    record.array = end.array;
+  }
   charge_attempt(cluster.accounting, *job);
   conclude_job(cluster, job, end.reason.value_or(EndReason::kCancelled));
   note_news(cluster, node);
   note(cluster, job, taken_back_from(node, "its end"));
 }
 
+// A task's receipt says all that is needed of its array too.
+Result<ClusterJobPtr> add_task_from(Cluster& cluster, const std::string& node, const Receipt& receipt,
+                                    int64_t index) {
+  Receipt whole{.id = {array_of(receipt.id.job)},
+                .owner = receipt.owner,
+                .work = receipt.work,
+                .is_abridged = receipt.is_abridged,
+                .submitted_at = receipt.submitted_at};
+  whole.work.token = whole.work.token.substr(0, whole.work.token.rfind('_'));
+  const auto known = TRY(cluster.store.job_with_token(whole.owner.uid, whole.work.token));
+  if ((known ? *known : TRY(add_from(cluster, node, whole))->record.id) != whole.id.job ||
+      TRY(cluster.store.record(receipt.id.job))) {
+    return fail("{} has a receipt for task {}, but another job has that id now", node, receipt.id.job.text);
+  }
+  const ClusterJobPtr task = TRY(add_from(cluster, node, receipt));
+  if (const ClusterJobPtr array = live_array_of(cluster, receipt.id.job)) {
+    count_as_live(cluster, array, index);
+  }
+  return task;
+}
+
+// For an array that was taken back from the receipt of a task that had succeeded.
+Status supply_work(Cluster& cluster, const ClusterJobPtr& array, const Receipt& receipt) {
+  if (!array || receipt.is_abridged || !std::exchange(array->runtime.array.lacks_work, false)) {
+    return {};
+  }
+  SubmitRequest work = receipt.work;
+  work.token = TRY(cluster.store.token_of(array->record.id));
+  array->record.command = work.command;
+  cluster.round.changed.insert(array);
+  return cluster.store.put_launch(array->record.id, encode(work));
+}
+
 // Null for a job that has ended, and has no later attempt in the receipt.
 Result<ClusterJobPtr> job_in(Cluster& cluster, const std::string& node, const Receipt& receipt) {
   const auto id = TRY(cluster.store.job_with_token(receipt.owner.uid, receipt.work.token));
   if (!id) {
-    return add_from(cluster, node, receipt);
+    const auto index = index_of(receipt.id.job);
+    return index ? add_task_from(cluster, node, receipt, *index) : add_from(cluster, node, receipt);
   }
   if (const auto live = cluster.jobs.find(*id); live != cluster.jobs.end()) {
     return live->second;
@@ -168,6 +228,8 @@ Status take_receipt(Cluster& cluster, const std::string& node, const Receipt& re
   const auto& desired = receipt.desired;
   const auto& outcome = receipt.outcome;
   if (!cluster.settings.access.uids.holds(receipt.owner.uid) || receipt.work.token.empty() ||
+      (receipt.work.array && !receipt.work.array->tasks.is_well_formed()) ||
+      (index_of(receipt.id.job) ? !desired || !receipt.work.array : desired && receipt.work.array) ||
       (receipt.is_abridged && !(outcome && outcome->has_succeeded())) ||
       (desired && (desired->id != receipt.id || std::ranges::count(desired->nodes, node) != 1))) {
     return fail("{} has a receipt for job {} that makes no sense", node, quote(receipt.id.job.text));
@@ -176,6 +238,7 @@ Status take_receipt(Cluster& cluster, const std::string& node, const Receipt& re
   if (!job) {
     return {};
   }
+  TRY(supply_work(cluster, job->record.array ? job : live_array_of(cluster, job->record.id), receipt));
   const int64_t attempt = job->runtime.desired.id.attempt;
   if (desired && job->record.id == receipt.id.job) {
     if (receipt.id.attempt > attempt) {

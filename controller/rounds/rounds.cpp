@@ -1,9 +1,13 @@
 #include "controller/rounds/rounds.h"
 
+#include <algorithm>
+
 #include "common/text/unit_text.h"
 #include "common/util/text.h"
+#include "controller/rounds/arrays.h"
 #include "controller/rounds/dispatch.h"
 #include "controller/rounds/eligibility.h"
+#include "controller/rounds/mail.h"
 #include "controller/rounds/reservations.h"
 #include "controller/rounds/resync.h"
 
@@ -20,7 +24,9 @@ void forget_job(Cluster& cluster, const ClusterJob& job) {
                 job.record);
   }
   cluster.jobs.erase(job.record.id);
+  cluster.arrays.erase(job.record.id);
   --cluster.jobs_by_user[job.record.uid];
+  count_end_of_task(cluster, job);
   cluster.needs_plan = true;
 }
 
@@ -28,6 +34,7 @@ Status store_changes(Cluster& cluster) {
   while (!cluster.round.changed.empty()) {
     const ClusterJobPtr job = cluster.round.changed.extract(cluster.round.changed.begin()).value();
     const bool has_ended = job->record.state == JobState::kEnded;
+    post_mail(cluster, *job);
     const std::string runtime = encode(job->runtime);
     TRY(has_ended ? cluster.store.keep_for_rerun(job->record, runtime, job->blocker) : Status());
     TRY(has_ended ? cluster.store.amend(job->record, runtime) : cluster.store.save(job->record, runtime));
@@ -35,6 +42,10 @@ Status store_changes(Cluster& cluster) {
     count_if_queued(cluster.accounting, *job);
     if (has_ended && cluster.jobs.contains(job->record.id)) {
       forget_job(cluster, *job);
+    } else if (const ClusterJobPtr array =
+                   job->record.is_at_rest() ? live_array_of(cluster, job->record.id) : nullptr) {
+      // For those who wait for it.
+      cluster.round.changed.insert(array);
     }
     std::erase_if(job->observers, [&](const auto& answered) { return answered(*job); });
   }
@@ -73,8 +84,13 @@ void publish_round(Cluster& cluster) {
     for (Assignment& assignment : std::exchange(orders.assignments, {})) {
       publish(node, Orders{.assignments = {std::move(assignment)}});
     }
-    while (!orders.acknowledged.empty() || !orders.ended.empty()) {
-      publish(node, Orders{.acknowledged = take_some(orders.acknowledged), .ended = take_some(orders.ended)});
+    std::ranges::reverse(orders.mail);
+    while (!orders.acknowledged.empty() || !orders.ended.empty() || !orders.mail.empty()) {
+      Orders some{.acknowledged = take_some(orders.acknowledged),
+                  .ended = take_some(orders.ended),
+                  .mail = take_some(orders.mail)};
+      std::ranges::reverse(some.mail);
+      publish(node, std::move(some));
     }
     orders.sent = time_now();
     orders.highest_id = cluster.highest_id;
@@ -114,6 +130,7 @@ void notice_silence(Cluster& cluster) {
 Status recover(Cluster& cluster) {
   cluster.accounting.accounts = TRY(cluster.store.accounts());
   cluster.accounting.allotments_changed.subscribe([&cluster] { cluster.needs_plan = true; });
+  cluster.queue_states = TRY(cluster.store.queue_states());
   for (const KnownNode& known : TRY(cluster.store.nodes())) {
     cluster.members[known.name] = {
         .offer = known.offer, .is_dead = known.is_dead, .last_receipt = known.last_receipt};
@@ -133,11 +150,15 @@ Status recover(Cluster& cluster) {
 void tell_of_end(Cluster& cluster, const std::string& node, PartId id, JobRecord record) {
   abridge(record);
   record.history.clear();
+  record.steps.clear();
   cluster.round.orders[node].ended.push_back({.id = std::move(id), .record = std::move(record)});
 }
 
 void track(Cluster& cluster, const ClusterJobPtr& job) {
   cluster.jobs[job->record.id] = job;
+  if (job->record.array) {
+    cluster.arrays.insert(job->record.id);
+  }
   ++cluster.jobs_by_user[job->record.uid];
   count_if_queued(cluster.accounting, *job);
   cluster.needs_plan = true;
@@ -196,6 +217,7 @@ void observe(const ClusterJobPtr& job, const Call& call,
 void do_upkeep(Cluster& cluster) {
   notice_silence(cluster);
   tend_members(cluster);
+  repeat_mail(cluster);
   cluster.log.warn_if(cluster.store.expire_reruns(kExpiredInATick).map([](int64_t /*count*/) {}));
   expire_permits(cluster.accounting);
   tend_reservations(cluster);

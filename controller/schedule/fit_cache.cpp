@@ -14,7 +14,8 @@ constexpr size_t kMostSurveys = 4096;
 void name_need(const JobRequest& request, std::string& key) {
   const std::array<int64_t, 5> need{
       request.nodes, request.demand.slots.milli, request.demand.memory.count, request.demand.gpus,
-      4 * static_cast<int>(request.rank) + (request.gang ? 2 : 0) + (request.interactive ? 1 : 0)};
+      8 * static_cast<int>(request.rank) + (request.node_choice.exclusive ? 4 : 0) + (request.gang ? 2 : 0) +
+          (request.interactive ? 1 : 0)};
   key.assign(reinterpret_cast<const char*>(need.data()), sizeof(need));
 }
 
@@ -31,11 +32,12 @@ FitCache::FitCache(const Board& board) : board_(board), treats_users_alike_(!boa
 }
 
 const Result<std::vector<Pool>>& FitCache::pools_of(const JobRequest& request) {
-  if (!treats_users_alike_ || !request.features.empty() || request.names_hardware() || request.bound_for ||
-      !request.cpu_features.empty()) {
+  if (!treats_users_alike_ || !request.features.empty() || request.names_hardware() ||
+      request.names_nodes() || request.bound_for || !request.cpu_features.empty()) {
     return own_survey_ = pools_for(board_, request);
   }
   name_need(request, key_);
+  key_ += request.queue;
   if (const auto known = surveys_.find(key_); known != surveys_.end()) {
     return known->second;
   }

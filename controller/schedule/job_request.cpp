@@ -70,7 +70,9 @@ JobRequest request_of(const ClusterJob& job, Time now) {
       .choice = record.queueing->choice.value_or(kUsualChoice),
       .forced_priority = record.queueing->forced_priority,
       .exempt = record.queueing->exempt,
-      .aging_since = runtime.aging_since};
+      .aging_since = runtime.aging_since,
+      .queue = record.queueing->queue.value_or(""),
+      .node_choice = runtime.node_choice};
   add_time_left(job, now, request);
   return request;
 }

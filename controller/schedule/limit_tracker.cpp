@@ -133,6 +133,9 @@ void LimitTracker::count(size_t request, double Counter::*column) {
 
 void LimitTracker::take(size_t request) {
   count(request, &Counter::held);
+  if (const Queue* queue = situation_.queue_of(situation_.requests[request])) {
+    queues_.take(*queue, situation_.requests[request]);
+  }
   if (counts_as_waiting_[request]) {
     --allowance_of(request).stakeholder->waiting;
   }
@@ -153,6 +156,11 @@ std::vector<std::string> LimitTracker::obstacles(size_t request, bool outlasts_p
     if (room < counter->awaited + (outlasts_promises ? counter->kept : 0) &&
         std::ranges::count(job.exempt, rule->cap) == 0) {
       found.push_back(room < 0 ? text : text + ", and a job ahead of it needs what is left");
+    }
+  }
+  if (const Queue* queue = situation_.queue_of(job)) {
+    if (auto limit = queues_.obstacle(*queue, job)) {
+      found.push_back(*std::move(limit));
     }
   }
   if (job.demand.gpus > 0) {

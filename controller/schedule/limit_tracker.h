@@ -1,6 +1,7 @@
 #pragma once
 
 #include "controller/schedule/fair_share.h"
+#include "controller/schedule/queue_tally.h"
 
 namespace bridle::placing {
 
@@ -61,6 +62,7 @@ class LimitTracker {
   std::map<const Bank*, Status> gpu_allocations_;
   std::vector<Stakeholder> stakeholders_;
   std::vector<bool> counts_as_waiting_;
+  QueueTally queues_;
 };
 
 }  // namespace bridle::placing

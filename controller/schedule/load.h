@@ -49,7 +49,7 @@ class Load {
       const Pin pin{core, request.gang};
       sign > 0 ? pins_.insert(pins_.end(), pin) : pins_.erase(std::ranges::find(pins_, pin));
     }
-    const int64_t width = request.demand.slots.milli;
+    const int64_t width = width_of(request);
     if (!request.gang) {
       slots_ -= sign * width;
       return;
@@ -67,7 +67,7 @@ class Load {
   // The Lacks that keep the job off the node.
   [[nodiscard]] unsigned lacks(const JobRequest& request) const {
     const Resources& demand = request.demand;
-    const int64_t width = demand.slots.milli;
+    const int64_t width = width_of(request);
     unsigned lacking = (request.gang ? std::max(width, widest_) : width + widest_) > slots_ ? kSlots : 0U;
     lacking |= request.gang && gang_slots_ + width > most_gang_slots_ ? kGangSlots : 0U;
     lacking |= !request.cores.empty() && has_pinned_any(request) ? kCores : 0U;
@@ -89,6 +89,11 @@ class Load {
 
  private:
   using Pin = std::pair<int, bool>;  // a core, and whether a gang has it
+
+  [[nodiscard]] int64_t width_of(const JobRequest& request) const {
+    return request.node_choice.exclusive ? std::max(whole_, request.demand.slots.milli)
+                                         : request.demand.slots.milli;
+  }
 
   // Gangs may be pinned alike, since they take turns.
   [[nodiscard]] bool has_pinned_any(const JobRequest& request) const {

@@ -1,6 +1,9 @@
 #include "controller/schedule/packing.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
 
 #include "common/text/unit_text.h"
 #include "controller/schedule/gates.h"
@@ -227,6 +230,8 @@ std::string shortage(const Board& board, const std::vector<Load>& loads, const J
   if ((lacking & Load::kGangSlots) != 0) {
     needs.push_back(counted(request.demand.slots, "slot") +
                     " that gangs may share (cpu_oversubscription in [gang])");
+  } else if (request.node_choice.exclusive) {
+    needs.emplace_back("no other job (--exclusive)");
   } else if ((lacking & Load::kSlots) != 0 || lacking == 0) {
     needs.push_back(counted(request.demand.slots, "free slot"));
   }

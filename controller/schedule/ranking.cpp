@@ -38,10 +38,12 @@ Priority Ranking::priority_of(const Place& place) const {
   // Its cube leaves the shares alone while waits are usual, and with no ceiling outweighs all else in the
   // end.
   const double age = std::max(to_seconds(waited), 0.0) / to_seconds(weights.aging_time);
+  const Queue* queue = situation_.queue_of(request);
   return {.fair_share = weights.fair_share * shares_.nodes()[shares_.account_of(place.request)].priority,
           .aging = weights.aging * age * age * age,
           .size = weights.size * std::min(in_cpus(total_slots(request)) / std::max(all_slots_, 1.0), 1.0),
           .choice = weights.choice * request.choice,
+          .queue = queue != nullptr ? queue->priority : 0,
           .forced = request.forced_priority};
 }
 

@@ -3,6 +3,7 @@
 #include <map>
 #include <span>
 
+#include "common/proto/cluster_requests.h"
 #include "controller/model/accounts.h"
 #include "controller/model/placement_settings.h"
 #include "enforce/policy/access.h"
@@ -69,6 +70,11 @@ struct JobRequest {
   double cost = 0;
   Duration ran_for{};
 
+  std::string queue;  // empty: none
+  NodeChoice node_choice;
+
+  [[nodiscard]] bool names_nodes() const { return !node_choice.among.empty() || !node_choice.barred.empty(); }
+
   [[nodiscard]] bool names_hardware() const { return !cores.empty() || !devices.empty(); }
 };
 
@@ -96,6 +102,10 @@ struct Situation {
   const Accounts& accounts;
   Time now;
   bool explains = true;  // otherwise a job that plainly must wait may get no kWait, unless it begins to age
+
+  [[nodiscard]] const Queue* queue_of(const JobRequest& request) const {
+    return settings.find_queue(request.queue);
+  }
 };
 
 // Each request that is queued or preempted gets a kStart, a kResume or a kWait, and those come in the order

@@ -1,6 +1,7 @@
 #include "controller/schedule/site_map.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <map>
@@ -35,7 +36,7 @@ HostList HostNames::find_all(const std::vector<std::string>& names) const {
 }
 
 SiteMap::SiteMap(const Situation& situation)
-    : hosts_(situation.hosts), names_(hosts_), addresses_(hosts_.size()) {
+    : situation_(situation), hosts_(situation.hosts), names_(hosts_), addresses_(hosts_.size()) {
   add_zones(situation.settings);
   form_groups(situation);
 }
@@ -52,6 +53,15 @@ void SiteMap::form_groups(const Situation& situation) {
     return request.movable || !request.cpu_features.empty();
   });
   const bool hardware_matters = std::ranges::any_of(situation.requests, &JobRequest::names_hardware);
+  // A node that some job names is like no other.
+  std::vector<HostIndex> singled_out(hosts_.size());
+  for (const JobRequest& request : situation.requests) {
+    for (const auto* names : {&request.node_choice.among, &request.node_choice.barred}) {
+      for (const HostIndex host : names_.find_all(*names)) {
+        singled_out[host] = host + 1;
+      }
+    }
+  }
   const Host any;
   const auto traits = [&](HostIndex index) {
     const Host& host = hosts_[index];
@@ -59,7 +69,8 @@ void SiteMap::form_groups(const Situation& situation) {
     const Address& at = addresses_[index];
     return std::tie(at.domain, at.region, at.overflow, host.size.slots, host.size.memory, host.size.gpus,
                     host.up, host.draining, host.kept_bank, reserved[index], host.features,
-                    (cpus_matter ? host : any).cpu_features, hardware.cores, hardware.devices);
+                    (cpus_matter ? host : any).cpu_features, hardware.cores, hardware.devices,
+                    singled_out[index]);
   };
   const auto differ = [&](HostIndex left, HostIndex right) { return traits(left) < traits(right); };
   std::map<HostIndex, GroupIndex, decltype(differ)> known(differ);
@@ -160,6 +171,10 @@ Result<std::vector<Reach>> SiteMap::reach_of(const JobRequest& request) const {
 
 Result<Reach> SiteMap::suitable_in(ZoneIndex domain, std::optional<HostIndex> only,
                                    const JobRequest& request) const {
+  if (const Queue* queue = situation_.queue_of(request);
+      queue != nullptr && !queue->domain.empty() && queue->domain != zone(domain).name) {
+    return fail("queue {} does not run in {}", queue->name, title(domain));
+  }
   if (!admits(zone(domain).gate, request)) {
     return fail("{} {}", title(domain), closed_because(zone(domain).gate, request));
   }
@@ -198,6 +213,11 @@ std::optional<SiteMap::Test> SiteMap::failed_test(const Group& group, const JobR
                                                   Sifting& sifting) const {
   const Resources& size = group.like->size;
   Resources& largest = sifting.largest;
+  if (const auto& [among, barred, exclusive] = request.node_choice;
+      std::ranges::count(barred, group.like->name) > 0 ||
+      (!among.empty() && std::ranges::count(among, group.like->name) == 0)) {
+    return kName;
+  }
   if (group.address.region != kNoZone && !admits(zone(group.address.region).gate, request)) {
     if (std::ranges::count(sifting.closed, group.address.region) == 0) {
       sifting.closed.push_back(group.address.region);
@@ -268,6 +288,9 @@ std::string SiteMap::failure_of(Test test, const std::string& place, int64_t lef
                        left, beside);
   };
   switch (test) {
+    case kName:
+      return fmt::format("it needs {}, and --node and --not-node leave it {} in {}",
+                         counted(request.nodes, "node"), left, place);
     case kRegionGate:
       return left == 0 ? closed
                        : fmt::format("it needs {}, and is left {}, as {}", counted(request.nodes, "node"),

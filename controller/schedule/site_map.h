@@ -72,7 +72,18 @@ class SiteMap {
 
  private:
   // The tests that a node must pass, in order.
-  enum Test { kRegionGate, kFeatures, kCores, kDevices, kSlots, kMemory, kGpus, kCpuFeatures, kTestCount };
+  enum Test {
+    kName,
+    kRegionGate,
+    kFeatures,
+    kCores,
+    kDevices,
+    kSlots,
+    kMemory,
+    kGpus,
+    kCpuFeatures,
+    kTestCount
+  };
   struct Sifting {
     std::vector<GroupIndex> ordinary;
     std::vector<GroupIndex> overflow;
@@ -95,6 +106,7 @@ class SiteMap {
   [[nodiscard]] std::string failure_of(Test test, const std::string& place, int64_t left,
                                        const JobRequest& request, const Sifting& sifting) const;
 
+  const Situation& situation_;
   std::span<const Host> hosts_;
   HostNames names_;
   Zone no_rules_;

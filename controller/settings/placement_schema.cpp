@@ -1,13 +1,17 @@
 // The tables that say where jobs may run.
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <array>
 #include <map>
 #include <set>
 
 #include "common/config/cluster_values.h"
+#include "common/model/queueing.h"
 #include "common/util/text.h"
 #include "controller/settings/controller_schema.h"
+#include "enforce/policy/scalars.h"
 
 namespace bridle {
 namespace {
@@ -134,6 +138,117 @@ Status check_regions(const ControllerSettings& settings, const std::set<std::str
   return {};
 }
 
+Result<std::vector<std::string>> read_route(const TomlValue& node) {
+  std::vector<std::string> names;
+  for (const TomlValue& item : items_of(node)) {
+    names.push_back(TRY(read_zone_name(item)));
+  }
+  return names;
+}
+
+Result<double> read_queue_priority(const TomlValue& node) {
+  const std::string text = TRY(read_text(node));
+  const bool is_negative = text.starts_with('-');
+  return TRY(parse_number(text.substr(is_negative ? 1 : 0), kHighestPriority)) * (is_negative ? -1 : 1);
+}
+
+SchemaKey<ControllerSettings> limit_key(std::string name, const JobOption& option, Limits Queue::*limits) {
+  std::ranges::replace(name, '-', '_');
+  return {name, [&option, limits](const TomlValue& node, ControllerSettings& settings) {
+            JobOptions options{.limits = settings.placement.queues.back().*limits};
+            const Status read = means_unlimited(node.text) ? Status() : read_option(node, option, options);
+            settings.placement.queues.back().*limits = options.limits;
+            return read;
+          }};
+}
+
+// The same key, which also keeps what was written for `bridle queues`.
+SchemaKey<ControllerSettings> remembered(SchemaKey<ControllerSettings> key) {
+  key.read = [name = key.name, read = key.read](const TomlValue& node, ControllerSettings& settings) {
+    std::vector<std::string_view> texts;
+    for (const TomlValue& item : items_of(node)) {
+      texts.push_back(item.text);
+    }
+    settings.placement.queues.back().keys.push_back(
+        {.name = name, .text = fmt::format("{}", fmt::join(texts, ","))});
+    return read(node, settings);
+  };
+  return key;
+}
+
+std::vector<SchemaKey<ControllerSettings>> queue_keys() {
+  constexpr auto kQueues = &PlacementSettings::queues;
+  const auto of = [](auto... arguments) { return key<kPlacement, kQueues>(arguments...); };
+  auto keys = zone_keys<kQueues>(of("domain", &Zone::domain, read_zone_name));
+  for (auto& key : keys) {
+    if (key.name == "nodes") {
+      key = {
+          .name = key.name,
+          .refusal = "a queue has no nodes of its own; put them in a [[domain]], and name that with domain"};
+    } else if (key.name != "name" && key.name != "domain") {
+      key = remembered(key);
+    }
+  }
+  for (const JobOption& option : job_options()) {
+    if (!option.has_ceiling) {
+      continue;
+    }
+    keys.push_back(remembered(limit_key(fmt::format("default_{}", option.name), option, &Queue::defaults)));
+    auto ceiling = remembered(limit_key(std::string(option.name), option, &Queue::ceilings));
+    // `gpus` is a gate if it is true or false, and a ceiling if it is a number.
+    if (const auto gate = std::ranges::find(keys, ceiling.name, &decltype(ceiling)::name);
+        gate != keys.end()) {
+      gate->read = [as_gate = gate->read, as_ceiling = ceiling.read](const TomlValue& node,
+                                                                     ControllerSettings& settings) {
+        return (node.kind == TomlValue::Kind::kBoolean ? as_gate : as_ceiling)(node, settings);
+      };
+    } else {
+      keys.push_back(std::move(ceiling));
+    }
+  }
+  keys.insert(keys.end(),
+              {of("priority", &Queue::priority, read_queue_priority),
+               of("default", &Queue::is_default, read_boolean), of("route", &Queue::route, read_route)});
+  return keys;
+}
+
+Status check_queue(const PlacementSettings& placement, const Queue& queue) {
+  if (!queue.domain.empty() && std::ranges::count(placement.domains, queue.domain, &Zone::name) == 0) {
+    return fail("{} runs in domain {}, but no [[domain]] has that name", queue.name, queue.domain);
+  }
+  for (const std::string& name : queue.route) {
+    if (const Queue* next = placement.find_queue(name); next == nullptr || !next->route.empty()) {
+      return fail("{} routes to {}, {}", queue.name, name,
+                  next == nullptr ? "but no [[queue]] has that name"
+                                  : "which has a route too; name the queues that run jobs");
+    }
+  }
+  if (!queue.route.empty() && (!queue.domain.empty() || queue.priority != 0 ||
+                               queue.in_all != CumulativeLimits() || queue.each_user != CumulativeLimits())) {
+    return fail(
+        "{} only passes jobs on; give its domain, priority and total_ or user_ limits to the queues in its "
+        "route",
+        queue.name);
+  }
+  return for_each_scalar([&](const auto& limit) -> Status {
+    return limit.in(queue.defaults) && limit.bound(queue.defaults) > limit.bound(queue.ceilings)
+               ? fail("in {}, the default for --{} is over its ceiling; lower it", queue.name, limit.option)
+               : Status();
+  });
+}
+
+Status check_queues(const ControllerSettings& settings, const std::set<std::string>& /*given*/) {
+  const std::vector<Queue>& queues = settings.placement.queues;
+  TRY(check_zones({queues.begin(), queues.end()}));
+  if (std::ranges::count(queues, true, &Queue::is_default) > 1) {
+    return fail("several have default = true; keep one");
+  }
+  for (const Queue& queue : queues) {
+    TRY(check_queue(settings.placement, queue));
+  }
+  return {};
+}
+
 }  // namespace
 
 std::vector<ControllerTable> placement_tables() {
@@ -156,6 +271,10 @@ std::vector<ControllerTable> placement_tables() {
        .keys = zone_keys<kRegions>(key<kPlacement, kRegions>("domain", &Zone::domain, read_zone_name)),
        .append = [](ControllerSettings& settings) { settings.placement.regions.emplace_back(); },
        .check = check_regions},
+      {.name = "queue",
+       .keys = queue_keys(),
+       .append = [](ControllerSettings& settings) { settings.placement.queues.emplace_back(); },
+       .check = check_queues},
       {.name = "balancer",
        .keys = {key<kPlacement, &PlacementSettings::balancer>(
            "do_not_disturb", &BalancerSettings::do_not_disturb,

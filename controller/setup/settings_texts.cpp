@@ -1,6 +1,7 @@
 #include "controller/setup/settings_texts.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 namespace bridle::setup {
 namespace {
@@ -37,9 +38,10 @@ cluster {{
                      tls_block(home + "/routes", "  ", "verify"));
 }
 
-std::string user_line(std::string_view identity, std::string_view publish, std::string_view subscribe) {
+std::string user_line(std::string_view identity, const std::vector<std::string>& publish,
+                      const std::vector<std::string>& subscribe) {
   return fmt::format("    {{user: \"{}\", permissions: {{publish: [\"{}\"], subscribe: [\"{}\"]}}}}\n",
-                     identity, publish, subscribe);
+                     identity, fmt::join(publish, "\", \""), fmt::join(subscribe, "\", \""));
 }
 
 std::string connection_keys(std::span<const Server> servers, const std::string& home) {
@@ -84,12 +86,13 @@ RestartSec=1s
 }
 
 std::string users_text(const NodeIdentities& nodes) {
-  std::string lines = user_line(kControllerIdentity, "bridle.to.*", "bridle.from.*");
+  std::string lines = user_line(kControllerIdentity, {"bridle.to.*"}, {"bridle.from.*"});
   for (const auto& [name, identity] : nodes) {
-    lines += user_line(identity, "bridle.from." + name, "bridle.to." + name);
+    lines += user_line(identity, {"bridle.from." + name, "bridle.stream.*." + name},
+                       {"bridle.to." + name, "bridle.stream." + name + ".*"});
   }
   return fmt::format(
-      R"(# Who may connect. `bridle-controller add-node` and `revoke-node` write this file anew.
+      R"(# Who may connect. `bridle-controller add-node`, `revoke-node` and `update-brokers` write this file anew.
 authorization {{
   timeout: 10
   users: [

@@ -1,11 +1,14 @@
 #include "controller/setup/setup.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <set>
 
 #include "common/text/command_line.h"
 #include "common/util/text.h"
 #include "controller/setup/site_folder.h"
+#include "controller/setup/this_host.h"
 
 namespace bridle {
 namespace setup {
@@ -80,13 +83,30 @@ void tell_to_run(std::string_view host, const std::string& folder, const std::ve
 // Root comes to own the files. They keep their modes, whatever its umask.
 std::string copying_to(std::string_view home) { return fmt::format("cp -r --preserve=mode . {}", home); }
 
+std::vector<std::string> node_commands() { return {copying_to(kBridleHome), "systemctl restart bridled"}; }
+
+std::vector<std::string> broker_commands() {
+  return {copying_to(kBrokerHome),
+          fmt::format("chown -R nats: {}", kBrokerHome),
+          R"(echo 'include "bridle-broker/nats-server.conf"' >/etc/nats-server.conf)",
+          "install -D -m 644 unit.conf /etc/systemd/system/nats-server.service.d/bridle.conf",
+          "systemctl daemon-reload",
+          "systemctl enable nats-server",
+          "systemctl restart nats-server"};
+}
+
+std::vector<std::string> controller_commands() {
+  return {copying_to(kBridleHome), fmt::format("chown -R bridle-controller: {}/controller", kBridleHome),
+          "systemctl restart bridle-controller"};
+}
+
 void tell_of_nodes(const SiteFolder& site, std::span<const std::string> names) {
   for (const std::string& name : names) {
     if (site.plan().in_place) {
       fmt::print("Give the agent of {} the settings {}/bridled.d/cluster.toml\n", name,
                  site.node_folder(name));
     } else {
-      tell_to_run(name, site.node_folder(name), {copying_to(kBridleHome), "systemctl restart bridled"});
+      tell_to_run(name, site.node_folder(name), node_commands());
     }
   }
 }
@@ -108,25 +128,45 @@ void tell_of_servers(const SiteFolder& site) {
     if (site.plan().in_place) {
       fmt::print("Run nats-server --config {}/nats-server.conf\n", site.broker_folder(index));
     } else {
-      tell_to_run(
-          site.plan().servers[index].host, site.broker_folder(index),
-          {copying_to(kBrokerHome), fmt::format("chown -R nats: {}", kBrokerHome),
-           R"(echo 'include "bridle-broker/nats-server.conf"' >/etc/nats-server.conf)",
-           "install -D -m 644 unit.conf /etc/systemd/system/nats-server.service.d/bridle.conf",
-           "systemctl daemon-reload", "systemctl enable nats-server", "systemctl restart nats-server"});
+      tell_to_run(site.plan().servers[index].host, site.broker_folder(index), broker_commands());
     }
   }
   if (site.plan().in_place) {
     fmt::print("Run bridle-controller --config {}/controller.toml\n", site.controller_folder());
   } else {
-    tell_to_run(
-        "the controller's host", site.controller_folder(),
-        {copying_to(kBridleHome), fmt::format("chown -R bridle-controller: {}/controller", kBridleHome),
-         "systemctl restart bridle-controller"});
+    tell_to_run("the controller's host", site.controller_folder(), controller_commands());
   }
 }
 
+// The broker listens on loopback alone, and root is an operator.
+Status run_init_here() {
+  TRY(check_this_host());
+  const std::string name = TRY(own_node_name());
+  TRY(check_name(name));
+  SiteFolder site =
+      TRY(SiteFolder::create(std::string(kOwnSiteFolder), {.servers = {TRY(parse_server("127.0.0.1"))}}));
+  TRY(site.add_nodes({&name, 1}));
+  TRY(run_in(
+      site.controller_folder(),
+      {fmt::format(R"(umask 022; printf '[access]\noperator_nodes = ["%s"]\n' {} >controller.d/00-here.toml)",
+                   name)}));
+  TRY(run_in(site.broker_folder(0), broker_commands()));
+  TRY(run_in(site.controller_folder(), controller_commands()));
+  TRY(run_in(site.node_folder(name), node_commands()));
+  if (!run_in("/", {"for try in $(seq 60); do bridle nodes 2>/dev/null | grep -qw up && exit; sleep 0.5; "
+                    "done; false"})) {
+    return fail(
+        "the node has not come up; `bridle doctor` and `journalctl -u bridled -u bridle-controller -u "
+        "nats-server` say why");
+  }
+  fmt::print("{} is a cluster of one node. As an ordinary user, try: bridle shell\n", name);
+  return {};
+}
+
 Status run_init(std::span<const std::string> words) {
+  if (std::ranges::count(words, "--here") > 0) {
+    return words.size() == 1 ? run_init_here() : fail("init --here takes nothing else");
+  }
   const InitRequest request = TRY(parse_init(words));
   SiteFolder site = TRY(SiteFolder::create(request.folder, request.plan));
   TRY(site.add_nodes(request.nodes));
@@ -152,6 +192,16 @@ Status run_add_node(std::span<const std::string> words) {
   return {};
 }
 
+Status run_update_brokers(std::span<const std::string> words) {
+  if (words.size() != 1) {
+    return fail("update-brokers needs the folder that init made: bridle-controller update-brokers DIR");
+  }
+  SiteFolder site = TRY(SiteFolder::open(words[0]));
+  TRY(site.add_nodes({}));
+  tell_of_users(site);
+  return {};
+}
+
 Status run_revoke_node(std::span<const std::string> words) {
   if (words.size() != 2) {
     return fail("revoke-node needs a folder and one name: bridle-controller revoke-node DIR NAME");
@@ -168,7 +218,7 @@ Status run_revoke_node(std::span<const std::string> words) {
 }  // namespace setup
 
 bool is_setup_verb(std::string_view word) {
-  return word == "init" || word == "add-node" || word == "revoke-node";
+  return word == "init" || word == "add-node" || word == "revoke-node" || word == "update-brokers";
 }
 
 Status set_up(std::span<const std::string> words) {
@@ -180,13 +230,20 @@ Status set_up(std::span<const std::string> words) {
   if (words.front() == "init") {
     return setup::run_init(rest);
   }
+  if (words.front() == "update-brokers") {
+    return setup::run_update_brokers(rest);
+  }
   return words.front() == "add-node" ? setup::run_add_node(rest) : setup::run_revoke_node(rest);
 }
 
 std::string_view setup_usage() {
   return R"(  bridle-controller init DIR --server HOST[:PORT[:ROUTE_PORT]]... [--node NAME]... [--in-place]
       Make a cluster's certificates and settings in DIR; with --in-place, for use there and not in /etc
-  bridle-controller add-node DIR NAME...
+  bridle-controller init --here
+      Make and start a cluster of this one host
+  bridle-controller update-brokers DIR
+      Write the brokers' permissions anew, after an upgrade
+bridle-controller add-node DIR NAME...
       Make those of more nodes
   bridle-controller revoke-node DIR NAME
       Have the brokers refuse a node's certificate

@@ -1,5 +1,7 @@
 #include "controller/store/cluster_store.h"
 
+#include <fmt/ranges.h>
+
 namespace bridle::controller {
 namespace {
 
@@ -20,7 +22,8 @@ constexpr const char* kVersion3 = R"sql(
   CREATE TABLE reservations (
     name TEXT PRIMARY KEY, start_usec INTEGER NOT NULL, length_usec INTEGER NOT NULL, reservation BLOB NOT NULL);
   CREATE TABLE nodes (name TEXT PRIMARY KEY, node BLOB NOT NULL);
-  CREATE TABLE put_back (time_usec INTEGER NOT NULL)
+CREATE TABLE queues (name TEXT PRIMARY KEY, stopped INTEGER NOT NULL, closed INTEGER NOT NULL);
+CREATE TABLE put_back (time_usec INTEGER NOT NULL)
 )sql";
 
 int64_t usec(Time time) { return time.time_since_epoch().count(); }
@@ -83,6 +86,11 @@ void ClusterStore::put(const KnownNode& node) {
   require(database().run("REPLACE INTO nodes VALUES (?, ?)", {node.name, Blob{encode(node)}}));
 }
 
+void ClusterStore::put(const std::string& queue, const QueueState& state) {
+  require(database().run("REPLACE INTO queues VALUES (?, ?, ?)",
+                         {queue, int64_t{state.stopped ? 1 : 0}, int64_t{state.closed ? 1 : 0}}));
+}
+
 void ClusterStore::erase_bank(const std::string& name) {
   require(database().run("DELETE FROM accounts WHERE bank = ?", {name}));
   require(database().run("DELETE FROM banks WHERE name = ?", {name}));
@@ -96,7 +104,7 @@ void ClusterStore::put_attempt(const ClusterJob& job, const JobRecord* outcome) 
   const DesiredState& desired = job.runtime.desired;
   require(database().run(
       "REPLACE INTO attempts VALUES (?, ?, ?, ?, ?, ?)",
-      {job_number(job.record.id, kClusterPrefix).value_or(0), desired.id.attempt,
+      {row_key(job.record.id, kClusterPrefix).value_or(0), desired.id.attempt,
        fmt::format("{}", fmt::join(desired.nodes, ",")), usec(job.runtime.attempt_began),
        outcome != nullptr ? SqlValue(usec(outcome->ended_at.value_or(time_now()))) : SqlValue(),
        outcome != nullptr ? SqlValue(outcome->reason ? word_for(*outcome->reason) : word_for(outcome->state))
@@ -122,6 +130,15 @@ Result<Accounts> ClusterStore::accounts() {
 
 Result<std::vector<KnownNode>> ClusterStore::nodes() {
   return decode_all<KnownNode>(database(), "SELECT node FROM nodes");
+}
+
+Result<std::map<std::string, QueueState>> ClusterStore::queue_states() {
+  std::map<std::string, QueueState> states;
+  TRY(database().run("SELECT name, stopped, closed FROM queues", {}, [&](const Row& row) {
+    states[std::string(row.bytes(0))] = {row.integer(1) == 1, row.integer(2) == 1};
+    return Status();
+  }));
+  return states;
 }
 
 Result<std::optional<Time>> ClusterStore::put_back_at() {

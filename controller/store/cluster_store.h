@@ -20,6 +20,7 @@ class ClusterStore : public JobStore {
   void put(const Account& account);
   void put(const Reservation& reservation);
   void put(const KnownNode& node);
+  void put(const std::string& queue, const QueueState& state);
   // With its accounts.
   void erase_bank(const std::string& name);
   void erase_reservation(const std::string& name);
@@ -30,6 +31,7 @@ class ClusterStore : public JobStore {
 
   Result<Accounts> accounts();
   Result<std::vector<KnownNode>> nodes();
+  Result<std::map<std::string, QueueState>> queue_states();
   Result<std::optional<Time>> put_back_at();
 
  private:

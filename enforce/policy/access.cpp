@@ -64,6 +64,8 @@ Status authorise(const AccessSettings& access, const Identity& caller, Act act, 
       return allow_if(is_operator, "an operator", "pardon a user");
     case Act::kDrain:
       return allow_if(is_operator, "an operator", "drain the node, or end a drain");
+    case Act::kControlQueue:
+      return allow_if(is_operator, "an operator", "stop, start, close or open a queue");
     case Act::kExpedite:
       return allow_if(is_operator || is_listed(access.expedite, caller),
                       "operators and those named by `expedite` in the site's [access] settings",

@@ -48,6 +48,7 @@ enum class Act {
   kAdopt,  // the owner is that of every uid of the process; absent if they differ
   kAdoptInto,
   kUseDevices,
+  kControlQueue,
   kExceedCeiling,  // with `set`, pass the site's ceilings and what an operator has imposed
   kDiagnose,
 };

@@ -7,8 +7,8 @@ constexpr Duration kForEver = Duration::max();
 
 Refusal no_cluster() {
   return {.message =
-              "this node is in no cluster (it has no [cluster] in its settings); `bridle run --detach` runs "
-              "a job here"};
+              "this node is in no cluster (it has no [cluster] in its settings); `sudo bridle-controller "
+              "init --here` makes one of this host, and `bridle run --detach` runs a job without one"};
 }
 
 RequestRule about_job(const std::optional<JobId>& id, Route if_in_cluster, RequestRule rule) {
@@ -45,6 +45,7 @@ RequestRule row(const StandingRequest&)     { return {.cost = kSlow}; }
 RequestRule row(const PardonRequest&)       { return {.needs = Act::kPardon}; }
 RequestRule row(const RegisterRequest&)     { return {}; }
 RequestRule row(const ImagesRequest&)       { return {}; }
+RequestRule row(const AttachRequest&)       { return {}; }
 RequestRule row(const DiscardRequest&)      { return {.on_job = Act::kRunAgain, .cost = kSlow}; }
 RequestRule row(const ExecFailedRequest& r) { return about_job(r.id, kController, {.on_job = Act::kKill}); }
 RequestRule row(const ShowRequest& r)       { return about_job(r.id, kController, {.cost = kFindsJobs}); }
@@ -76,6 +77,10 @@ RequestRule row(const EventsRequest& r)     { return listing(r.cluster, EventLis
 RequestRule row(const SetRequest& r) {
   return about_job(r.id, kController,
                    {.on_job = r.options.limits != Limits() || r.options.name ? Act::kChange : Act::kHold});
+}
+
+RequestRule row(const QueuesRequest& r) {
+  return about_cluster({.needs = r.change ? Act::kControlQueue : Act::kList, .is_repeatable = !r.change});
 }
 
 RequestRule row(const ExecRequest& r) {

@@ -17,6 +17,8 @@ struct Row {
 std::vector<Row> usual_rows() {
   return {{"launch", bench_launch},
           {"rate", bench_rate},
+          {"arrays", bench_arrays},
+          {"steps", bench_steps},
           {"daemons", bench_daemons},
           {"slowdown", bench_slowdown},
           {"more-jobs", bench_more_jobs},

@@ -7,6 +7,8 @@ namespace bridle::test {
 
 Figures bench_launch();
 Figures bench_rate();
+Figures bench_arrays();
+Figures bench_steps();
 Figures bench_daemons();
 Figures bench_slowdown();
 Figures bench_more_jobs();

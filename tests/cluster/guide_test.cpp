@@ -7,20 +7,29 @@
 namespace bridle::test {
 namespace {
 
+TEST(SweepGuide, RerunsTheFailuresAndGathersTheResults) {
+  const Lab lab({.nodes = 1});
+  // The points 3 and 7 need a table that is missing at first.
+  lab.write("model",
+            "#!/bin/sh\ncase $1 in 3 | 7) cat table.dat >/dev/null || exit;; esac\necho $(($1 * $1))\n",
+            0755);
+  lab.write("table.dat.new", "", 0666);
+  Guide guide("docs/guides/sweep.md", lab.complete(lab.on("node1", kOwner)));
+  guide.follow("Submit the sweep");
+  guide.follow("See what failed");
+  EXPECT_FALSE(lab.exists("squares.txt"));
+  guide.follow("Run the failures again");
+  EXPECT_EQ(lab.lines("squares.txt").size(), 12);
+  guide.follow("Look around a node");
+}
+
 TEST(ClusterGuide, RunsJobsOnSeveralNodesAndDrainsOne) {
-  // Open MPI listens on every address, so the lab has a network of its own.
-  const Lab lab({.wrapper = {"unshare", "--net", "sh", "-c", "ip link set lo up && exec \"$@\"", "-"}});
+  const Lab lab({.wrapper = kOwnNetwork});
   lab.write("../bin/sudo", "#!/bin/sh\nexec \"$@\"\n", 0755);
-  lab.write("solver", "#!/bin/sh\necho rank $OMPI_COMM_WORLD_RANK\n", 0755);
+  lab.write("solver", "#!/bin/sh\necho rank $BRIDLE_RANK\n", 0755);
   lab.write("ocean", "#!/bin/sh\nexec payload count 50000 0.01\n", 0755);
   // Everyone is root, since saving another user's job needs a capability that a container may lack.
-  Guide guide("docs/guides/cluster.md",
-              lab.complete({.env = {{"OMPI_ALLOW_RUN_AS_ROOT", "1"},
-                                    {"OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"},
-                                    // Its daemons on one host would race to map the same topology file.
-                                    {"OMPI_MCA_rtc_hwloc_vmhole", "none"},
-                                    {"OMPI_MCA_oob_tcp_if_include", "lo"},
-                                    {"OMPI_MCA_hwloc_base_binding_policy", "none"}}}));
+  Guide guide("docs/guides/cluster.md", lab.complete({}));
   guide.follow("Run an MPI job");
   EXPECT_THAT(lab.lines("solver.out"), testing::IsSupersetOf({"rank 0", "rank 1", "rank 2", "rank 3"}));
 

@@ -22,6 +22,17 @@ struct LabOptions {
   Args wrapper;                                 // a command that ends by exec'ing its arguments
 };
 
+// A wrapper that gives the cluster a network of its own, since MPI listens on every address and looks up the
+// nodes' names. Open MPI leaves loopback out, so there is one more interface, which leads nowhere.
+inline const Args kOwnNetwork{
+    "unshare",
+    "--net",
+    "sh",
+    "-ec",
+    R"(ip link set lo up; ip link add eth0 type veth; ip address add 192.0.2.1/24 dev eth0
+                                 ip link set veth0 up; ip link set eth0 up; exec "$@")",
+    "-"};
+
 // A cluster from tools/cluster. Commands go to node1 unless `on` says otherwise.
 class Lab : public Sandbox {
  public:

@@ -62,6 +62,19 @@ TEST(Trust, NeedsACertificateOfThisClusterAndForThatPort) {
   EXPECT_EQ(knock(lab, Port::kRoutes), "refused");
 }
 
+// The broker answers what it does not permit with an error, ahead of its PONG.
+TEST(Trust, LetsANodeReadAndWriteOnlyItsOwnStreams) {
+  const Lab lab({.nodes = 3});
+  const auto node3_says = [&](const std::string& line) {
+    return knock(lab, Port::kClients, {lab.file("setup/nodes/node3/cluster")}, line + "\r\n");
+  };
+  EXPECT_EQ(node3_says("SUB bridle.stream.node3.* 1\r\nPUB bridle.stream.node2.node3 0\r\n"), "admitted");
+  for (const char* line : {"SUB bridle.stream.node2.node1 1", "SUB bridle.stream.*.* 1", "SUB > 1",
+                           "PUB bridle.stream.node2.node1 0\r\n"}) {
+    EXPECT_EQ(node3_says(line), "refused") << line;
+  }
+}
+
 TEST(Trust, EndsWithRevocationEvenIfTheNameReturns) {
   const Lab lab({.settings = {{"controller", "[nodes]\nsilence = \"3s\"\n"}}});
   const std::string folder = lab.file("setup/nodes/node2/cluster");

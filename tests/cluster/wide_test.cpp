@@ -62,29 +62,8 @@ TEST(WideJobs, AreNotIdleForWhatOneNodeSees) {
   EXPECT_THAT(events_with_rule(lab.record(wide), "idle"), IsEmpty());
 }
 
-TEST(WideJobs, TakeCommandsByExec) {
-  const Lab lab;
-  RunOptions owner = lab.on("node1", kOwner);
-  const std::string id = lab.running_job({"--nodes", "2", "--", "payload", "hold"}, owner);
-  const Args in_job{"exec", id, "--node", "node2", "--"};
-  const Outcome ran =
-      lab.bridle(join(in_job, {"sh", "-c", "id -u; cat /proc/self/cgroup; echo oh >&2; exit 4"}), owner);
-  EXPECT_EQ(ran.status, 4) << ran;
-  EXPECT_THAT(ran.out, testing::StartsWith(std::to_string(kOwner)));
-  EXPECT_THAT(ran.out, HasSubstr(lab.lines(lab.file("node2.state/instance")).at(0)));
-  EXPECT_EQ(ran.err, "oh\n");
-  EXPECT_THAT(refusal(lab.bridle(join(in_job, {"true"}), lab.on("node1", kStranger))), HasSubstr("owner"));
-
-  Process lasting = lab.background(join(join({"bridle"}, in_job), {"payload", "mark", "pid", "hold"}), owner);
-  const pid_t pid = lab.await_pid("pid");
-  lab.must({"kill", id});
-  EXPECT_FALSE(is_alive(pid));
-  EXPECT_NE(lasting.wait().status, 0);
-}
-
-// The cluster has a network of its own, so that Open MPI's look-ups of the nodes' names go nowhere.
-TEST(WideJobs, HoldTheRanksOfMpirun) {
-  const Lab lab({.wrapper = {"unshare", "--net", "sh", "-c", "ip link set lo up && exec \"$@\"", "-"}});
+TEST(WideJobs, HoldTheRanksOfAnMpirunThatIsToldHowToStartThem) {
+  const Lab lab({.wrapper = kOwnNetwork});
   lab.write("job", R"(#!/bin/sh
 #BRIDLE --nodes 2 --slots 2 --output out
 mpirun --mca plm_rsh_agent "bridle rsh" --mca oob_tcp_if_include lo \

@@ -40,8 +40,9 @@ void link_or_copy(const fs::path& program, const fs::path& copy) {
 class ProgramCopies {
  public:
   ProgramCopies() : folder_(make_root()) {
-    for (const char* name : {"bin/bridle", "bin/bridled", "bin/bridle-helper", "bin/bridle-checkpoint",
-                             "bin/bridle-criu", "bin/bridle-controller", "tests/bin/payload"}) {
+    for (const char* name :
+         {"bin/bridle", "bin/bridled", "bin/bridle-helper", "bin/bridle-checkpoint", "bin/bridle-criu",
+          "bin/bridle-step", "bin/bridle-controller", "tests/bin/payload"}) {
       const fs::path program = build_directory() / name;
       if (fs::exists(program)) {
         link_or_copy(program, folder_ / program.filename());

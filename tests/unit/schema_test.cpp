@@ -7,6 +7,7 @@
 #include "checkpoint/formats/formats.h"
 #include "common/proto/codec.h"
 #include "controller/model/cluster_job.h"
+#include "tools/stream/messages.h"
 
 namespace bridle {
 namespace {
@@ -23,6 +24,7 @@ TEST(Schema, HasAFieldForEachMemberAndNoOther) {
   expect_agreement<Request, Reply, ClusterMessage, Envelope>();
   expect_agreement<RuntimeState, Launch, ParentCgroupRecord, Drain, Plan, Penalty, SliceChange>();
   expect_agreement<controller::ClusterRuntimeState, controller::KnownNode, Account>();
+  expect_agreement<stream::Packet, stream::Control>();
   expect_agreement<checkpoint::Manifest, checkpoint::Order, checkpoint::Outcome>();
 }
 

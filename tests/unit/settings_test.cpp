@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sys/stat.h>
 
 #include <filesystem>
@@ -94,8 +95,26 @@ TEST(SettingsManual, NamesEveryTableAndKeyOfTheController) {
   for (const ControllerTable& table : controller_schema()) {
     EXPECT_TRUE(manual.find(fmt::format("[{}]", table.name)) != std::string::npos) << table.name;
     for (const auto& key : table.keys) {
-      EXPECT_TRUE(manual.find(fmt::format("`{}`", key.name)) != std::string::npos) << key.name;
+      // A queue's defaults are named after its ceilings.
+      const std::string name =
+          key.name.starts_with("default_") ? key.name.substr(key.name.find('_') + 1) : key.name;
+      EXPECT_TRUE(manual.find(fmt::format("`{}`", name)) != std::string::npos) << key.name;
     }
+  }
+}
+
+TEST(QueueSettings, AreRefusedIfTheyContradictOneAnother) {
+  for (const auto& [text, cause] :
+       {std::pair("name = 'a'\nroute = ['b']", "no [[queue]] has that name"),
+        {"name = 'a'\nroute = ['a']", "has a route too"},
+        {"name = 'a'\ndomain = 'x'", "no [[domain]]"},
+        {"name = 'a'\nnodes = 'n1'", "no nodes of its own"},
+        {"name = 'a'\nmem = '1G'\ndefault_mem = '2G'", "over its ceiling"},
+        {"name = 'a'\ndefault = true\n[[queue]]\nname = 'b'\ndefault = true", "keep one"},
+        {"wall_time = '1h'", "no name"}}) {
+    const Status loaded =
+        parse_controller_settings({SettingsText{"c.toml", fmt::format("[[queue]]\n{}\n", text)}}).status;
+    EXPECT_THAT(loaded ? "" : loaded.error().message, testing::HasSubstr(cause));
   }
 }
 

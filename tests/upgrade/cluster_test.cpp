@@ -1,4 +1,6 @@
 // The upgrade of a cluster, one daemon at a time.
+#include <csignal>
+
 #include "tests/cluster/lab.h"
 #include "tests/upgrade/upgrade.h"
 
@@ -111,6 +113,13 @@ class ClusterUpgrade : public testing::Test {
     EXPECT_EQ(lab.await_end(id)["bank"], "arts");
   }
 
+  void expect_steps_once_the_broker_is_updated() const {
+    output_of(lab.run({"bridle-controller", "update-brokers", lab.file("setup")}));
+    lab.signal("broker", SIGHUP);
+    EXPECT_EQ(lab.must({"shell", "--node", "node2", "--slots", "0.25", "--", "echo", "hello"}, owner),
+              "hello");
+  }
+
   const ReleaseInstallation release;
   Lab lab{{.settings = {{"controller", "[nodes]\nsilence = '3s'\n"}}, .wrapper = release.cluster_tool()}};
   const RunOptions owner = lab.on("node1", kOwner);
@@ -204,6 +213,7 @@ TEST_F(ClusterUpgrade, WithTheControllerFirst) {
   expect_everything_kept();
   expect_jobs_to_finish();
   expect_banks_to_hold();
+  expect_steps_once_the_broker_is_updated();
 }
 
 TEST_F(ClusterUpgrade, WithTheAgentsFirst) {

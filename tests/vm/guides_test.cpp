@@ -125,6 +125,19 @@ TEST_F(Guides, PrepareANodeForSlurm) {
   must("rm /etc/bridle/checkpoint.key");
 }
 
+TEST_F(Guides, MakeAClusterOfOneWorkstation) {
+  EXPECT_THAT(as_user("ada", "bridle submit -- true").err, HasSubstr("bridle-controller init --here"));
+  Guide guide("docs/guides/sweep.md", shell_for);
+  guide.follow("Make one workstation a cluster");
+  EXPECT_EQ(output_of(as_user("ada", "echo hello | bridle shell -- bridle launch sh -c 'cat; nproc'")),
+            "hello\n1");
+  EXPECT_THAT(as_root("bridle-controller init --here").err, HasSubstr("in a cluster already"));
+  must("dpkg --purge bridle-controller; systemctl stop nats-server");
+  must(
+      "cd /etc/bridle; rm -r cluster controller controller.* bridled.d/cluster.toml ../bridle-broker "
+      "../bridle-cluster /var/lib/bridle-scratch");
+}
+
 TEST_F(Guides, SetUpACluster) {
   Guide guide("docs/guides/cluster.md", shell_for);
   guide.begin("Set it up");

@@ -97,9 +97,15 @@ Failure unknown_option(const Command& command, std::span<const Option> options, 
   if (belongs_elsewhere || name.size() < 2) {
     return fail("'{0}' does not take {1}; 'bridle {0} --help' lists what it does take", command.name, word);
   }
-  const bool is_slurms_time = name == "time" && find_option(options, "--wall-time") != nullptr;
+  std::string_view meant = likeliest(name, names);
+  for (const auto& [slurms, ours] : {std::pair("time", "wall-time"),
+                                     {"partition", "queue"},
+                                     {"account", "bank"},
+                                     {"dependency", "after"}}) {
+    meant = name == slurms && std::ranges::count(names, ours) > 0 ? ours : meant;
+  }
   return fail("'{0}' has no option {1}; did you mean --{2}? See 'bridle {0} --help'", command.name, word,
-              is_slurms_time ? "wall-time" : likeliest(name, names));
+              meant);
 }
 
 Result<std::vector<std::string>> take_operands(const Command& command, std::span<const Option> options,

@@ -14,12 +14,10 @@ Result<std::string> random_token() {
   return fmt::format("{:016x}{:016x}", bits[0], bits[1]);
 }
 
-std::vector<std::string> own_environment() {
-  std::vector<std::string> variables;
-  for (char** variable = environ; *variable != nullptr; ++variable) {
-    variables.emplace_back(*variable);
-  }
-  return variables;
+std::vector<std::string> environment_for_job() {
+  const auto directory = current_directory();
+  return merge_environment(own_environment(),
+                           std::vector{"BRIDLE_SUBMIT_DIR" + (directory ? "=" + *directory : "")});
 }
 
 Result<RunRequest> job_request(const Invocation& invocation, bool spawn) {
@@ -27,10 +25,10 @@ Result<RunRequest> job_request(const Invocation& invocation, bool spawn) {
   request.token = TRY(random_token());
   const auto directory = TRY(absolute_path(invocation, "chdir", spawn));
   request.directory = directory ? *directory : TRY(current_directory());
-  request.paths.input = TRY(absolute_path(invocation, "input", spawn));
-  request.paths.output = TRY(absolute_path(invocation, "output", spawn));
-  request.paths.error = TRY(absolute_path(invocation, "error", spawn));
-  request.paths.report = TRY(absolute_path(invocation, "report", spawn));
+  request.paths.input = TRY(job_file_path(invocation, "input", spawn));
+  request.paths.output = TRY(job_file_path(invocation, "output", spawn));
+  request.paths.error = TRY(job_file_path(invocation, "error", spawn));
+  request.paths.report = TRY(job_file_path(invocation, "report", spawn));
   request.options.sharing.saving.directory = TRY(absolute_path(invocation, "checkpoint-dir", spawn));
   return request;
 }

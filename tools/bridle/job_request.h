@@ -6,7 +6,8 @@
 namespace bridle::cli {
 
 Result<std::string> random_token();
-std::vector<std::string> own_environment();
+// Ours, with where the job was asked for.
+std::vector<std::string> environment_for_job();
 
 // The command, options and paths of an invocation. With `spawn`, the agent starts the job.
 Result<RunRequest> job_request(const Invocation& invocation, bool spawn);

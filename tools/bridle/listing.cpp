@@ -30,6 +30,19 @@ struct ListCursor {
 
 }  // namespace
 
+Status visit_tasks(Client& client, const JobRecord& array, bool all,
+                   const std::function<Status(JobRecord&&)>& visit) {
+  ListCursor cursor{client, {.all = all, .cluster = true, .array = array_of(array.id)}};
+  TRY(cursor.fetch_page());
+  while (JobRecord* task = TRY(cursor.next())) {
+    ++cursor.taken;
+    if (array.array->tasks.contains(index_of(task->id).value_or(-1))) {
+      TRY(visit(std::move(*task)));
+    }
+  }
+  return {};
+}
+
 Status visit_jobs(Client& client, const ListRequest& request,
                   const std::function<Status(JobRecord&&)>& visit) {
   ListCursor own{client, request};

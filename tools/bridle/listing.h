@@ -9,4 +9,8 @@ namespace bridle::cli {
 Status visit_jobs(Client& client, const ListRequest& request,
                   const std::function<Status(JobRecord&&)>& visit);
 
+// Those tasks of an array or a range that are jobs, in order: the live ones, or `all`.
+Status visit_tasks(Client& client, const JobRecord& array, bool all,
+                   const std::function<Status(JobRecord&&)>& visit);
+
 }  // namespace bridle::cli

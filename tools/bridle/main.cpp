@@ -39,7 +39,12 @@ int obey(std::span<const std::string> words) {
 
 int main(int argc, char** argv) try {
   bridle::cli::hold_closed_standard_streams();
-  return bridle::cli::obey(std::vector<std::string>(argv + std::min(argc, 1), argv + argc));
+  std::vector<std::string> words(argv + std::min(argc, 1), argv + argc);
+  // For launchers that take a remote shell only as one word.
+  if (argc > 0 && std::string_view(argv[0]).ends_with("/rsh")) {
+    words.insert(words.begin(), "rsh");
+  }
+  return bridle::cli::obey(words);
 } catch (const std::exception& error) {
   return bridle::cli::misuse(error.what());
 }

@@ -1,6 +1,7 @@
 #include "tools/bridle/option_values.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <pwd.h>
 
 #include <algorithm>
@@ -71,7 +72,8 @@ std::string user_name(const std::string& typed) {
 }
 
 std::vector<Option> with_queue_options(std::vector<Option> own) {
-  own.insert(own.end(), {{"bank", "NAME", "The bank that it is charged to (default: your default bank)"},
+  own.insert(own.end(), {{"queue", "NAME", "One of those that 'bridle queues' lists", "q"},
+                         {"bank", "NAME", "The bank that it is charged to (default: your default bank)"},
                          {"priority", "low|normal|high",
                           "Or 0 to 1. It is charged from half to one and a half times as much"},
                          {"force-priority", "N", "With a permit: a fixed priority, or none"},
@@ -82,7 +84,8 @@ std::vector<Option> with_queue_options(std::vector<Option> own) {
 Result<QueueWishes> queue_wishes(const Invocation& invocation) {
   QueueWishes wishes{.bank = invocation.value("bank"),
                      .unforce = invocation.value("force-priority") == "none",
-                     .unexempt = invocation.value("exempt") == "none"};
+                     .unexempt = invocation.value("exempt") == "none",
+                     .queue = invocation.value("queue")};
   wishes.choice = TRY(parsed(invocation, "priority", parse_choice));
   if (!wishes.unforce) {
     wishes.forced_priority = TRY(parsed(invocation, "force-priority", [](std::string_view text) {

@@ -13,4 +13,8 @@ Result<std::string> current_directory();
 Result<std::optional<std::string>> absolute_path(const Invocation& invocation, std::string_view option,
                                                  bool agent_opens);
 
+// Likewise for one of the job's own files. Where the agent opens it, its name may have patterns.
+Result<std::optional<std::string>> job_file_path(const Invocation& invocation, std::string_view option,
+                                                 bool agent_opens);
+
 }  // namespace bridle::cli

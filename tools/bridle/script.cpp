@@ -36,18 +36,26 @@ Result<std::vector<std::string>> directive_words(std::string_view text) {
   return open_quote == 0 ? Result<std::vector<std::string>>(words) : fail("a quote is not closed");
 }
 
+std::string title_of(const std::string& path) { return path == "-" ? "standard input" : quote(path); }
+
 Result<std::string> script_bytes(const std::string& path) {
-  const Fd file = TRY(open_file(path, O_RDONLY));
-  if (struct stat status{}; fstat(file.get(), &status) != 0 || status.st_size > kLargestScript ||
-                            S_ISCHR(status.st_mode) || S_ISDIR(status.st_mode)) {
-    return fail("{} is not a script of at most 1M; to submit a command, put -- before it", quote(path));
+  const Fd file = path == "-" ? Fd(dup(STDIN_FILENO)) : TRY(open_file(path, O_RDONLY));
+  // A pipe has no size to look at, and may have no end.
+  std::string text(kLargestScript + 1, '\0');
+  size_t size = 0;
+  ssize_t count = 0;
+  while ((count = read(file.get(), &text[size], text.size() - size)) > 0) {
+    size += count;
   }
-  std::string text = TRY(read_all(file.get()));
+  if (count < 0 || size == text.size()) {
+    return fail("{} is not a script of at most 1M; to submit a command, put -- before it", title_of(path));
+  }
+  text.resize(size);
   if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
-    return fail("{} is in UTF-16, which no shell reads; save it as UTF-8", quote(path));
+    return fail("{} is in UTF-16, which no shell reads; save it as UTF-8", title_of(path));
   }
   if (text.find('\0') != std::string::npos) {
-    return fail("{} is not a script; to submit a command, put -- before it", quote(path));
+    return fail("{} is not a script; to submit a command, put -- before it", title_of(path));
   }
   return text.starts_with("\xef\xbb\xbf") ? text.substr(3) : text;
 }
@@ -57,7 +65,7 @@ Result<std::string> script_bytes(const std::string& path) {
 Result<Script> read_script(const std::string& path) {
   const std::string bytes = TRY(script_bytes(path));
   if (trim(bytes).empty()) {
-    return fail("{} is empty", quote(path));
+    return fail("{} is empty", title_of(path));
   }
   Script script{.text = bytes.starts_with("#!") ? "" : "#!/bin/bash\n"};
   bool in_heading = true;
@@ -67,7 +75,7 @@ Result<Script> read_script(const std::string& path) {
     start = end + 1;
     line.remove_suffix(line.ends_with('\r') ? 1 : 0);
     if (line.find('\r') != std::string_view::npos && bytes.find('\n') == std::string::npos) {
-      return fail("the lines of {} end in CR alone; save it with Unix line ends", quote(path));
+      return fail("the lines of {} end in CR alone; save it with Unix line ends", title_of(path));
     }
     script.text.append(line).push_back('\n');
     line = trim(line);

@@ -18,6 +18,7 @@ struct Script {
   std::vector<Directive> directives;
 };
 
+// "-" is standard input.
 Result<Script> read_script(const std::string& path);
 
 }  // namespace bridle::cli

@@ -48,6 +48,9 @@ class Client {
     return not_an_answer(reply);
   }
 
+  // After an answer that has made the connection something else.
+  Fd take_socket() { return std::move(socket_); }
+
   // Of the latest agent; 0 if there was none, or it is outside our PID namespace.
   [[nodiscard]] pid_t agent_pid() const { return agent_pid_; }
 

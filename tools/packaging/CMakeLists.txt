@@ -3,7 +3,7 @@ find_program(SCDOC scdoc REQUIRED)
 # The programs find one another by these relative paths, so the tree works under any prefix.
 install(TARGETS bridle DESTINATION bin)
 install(TARGETS bridled DESTINATION sbin)
-install(TARGETS bridle-helper bridle-checkpoint DESTINATION libexec/bridle)
+install(TARGETS bridle-helper bridle-checkpoint bridle-step DESTINATION libexec/bridle)
 install(TARGETS bridle-controller DESTINATION sbin COMPONENT controller)
 
 foreach(page bridle.1 libbridle.3 bridled.toml.5 bridled.8 bridle-controller.8)

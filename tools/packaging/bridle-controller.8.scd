@@ -10,6 +10,10 @@ bridle-controller - queue jobs and place them on a cluster of Bridle's agents
 
 *bridle-controller init* _DIR_ *--server* _HOST_[:_PORT_[:_ROUTE_PORT_]]... [*--node* _NAME_]... [*--in-place*]
 
+*bridle-controller init --here*
+
+*bridle-controller update-brokers* _DIR_
+
 *bridle-controller add-node* _DIR_ _NAME_...
 
 *bridle-controller revoke-node* _DIR_ _NAME_
@@ -24,7 +28,7 @@ bridle-controller - queue jobs and place them on a cluster of Bridle's agents
 enforces that on each node. While it is down, jobs run on under their limits and gangs keep to the last timetable.
 
 All traffic goes through *nats-server*, over TLS. Each node has a certificate of its own, with which it can publish only
-to bridle.from._NAME_ and subscribe only to bridle.to._NAME_.
+to bridle.from._NAME_ and subscribe only to bridle.to._NAME_, and likewise for the streams between nodes.
 
 # OPTIONS
 
@@ -39,7 +43,7 @@ to bridle.from._NAME_ and subscribe only to bridle.to._NAME_.
 
 # SETTING UP A CLUSTER
 
-These commands only write files in _DIR_, and say what to copy where. Keep _DIR_ secret: it can admit any host. Keys have
+Apart from *init --here*, these commands only write files in _DIR_, and say what to copy where. Keep _DIR_ secret: it can admit any host. Keys have
 mode 600, and certificates last 30 years. No file is overwritten but the brokers' list of users, *users.conf*.
 
 *init*
@@ -47,6 +51,13 @@ mode 600, and certificates last 30 years. No file is overwritten but the brokers
 	_DIR_ must be new or empty. _HOST_ is the name or address by which the others reach a broker. _PORT_ is 4222 unless
 	given. Several brokers reach one another on _ROUTE_PORT_, by default 2000 higher, with certificates from a second
 	authority. With *--in-place*, the settings name the files in _DIR_ and not in /etc.
+
+*init --here*
+	Make a cluster of this one host in /etc/bridle-cluster, install its settings, and start it. It needs root, systemd and
+	the packages bridle and nats-server. The broker listens on loopback, and root is an operator.
+
+*update-brokers*
+	Write *users.conf* anew, with the permissions that this version needs.
 
 *add-node*
 	Make the folders of more nodes. A name has 1 to 63 letters, digits, hyphens and underscores.
@@ -94,6 +105,9 @@ slowdown, utilisation and each bank's share, and names each row that it cannot u
 
 *[quota]* *live_jobs*, *store*
 	What one user may have in the queue, and in the store.
+
+*[[queue]]* *name*, *default*, *domain*, *priority*, *route*
+	A named queue. It also takes a domain's gates and limits, ceilings such as *wall_time*, and defaults such as *default_mem*.
 
 *[gang]* *slice*
 	The length of a turn in the timetable.

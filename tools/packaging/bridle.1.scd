@@ -30,6 +30,10 @@ A foreground job inherits the terminal, descriptors and credentials as it would 
 	List live and checkpointed jobs, oldest first. *--all* adds those that have ended, and *--since* those that have
 	ended since then. *--quiet* prints only ids.
 
+	*--tasks* adds arrays' tasks, and *--columns* _A_,_B_ prints those fields of the record. *ls*, *kill*, *hold* and
+	*release* take the filters *--name*, *--user*, *--queue* and *--state*. The last three then choose among your own jobs,
+	unless *--user* is given.
+
 *top* [*--interval* _DUR_] [*--once*]
 	Watch the host, its jobs and its users against their limits, until q. Without a terminal, print one picture.
 
@@ -42,7 +46,7 @@ A foreground job inherits the terminal, descriptors and credentials as it would 
 *events* [*--since* _TIME_] [*--rule* _RULE_] [*-u*|*--user* _NAME_]
 	List verdicts and people's acts, oldest first. Operators see all; others see their own and the whole host's.
 
-*wait* _ID_
+*wait* _ID_...
 	Wait for a job to end, and exit as *run* would.
 
 *kill* [*--grace* _DUR_] _ID_...
@@ -65,7 +69,7 @@ A foreground job inherits the terminal, descriptors and credentials as it would 
 	*--output* is for a job that wrote to a terminal or a pipe. The job's files are put back as they were at the image, and
 	*--force* goes on without those that cannot be.
 
-*requeue* _ID_...
+*requeue* [*--failed*] [_LIMITS_] _ID_...
 	Run ended jobs again, from an image if there is one. Jobs that were cancelled because they failed wait for them again.
 
 *checkpoints ls*, *checkpoints rm* [*--checkpoint-dir* _DIR_] _ID_|_KEY_...
@@ -78,10 +82,26 @@ A foreground job inherits the terminal, descriptors and credentials as it would 
 *drain --node* _NODE_ *--dead*
 	Give up a silent node. Its jobs meet their *--on-node-failure*. For operators.
 
-*submit* [_OPTIONS_] _SCRIPT_ [_ARGS_...], *submit* [_OPTIONS_] -- _CMD_...
-	Queue a job with the cluster's controller, and print its id. A script may begin with *#BRIDLE* lines of options.
-	Beside the job options, it takes *--nodes* _N_, *--each-node*, *--feature* _NAME_, *--after* [ok|fail|any|start:]_ID_,
-	*--begin* _TIME_, *--hold* and *--wait*. The other commands work on such a job from any node.
+*submit* [_OPTIONS_] [_SCRIPT_ [_ARGS_...]], *submit* [_OPTIONS_] -- _CMD_...
+	Queue a job with the cluster's controller, and print its id. A script may begin with *#BRIDLE* lines of options, and
+	may come on standard input. Beside the job options, it takes *--array* _RANGE_, *--queue* _NAME_, *--nodes* _N_,
+	*--node* _NAME_, *--not-node* _NAME_, *--exclusive*, *--each-node*, *--feature* _NAME_,
+	*--after* [ok|fail|any|start|each:]_ID_, *--begin* _TIME_, *--mail* start,end,fail, *--hold* and *--wait*. The other
+	commands work on such a job from any node. A _RANGE_ is like 1-100:2,200%10, where %10 allows 10 tasks at once. If the
+	array is c12, a task is c12\_7 and a range c12\_1-50. In the name of a file, %j is the id, %A the array's id, %a the
+	index, %x the name, %u the user and %N the node.
+
+*shell* [_OPTIONS_] [-- _CMD_...]
+	Queue a job, and give it this terminal when it starts. Enter ~ . leaves one that does not answer.
+
+*launch* [*-n*|*--tasks* _N_] [*--tasks-per-node* _N_] [*-l*|*--label*] -- _CMD_...
+	Inside a job, start ranks on its nodes, by default one for each slot. It serves Open MPI and MPICH.
+
+*logs* [*-f*|*--follow*] _ID_
+	Print a job's output, or follow it until the job ends.
+
+*queues* [stop|start|close|open _NAME_]
+	List the named queues. An operator may stop one, so that its jobs wait, or close it to new jobs.
 
 *hold* _ID_..., *release* _ID_...
 	Keep queued jobs from starting, and let them start. A hold by an owner, coordinator or operator is lifted only at that
@@ -90,8 +110,9 @@ A foreground job inherits the terminal, descriptors and credentials as it would 
 *migrate* _ID_ [*--to* _NODE_]
 	Move a checkpointable job to another node. If it cannot move, it runs on.
 
-*exec* _ID_ *--node* _NODE_ -- _CMD_..., *rsh* _NODE_ _WORDS_...
-	Run a command inside a job, on one of its nodes. *rsh* is the form for *mpirun*(1), from inside the job.
+*exec* _ID_ [*--node* _NODE_] [*-t*|*--pty*] -- _CMD_..., *rsh* _NODE_ _WORDS_...
+	Run a command inside a job, with this command's input and signals, or with a terminal. *rsh* is the form for use
+	inside the job.
 
 *nodes*
 	List the cluster's nodes. *ls*, *drain* and *undrain* take *--node* _NODE_.

@@ -33,7 +33,8 @@ Status prepare(const Launch& launch, const Accepted& accepted) {
 }
 
 Refusal exec_job(const Launch& launch, const Accepted& accepted, const SignalState& signals) {
-  const auto environment = merge_environment(launch.environment, accepted.environment);
+  const auto environment = with_defaults(merge_environment(launch.environment, accepted.environment),
+                                         accepted.default_environment);
   if (const Status prepared = prepare(launch, accepted); !prepared) {
     return {prepared.error().message, kExitRefused};
   }

@@ -105,7 +105,7 @@ Result<int> restore_job(const Invocation& invocation) {
        accepted.notices.empty() ? latest_events(record, EventKind::kNotice) : std::vector<std::string>()) {
     say(notice);
   }
-  if (record.output) {
+  if (record.output && !record.array) {
     say("its output goes to " + *record.output);
   }
   return invocation.has("json") ? print_json(record) : 0;
@@ -113,8 +113,13 @@ Result<int> restore_job(const Invocation& invocation) {
 
 Result<int> requeue_jobs(const Invocation& invocation) {
   const std::string token = TRY(random_token());
-  return status_of(TRY(act_on_jobs(invocation.operands, RequeueRequest{.token = token})));
+  return status_of(
+      TRY(act_on_jobs(invocation.operands, RequeueRequest{.token = token,
+                                                          .only_failed = invocation.has("failed"),
+                                                          .limits = invocation.job.limits})));
 }
+
+bool is_changeable_limit(const JobOption& option) { return option.changeable && option.show != nullptr; }
 
 Result<int> list_images(bool as_json) {
   Client client;
@@ -175,21 +180,20 @@ Command checkpoint_command() {
 }
 
 Command restore_command() {
-  return {
-      .name = "restore",
-      .operands = "ID",
-      .summary = "Continue a job from its checkpoint, and return once it runs",
-      .details =
-          "It keeps its id and its totals, and has its time limits afresh. Other limits stay as they "
-          "were,\nunless they are given here.",
-      .min_operands = 1,
-      .max_operands = 1,
-      .options = {{"output", "FILE", "For a job that wrote to a terminal or a pipe (default: bridle-ID.out)",
-                   "o"},
-                  {"force", "", "Go on even with files that cannot be put back as they were"},
-                  kJsonOption},
-      .takes_job_option = [](const JobOption& option) { return option.changeable && option.show != nullptr; },
-      .action = restore_job};
+  return {.name = "restore",
+          .operands = "ID",
+          .summary = "Continue a job from its checkpoint, and return once it runs",
+          .details =
+              "It keeps its id and its totals, and has its time limits afresh. Other limits stay as they "
+              "were,\nunless they are given here.",
+          .min_operands = 1,
+          .max_operands = 1,
+          .options = {{"output", "FILE",
+                       "For a job that wrote to a terminal or a pipe (default: bridle-ID.out)", "o"},
+                      {"force", "", "Go on even with files that cannot be put back as they were"},
+                      kJsonOption},
+          .takes_job_option = is_changeable_limit,
+          .action = restore_job};
 }
 
 Command requeue_command() {
@@ -201,6 +205,8 @@ Command requeue_command() {
               "for it again.",
           .min_operands = 1,
           .max_operands = kAnyNumber,
+          .options = {{"failed", "", "Only the tasks or jobs that did not succeed"}},
+          .takes_job_option = is_changeable_limit,
           .action = requeue_jobs};
 }
 

@@ -1,7 +1,10 @@
+#include <fmt/ranges.h>
+
 #include "common/text/record_text.h"
 #include "common/text/unit_text.h"
 #include "tools/bridle/command.h"
 #include "tools/bridle/job_request.h"
+#include "tools/bridle/selection.h"
 #include "tools/bridle/views/table.h"
 #include "tools/bridle/views/views.h"
 #include "tools/client/client.h"
@@ -10,13 +13,21 @@
 namespace bridle::cli {
 namespace {
 
-Result<int> hold_jobs(const Invocation& invocation) {
-  return status_of(TRY(act_on_jobs(invocation.operands, HoldRequest{})));
+// With a filter, it passes over the jobs that have started.
+Result<int> change_holds(Invocation invocation, bool release) {
+  const bool has_filter = !invocation.values.empty();
+  if (has_filter && !invocation.has("state")) {
+    invocation.values["state"] = release ? "held" : "queued";
+    invocation.given.emplace_back("state", invocation.values["state"]);
+  }
+  const auto ids = Selection::ids_for(invocation, release ? "release" : "hold");
+  return ids ? status_of(TRY(act_on_jobs(*ids, HoldRequest{.release = release})))
+             : misuse(ids.error().message);
 }
 
-Result<int> release_jobs(const Invocation& invocation) {
-  return status_of(TRY(act_on_jobs(invocation.operands, HoldRequest{.release = true})));
-}
+Result<int> hold_jobs(const Invocation& invocation) { return change_holds(invocation, false); }
+
+Result<int> release_jobs(const Invocation& invocation) { return change_holds(invocation, true); }
 
 Result<int> migrate(const Invocation& invocation) {
   MigrateRequest request{{invocation.operands.front()}, invocation.value("to")};
@@ -52,8 +63,8 @@ Command hold_command() {
   return {.name = "hold",
           .operands = "ID...",
           .summary = "Keep queued jobs from starting",
-          .min_operands = 1,
           .max_operands = kAnyNumber,
+          .options = with_filters({}),
           .action = hold_jobs};
 }
 
@@ -61,8 +72,8 @@ Command release_command() {
   return {.name = "release",
           .operands = "ID...",
           .summary = "Let held jobs start",
-          .min_operands = 1,
           .max_operands = kAnyNumber,
+          .options = with_filters({}),
           .action = release_jobs};
 }
 

@@ -1,69 +1,102 @@
-#include <thread>
+// The verbs that run a step in a job: exec, rsh and launch.
+#include <fmt/ranges.h>
+#include <sys/wait.h>
 
-#include "common/util/files.h"
-#include "tools/bridle/command.h"
+#include "common/text/record_text.h"
+#include "common/text/unit_text.h"
+#include "tools/bridle/caught_signals.h"
 #include "tools/bridle/job_request.h"
+#include "tools/bridle/option_values.h"
+#include "tools/bridle/steps/remote_step.h"
 #include "tools/client/client.h"
 #include "tools/client/output.h"
 
 namespace bridle::cli {
 namespace {
 
-Result<int> exec_on_node(ExecRequest request) {
-  request.token = TRY(random_token());
-  Client client;
-  for (Backoff quiet;; std::this_thread::sleep_for(quiet.next_pause())) {
-    Reply reply = TRY(client.ask(request, {.patience = std::nullopt}));
-    if (const auto* refusal = std::get_if<Refusal>(&reply)) {
-      say(refusal->message);
-      return refusal->exit_status;
-    }
-    const ExecOutput read = TRY(Client::answer_in<ExecOutput>(std::move(reply)));
-    if (read.exit_status) {
-      return *read.exit_status;
-    }
-    TRY(print(read.output));
-    std::ignore = write_all(STDERR_FILENO, read.error);
-    request.output_read += std::ssize(read.output);
-    request.error_read += std::ssize(read.error);
-    quiet = read.output.empty() && read.error.empty() ? quiet : Backoff();
+// The end of its job is the usual cause, and takes a moment to be recorded.
+int explain_loss(const JobId& job) {
+  const auto ended =
+      Client().ask_once(WaitRequest{job}, std::chrono::seconds(2)).and_then(Client::answer_in<JobReply>);
+  if (!ended) {
+    return misuse(
+        fmt::format("the command was lost before it had ended; `bridle why {}` may say why", job.text));
   }
+  for (const std::string& line : summary(ended->record)) {
+    say(line);
+  }
+  return ended->record.has_succeeded() ? kExitRefused : exit_status(ended->record);
+}
+
+Result<int> run_step(ExecRequest request, RemoteStep step) {
+  step.job = request.id;
+  step.token = request.token = TRY(random_token());
+  Reply reply = TRY(Client().ask(request, {.patience = std::nullopt}));
+  if (const auto* refusal = std::get_if<Refusal>(&reply)) {
+    say(refusal->message);
+    return refusal->exit_status;
+  }
+  step.where = TRY(Client::answer_in<StepStarted>(std::move(reply)));
+  const auto [status, signal] = TRY(attend(step));
+  if (signal) {
+    die_of(*signal);
+  }
+  return !status                ? explain_loss(step.job)
+         : WIFSIGNALED(*status) ? kExitSignalBase + WTERMSIG(*status)
+                                : WEXITSTATUS(*status);
+}
+
+Result<JobId> own_job(std::string_view verb) {
+  const char* id = std::getenv("BRIDLE_JOB_ID");
+  if (id == nullptr || !std::string_view(id).starts_with(kClusterPrefix)) {
+    return fail(
+        "{} is for use inside a job of 'bridle submit' or 'bridle shell'; from outside, use 'bridle exec ID "
+        "-- CMD'",
+        verb);
+  }
+  return JobId{id};
 }
 
 Result<int> exec_in_job(const Invocation& invocation) {
   const auto& words = invocation.operands;
-  if (!invocation.has("node")) {
-    return misuse("exec needs --node NODE, one of the job's nodes");
-  }
-  return exec_on_node({.id = {words.front()},
-                       .node = *invocation.value("node"),
-                       .command = {words.begin() + 1, words.end()}});
+  return run_step({.id = {words.front()},
+                   .node = invocation.value("node").value_or(""),
+                   .command = {words.begin() + 1, words.end()}},
+                  {.has_terminal = invocation.has("pty")});
 }
 
 Result<int> remote_shell(const Invocation& invocation) {
-  const char* job = std::getenv("BRIDLE_JOB_ID");
-  if (job == nullptr) {
-    return fail("rsh is for use inside a job; from outside, use 'bridle exec ID --node NODE -- CMD'");
-  }
   const auto& words = invocation.operands;
-  return exec_on_node(
-      {.id = {job},
+  const JobId job = TRY(own_job("rsh"));
+  return run_step(
+      {.id = job,
        .node = words.front(),
-       .command = {"/bin/sh", "-c", fmt::format("{}", fmt::join(words.begin() + 1, words.end(), " "))}});
+       .command = {"/bin/sh", "-c", fmt::format("{}", fmt::join(words.begin() + 1, words.end(), " "))}},
+      {.is_for_launcher = true});
+}
+
+Result<int> launch(const Invocation& invocation) {
+  RankCounts counts;
+  counts.tasks = TRY(parsed(invocation, "tasks", parse_count));
+  counts.tasks_per_node = TRY(parsed(invocation, "tasks-per-node", parse_count));
+  const JobId job = TRY(own_job("launch"));
+  return run_step({.id = job, .command = invocation.operands, .ranks = counts},
+                  {.label = invocation.has("label")});
 }
 
 }  // namespace
 
 Command exec_command() {
   return {.name = "exec",
-          .operands = "ID --node NODE -- CMD...",
+          .operands = "ID -- CMD...",
           .summary = "Run a command inside a job, on one of its nodes",
           .details =
-              "It has the job's directory, environment and limits, and no input. Its output and exit "
-              "status\ncome back. It goes on if this command is interrupted, and ends with the job.",
+              "It has the job's directory, environment and limits. It gets this command's input and "
+              "signals,\nand its output and exit status come back.",
           .min_operands = 2,
           .max_operands = kAnyNumber,
-          .options = {{"node", "NODE", "Where to run it"}},
+          .options = {{"node", "NODE", "Where to run it (default: the job's first node)"},
+                      {"pty", "", "Give it a terminal, as a shell or an editor needs", "t"}},
           .action = exec_in_job,
           .failure_status = kExitRefused};
 }
@@ -71,12 +104,29 @@ Command exec_command() {
 Command rsh_command() {
   return {.name = "rsh",
           .operands = "NODE WORDS...",
-          .summary = "The same from inside the job, in the manner of ssh, for mpirun",
-          .details = "mpirun --hostfile $BRIDLE_HOSTFILE --mca plm_rsh_agent 'bridle rsh' PROGRAM",
+          .summary = "Inside a job, run a shell line on one of its nodes, in the manner of ssh",
+          .details = "mpirun and mpiexec use it by themselves.",
           .min_operands = 2,
           .max_operands = kAnyNumber,
           .operands_are_a_command = true,
           .action = remote_shell,
+          .failure_status = kExitRefused};
+}
+
+Command launch_command() {
+  return {.name = "launch",
+          .operands = "-- CMD...",
+          .summary = "Inside a job, start ranks on its nodes, for MPI or not",
+          .details =
+              "Each has this directory and environment, with BRIDLE_RANK, BRIDLE_LOCAL_RANK and "
+              "BRIDLE_TASKS.\nRank 0 gets the input. If one fails, the others are ended.",
+          .min_operands = 1,
+          .max_operands = kAnyNumber,
+          .operands_are_a_command = true,
+          .options = {{"tasks", "N", "How many ranks (default: one for each slot)", "n"},
+                      {"tasks-per-node", "N", "How many on each node (default: spread evenly)"},
+                      {"label", "", "Put its rank before each line of output", "l"}},
+          .action = launch,
           .failure_status = kExitRefused};
 }
 

@@ -2,6 +2,7 @@
 
 #include "common/text/record_text.h"
 #include "tools/bridle/command.h"
+#include "tools/bridle/selection.h"
 #include "tools/bridle/views/explanation.h"
 #include "tools/bridle/views/views.h"
 #include "tools/client/client.h"
@@ -12,7 +13,11 @@ namespace {
 
 Result<int> kill_jobs(const Invocation& invocation) {
   const std::optional<Duration> grace = invocation.job.limits.grace;
-  const std::span<const std::string> ids = invocation.operands;
+  const auto chosen = Selection::ids_for(invocation, "kill");
+  if (!chosen) {
+    return misuse(chosen.error().message);
+  }
+  const std::span<const std::string> ids = *chosen;
   if (std::ranges::any_of(ids, [](std::string_view id) { return id.starts_with('-'); })) {
     return misuse("'kill' takes no signal; add --grace 0 for SIGKILL at once, or use 'bridle signal SIG ID'");
   }
@@ -40,11 +45,12 @@ Command kill_command() {
   return {.name = "kill",
           .operands = "ID...",
           .summary = "End jobs, and return when they have ended",
-          .details = "Every process gets SIGTERM, and SIGKILL once the job's grace period is over.",
-          .min_operands = 1,
+          .details =
+              "Every process gets SIGTERM, and SIGKILL once the job's grace period is over.\nA filter "
+              "chooses among your own jobs, unless you give --user.",
           .max_operands = kAnyNumber,
-          .options = {{"grace", "DUR", "Shorten the grace period; with 0, SIGKILL at once"},
-                      {"json", "", "Print the final records"}},
+          .options = with_filters({{"grace", "DUR", "Shorten the grace period; with 0, SIGKILL at once"},
+                                   {"json", "", "Print the final records"}}),
           .action = kill_jobs};
 }
 

@@ -18,7 +18,7 @@ namespace bridle::cli {
 namespace {
 
 Result<int> run_detached(RunRequest request) {
-  request.environment = own_environment();
+  request.environment = environment_for_job();
   if (!request.paths.output) {
     request.default_output_directory = TRY(current_directory());
   }
@@ -40,7 +40,7 @@ Result<int> run_checkpointable(const Invocation& invocation, RunRequest request)
     }
     options.vacate_on = *signal;
   }
-  request.environment = own_environment();
+  request.environment = environment_for_job();
   const auto outcome = TRY(run_relayed(std::move(request), options));
   if (const auto* refusal = std::get_if<Refusal>(&outcome)) {
     say(refusal->message);
@@ -71,10 +71,11 @@ Result<int> run(const Invocation& invocation) {
     return run_checkpointable(invocation, std::move(request));
   }
   ForegroundOptions options;
-  JobPaths::fields(options.paths, [&](const char* name, auto& path) { path = invocation.value(name); });
+  options.paths = {invocation.value("input"), invocation.value("output"), invocation.value("error"),
+                   invocation.value("report")};
   options.directory = invocation.value("chdir");
   options.summary = invocation.has("summary");
-  return run_in_foreground(request, own_environment(), options);
+  return run_in_foreground(request, environment_for_job(), options);
 }
 
 }  // namespace

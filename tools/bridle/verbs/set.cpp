@@ -1,3 +1,4 @@
+#include "common/text/unit_text.h"
 #include "tools/bridle/command.h"
 #include "tools/bridle/option_values.h"
 #include "tools/client/client.h"
@@ -15,6 +16,11 @@ Result<int> set(const Invocation& invocation) {
     return misuse(wishes.error().message);
   }
   SetRequest request{{invocation.operands.front()}, invocation.job, *wishes};
+  const auto limit = parsed(invocation, "array-limit", parse_count);
+  if (!limit) {
+    return misuse(limit.error().message);
+  }
+  request.wishes.array_limit = *limit;
   request.wishes.job_class = std::exchange(request.options.sharing.job_class, std::nullopt);
   const JobRecord record = TRY(Client().ask_for<JobReply>(request)).record;
   return invocation.has("json") ? print_json(record) : 0;
@@ -31,6 +37,7 @@ Command set_command() {
           .max_operands = 1,
           .options = with_queue_options(
               {{"class", "standby|normal|expedite", "Of a cluster's job that has not started"},
+               {"array-limit", "N", "How many of an array's tasks may run at once, or unlimited"},
                {"json", "", "Print the changed record"}}),
           .takes_job_option = [](const JobOption& option) { return option.changeable; },
           .action = set};

@@ -1,15 +1,18 @@
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <filesystem>
 
+#include "common/text/record_text.h"
 #include "common/text/unit_text.h"
 #include "common/util/text.h"
+#include "tools/bridle/caught_signals.h"
 #include "tools/bridle/command.h"
 #include "tools/bridle/command_line.h"
-#include "tools/bridle/job_request.h"
-#include "tools/bridle/option_values.h"
 #include "tools/bridle/paths.h"
 #include "tools/bridle/script.h"
+#include "tools/bridle/submission.h"
+#include "tools/bridle/waiting_for_jobs.h"
 #include "tools/client/client.h"
 #include "tools/client/output.h"
 
@@ -51,89 +54,73 @@ Result<Invocation> with_directives(const Invocation& invocation, const Script& s
   return parse_submission(words, invocation.operands);
 }
 
-Result<Dependency> parse_dependency(std::string_view text) {
-  const size_t colon = text.find(':');
-  const auto kind = colon == std::string_view::npos ? After::kOk : from_word<After>(text.substr(0, colon));
-  if (!kind) {
-    return fail("--after: {} is not [ok|fail|any|start:]ID", quote(text));
-  }
-  return Dependency{*kind, {std::string(text.substr(colon + 1))}};
+Result<Script> script_named(const std::string& path) {
+  return path == "-" || access(path.c_str(), F_OK) == 0
+             ? read_script(path)
+             : fail("there is no script {}; to submit a command, put -- before it", quote(path));
 }
 
-Status take_queue_options(const Invocation& invocation, SubmitRequest& request) {
-  for (const std::string& item : listed(invocation, "after")) {
-    request.after.push_back(TRY(parse_dependency(item)));
+// Only Ctrl-C cancels it. A job should outlive a connection that drops.
+Result<int> wait_or_cancel(const JobId& id) {
+  Client client(wait_unless_interrupted);
+  const auto record = await_end(client, id);
+  if (const auto signal = record ? std::nullopt : take_caught_signal()) {
+    cancel_and_die(id, *signal);
   }
-  request.features = listed(invocation, "feature");
-  request.wishes = TRY(queue_wishes(invocation));
-  const auto nodes = parse_count(invocation.value("nodes").value_or("1"));
-  if (!nodes || *nodes < 1 || *nodes == kUnlimitedCount) {
-    return fail("--nodes: {}", nodes ? "it must be a number from 1" : nodes.error().message);
-  }
-  request.nodes = *nodes;
-  request.begin = TRY(parsed(invocation, "begin", [](std::string_view text) {
-    return parse_time(text, time_now(), Tense::kFuture);
-  }));
-  request.each_node = invocation.has("each-node");
-  request.held = invocation.has("hold");
-  request.interactive = invocation.has("wait");
-  return {};
+  return record.map([](const JobRecord& ended) { return exit_status(ended); });
 }
 
-Result<int> submit(const Invocation& typed) {
-  std::optional<Script> script;
-  if (!typed.has_separator) {
-    const std::string& path = typed.operands.front();
-    script = TRY(access(path.c_str(), F_OK) == 0
-                     ? read_script(path)
-                     : fail("there is no script {}; to submit a command, put -- before it", quote(path)));
+Result<int> submit(const Invocation& given) {
+  Invocation typed = given;
+  if (typed.operands.empty() && (typed.has_separator || isatty(STDIN_FILENO) != 0)) {
+    return misuse(
+        "'submit' needs a command to run: a script, a script on standard input, or -- CMD; see 'bridle "
+        "submit --help'");
   }
-  const Invocation invocation = script ? TRY(with_directives(typed, *script)) : typed;
-  TRY(validate(invocation.job));
-  const RunRequest job = TRY(job_request(invocation, true));
-  SubmitRequest request{.token = job.token,
-                        .options = job.options,
-                        .command = job.command,
-                        .directory = job.directory,
-                        .paths = job.paths,
-                        .environment = own_environment(),
-                        .umask = umask(0)};
+  typed.operands.resize(std::max<size_t>(typed.operands.size(), 1), "-");
+  const auto script =
+      typed.has_separator ? std::nullopt : std::optional(TRY(script_named(typed.operands.front())));
+  Invocation invocation = script ? TRY(with_directives(typed, *script)) : typed;
+  const bool is_piped = script && typed.operands.front() == "-";
+  invocation.operands.front() = is_piped ? "stdin" : invocation.operands.front();
+  SubmitRequest request = TRY(submit_request(invocation));
   request.script = script ? std::optional(script->text) : std::nullopt;
-  request.default_output_directory = TRY(current_directory());
+  request.interactive = invocation.has("wait");
   // The node looks for the script's own file from the job's directory.
   if (script && request.directory != request.default_output_directory) {
-    request.command.front() = std::filesystem::path(TRY(current_directory())) / request.command.front();
+    request.command.front() =
+        std::filesystem::path(request.default_output_directory) / request.command.front();
   }
-  TRY(take_queue_options(invocation, request));
+  // From before the job exists, so that none is left behind.
+  catch_signals(request.interactive ? std::vector{SIGINT} : std::vector<int>());
   const Accepted accepted = TRY(Client().ask_for<Accepted>(request));
   TRY(print_accepted(accepted));
-  return request.interactive ? wait_command().action({.operands = {accepted.id.text}}) : 0;
+  return request.interactive ? wait_or_cancel(accepted.id) : 0;
 }
 
 }  // namespace
 
 Command submit_command() {
   return {.name = "submit",
-          .operands = "SCRIPT | -- CMD...",
+          .operands = "[SCRIPT | -- CMD...]",
           .summary = "Queue a job with the cluster's controller, and print its id",
           .details =
               "The job has this directory and environment. A script is copied, and may begin with lines "
-              "of\noptions such as '#BRIDLE --mem 4G'. Limits are for each node.",
-          .min_operands = 1,
+              "of\noptions such as '#BRIDLE --mem 4G'. Limits are for each node. With no SCRIPT, or with -, "
+              "it is read\nfrom standard input. "
+              "In the name of a file, %j is the id, %A the array's id, %a the index, %x the\nname, %u the "
+              "user and %N the node.",
           .max_operands = kAnyNumber,
           .operands_are_a_command = true,
-          .options = with_queue_options(
-              {{"nodes", "N", "How many nodes it needs (default: 1)", "N"},
-               {"each-node", "", "Run the command on each of them, and not only the first"},
-               {"feature", "NAME", "Only nodes with this feature"},
-               {"after", "[ok|fail|any|start:]ID", "Wait for another job"},
-               {"begin", "TIME", "Not before then"},
+          .options = with_placement_options(
+              {{"array", "RANGE", "A task for each index, as in 1-100:2,200; add %10 for at most 10 at once",
+                "a"},
+               {"each-node", "", "Run the command on each of its nodes, and not only the first"},
                {"hold", "", "Not before 'bridle release'"},
-               {"wait", "", "Wait for its end, and exit as 'run' would"},
-               {"output", "FILE", "Where standard output goes (default: bridle-ID.out)", "o"},
+               {"wait", "", "Wait for its end, and exit as 'run' would. Ctrl-C cancels the job"},
+               {"output", "FILE", "Where standard output goes (default: bridle-%j.out)", "o"},
                {"error", "FILE", "Where standard error goes (default: with the output)"},
                {"input", "FILE", "Where standard input comes from"},
-               {"chdir", "DIR", "The job's working directory"},
                {"report", "FILE", "Where the final JSON record of its first node goes"}}),
           .takes_job_option = [](const JobOption& option) { return option.name != "resume"; },
           .action = submit,

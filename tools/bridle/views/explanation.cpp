@@ -1,9 +1,11 @@
 #include "tools/bridle/views/explanation.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
+#include "common/text/array_text.h"
 #include "common/text/option_table.h"
 #include "common/text/record_text.h"
 #include "common/text/unit_text.h"
@@ -138,8 +140,9 @@ void add_place_in_queue(Lines& lines, const JobRecord& record, Time now) {
         queueing.bank ? fmt::format("in bank {}, ", *queueing.bank) : "", priority->total(),
         priority->forced
             ? "that was forced"
-            : fmt::format("fair share {:.4f} + aging {:.4f} + size {:.4f} + --priority {:.4f}",
-                          priority->fair_share, priority->aging, priority->size, priority->choice)));
+            : fmt::format("fair share {:.4f} + aging {:.4f} + size {:.4f} + --priority {:.4f}{}",
+                          priority->fair_share, priority->aging, priority->size, priority->choice,
+                          priority->queue == 0 ? "" : fmt::format(" + queue {:g}", priority->queue))));
   }
   if (const auto& start = queueing.estimated_start) {
     lines.push_back(*start <= now ? "its estimated start is now"
@@ -172,12 +175,20 @@ Lines explain_live(const JobRecord& record, Time now) {
   return lines;
 }
 
-std::string own_end(const JobRecord& record) {
-  if (record.signal) {
-    return fmt::format("was killed by {}, not by a limit", format_signal(*record.signal));
+Lines explain_array(const JobRecord& record, Time now) {
+  Lines lines = array_explanation(record);
+  if (const Queueing queueing = record.queueing.value_or(Queueing());
+      !queueing.conditions.empty() && !record.array->waiting.empty()) {
+    lines.push_back("the next task waits: " + printable(queueing.conditions.front()));
+    add_conditions(lines, queueing, 1);
+    add_place_in_queue(lines, record, now);
   }
-  return record.exit_code ? fmt::format("ended by itself, with exit status {}", *record.exit_code)
-                          : "ended by itself; its exit status is not known";
+  if (record.array->queued() > record.array->waiting.size()) {
+    lines.push_back(fmt::format(
+        "`bridle ls --tasks {}` lists the tasks that are starting, or wait for reasons of their own",
+        array_of(record.id).text));
+  }
+  return lines;
 }
 
 }  // namespace
@@ -200,19 +211,12 @@ std::string stop_announcement(const JobRecord& record) {
   return event != record.events.rend() ? event_text(*event) : "a preemption or a drain is coming";
 }
 
-std::vector<std::string> summary(const JobRecord& record) {
-  Lines lines = end_explanation(record);
-  if (lines.empty()) {
-    lines = {fmt::format("{} {}", job_title(record), own_end(record)), usage_sentence(record.usage)};
-    std::erase(lines, "");
-  }
-  return lines;
-}
-
 std::vector<std::string> explain(const JobRecord& record, Time now) {
   const Queueing queueing = record.queueing.value_or(Queueing());
   Lines lines;
-  if (record.state == JobState::kQueued) {
+  if (record.array) {
+    lines = explain_array(record, now);
+  } else if (record.state == JobState::kQueued) {
     lines.push_back(fmt::format("{} has been waiting for {}", job_title(record),
                                 amount(std::max(now - record.submitted_at, Duration()))));
     if (queueing.conditions.empty()) {

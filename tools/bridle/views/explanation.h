@@ -10,8 +10,6 @@ namespace bridle::cli {
 
 // Why a job waits, how near a running one is to each limit, or why it ended.
 std::vector<std::string> explain(const JobRecord& record, Time now);
-// For a job that has ended: how, and what it used.
-std::vector<std::string> summary(const JobRecord& record);
 // For a table: "exit 0", "SIGSEGV" or "cpu-time"; "-" until the job has ended.
 std::string outcome(const JobRecord& record);
 // An event's message, with its advice.

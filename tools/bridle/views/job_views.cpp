@@ -1,5 +1,7 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
+#include "common/text/array_text.h"
 #include "common/text/option_table.h"
 #include "common/text/record_text.h"
 #include "common/text/sharing_text.h"
@@ -69,12 +71,21 @@ void add_request(Table& table, const JobRecord& record) {
   }
   table.add({"User", fmt::format("{} (uid {})", record.user, record.uid)});
   add_known(table, "Bank", record.queueing.value_or(Queueing()).bank);
+  add_known(table, "Queue", record.queueing.value_or(Queueing()).queue);
   table.add({"Command", command_text(record)});
+  if (const auto& array = record.array) {
+    table.add({"Array", format_indexes(array->tasks, kMostRangesShown) +
+                            (array->limit ? fmt::format("%{}", *array->limit) : "")});
+  }
   if (!record.nodes.empty()) {
     table.add({"Nodes", fmt::format("{}", fmt::join(record.nodes, ", "))});
   }
   add_known(table, "Directory", record.directory);
   add_known(table, "Output", record.output);
+  add_known(table, "Errors", record.error);
+  if (!record.cores.empty()) {
+    table.add({"Cores", format_cores(record.cores)});
+  }
   std::vector<std::string> limits;
   for (const auto& [option, value] : describe(record.limits)) {
     limits.push_back(fmt::format("--{}", option));
@@ -86,6 +97,15 @@ void add_request(Table& table, const JobRecord& record) {
 
 void add_progress(Table& table, const JobRecord& record) {
   table.add({"State", state_text(record)});
+  if (const auto& array = record.array) {
+    table.add({"Tasks", task_counts(*array)});
+    for (const auto& [label, indexes] :
+         {std::pair("Failed", array->failed), {"Cancelled", array->cancelled()}}) {
+      if (!indexes.empty()) {
+        table.add({label, format_indexes(indexes, kMostRangesShown)});
+      }
+    }
+  }
   if (const auto& queueing = record.queueing; queueing && queueing->priority) {
     table.add({"Priority", fmt::format("{:.4f}", queueing->priority->total())});
     add_known(table, "Estimated start", queueing->estimated_start);
@@ -149,6 +169,18 @@ std::string process_table(const std::vector<ProcessUsage>& processes) {
   return processes.empty() ? "" : "\nLive processes:\n" + table.text("  ");
 }
 
+std::string step_table(const JobRecord& record) {
+  Table table("lrrrrll");
+  table.add({"STARTED", "TIME", "CPU", "PEAK", "EXIT", "NODES", "COMMAND"});
+  for (const auto& [step, nodes] : whole_steps(record)) {
+    const bool has_run = step.started_at && step.ended_at;
+    table.add({has_run ? format_local_time(*step.started_at) : "-",
+               has_run ? format_duration(*step.ended_at - *step.started_at) : "-", cell(step.cpu),
+               cell(step.peak_memory), std::to_string(step.exit_status), nodes_text(nodes), step.command});
+  }
+  return record.steps.empty() ? "" : "\nSteps:\n" + table.text("  ");
+}
+
 std::string event_table(const std::vector<Event>& events) {
   Table table;
   for (const Event& event : events) {
@@ -163,6 +195,13 @@ std::string command_text(const JobRecord& record) {
   return record.redacted ? "(private)" : shell_words(record.command);
 }
 
+std::string nodes_text(const std::vector<std::string>& nodes) {
+  constexpr size_t kMostNamed = 3;
+  return nodes.empty()               ? "-"
+         : nodes.size() > kMostNamed ? fmt::format("{}+{}", nodes.front(), nodes.size() - 1)
+                                     : fmt::format("{}", fmt::join(nodes, ","));
+}
+
 std::string parties_text(const JobRecord& record) {
   return record.parties.empty() ? "-"
                                 : fmt::format("{}/{}", fmt::join(record.parties, ","), record.party_count);
@@ -172,11 +211,11 @@ std::string job_details(const JobRecord& record) {
   Table table;
   add_request(table, record);
   add_progress(table, record);
-  if (record.started_at) {
+  if (record.started_at && !record.array) {
     add_usage(table, record.usage);
   }
   add_known(table, "Sampler", record.sampler);
-  return table.text() + history_charts(record) + process_table(record.live_processes) +
+  return table.text() + history_charts(record) + process_table(record.live_processes) + step_table(record) +
          event_table(record.events);
 }
 

@@ -1,11 +1,13 @@
+// The table of `ls`. It keeps a job's cells and not its record, and leaves out the columns that no job needs.
 #pragma once
+
+#include <set>
 
 #include "common/model/job_record.h"
 #include "tools/bridle/views/table.h"
 
 namespace bridle::cli {
 
-// The table of `ls`. It keeps a job's cells and not its record, and leaves out the columns that no job needs.
 class JobsTable {
  public:
   explicit JobsTable(bool with_outcome);
@@ -14,10 +16,9 @@ class JobsTable {
   [[nodiscard]] std::string text(std::optional<size_t> line_width) &&;
 
  private:
-  Table table_{"llllllrrrrl"};
+  Table table_{"lllllllllrrrrl"};
   bool with_outcome_;
-  bool with_party_ = false;
-  bool with_start_ = false;
+  std::set<std::string_view> unneeded_{"QUEUE", "NODES", "PARTY", "TASKS", "STARTS IN"};
 };
 
 }  // namespace bridle::cli

@@ -115,6 +115,27 @@ std::string nodes_json(const std::vector<NodeRecord>& nodes) {
   return json_text(json_array(nodes, node_json)) + "\n";
 }
 
+std::string queues_json(const std::vector<QueueRecord>& queues) {
+  const auto one = [](const QueueRecord& queue) {
+    Json json{{"name", queue.name},
+              {"default", queue.is_default},
+              {"stopped", queue.stopped},
+              {"closed", queue.closed},
+              {"domain", json_of(queue.domain)},
+              {"route", queue.route},
+              {"priority", number_json(queue.priority)},
+              {"limits", Json::object()},
+              {"running", queue.running},
+              {"waiting", queue.waiting},
+              {"slots", json_of(queue.slots)}};
+    for (const Fact& setting : queue.settings) {
+      json["limits"][setting.name] = json_of(setting.text);
+    }
+    return json;
+  };
+  return json_text(json_array(queues, one)) + "\n";
+}
+
 std::string status_json(const StatusReply& status) {
   Json json;
   json["id"] = status.id.text;

@@ -21,6 +21,7 @@ std::string jobs_json(std::span<const JobRecord> records);
 std::string explanation_json(const JobRecord& record, const std::vector<std::string>& lines);
 std::string usage_json(const UsageReport& report, UsageGrouping by);
 std::string nodes_json(const std::vector<NodeRecord>& nodes);
+std::string queues_json(const std::vector<QueueRecord>& queues);
 std::string status_json(const StatusReply& status);
 std::string suspensions_json(const std::vector<std::pair<std::string, Suspended>>& suspensions);
 std::string diagnosis_json(const Diagnosis& diagnosis);
@@ -31,6 +32,8 @@ std::string overview_json(const Overview& host, double utilization, std::span<co
 // Cells of a table, without newlines.
 std::string command_text(const JobRecord& record);
 std::string parties_text(const JobRecord& record);
+// "node1,node2", or "node1+7"
+std::string nodes_text(const std::vector<std::string>& nodes);
 
 // Whether no essential check failed.
 bool can_run_jobs(const Diagnosis& diagnosis);

@@ -1,0 +1,40 @@
+// The middle of a `bridle launch`: it completes the nodes' barriers, and ends all ranks when one has failed.
+#pragma once
+
+#include "tools/stream/peer.h"
+
+namespace bridle::cli {
+
+class RankHub {
+ public:
+  RankHub(std::vector<stream::Peer>& nodes, stream::RankLayout layout)
+      : nodes_(nodes), layout_(std::move(layout)), fences_(nodes.size()) {}
+
+  void take(size_t node, const stream::Control& message);
+  // For a node whose step has gone without a word.
+  void lose(size_t node);
+  // A signal that was passed on is no failure to speak of.
+  void excuse_signal(int signal) { excused_ = signal; }
+  // Kills the ranks that have ignored SIGTERM. It must be called by `deadline`.
+  void review();
+  [[nodiscard]] Instant deadline() const { return kill_at_.value_or(Instant::max()); }
+  [[nodiscard]] int wait_status() const { return failure_.value_or(0); }
+
+ private:
+  void take_fence(size_t node, const std::string& data);
+  void take_end(size_t node, const stream::RankEnded& end);
+  void fail_step(const std::string& cause, int wait_status);
+  void tell_all(const stream::Control& message);
+
+  std::vector<stream::Peer>& nodes_;
+  stream::RankLayout layout_;
+  std::vector<std::deque<std::string>> fences_;
+  int64_t ended_ = 0;
+  bool uses_mpi_ = false;
+  std::optional<std::string> deserter_;  // the first rank to succeed without MPI_Finalize
+  std::optional<int> failure_;
+  std::optional<Instant> kill_at_;
+  int excused_ = 0;
+};
+
+}  // namespace bridle::cli

@@ -1,0 +1,120 @@
+// What a step and the command that started it say to each other.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "common/util/fields.h"
+
+namespace bridle::stream {
+
+// A piece of one channel. One with no data is the channel's end.
+struct Segment {
+  int64_t channel = 0;
+  int64_t offset = 0;
+  std::string data;
+
+  BRIDLE_FIELDS(channel, offset, data);
+};
+
+struct Ack {
+  int64_t received = 0;  // need not be sent again
+  int64_t consumed = 0;  // the window begins here
+
+  bool operator==(const Ack&) const = default;
+  BRIDLE_FIELDS(received, consumed);
+};
+
+// The payload of a Datagram.
+struct Packet {
+  std::vector<Segment> segments;
+  std::vector<Ack> acks;    // one for each channel
+  bool asks_again = false;  // its sender has only just been reachable
+
+  BRIDLE_FIELDS(segments, acks, asks_again);
+};
+
+struct WindowSize {
+  static constexpr const char* kName = "resize";
+  uint16_t rows = 0;
+  uint16_t columns = 0;
+
+  BRIDLE_FIELDS(rows, columns);
+};
+
+struct Terminal {
+  WindowSize size;
+  std::string modes;  // a struct termios, if the caller has a terminal of its own
+
+  BRIDLE_FIELDS(size, modes);
+};
+
+// Ranks are numbered in blocks, node after node.
+struct RankLayout {
+  std::vector<std::string> nodes;
+  std::vector<int64_t> ranks;  // on each
+  int64_t own_node = 0;
+  bool label = false;
+
+  [[nodiscard]] int64_t first_on(int64_t node) const;
+  [[nodiscard]] int64_t size() const { return first_on(std::ssize(nodes)); }
+  BRIDLE_FIELDS(nodes, ranks, own_node, label);
+};
+
+// The caller's first message. A step runs nothing until it has come.
+struct StartStep {
+  static constexpr const char* kName = "start";
+  std::vector<std::string> environment;  // for ranks the whole of it, and otherwise what to add to the job's
+  std::optional<std::string> directory;
+  std::optional<Terminal> terminal;
+  std::optional<RankLayout> layout;
+  bool needs_caller = false;     // it is hung up on if that goes, or is silent for long
+  bool is_for_launcher = false;  // it comes from `bridle rsh`
+
+  BRIDLE_FIELDS(environment, directory, terminal, layout, needs_caller, is_for_launcher);
+};
+
+struct SendSignal {
+  static constexpr const char* kName = "signal";
+  int signal = 0;
+
+  BRIDLE_FIELDS(signal);
+};
+
+// A rank has begun to use MPI, so the others will wait for one that leaves without it.
+struct Joined {
+  static constexpr const char* kName = "joined";
+
+  BRIDLE_FIELDS();
+};
+
+// From a step, what its ranks have brought to a barrier. From the caller, that of all nodes together.
+struct Fence {
+  static constexpr const char* kName = "fence";
+  std::string data;
+
+  BRIDLE_FIELDS(data);
+};
+
+struct RankEnded {
+  static constexpr const char* kName = "rank_ended";
+  int64_t rank = 0;
+  int wait_status = 0;
+  bool has_finalized = false;
+  bool has_aborted = false;  // by MPI_Abort, and it may not have exited yet
+
+  BRIDLE_FIELDS(rank, wait_status, has_finalized, has_aborted);
+};
+
+struct StepEnded {
+  static constexpr const char* kName = "step_ended";
+  int wait_status = 0;
+
+  BRIDLE_FIELDS(wait_status);
+};
+
+using Control = std::variant<StartStep, WindowSize, SendSignal, Joined, Fence, RankEnded, StepEnded>;
+
+}  // namespace bridle::stream
