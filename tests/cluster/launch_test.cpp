@@ -63,7 +63,7 @@ TEST(Launch, EndsWhenOneRankFailsAndSaysWhich) {
 class Mpi : public testing::TestWithParam<std::string> {
  protected:
   Mpi() {
-    output_of(lab_.run({"mpicc." + GetParam(), "-o", "ranks", build_directory() / "tests/bin/ranks.c"}));
+    output_of(lab_.run({"mpicc." + GetParam(), "-o", "ranks", build_directory() / "tests/data/ranks.c"}));
   }
 
   void expect_every_rank_inside_the_job(const std::string& launcher) const {
