@@ -34,9 +34,12 @@ TEST(CheckpointFailure, ABrokenCriuIsNamedAndTheJobAndItsImageStand) {
   EXPECT_THAT(agent.bridle({"checkpoint", "--vacate", id}), IsRefusedFor("does not work on this host"));
   await_growth(agent, "out");
   agent.reload("");
-  const Outcome unsaved =
-      agent.bridle({"run", "--wall-time", "1s", "--on-limit", "checkpoint", "python3", "-Sc",
-                    "import os, time; os.pidfd_open(os.getpid()); time.sleep(600)"});
+  const std::string late = agent.detach(
+      {"--wall-time", "1h", "--on-limit", "checkpoint", "python3", "-Sc",
+       "import os, time; os.pidfd_open(os.getpid()); print(2, file=open('pid', 'w')); time.sleep(600)"});
+  agent.await_pid("pid");
+  must_do(agent, {"set", "--wall-time", "1s", late});
+  const Outcome unsaved = agent.bridle({"wait", late});
   EXPECT_EQ(unsaved.status, 124) << unsaved.err;
   must_do(agent, {"kill", id});
   restore(agent, id);

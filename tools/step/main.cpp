@@ -32,6 +32,7 @@ int end_as(int wait_status) {
     sigfillset(&others);
     sigdelset(&others, WTERMSIG(wait_status));
     sigprocmask(SIG_SETMASK, &others, nullptr);
+    std::signal(WTERMSIG(wait_status), SIG_DFL);
     raise(WTERMSIG(wait_status));
   }
   return WEXITSTATUS(wait_status);
