@@ -5,6 +5,7 @@
 #include "agent/checkpoint/images.h"
 #include "agent/core/records.h"
 #include "agent/lifecycle/ending.h"
+#include "agent/lifecycle/warnings.h"
 #include "common/text/unit_text.h"
 #include "enforce/cgroup/members.h"
 
@@ -57,8 +58,11 @@ Status handle(Api& api, const Call& call, const SignalRequest& request) {
     return fail("job {0} has not started, so it has no process to signal; `bridle kill {0}` cancels it",
                 job->record.public_id().text);
   }
+  // A node that does not run the job's command has no first process.
   const size_t count =
-      request.first_only
+      request.steps_only                                        ? signal_steps(api.core, *job, request.signal)
+      : request.first_only && !job->runtime.origin.runs_command ? 0
+      : request.first_only
           ? TRY(signal_process(job->leader.get(), request.signal).map([] { return size_t{1}; }))
           : TRY(cgroup::signal_all(*job->group, cgroup::Reach::kNestedJobsToo, {request.signal}));
   if (request.signal == SIGCONT) {
@@ -69,7 +73,9 @@ Status handle(Api& api, const Call& call, const SignalRequest& request) {
   note(api.core, *job,
        event_by(call, EventKind::kSignal,
                 fmt::format("sent {} to its {}", format_signal(request.signal),
-                            count == 1 ? "process" : fmt::format("{} processes", count))));
+                            request.steps_only ? counted(static_cast<int64_t>(count), "step")
+                            : count == 1       ? "process"
+                                               : fmt::format("{} processes", count))));
   save_eventually(api.core, *job);
   call.reply(Done{});
   return {};

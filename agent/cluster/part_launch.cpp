@@ -8,6 +8,7 @@
 #include "agent/core/processes.h"
 #include "agent/core/users.h"
 #include "agent/launch/health.h"
+#include "agent/launch/mpi_hosts.h"
 #include "agent/launch/scratch.h"
 #include "common/text/file_patterns.h"
 
@@ -28,6 +29,24 @@ Result<Surroundings> surroundings_for(const SubmitRequest& work) {
   return surroundings;
 }
 
+// They count as defaults, so that a job which this one submits does not inherit them.
+std::vector<std::string> with_asked_variables(std::vector<std::string> environment,
+                                              const ClusterSettings& settings, const Assignment& assignment,
+                                              const std::vector<int64_t>& ranks) {
+  const SubmitRequest& work = *assignment.work;
+  const DesiredState& desired = assignment.desired;
+  VariableValues values =
+      values_of({{.id = desired.id.job, .name = work.options.name, .limits = work.options.limits},
+                 {.nodes = desired.nodes,
+                  .queueing = Queueing{.bank = work.wishes.bank, .queue = work.wishes.queue},
+                  .restarts = desired.restarts}});
+  values["node"] = settings.name;
+  values["node-rank"] =
+      std::to_string(std::ranges::find(desired.nodes, settings.name) - desired.nodes.begin());
+  add_host_values(values, directory_of_part(settings, desired.id.job), desired.nodes, ranks);
+  return with_defaults(std::move(environment), expand_variables(work.variables, values));
+}
+
 Result<Application> application_as(const Core& core, const ClusterSettings& settings,
                                    const Assignment& assignment, const Credentials& owner) {
   const SubmitRequest& work = *assignment.work;
@@ -46,12 +65,16 @@ Result<Application> application_as(const Core& core, const ClusterSettings& sett
   }
   job->namespaces = TRY(host_namespaces(core.under_systemd));
   job->runtime.origin.namespaces = refs_of(job->namespaces);
-  std::vector<std::string> variables = TRY(make_scratch(settings, desired, owner, work.options.limits));
+  const std::vector<int64_t> ranks = ranks_of(work, desired.nodes.size());
+  std::vector<std::string> variables = TRY(make_scratch(settings, desired, owner, ranks));
   variables.push_back(fmt::format("BRIDLE_NODES={}", fmt::join(desired.nodes, ",")));
   variables.push_back(fmt::format("BRIDLE_NODE_RANK={}", rank));
   variables.push_back("BRIDLE_NODE=" + settings.name);
   Launch launch{.environment = merge_environment(without_defaults(work.environment), variables),
                 .script = work.script};
+  if (!work.variables.empty()) {
+    launch.environment = with_asked_variables(std::move(launch.environment), settings, assignment, ranks);
+  }
   launch.surroundings = TRY(surroundings_for(work));
   if (rank > 0) {
     job->runtime.origin.paths.report.reset();

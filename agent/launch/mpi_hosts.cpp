@@ -4,24 +4,55 @@
 
 #include "agent/launch/helper_process.h"
 #include "agent/launch/scratch.h"
+#include "common/text/unit_text.h"
 #include "common/util/files.h"
 
 namespace bridle::agent {
+namespace {
 
-Status write_mpi_hosts(const std::string& directory, const std::vector<std::string>& nodes, int64_t slots) {
+std::string nodes_with_counts(const std::vector<std::string>& nodes, const std::vector<int64_t>& ranks,
+                              std::string_view between, std::string_view separator) {
+  std::string text;
+  for (size_t index = 0; index < nodes.size(); ++index) {
+    text += fmt::format("{}{}{}{}", index > 0 ? separator : "", nodes[index], between, ranks[index]);
+  }
+  return text;
+}
+
+std::string node_of_each_rank(const std::vector<std::string>& nodes, const std::vector<int64_t>& ranks,
+                              std::string_view separator) {
+  std::string text;
+  for (size_t index = 0; index < nodes.size(); ++index) {
+    for (int64_t rank = 0; rank < ranks[index]; ++rank) {
+      text.append(text.empty() ? "" : separator).append(nodes[index]);
+    }
+  }
+  return text;
+}
+
+}  // namespace
+
+std::vector<int64_t> ranks_of(const SubmitRequest& work, size_t nodes) {
+  const Limits& limits = work.options.limits;
+  std::vector<int64_t> ranks = work.ranks;
+  ranks.resize(nodes, slots_of(limits).milli / 1000);
+  for (int64_t& count : ranks) {
+    count = std::clamp<int64_t>(count, 1, kMostCores);
+  }
+  return ranks;
+}
+
+Status write_mpi_hosts(const std::string& directory, const std::vector<std::string>& nodes,
+                       const std::vector<int64_t>& ranks) {
   // On one node a launcher only forks, whatever the node is called, and so the job can still be saved.
   const std::vector<std::string> hosts = nodes.size() == 1 ? std::vector<std::string>{"localhost"} : nodes;
-  const auto write = [&](const char* name, const std::vector<std::string>& names,
-                         std::string_view separator) -> Status {
-    std::string text;
-    for (const std::string& host : names) {
-      text += fmt::format("{}{}{}\n", host, separator, slots);
-    }
+  const auto write = [&](const char* name, const std::string& text) -> Status {
     return write_all(TRY(open_file(directory + name, O_WRONLY | O_CREAT | O_TRUNC, 0644)).get(), text);
   };
-  TRY(write("/hosts", nodes, " slots="));
-  TRY(write("/hosts.openmpi", hosts, " slots="));
-  TRY(write("/hosts.mpich", hosts, ":"));
+  TRY(write("/hosts", nodes_with_counts(nodes, ranks, " slots=", "\n") + "\n"));
+  TRY(write("/hosts.openmpi", nodes_with_counts(hosts, ranks, " slots=", "\n") + "\n"));
+  TRY(write("/hosts.mpich", nodes_with_counts(hosts, ranks, ":", "\n") + "\n"));
+  TRY(write("/hosts.ranks", node_of_each_rank(nodes, ranks, "\n") + "\n"));
   // MPICH's launcher must be one word. By this name `bridle` is `bridle rsh`.
   if (nodes.size() > 1 &&
       symlink(TRY(installed_program("bridle")).c_str(), (directory + "/rsh").c_str()) != 0 &&
@@ -29,6 +60,13 @@ Status write_mpi_hosts(const std::string& directory, const std::vector<std::stri
     return fail_errno("cannot make {}/rsh", directory);
   }
   return {};
+}
+
+void add_host_values(VariableValues& values, const std::string& directory,
+                     const std::vector<std::string>& nodes, const std::vector<int64_t>& ranks) {
+  values["rank-file"] = directory + "/hosts.ranks";
+  values["rank-nodes"] = node_of_each_rank(nodes, ranks, " ");
+  values["node-ranks"] = nodes_with_counts(nodes, ranks, " ", " ");
 }
 
 std::vector<std::string> mpi_environment(const Core& core, const DesiredState& desired) {

@@ -49,7 +49,7 @@ Status check_scratch(const ClusterSettings& settings) {
 }
 
 Result<std::vector<std::string>> make_scratch(const ClusterSettings& settings, const DesiredState& desired,
-                                              const Credentials& owner, const Limits& limits) {
+                                              const Credentials& owner, const std::vector<int64_t>& ranks) {
   const std::string directory = directory_of_part(settings, desired.id.job);
   const std::string scratch = scratch_of(settings, desired.id.job);
   // Only a job that goes on from an image has a use for what is there.
@@ -61,9 +61,7 @@ Result<std::vector<std::string>> make_scratch(const ClusterSettings& settings, c
       chown(scratch.c_str(), owner.uid, owner.gid) != 0) {
     return fail_errno("cannot make {}", scratch);
   }
-  const Cpus slots =
-      limits.slots.value_or(limits.cpus == Cpus::max() ? Cpus() : limits.cpus.value_or(Cpus()));
-  TRY(write_mpi_hosts(directory, desired.nodes, std::max<int64_t>(slots.milli / 1000, 1)));
+  TRY(write_mpi_hosts(directory, desired.nodes, ranks));
   return std::vector{"BRIDLE_SCRATCH=" + scratch, "BRIDLE_HOSTFILE=" + directory + "/hosts"};
 }
 

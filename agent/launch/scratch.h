@@ -17,7 +17,7 @@ std::string scratch_of(const ClusterSettings& settings, const JobId& cluster_job
 Status check_scratch(const ClusterSettings& settings);
 // Slow. Returns the variables that lead the job to it.
 Result<std::vector<std::string>> make_scratch(const ClusterSettings& settings, const DesiredState& desired,
-                                              const Credentials& owner, const Limits& limits);
+                                              const Credentials& owner, const std::vector<int64_t>& ranks);
 void purge_scratch(Core& core, const std::optional<JobId>& cluster_job);
 
 }  // namespace bridle::agent

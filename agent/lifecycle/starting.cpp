@@ -254,10 +254,12 @@ void begin(Lifecycle& lifecycle, const JobPtr& job) {
                                                 : std::nullopt);
   job->record.comes_back = false;
   note(lifecycle.core, *job, start_event(*job));
-  if (const auto& leader = job->runtime.attempt.leader) {
-    for (const Warning& warning : job->record.sharing.warnings) {
-      job->runtime.attempt.registrations.push_back(
-          {.process = *leader, .signal = warning.signal, .lead = warning.lead});
+  for (const Warning& warning : job->record.sharing.warnings) {
+    if (const auto& leader = job->runtime.attempt.leader; leader || warning.for_steps) {
+      job->runtime.attempt.registrations.push_back({.process = leader.value_or(ProcessRef()),
+                                                    .signal = warning.signal,
+                                                    .lead = warning.lead,
+                                                    .for_steps = warning.for_steps});
     }
   }
   if (job->record.sharing.is_gang()) {

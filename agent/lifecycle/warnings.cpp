@@ -2,6 +2,8 @@
 
 #include <sys/stat.h>
 
+#include <algorithm>
+
 #include "agent/core/processes.h"
 #include "agent/lifecycle/deadlines.h"
 #include "common/text/unit_text.h"
@@ -61,6 +63,16 @@ void fire(Core& core, const JobPtr& job, const Registration& registration, const
                            fact("asked_by", std::string(word_for(registration.channel)))}});
         save_eventually(core, *job);
       });
+}
+
+void warn_steps(Core& core, const JobPtr& job, int signal, const Threat& threat) {
+  const auto count = static_cast<int64_t>(signal_steps(core, *job, signal));
+  note(core, *job,
+       {.action = EventKind::kWarn,
+        .rule = threat.rule,
+        .message = fmt::format("{}, so {} went to its {}", threat.text, format_signal(signal),
+                               counted(count, "step"))});
+  save_eventually(core, *job);
 }
 
 struct MemoryMark {
@@ -141,6 +153,13 @@ class Review {
 
 }  // namespace
 
+size_t signal_steps(const Core& core, const Job& job, int signal) {
+  return std::ranges::count_if(core.jobs.nested_in(job), [signal](const JobPtr& step) {
+    return is_step(*step) && step->phase() == Phase::kRunning &&
+           queue_signal(step->leader.get(), relaying_signal(), signal);
+  });
+}
+
 void review_warnings(Core& core, const JobPtr& job) {
   job->watches.warning = {};
   auto& registrations = job->runtime.attempt.registrations;
@@ -151,7 +170,8 @@ void review_warnings(Core& core, const JobPtr& job) {
   for (Registration& registration : registrations) {
     const auto threat = review.threat_to(registration);
     if (threat && !registration.fired) {
-      fire(core, job, registration, *threat);
+      registration.for_steps ? warn_steps(core, job, registration.signal, *threat)
+                             : fire(core, job, registration, *threat);
     }
     registration.fired = threat.has_value();
   }

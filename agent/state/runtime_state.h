@@ -61,7 +61,8 @@ struct Registration {
   std::optional<Duration> lead;
   std::optional<int64_t> memory_percent;
   bool fired = false;
-  BRIDLE_FIELDS(channel, process, signal, pipe, lead, memory_percent, fired);
+  bool for_steps = false;  // instead of the process
+  BRIDLE_FIELDS(channel, process, signal, pipe, lead, memory_percent, fired, for_steps);
 };
 
 // From when it is decided until the job has yielded.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "agent/core/event_log.h"
+#include "common/text/option_table.h"
 #include "common/text/record_text.h"
 #include "common/util/text.h"
 
@@ -13,11 +14,13 @@ StepRecord record_of_step(const Job& step) {
   constexpr size_t kLongestCommand = 200;
   constexpr size_t kIdLength = 12;
   const JobRecord& record = step.record;
+  // Its job may end just after its command has, and before its helper has heard that all the output arrived.
+  const bool has_finished = record.reason == EndReason::kCancelled && record.exit_code;
   return {.id = step.runtime.origin.stream->token.substr(0, kIdLength),
           .command = printable(shell_words(record.command).substr(0, kLongestCommand)),
           .started_at = record.started_at,
           .ended_at = record.ended_at,
-          .exit_status = exit_status(record),
+          .exit_status = has_finished ? *record.exit_code : exit_status(record),
           .cpu = record.usage.cpu,
           .peak_memory = record.usage.sampled.peak_memory};
 }
@@ -39,8 +42,11 @@ Result<Application> step_application(Core& core, const Job& allocation, const Ex
   job->start.launch =
       std::make_unique<Launch>(TRY(core.store.launch(allocation.record.id).and_then(decode<Launch>)));
   job->start.launch->script.reset();
-  const JobOptions options{.limits = {.rlimits = allocation.record.limits.rlimits},
+  const JobOptions options{.limits = {.memory = request.limits.memory,
+                                      .rlimits = allocation.record.limits.rlimits,
+                                      .wall_time = request.limits.wall_time},
                            .environment = origin.environment};
+  TRY(validate(options));
   return Application{origin.identity, origin.identity, request.token, options, std::nullopt, job};
 }
 

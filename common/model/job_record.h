@@ -77,6 +77,7 @@ struct JobSpec {
   Time submitted_at;
   std::optional<JobId> part_of;       // the cluster's job, of which this is one node's allocation
   std::optional<int64_t> node_count;  // that a cluster's job asked for
+  std::vector<std::string> labels;    // NAME=VALUE, for whoever submitted it. No daemon reads them
 
   // What its owner knows it by, and can give to a command on any node.
   [[nodiscard]] const JobId& public_id() const { return part_of ? *part_of : id; }
@@ -133,7 +134,7 @@ struct JobRecord : JobSpec, JobStatus, JobAccounting {
                 reason, pid, exit_code, signal, submitted_at, started_at, ended_at, sampler, usage,
                 live_processes, events, sharing, suspended_by, parties, party_count, announced_stop, restarts,
                 throttled_cpus, history, image, transfer, comes_back, uncharged, part_of, queueing,
-                node_count, lasting_suspensions, array, cores, steps, error);
+                node_count, lasting_suspensions, array, cores, steps, error, labels);
 };
 
 }  // namespace bridle

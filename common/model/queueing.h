@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "common/model/job_id.h"
 #include "common/util/fields.h"
 #include "common/util/units.h"
 #include "common/util/words.h"
@@ -25,6 +26,33 @@ constexpr bool is_in_time(Cap cap) { return cap == Cap::kNodeTime || cap == Cap:
 // Over a job. Each level may undo what those before it did.
 enum class Authority { kOwner, kCoordinator, kOperator };
 BRIDLE_WORDS(Authority, "owner", "coordinator", "operator");
+
+// With kEach, a task waits for the same index of another array to succeed.
+enum class After { kOk, kFail, kAny, kStart, kEach };
+BRIDLE_WORDS(After, "ok", "fail", "any", "start", "each");
+
+struct Dependency {
+  After kind = After::kOk;
+  JobId job;
+
+  bool operator==(const Dependency&) const = default;
+  BRIDLE_FIELDS(kind, job);
+};
+
+// The first thing that holds a job back. With kResources it is the next to start.
+enum class WaitReason {
+  kOwnersHold,
+  kOthersHold,
+  kDependency,
+  kQueue,
+  kBegin,
+  kArrayLimit,
+  kLimit,
+  kResources,
+  kPriority
+};
+BRIDLE_WORDS(WaitReason, "owners-hold", "others-hold", "dependency", "queue", "begin", "array-limit", "limit",
+             "resources", "priority");
 
 // Each part has been multiplied by its weight.
 struct Priority {

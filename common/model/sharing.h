@@ -54,9 +54,10 @@ struct Stop {
 struct Warning {
   int signal = 0;
   Duration lead{};
+  bool for_steps = false;  // it goes to their commands, and not to the first process
 
   bool operator==(const Warning&) const = default;
-  BRIDLE_FIELDS(signal, lead);
+  BRIDLE_FIELDS(signal, lead, for_steps);
 };
 
 // What is absent was not asked for.

@@ -34,9 +34,11 @@ struct RequeueRequest {
   JobId id;
   std::string token;
   bool only_failed = false;
-  Limits limits;  // those that are to change
+  Limits limits;            // those that are to change
+  bool interrupts = false;  // a cluster's job that runs is stopped first
+  bool holds = false;
 
-  BRIDLE_FIELDS(id, token, only_failed, limits);
+  BRIDLE_FIELDS(id, token, only_failed, limits, interrupts, holds);
 };
 
 // Answered by JobList, of the jobs that have an image.

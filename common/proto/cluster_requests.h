@@ -10,10 +10,6 @@ namespace bridle {
 
 // The requests that an agent passes on to the controller, and their answers.
 
-// With kEach, a task waits for the same index of another array to succeed.
-enum class After { kOk, kFail, kAny, kStart, kEach };
-BRIDLE_WORDS(After, "ok", "fail", "any", "start", "each");
-
 enum class MailOn { kStart, kEnd, kFail };
 BRIDLE_WORDS(MailOn, "start", "end", "fail");
 
@@ -24,12 +20,6 @@ struct NodeChoice {
   bool exclusive = false;  // and no other job beside it
 
   BRIDLE_FIELDS(among, barred, exclusive);
-};
-
-struct Dependency {
-  After kind = After::kOk;
-  JobId job;
-  BRIDLE_FIELDS(kind, job);
 };
 
 // What is asked of the queue for a job. What is absent stays as it is.
@@ -43,10 +33,16 @@ struct QueueWishes {
   std::optional<JobClass> job_class;  // only with `set`
 
   std::optional<std::string> queue;
-  std::optional<int64_t> array_limit;  // only with `set`
+  // The rest change a job that exists.
+  std::optional<int64_t> array_limit;
+  std::optional<Time> begin;
+  bool replaces_after = false;
+  std::vector<Dependency> after;
+  std::vector<std::string> labels;  // a bare NAME removes one
 
   bool operator==(const QueueWishes&) const = default;
-  BRIDLE_FIELDS(bank, choice, forced_priority, unforce, exempt, unexempt, job_class, queue, array_limit);
+  BRIDLE_FIELDS(bank, choice, forced_priority, unforce, exempt, unexempt, job_class, queue, array_limit,
+                begin, replaces_after, after, labels);
 };
 
 // Answered by Accepted, once it is on disk.
@@ -73,10 +69,14 @@ struct SubmitRequest {
   NodeChoice node_choice;
   std::vector<MailOn> mail;
   std::optional<StreamAddress> stream;  // for `shell`, whose command is a step
+  std::vector<std::string> variables;   // NAME=PATTERN, which each node expands for itself
+  std::vector<int64_t> ranks;  // that an MPI launcher is to start on each node; empty: one for each slot
+  std::vector<std::string> labels;
+  bool dry_run = false;  // it is only checked, and answered by Done
 
   BRIDLE_FIELDS(token, options, command, script, directory, paths, default_output_directory, environment,
                 umask, nodes, each_node, features, after, begin, held, interactive, wishes, array,
-                node_choice, mail, stream);
+                node_choice, mail, stream, variables, ranks, labels, dry_run);
 };
 
 // Answered by Done.
@@ -108,6 +108,24 @@ struct QueuesRequest {
   BRIDLE_FIELDS(change, queue);
 };
 
+// Answered by BriefList, a page at a time.
+struct BriefsRequest {
+  static constexpr const char* kName = "briefs";
+  std::vector<JobId> jobs;          // only these, live or not, and their live tasks. Empty: all that are live
+  std::optional<std::string> user;  // a name or a uid
+  std::optional<JobId> after;
+
+  BRIDLE_FIELDS(jobs, user, after);
+};
+
+struct BriefList {
+  static constexpr const char* kName = "briefs";
+  std::vector<std::string> encoded;  // each a JobBrief, which the agent in between need not read
+  std::optional<JobId> next_after;
+
+  BRIDLE_FIELDS(encoded, next_after);
+};
+
 // Answered by NodeList.
 struct NodesRequest {
   static constexpr const char* kName = "nodes";
@@ -125,10 +143,13 @@ struct QueueRecord {
   std::vector<Fact> settings;  // its gate, limits and defaults, by their keys
   int64_t running = 0;
   int64_t waiting = 0;
-  Cpus slots;  // that its jobs hold
+  Cpus slots;                      // that its jobs hold
+  std::vector<std::string> nodes;  // of its domain; empty: all
+  Limits ceilings;
+  Limits defaults;
 
-  BRIDLE_FIELDS(name, is_default, stopped, closed, domain, route, priority, settings, running, waiting,
-                slots);
+  BRIDLE_FIELDS(name, is_default, stopped, closed, domain, route, priority, settings, running, waiting, slots,
+                nodes, ceilings, defaults);
 };
 
 struct QueueList {
@@ -152,7 +173,9 @@ struct NodeRecord {
   std::vector<JobId> jobs;
   std::optional<Duration> clock_offset;
   std::optional<std::string> problem;
-  BRIDLE_FIELDS(name, state, cpus, free_cpus, memory, gpus, features, jobs, clock_offset, problem);
+  Bytes held_memory;  // by its jobs' limits
+  BRIDLE_FIELDS(name, state, cpus, free_cpus, memory, gpus, features, jobs, clock_offset, problem,
+                held_memory);
 };
 
 struct NodeList {

@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "common/model/job_brief.h"
 #include "common/proto/codec.h"
 
 namespace bridle {
@@ -29,5 +30,6 @@ const JobId* job_named_in(const Request& request) {
 BRIDLE_MESSAGE(Request, request);
 BRIDLE_MESSAGE(Reply, reply);
 BRIDLE_MESSAGE(JobRecord, job_record);
+BRIDLE_MESSAGE(JobBrief, job_brief);
 BRIDLE_MESSAGE(Event, event);
 BRIDLE_MESSAGE(Datagram, datagram);

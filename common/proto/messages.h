@@ -68,8 +68,10 @@ struct ListRequest {
   bool without_parts = false;       // of the cluster's jobs, which the controller lists
   bool with_image = false;
   std::optional<JobId> array;  // lists those of its tasks that are jobs, which other lists leave out
+  bool with_tasks = false;     // with `all`, those of every array too
+  std::optional<JobId> only;   // with `all`
 
-  BRIDLE_FIELDS(all, after, cluster, user, since, without_parts, with_image, array);
+  BRIDLE_FIELDS(all, after, cluster, user, since, without_parts, with_image, array, with_tasks, only);
 };
 
 // Answered by JobReply, with the live processes.
@@ -103,7 +105,8 @@ struct SignalRequest {
   JobId id;
   int signal = 0;
   bool first_only = false;  // otherwise to all its processes
-  BRIDLE_FIELDS(id, signal, first_only);
+  bool steps_only = false;  // to the commands of its steps
+  BRIDLE_FIELDS(id, signal, first_only, steps_only);
 };
 
 // Answered by JobReply.
@@ -202,7 +205,7 @@ using Request =
                  PardonRequest, OverviewRequest, CheckpointRequest, RestoreRequest, ImagesRequest,
                  DiscardRequest, SubmitRequest, HoldRequest, MigrateRequest, ExecRequest, NodesRequest,
                  BankRequest, ShareRequest, ReserveRequest, RequeueRequest, BatchRequest, PurgeRequest,
-                 AttachRequest, QueuesRequest>;
+                 AttachRequest, QueuesRequest, BriefsRequest>;
 
 // The job that a request names, or null.
 JobId* job_named_in(Request& request);
@@ -340,6 +343,6 @@ struct BatchReply {
 
 using Reply = std::variant<Refusal, Done, Accepted, JobReply, JobList, UsageReport, Diagnosis, StatusReply,
                            Suspended, EventList, UserStanding, Overview, StepStarted, QueueList, NodeList,
-                           ShareReport, ReservationList, BatchReply, Purged>;
+                           ShareReport, ReservationList, BatchReply, Purged, BriefList>;
 
 }  // namespace bridle

@@ -1,11 +1,13 @@
 // Steps, and the streams between a step and the command that started it. See docs/architecture.md.
 #pragma once
 
+#include <csignal>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "common/model/job_id.h"
+#include "common/model/limits.h"
 #include "common/util/fields.h"
 
 namespace bridle {
@@ -15,7 +17,9 @@ struct RankCounts {
   std::optional<int64_t> tasks;
   std::optional<int64_t> tasks_per_node;
 
-  BRIDLE_FIELDS(tasks, tasks_per_node);
+  std::vector<std::string> nodes;  // in place of those, from a caller that lays the ranks out itself
+
+  BRIDLE_FIELDS(tasks, tasks_per_node, nodes);
 };
 
 // Starts bridle-step inside a job, once for each token. Answered by StepStarted.
@@ -27,8 +31,9 @@ struct ExecRequest {
   std::vector<std::string> command;
   std::optional<RankCounts> ranks;  // for `launch`
   std::string peer;                 // the caller's node, by the controller's word
+  Limits limits;                    // of the step, within the job's
 
-  BRIDLE_FIELDS(id, node, token, command, ranks, peer);
+  BRIDLE_FIELDS(id, node, token, command, ranks, peer, limits);
 };
 
 struct StepStarted {
@@ -38,6 +43,9 @@ struct StepStarted {
 
   BRIDLE_FIELDS(nodes, ranks);
 };
+
+// bridle-step passes the value of this signal on to its commands, as a signal.
+inline int relaying_signal() { return SIGRTMIN; }
 
 // What a step must know to reach its caller.
 struct StreamAddress {

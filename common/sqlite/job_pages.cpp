@@ -18,10 +18,13 @@ constexpr const char* kFindIdsWithImages =
 Result<PageOfIds> find_page_of_ids(const std::string& store_path, std::string_view id_prefix,
                                    const ListRequest& request) {
   Database database = TRY(Database::open_read_only(store_path));
-  const auto [first, last] = request.array
-                                 ? task_rows(job_number(*request.array, id_prefix).value_or(0))
-                                 : std::pair<int64_t, int64_t>(request.with_image ? kBeforeAllRows + 1 : 1,
-                                                               std::numeric_limits<int64_t>::max());
+  const int64_t only = row_key(request.only.value_or(JobId()), id_prefix).value_or(0);
+  const auto [first, last] =
+      request.only ? std::pair(only, only)
+      : request.array
+          ? task_rows(job_number(*request.array, id_prefix).value_or(0))
+          : std::pair<int64_t, int64_t>(request.with_image || request.with_tasks ? kBeforeAllRows + 1 : 1,
+                                        std::numeric_limits<int64_t>::max());
   const std::vector<SqlValue> parameters = {
       row_key(request.after.value_or(JobId()), id_prefix).value_or(std::max(first, kBeforeAllRows + 1) - 1),
       request.since.value_or(Time::min()).time_since_epoch().count(),

@@ -45,7 +45,13 @@ void add_sharing(Json& json, const Sharing& sharing) {
   json["class"] = word_for(sharing.rank());
   json.update(members_json(sharing));
   json["gang"] = sharing.is_gang();
-  json["warnings"] = json_array(sharing.warnings, members_json<Warning>);
+  json["warnings"] = json_array(sharing.warnings, [](const Warning& warning) {
+    Json entry = members_json(warning);
+    if (!warning.for_steps) {
+      entry.erase("for_steps");
+    }
+    return entry;
+  });
   json.erase("job_class");
   json.erase("saving");  // it is under "checkpoint"
 }

@@ -181,6 +181,7 @@ void redact(JobRecord& record) {
   record.redacted = true;
   record.name = record.directory = record.output = record.error = std::nullopt;
   record.steps.clear();
+  record.labels.clear();
   record.sharing.saving.directory = record.sharing.saving.key = std::nullopt;
   record.command.clear();
   record.live_processes.clear();

@@ -99,6 +99,12 @@ Result<Fd> JobFiles::open_for_writing(std::string_view option, const std::option
 
 Result<JobFiles> JobFiles::open(const JobPaths& paths) {
   JobFiles files;
+  for (const auto& path : {paths.output, paths.error}) {
+    // If this fails, so does the opening, which says why.
+    if (std::error_code ignored; path && paths.makes_directories) {
+      std::filesystem::create_directories(std::filesystem::path(*path).parent_path(), ignored);
+    }
+  }
   files.input_ = TRY(open_for_reading(paths.input));
   files.output_ = TRY(files.open_for_writing("--output", paths.output, paths.appends_output));
   files.error_ = TRY(files.open_for_writing("--error", paths.error, paths.appends_error));

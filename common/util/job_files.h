@@ -22,7 +22,8 @@ struct JobPaths {
   // These keep what their files hold.
   bool appends_output = false;
   bool appends_error = false;
-  BRIDLE_FIELDS(input, output, error, report, appends_output, appends_error);
+  bool makes_directories = false;  // that its output and error lack
+  BRIDLE_FIELDS(input, output, error, report, appends_output, appends_error, makes_directories);
 };
 
 // Opens a job's files without harming them, so that a job that is refused leaves nothing behind: unless

@@ -3,6 +3,8 @@
 #include <poll.h>
 #include <sys/syscall.h>
 
+#include <csignal>
+
 #include "common/util/files.h"
 
 namespace bridle {
@@ -22,6 +24,16 @@ Result<pid_t> pid_of(int pidfd) {
     return fail_with_code(ESRCH, "cannot identify the process");
   }
   return static_cast<pid_t>(*pid);
+}
+
+Status queue_signal(int pidfd, int signal, int value) {
+  siginfo_t info{};
+  info.si_signo = signal;
+  info.si_code = SI_QUEUE;
+  info.si_int = value;
+  return syscall(SYS_pidfd_send_signal, pidfd, signal, &info, 0) == 0
+             ? Status()
+             : fail_errno("cannot send signal {}", signal);
 }
 
 Status signal_process(int pidfd, int signal) {

@@ -62,6 +62,9 @@ Status serve(Api& api, const Call& call, const RequeueRequest& request);
 Status serve(Api& api, const Call& call, const BatchRequest& request);
 Status serve(Api& api, const Call& call, const PurgeRequest& request);
 Status serve(Api& api, const Call& call, const QueuesRequest& request);
+Status serve(Api& api, const Call& call, const BriefsRequest& request);
+
+Status check_labels(const std::vector<std::string>& labels);
 // For a request that only the nodes of a running job can carry out.
 Status serve_on_nodes(Api& api, const Call& call, Request request);
 

@@ -293,7 +293,12 @@ Status serve_tasks(Api& api, const Call& call, const Selection& selection, const
     call.reply(accepted);
     return {};
   }
-  const std::vector<JobId> tasks = TRY(ended_tasks(selection, request.only_failed));
+  std::vector<JobId> tasks = TRY(ended_tasks(selection, request.only_failed));
+  if (request.interrupts) {
+    std::ranges::move(
+        live_tasks_in(cluster, selection, [](const ClusterJob& task) { return task.is_placed(); }),
+        std::back_inserter(tasks));
+  }
   const IndexSet cancelled = intersection(selection.status().withdrawn, selection.indexes);
   if (tasks.empty() && cancelled.empty()) {
     return fail("no task of {} has {}, so there is nothing to run again", quote(selection.id.text),

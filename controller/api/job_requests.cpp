@@ -6,11 +6,13 @@
 
 #include "common/proto/batch.h"
 #include "common/text/unit_text.h"
+#include "common/util/environment.h"
 #include "common/util/overlay.h"
 #include "common/util/text.h"
 #include "controller/accounting/entitlement.h"
 #include "controller/accounting/queues.h"
 #include "controller/api/api.h"
+#include "controller/api/array_requests.h"
 #include "controller/rounds/attempts.h"
 #include "controller/rounds/eligibility.h"
 #include "controller/rounds/reports.h"
@@ -107,6 +109,30 @@ void set_on_nodes(Api& api, const Call& call, const ClusterJobPtr& job, const Se
           }
           call.reply(JobReply{record_for(api.cluster, call, *job)});
         });
+}
+
+// What a job waits for, and its labels.
+Status change_conditions(Cluster& cluster, const Call& call, const QueueWishes& wishes, ClusterJob& job) {
+  constexpr size_t kMostOthers = 1000;
+  if (job.is_placed() && (wishes.begin || wishes.replaces_after)) {
+    return fail("job {} has started, so it waits for nothing", job.record.id.text);
+  }
+  for (const Dependency& dependency : wishes.after) {
+    if (dependency.kind == After::kEach || dependency.job == job.record.id ||
+        wishes.after.size() > kMostOthers) {
+      return fail("a job that exists can be made to wait for {} others, but not for itself or task by task",
+                  kMostOthers);
+    }
+    TRY(check_exists(cluster, call, dependency.job));
+  }
+  if (wishes.replaces_after) {
+    job.runtime.after = wishes.after;
+    job.runtime.array.each_of.clear();
+  }
+  job.runtime.begin = wishes.begin ? wishes.begin : job.runtime.begin;
+  TRY(check_labels(wishes.labels));
+  job.record.labels = merge_environment(std::move(job.record.labels), wishes.labels);
+  return check_labels(job.record.labels);
 }
 
 Status declare_dead(Cluster& cluster, const Call& call, const std::string& node) {
@@ -252,6 +278,7 @@ Status serve(Api& api, const Call& call, const SetRequest& request) {
   TRY(change_limits(call, changed, request.options.limits));
   changed.record.name = request.options.name ? request.options.name : changed.record.name;
   std::vector<std::string> actions = TRY(grant_wishes(api.cluster.accounting, call, request.wishes, changed));
+  TRY(change_conditions(api.cluster, call, request.wishes, changed));
   if (request.wishes.queue) {
     TRY(enter_queue(api.cluster.accounting, api.cluster.queue_states, hosts_of(api.cluster),
                     request.wishes.queue, changed));
@@ -266,12 +293,13 @@ Status serve(Api& api, const Call& call, const SetRequest& request) {
           ? check_keeps_its_room(api.cluster, call, *job, changed)
           : check_could_ever_run(api.cluster.settings.placement, hosts_of(api.cluster), request_of(changed)));
   if (job->is_placed() && changes_limits) {
+    job->record.labels = changed.record.labels;
     set_on_nodes(api, call, job, request, TRY(running_on(*job)));
     return {};
   }
   job->record = std::move(changed.record);
   job->runtime = std::move(changed.runtime);
-  if (changes_limits) {
+  if (changes_limits || request.wishes.begin || request.wishes.replaces_after) {
     note(api.cluster, job, event_by(call, EventKind::kSet, "changed its options"));
   }
   for (const std::string& action : actions) {

@@ -89,6 +89,7 @@ NodeRecord record_of(const Cluster& cluster, const std::string& name, const Memb
   for (const JobId& id : member.jobs) {
     const JobRequest request = request_of(*cluster.jobs.at(id));
     taken = taken + (request.standing == Standing::kPreempted ? Cpus{0} : request.demand.slots);
+    node.held_memory = node.held_memory + request.demand.memory;
   }
   node.free_cpus = std::max(node.cpus - taken, Cpus{0});
   node.problem = trouble_of(member);

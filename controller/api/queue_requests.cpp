@@ -1,6 +1,7 @@
 // Lists the named queues, and stops, starts, closes and opens them.
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "controller/accounting/queues.h"
 #include "controller/api/api.h"
@@ -20,6 +21,21 @@ void change_queue(Cluster& cluster, const Call& call, const std::string& name, Q
   note_of_site(cluster.accounting,
                event_by(call, EventKind::kSet,
                         fmt::format("{} queue {}", kDone.at(static_cast<size_t>(change)), name)));
+}
+
+std::vector<std::string> nodes_of(const PlacementSettings& settings, const Queue& queue) {
+  std::set<std::string> nodes;
+  for (const auto* zones : {&settings.domains, &settings.regions}) {
+    for (const Zone& zone : *zones) {
+      const bool is_within = zones == &settings.domains ? zone.name == queue.domain
+                                                        : zone.domain == queue.domain || zone.domain.empty();
+      if (!queue.domain.empty() && is_within) {
+        nodes.insert(zone.nodes.begin(), zone.nodes.end());
+        nodes.insert(zone.overflow.begin(), zone.overflow.end());
+      }
+    }
+  }
+  return {nodes.begin(), nodes.end()};
 }
 
 void add_load(const ClusterJob& job, QueueRecord& queue) {
@@ -50,6 +66,9 @@ Status serve(Api& api, const Call& call, const QueuesRequest& request) {
     list.queues.push_back({queue.name, queue.is_default, state.stopped, state.closed,
                            queue.domain.empty() ? std::nullopt : std::optional(queue.domain), queue.route,
                            queue.priority, queue.keys});
+    QueueRecord& shown = list.queues.back();
+    shown.nodes = nodes_of(cluster.settings.placement, queue);
+    std::tie(shown.ceilings, shown.defaults) = std::tie(queue.ceilings, queue.defaults);
   }
   for (const auto& [id, job] : cluster.jobs) {
     if (const auto queue =

@@ -24,6 +24,8 @@ struct Rerun {
   bool needs_image = false;
   bool force = false;
   bool only_failed = false;
+  bool interrupts = false;
+  bool holds = false;
 };
 
 // Its output went to a terminal, which has gone.
@@ -132,6 +134,19 @@ Result<ClusterJobPtr> stopped_job(Cluster& cluster, const ClusterJobPtr& live, c
   return job;
 }
 
+Status interrupt(Cluster& cluster, const Call& call, const ClusterJobPtr& job, const Rerun& rerun) {
+  if (job->runtime.desired.phase == DesiredPhase::kEnd && !job->runtime.requeue && !job->runtime.decided_on) {
+    return fail("job {} is being cancelled; requeue it once it has ended", rerun.id.text);
+  }
+  end_job(cluster, job, EndReason::kPreempted,
+          event_by(call, EventKind::kPreempt, "stopped it, to run it again"));
+  job->runtime.is_interrupted = true;
+  job->runtime.revived_by = rerun.token;
+  job->record.queueing->held_by.resize(rerun.holds ? 1 : 0, Authority::kOwner);
+  call.reply(Accepted{.id = rerun.id, .state = JobState::kQueued});
+  return {};
+}
+
 Status run_again(Cluster& cluster, const Call& call, const Rerun& rerun) {
   const ClusterJobPtr live = TRY(find_job(cluster, call, rerun.id));
   const ClusterJobPtr job = TRY(stopped_job(cluster, live, rerun));
@@ -141,6 +156,9 @@ Status run_again(Cluster& cluster, const Call& call, const Rerun& rerun) {
       (record.comes_back && rerun.limits == Limits() && !rerun.force)) {
     call.reply(accepted);
     return {};
+  }
+  if (rerun.interrupts && live && live->is_placed()) {
+    return interrupt(cluster, call, live, rerun);
   }
   if (rerun.only_failed && record.has_succeeded()) {
     return fail("job {} has succeeded; leave out --failed to run it again", rerun.id.text);
@@ -154,6 +172,9 @@ Status run_again(Cluster& cluster, const Call& call, const Rerun& rerun) {
   TRY(lift_to_restore(record, call.is_operator));
   std::erase_if(record.queueing->held_by,
                 [&](Authority holder) { return holder <= authority_over(cluster.accounting, call, record); });
+  if (rerun.holds && record.queueing->held_by.empty()) {
+    record.queueing->held_by = {Authority::kOwner};
+  }
   make_ready(*job);
   TRY(change_limits(call, *job, rerun.limits));
   TRY(call.is_operator || rerun.limits == Limits() ? Status()
@@ -210,7 +231,9 @@ Status serve(Api& api, const Call& call, const RequeueRequest& request) {
                    {.id = request.id,
                     .token = request.token,
                     .limits = request.limits,
-                    .only_failed = request.only_failed});
+                    .only_failed = request.only_failed,
+                    .interrupts = request.interrupts,
+                    .holds = request.holds});
 }
 
 }  // namespace bridle::controller

@@ -2,6 +2,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <set>
 
 #include "common/text/unit_text.h"
 #include "common/util/text.h"
@@ -13,6 +14,13 @@ namespace {
 // Each node gets a block of ranks, and the blocks are as even as can be.
 Result<StepStarted> lay_out_ranks(const ClusterJob& job, std::vector<std::string> nodes,
                                   const RankCounts& asked) {
+  if (!asked.nodes.empty()) {
+    const std::set<std::string> own(nodes.begin(), nodes.end());
+    const std::set<std::string> named(asked.nodes.begin(), asked.nodes.end());
+    return named.size() == asked.nodes.size() && std::ranges::includes(own, named)
+               ? Result<StepStarted>(StepStarted{asked.nodes})
+               : fail("job {} runs only on {}", job.record.id.text, fmt::join(nodes, ", "));
+  }
   const Part& first = job.runtime.parts.front();
   const int64_t slots = std::max<int64_t>(
       slots_of(first.has_begun() ? first.record->limits : job.record.limits).milli / 1000, 1);

@@ -66,6 +66,16 @@ Status check_nodes(const Cluster& cluster, const SubmitRequest& work) {
              : Status();
 }
 
+Status check_variables(const SubmitRequest& work) {
+  constexpr size_t kMostVariables = 128;
+  if (work.variables.size() > kMostVariables ||
+      (!work.ranks.empty() && std::ssize(work.ranks) != work.nodes)) {
+    return fail("a job may have {} variables with patterns, and one count of ranks for each node",
+                kMostVariables);
+  }
+  return check_labels(work.labels);
+}
+
 Status check_shell(const SubmitRequest& work) {
   const Sharing& sharing = work.options.sharing;
   return work.array || work.each_node || asks_for_checkpoints(sharing) ||
@@ -105,6 +115,7 @@ Status check_submission(Cluster& cluster, const Call& call, const SubmitRequest&
     return fail("the request's token must be one word of at most {} bytes", kLongestToken);
   }
   TRY(validate(work.options));
+  TRY(check_variables(work));
   TRY(work.array ? check_array(work) : Status());
   TRY(work.stream ? check_shell(work) : Status());
   TRY(check_stop_time(work.options.limits, time_now()));
@@ -131,6 +142,17 @@ Status check_submission(Cluster& cluster, const Call& call, const SubmitRequest&
 
 }  // namespace
 
+Status check_labels(const std::vector<std::string>& labels) {
+  constexpr size_t kMostLabels = 32;
+  constexpr size_t kLongestLabel = 4096;
+  return labels.size() <= kMostLabels &&
+                 std::ranges::all_of(labels,
+                                     [](const std::string& label) { return label.size() <= kLongestLabel; })
+             ? Status()
+             : fail("a job may have {} labels, such as its comment, of {} bytes each", kMostLabels,
+                    kLongestLabel);
+}
+
 Status serve(Api& api, const Call& call, const SubmitRequest& request) {
   if (const auto earlier = TRY(api.cluster.store.job_with_token(call.caller.uid, request.token))) {
     call.reply(Accepted{.id = *earlier, .state = JobState::kQueued});
@@ -154,6 +176,10 @@ Status serve(Api& api, const Call& call, const SubmitRequest& request) {
   TRY(fit_to_bank(api.cluster.accounting, *job));
   record.queueing->held_by.resize(request.held ? 1 : 0, Authority::kOwner);
   TRY(check_could_ever_run(api.cluster.settings.placement, hosts, request_of(*job)));
+  if (request.dry_run) {
+    call.reply(Done{});
+    return {};
+  }
   SubmitRequest work = request;
   if (work.stream) {
     work.stream->peer = call.node;

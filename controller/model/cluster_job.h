@@ -80,12 +80,13 @@ struct ClusterRuntimeState {
   std::optional<std::string> output_pattern;
   std::optional<std::string> error_pattern;
   ArrayRuntimeState array;
-  Limits from_queue;  // those that it did not ask for
+  Limits from_queue;            // those that it did not ask for
+  bool is_interrupted = false;  // with `requeue`: it was asked to run again, however this attempt ends
   BRIDLE_FIELDS(owner, nodes, each_node, interactive, features, after, begin, aging_since, desired, parts,
                 placed_at, decided_on, requeue, earlier_runs, bound_for, saved_on, cpu_features, charged,
                 attempt_began, most_slots, asked_move, submitted_on, imposed, failed_on, revived_by,
                 restores_by_force, heard_until_saved, asked, node_choice, mail, has_mailed_start,
-                output_pattern, error_pattern, array, from_queue);
+                output_pattern, error_pattern, array, from_queue, is_interrupted);
 };
 
 struct KnownNode {
@@ -116,7 +117,8 @@ struct Declines {
 struct ClusterJob {
   JobRecord record;  // its events are only those not stored yet
   ClusterRuntimeState runtime;
-  std::vector<std::string> waiting_for;  // as of the last plan, like the next three
+  std::vector<std::string> waiting_for;  // as of the last plan, like the next four
+  std::optional<WaitReason> planned_reason;
   std::optional<Priority> priority;
   std::optional<int64_t> position;
   std::optional<Time> estimated_start;

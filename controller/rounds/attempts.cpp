@@ -39,6 +39,9 @@ void requeue(Cluster& cluster, const ClusterJobPtr& job, std::string why) {
     ++job->record.restarts;
   }
   wait_again(*job, true);
+  if (!job->record.queueing->held_by.empty()) {
+    job->record.state = JobState::kHeld;
+  }
 }
 
 // It keeps its place in the queue.
@@ -129,6 +132,8 @@ void close_attempt(Cluster& cluster, const ClusterJobPtr& job) {
     wait_again(*job, decider.node != runtime.saved_on);
   } else if (!is_cancelled && (made_way || node_failed) && !has_run) {
     take_decline(cluster, job, decider.node);
+  } else if (runtime.requeue && runtime.is_interrupted) {
+    requeue(cluster, job, "it has stopped, and will run again");
   } else if (!is_cancelled && made_way && (runtime.requeue || applied.on_preempt == OnPreempt::kRequeue)) {
     requeue(cluster, job, "it made way, and will run again");
   } else if (!is_cancelled && node_failed && applied.outlasts_its_node(record.image.has_value())) {
@@ -248,7 +253,8 @@ void place(Cluster& cluster, const ClusterJobPtr& job, const std::vector<std::st
     name_files(*job);
   }
   runtime.most_slots = slots_of(record.limits);
-  runtime.requeue = false;
+  runtime.requeue = runtime.is_interrupted = false;
+  job->planned_reason.reset();
   runtime.decided_on = runtime.bound_for = std::nullopt;
   // Every node must look for its images in the same place.
   if (Saving& saving = record.sharing.saving; saving.by && !saving.directory && !record.image) {

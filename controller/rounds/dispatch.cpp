@@ -60,6 +60,9 @@ void announce(Cluster& cluster, const ClusterJobPtr& job, const Decision& decisi
 }
 
 void leave_in_queue(Cluster& cluster, const ClusterJobPtr& job, Decision&& decision) {
+  job->planned_reason = decision.is_over_a_limit ? WaitReason::kLimit
+                        : job->position == 1     ? WaitReason::kResources
+                                                 : WaitReason::kPriority;
   job->priority = decision.priority;
   job->estimated_start = decision.time;
   if (decision.ages && !job->runtime.aging_since) {

@@ -148,18 +148,20 @@ class Gatherer {
     const std::vector<ClusterJobPtr> tasks = live_tasks(cluster_, array->record.id);
     const int64_t limit = array->record.array->limit.value_or(kUnlimitedCount);
     int64_t room = limit - std::ranges::count_if(tasks, &ClusterJob::is_placed);
-    const auto over_limit = [&] {
-      return std::vector{fmt::format("the array may run {} at once (%{})", counted(limit, "task"), limit)};
+    const auto over_limit = [&](const ClusterJobPtr& job) {
+      job->planned_reason = WaitReason::kArrayLimit;
+      keep_waiting(cluster_, job,
+                   {fmt::format("the array may run {} at once (%{})", counted(limit, "task"), limit)});
     };
     for (const ClusterJobPtr& task : tasks) {
       if (task->is_waiting() && is_eligible(cluster_, task, requests_.now)) {
-        room-- > 0 ? offer(task) : keep_waiting(cluster_, task, over_limit());
+        room-- > 0 ? offer(task) : over_limit(task);
       }
     }
     if (array->is_waiting() && is_eligible(cluster_, array, requests_.now)) {
       offer_tasks(array, room);
       if (room <= 0) {
-        keep_waiting(cluster_, array, over_limit());
+        over_limit(array);
       }
     }
   }
@@ -172,6 +174,7 @@ class Gatherer {
     const Status allowed = ready.empty() ? Status() : check_quotas(cluster_, array->record, {});
     array->tasks_to_offer = 0;
     if (const auto& others = array->runtime.array.each_of; !allowed || (ready.empty() && !others.empty())) {
+      array->planned_reason = allowed ? WaitReason::kDependency : WaitReason::kLimit;
       keep_waiting(cluster_, array,
                    {allowed ? fmt::format("each task waits for the same one of job {0} (--after each:{0})",
                                           others.front().text)
@@ -225,6 +228,17 @@ std::vector<std::string> why_not_eligible(Cluster& cluster, const ClusterJob& jo
         fmt::format("it may not begin before {} (--begin)", format_local_time(*job.runtime.begin)));
   }
   return reasons;
+}
+
+std::optional<WaitReason> wait_reason_of(const Cluster& cluster, const ClusterJob& job) {
+  if (const auto& holders = job.record.queueing->held_by; !holders.empty()) {
+    return holders.back() == Authority::kOwner ? WaitReason::kOwnersHold : WaitReason::kOthersHold;
+  }
+  return !job.is_waiting()                ? std::nullopt
+         : !job.runtime.after.empty()     ? WaitReason::kDependency
+         : queue_trouble(cluster, job)    ? WaitReason::kQueue
+         : job.runtime.begin > time_now() ? WaitReason::kBegin
+                                          : job.planned_reason;
 }
 
 void keep_waiting(Cluster& cluster, const ClusterJobPtr& job, std::vector<std::string> reasons) {

@@ -29,4 +29,7 @@ std::vector<Host> hosts_of(const Cluster& cluster);
 std::vector<std::string> why_not_eligible(Cluster& cluster, const ClusterJob& job);
 void keep_waiting(Cluster& cluster, const ClusterJobPtr& job, std::vector<std::string> reasons);
 
+// Nothing for a job that does not wait, or that no plan has seen yet.
+std::optional<WaitReason> wait_reason_of(const Cluster& cluster, const ClusterJob& job);
+
 }  // namespace bridle::controller

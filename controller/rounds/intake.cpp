@@ -31,7 +31,8 @@ Result<ClusterJobPtr> job_of(const Cluster& cluster, const Principal& owner, con
                   .directory = work.directory,
                   .limits = work.options.limits,
                   .submitted_at = time_now(),
-                  .node_count = work.nodes},
+                  .node_count = work.nodes,
+                  .labels = work.labels},
                  {.state = work.held ? JobState::kHeld : JobState::kQueued}};
   job->record.sharing = TRY(sharing_for(cluster, work.options));
   job->runtime = {.owner = owner,

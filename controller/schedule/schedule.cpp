@@ -112,6 +112,7 @@ class Pass {
     std::vector<std::string> reasons = is_queued ? obstacles_to(index) : std::vector<std::string>();
     const auto resuming = is_queued ? Result<std::vector<Pool>>() : own_nodes(board_, index);
     const auto& pools = is_queued ? fit_cache_.pools_of(request) : resuming;
+    const bool is_over_a_limit = !reasons.empty();
     std::optional<Time> estimate;
     if (!pools) {
       reasons.push_back(pools.error().message);
@@ -132,7 +133,8 @@ class Pass {
                                                           .reason = std::move(reasons.front()),
                                                           .time = estimate,
                                                           .priority = ranking_.priority_of(place),
-                                                          .ages = place.ages});
+                                                          .ages = place.ages,
+                                                          .is_over_a_limit = is_over_a_limit});
     std::move(reasons.begin() + 1, reasons.end(), std::back_inserter(decision.further_reasons));
   }
 

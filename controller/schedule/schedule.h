@@ -93,6 +93,7 @@ struct Decision {
   std::vector<std::string> further_reasons;
   Priority priority;
   bool ages = false;
+  bool is_over_a_limit = false;
 };
 
 struct Situation {

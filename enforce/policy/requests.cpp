@@ -75,8 +75,14 @@ RequestRule row(const EventsRequest& r)     { return listing(r.cluster, EventLis
 
 // A coordinator may change a job's place in the queue, but not its limits.
 RequestRule row(const SetRequest& r) {
-  return about_job(r.id, kController,
-                   {.on_job = r.options.limits != Limits() || r.options.name ? Act::kChange : Act::kHold});
+  return about_job(
+      r.id, kController,
+      {.on_job = r.options.limits != Limits() || r.options.name || !r.wishes.labels.empty() ? Act::kChange
+                                                                                            : Act::kHold});
+}
+
+RequestRule row(const BriefsRequest& /*r*/) {
+  return about_cluster({.needs = Act::kList, .is_repeatable = true});
 }
 
 RequestRule row(const QueuesRequest& r) {

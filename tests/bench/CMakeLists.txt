@@ -1,7 +1,7 @@
-add_executable(bench arrays.cpp checkpoints.cpp cluster.cpp crowd.cpp daemon_use.cpp faults.cpp figure.cpp following.cpp
+add_executable(bench arrays.cpp checkpoints.cpp cluster.cpp compat.cpp crowd.cpp daemon_use.cpp faults.cpp figure.cpp following.cpp
                      footprint.cpp gangs.cpp growth.cpp limits.cpp login.cpp main.cpp mpi.cpp overhead.cpp schedule.cpp
                      signals.cpp slurm.cpp soak.cpp soak_episodes.cpp steps.cpp sweep.cpp throughput.cpp)
-target_sources(bench PRIVATE ../cluster/lab.cpp)
+target_sources(bench PRIVATE ../cluster/lab.cpp ../cluster/compat_lab.cpp)
 target_link_libraries(bench PRIVATE rpc controller_schedule sqlite test_cgroup)
 # Of two copies of a template the linker keeps the first, which must not be this program's unoptimised one.
 target_link_options(bench PRIVATE LINKER:--whole-archive,$<TARGET_FILE:controller_schedule>,--no-whole-archive)

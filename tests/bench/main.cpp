@@ -18,6 +18,7 @@ std::vector<Row> usual_rows() {
   return {{"launch", bench_launch},
           {"rate", bench_rate},
           {"arrays", bench_arrays},
+          {"compat", bench_compat},
           {"steps", bench_steps},
           {"daemons", bench_daemons},
           {"slowdown", bench_slowdown},

@@ -8,6 +8,7 @@ namespace bridle::test {
 Figures bench_launch();
 Figures bench_rate();
 Figures bench_arrays();
+Figures bench_compat();
 Figures bench_steps();
 Figures bench_daemons();
 Figures bench_slowdown();

@@ -97,6 +97,14 @@ TEST_F(Package, RootsCommandSaysThatTheServiceIsStopped) {
   EXPECT_EQ(as_root("pgrep --exact --runstates R,S,D bridled").out, "");
 }
 
+TEST_F(Package, OtherSystemsCommandsAreAPackageOfTheirOwn) {
+  EXPECT_NE(as_root("command -v sbatch").status, 0);
+  EXPECT_THAT(must("dpkg --install /opt/build/bridle-compat_*.deb >/dev/null; qsub --help"),
+              HasSubstr("Usage: qsub"));
+  EXPECT_THAT(as_root("sbatch --wrap true").err, HasSubstr("init --here"));
+  must("dpkg --purge bridle-compat; ! command -v sbatch");
+}
+
 TEST_F(Package, AnUpgradeWithAMistakeInTheSettingsSaysSoAndKeepsEnforcing) {
   const std::string id = detach("owner", "--cpu-time 1s -- payload await upgraded spin 300");
   EXPECT_THAT(must(R"(printf '[defaults]\npdis = 88\n' >/etc/bridle/bridled.d/typo.toml

@@ -1,20 +1,10 @@
-#include <fcntl.h>
 
 #include "tools/bridle/command_line.h"
 #include "tools/client/output.h"
+#include "tools/client/own_process.h"
 
 namespace bridle::cli {
 namespace {
-
-// Otherwise the next file opened would become a standard stream. A placeholder cannot be read or written, and
-// a job finds the descriptor closed again.
-void hold_closed_standard_streams() {
-  for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; ++stream) {
-    if (fcntl(stream, F_GETFD) < 0) {
-      open("/", O_PATH | O_CLOEXEC);
-    }
-  }
-}
 
 int status_of(const Result<int>& outcome, int failure_status) {
   if (!outcome) {

@@ -6,15 +6,6 @@
 
 namespace bridle::cli {
 
-Result<std::string> current_directory() {
-  std::error_code error;
-  std::string directory = std::filesystem::current_path(error);
-  if (error) {
-    return fail("cannot find the current directory: {}; change to one that exists", error.message());
-  }
-  return directory;
-}
-
 Result<std::optional<std::string>> absolute_path(const Invocation& invocation, std::string_view option,
                                                  bool agent_opens) {
   auto path = invocation.value(option);

@@ -4,10 +4,10 @@
 #include <string>
 
 #include "tools/bridle/command.h"
+#include "tools/client/own_process.h"
 
 namespace bridle::cli {
 
-Result<std::string> current_directory();
 // The path that an option names, made absolute from the caller's directory. With `agent_opens`, a name for
 // one of the caller's descriptors is refused, since it would mean something else there.
 Result<std::optional<std::string>> absolute_path(const Invocation& invocation, std::string_view option,

@@ -11,6 +11,7 @@
 #include "common/util/files.h"
 #include "common/util/text.h"
 #include "tools/client/output.h"
+#include "tools/compat/dialects/slurm.h"
 
 namespace bridle::cli {
 namespace {
@@ -23,7 +24,11 @@ std::optional<uint64_t> number_in(const char* variable) {
   return text != nullptr ? to_number(text) : std::nullopt;
 }
 
-std::optional<uint64_t> slurm_job() { return number_in("SLURM_JOB_ID"); }
+// Our own jobs have Slurm's variables too, if they were asked for in its terms.
+std::optional<uint64_t> slurm_job() {
+  const auto job = number_in("SLURM_JOB_ID");
+  return job != number_in(compat::slurm::kOwnJobVariable) ? job : std::nullopt;
+}
 
 // One task of an array has the array's own id, which would stand for them all.
 std::string own_slurm_id() {
@@ -92,7 +97,7 @@ Status fit_into_slurm_job(const Invocation& invocation, RunRequest& request) {
     return invocation.has("requeue") || invocation.has("vacate-ahead")
                ? fail(
                      "--requeue and --vacate-ahead are for a batch job of Slurm's, and SLURM_JOB_ID names "
-                     "none")
+                     "none; in a job of Bridle's own, use #BRIDLE --on-limit checkpoint")
                : Status();
   }
   Sharing& sharing = request.options.sharing;

@@ -96,7 +96,8 @@ bool is_directory(const std::string& path) {
 
 Status check_directory_of(std::string_view option, const std::string& pattern, const SubmitRequest& request) {
   const std::string directory = std::filesystem::path(pattern).parent_path();
-  if (has_pattern(directory, "jA")) {
+  const bool is_made = request.paths.makes_directories && option != "report";
+  if (has_pattern(directory, "jA") && !is_made) {
     return fail(
         "--{}: no directory can be named after a job's id before the job has one; put %j or %A in the file's "
         "own name",
@@ -109,7 +110,8 @@ Status check_directory_of(std::string_view option, const std::string& pattern, c
   job.user = has_pattern(directory, "u") ? user_name(std::to_string(geteuid())) : "";
   const IndexSet tasks =
       request.array && has_pattern(directory, "a") ? request.array->tasks : IndexSet{{{0, 0}}};
-  for (auto index = tasks.next(); index && !has_pattern(directory, "N"); index = tasks.next(*index + 1)) {
+  for (auto index = tasks.next(); index && !is_made && !has_pattern(directory, "N");
+       index = tasks.next(*index + 1)) {
     job.id = task_id({}, *index);
     if (const std::string path = expand_patterns(directory, job, ""); !is_directory(path)) {
       return fail("--{}: there is no directory {}; make it first", option, quote(path));
@@ -139,15 +141,13 @@ std::vector<Option> with_placement_options(std::vector<Option> own) {
 Result<SubmitRequest> submit_request(const Invocation& invocation) {
   TRY(validate(invocation.job));
   const RunRequest job = TRY(job_request(invocation, true));
-  const mode_t mask = umask(0);
-  umask(mask);
   SubmitRequest request{.token = job.token,
                         .options = job.options,
                         .command = job.command,
                         .directory = job.directory,
                         .paths = job.paths,
                         .environment = environment_for_job(),
-                        .umask = mask,
+                        .umask = own_umask(),
                         .held = invocation.has("hold")};
   request.default_output_directory = TRY(current_directory());
   request.after = TRY(dependencies_of(invocation));
@@ -162,11 +162,17 @@ Result<SubmitRequest> submit_request(const Invocation& invocation) {
     return fail(
         "--chdir takes no pattern; have the script change directory, as with cd \"run$BRIDLE_ARRAY_INDEX\"");
   }
+  TRY(check_directories(request));
+  return request;
+}
+
+Status check_directories(const SubmitRequest& request) {
+  const JobPaths& paths = request.paths;
   for (const auto& [option, path] :
-       {std::pair("output", job.paths.output), {"error", job.paths.error}, {"report", job.paths.report}}) {
+       {std::pair("output", paths.output), {"error", paths.error}, {"report", paths.report}}) {
     TRY(path ? check_directory_of(option, *path, request) : Status());
   }
-  return request;
+  return {};
 }
 
 }  // namespace bridle::cli

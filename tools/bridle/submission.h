@@ -11,5 +11,6 @@ std::vector<Option> with_placement_options(std::vector<Option> own);
 
 // It refuses a job whose files could not be made, as far as this node can tell.
 Result<SubmitRequest> submit_request(const Invocation& invocation);
+Status check_directories(const SubmitRequest& request);
 
 }  // namespace bridle::cli

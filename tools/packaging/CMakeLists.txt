@@ -6,10 +6,10 @@ install(TARGETS bridled DESTINATION sbin)
 install(TARGETS bridle-helper bridle-checkpoint bridle-step DESTINATION libexec/bridle)
 install(TARGETS bridle-controller DESTINATION sbin COMPONENT controller)
 
-foreach(page bridle.1 libbridle.3 bridled.toml.5 bridled.8 bridle-controller.8)
+foreach(page bridle.1 libbridle.3 bridled.toml.5 bridled.8 bridle-controller.8 bridle-compat.1)
   set(component Unspecified)
-  if(page MATCHES controller)
-    set(component controller)
+  if(page MATCHES "controller|compat")
+    set(component ${CMAKE_MATCH_0})
   endif()
   string(REGEX MATCH "[0-9]$" section ${page})
   add_custom_command(
@@ -34,6 +34,8 @@ install(FILES debian/copyright DESTINATION ${CMAKE_INSTALL_DOCDIR}-controller CO
 install(FILES nats-server.conf DESTINATION lib/systemd/system/nats-server.service.d RENAME bridle.conf
         COMPONENT controller)
 install(SCRIPT install_controller_unit.cmake COMPONENT controller)
+
+install(FILES debian/copyright DESTINATION ${CMAKE_INSTALL_DOCDIR}-compat COMPONENT compat)
 
 set(CPACK_GENERATOR DEB)
 set(CPACK_SET_DESTDIR ON) # so that the script above sees the real prefix
@@ -70,4 +72,11 @@ set(CPACK_DEBIAN_CONTROLLER_PACKAGE_RECOMMENDS nats-server)
 set(CPACK_DEBIAN_CONTROLLER_PACKAGE_CONTROL_EXTRA postinst prerm postrm)
 list(TRANSFORM CPACK_DEBIAN_CONTROLLER_PACKAGE_CONTROL_EXTRA
      PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/debian/controller/)
+
+set(CPACK_DEBIAN_COMPAT_PACKAGE_NAME bridle-compat)
+set(CPACK_DEBIAN_COMPAT_DESCRIPTION
+    "sbatch, srun, squeue, qsub and the other commands of Slurm and PBS, for a cluster
+of Bridle's, so that scripts and workflow tools run unchanged.")
+set(CPACK_DEBIAN_COMPAT_PACKAGE_DEPENDS "bridle (= ${PROJECT_VERSION})")
+set(CPACK_DEBIAN_COMPAT_PACKAGE_CONFLICTS "slurm-client, slurm-wlm-torque, torque-client, gridengine-client")
 include(CPack)

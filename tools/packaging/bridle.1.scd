@@ -84,6 +84,7 @@ A foreground job inherits the terminal, descriptors and credentials as it would 
 
 *submit* [_OPTIONS_] [_SCRIPT_ [_ARGS_...]], *submit* [_OPTIONS_] -- _CMD_...
 	Queue a job with the cluster's controller, and print its id. A script may begin with *#BRIDLE* lines of options, and
+	with *#SBATCH*, *#PBS*, *#BSUB* or *#PSUB* lines, which it reads as their own system would. It
 	may come on standard input. Beside the job options, it takes *--array* _RANGE_, *--queue* _NAME_, *--nodes* _N_,
 	*--node* _NAME_, *--not-node* _NAME_, *--exclusive*, *--each-node*, *--feature* _NAME_,
 	*--after* [ok|fail|any|start|each:]_ID_, *--begin* _TIME_, *--mail* start,end,fail, *--hold* and *--wait*. The other

@@ -1,8 +1,10 @@
 #include "tools/step/ranks.h"
 
+#include <fmt/ranges.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <functional>
 #include <span>
@@ -19,15 +21,47 @@ namespace {
 std::vector<std::string> environment_here(std::vector<std::string> callers,
                                           std::span<const std::string> own) {
   std::vector<std::string> changes;
-  for (const char* name :
-       {"BRIDLE_NODE", "BRIDLE_NODE_RANK", "BRIDLE_SCRATCH", "BRIDLE_HOSTFILE", "BRIDLE_SOCKET"}) {
-    changes.push_back(fmt::format("{}={}", name, value_in(own, name).value_or("")));
-  }
+  std::ranges::copy_if(own, std::back_inserter(changes), [](const std::string& variable) {
+    return variable.starts_with("BRIDLE_") && !variable.starts_with("BRIDLE_DEFAULTS=");
+  });
+  const auto is_callers = [&](std::string_view name) {
+    return value_in(own, name) == value_in(callers, name);
+  };
   if (const auto gpus = value_in(own, "CUDA_VISIBLE_DEVICES");
-      gpus && value_in(own, "BRIDLE_NODE") != value_in(callers, "BRIDLE_NODE")) {
+      gpus && !(is_callers("BRIDLE_NODE") && is_callers("BRIDLE_JOB_ID"))) {
     changes.push_back(fmt::format("CUDA_VISIBLE_DEVICES={}", *gpus));
   }
   return with_defaults(merge_environment(std::move(callers), changes), open_mpi_node_defaults(own));
+}
+
+// `slot_cores` has the cores of each of the job's slots, and `gpus` is the job's CUDA_VISIBLE_DEVICES.
+void follow(const stream::RankPlan& own, const std::vector<CoreList>& slot_cores, std::string_view gpus,
+            TaskPlan& plan) {
+  plan.command = own.command.empty() ? plan.command : own.command;
+  plan.paths = own.paths;
+  plan.environment = merge_environment(std::move(plan.environment), own.environment);
+  plan.cores.clear();
+  for (const size_t slot : own.slots) {
+    if (slot < slot_cores.size()) {
+      plan.cores.insert(plan.cores.end(), slot_cores[slot].begin(), slot_cores[slot].end());
+    }
+  }
+  if (!own.slots.empty()) {
+    plan.environment = with_defaults(std::move(plan.environment),
+                                     std::vector{fmt::format("OMP_NUM_THREADS={}", own.slots.size())});
+  }
+  const std::vector<std::string_view> all = split(gpus, ",");
+  std::vector<std::string_view> visible;
+  for (const size_t gpu : own.gpus) {
+    if (gpu < all.size()) {
+      visible.push_back(all[gpu]);
+    }
+  }
+  if (!visible.empty()) {
+    plan.environment =
+        merge_environment(std::move(plan.environment),
+                          std::vector{fmt::format("CUDA_VISIBLE_DEVICES={}", fmt::join(visible, ","))});
+  }
 }
 
 // Each rank takes four descriptors here.
@@ -67,7 +101,8 @@ RankEvents Ranks::events() {
               }};
 }
 
-Status Ranks::start(TaskPlan common, std::span<const std::string> own_environment, const std::string& token,
+Status Ranks::start(const stream::StartStep& order, TaskPlan common,
+                    std::span<const std::string> own_environment, const std::string& token,
                     std::vector<Task>& tasks) {
   const int64_t count = layout_.ranks.at(layout_.own_node);
   allow_descriptors(count);
@@ -86,7 +121,7 @@ Status Ranks::start(TaskPlan common, std::span<const std::string> own_environmen
   defaults.push_back(fmt::format("OMP_NUM_THREADS={}", std::max<int64_t>(slots / count, 1)));
   common.environment =
       with_defaults(environment_here(std::move(common.environment), own_environment), defaults);
-  const std::vector<CoreList> cores = topology_->divide(count);
+  const std::vector<CoreList> cores = topology_->divide(order.ranks.empty() ? count : slots);
   for (int64_t local = 0; local < count; ++local) {
     const int64_t rank = layout_.first_on(layout_.own_node) + local;
     std::vector variables{fmt::format("BRIDLE_RANK={}", rank), fmt::format("BRIDLE_LOCAL_RANK={}", local),
@@ -95,11 +130,16 @@ Status Ranks::start(TaskPlan common, std::span<const std::string> own_environmen
     TRY(pmix_->add_rank(rank, variables));
     TaskPlan plan = common;
     plan.environment = merge_environment(std::move(plan.environment), variables);
-    plan.has_input = rank == 0;
-    plan.label = layout_.label        ? fmt::format("{}: ", rank)
-                 : layout_.size() > 1 ? std::optional<std::string>("")
-                                      : std::nullopt;
-    plan.cores = cores.empty() ? CoreList() : cores.at(local);
+    plan.has_input = rank == 0 || order.shares_input;
+    plan.terminal = rank == 0 ? plan.terminal : std::nullopt;
+    plan.label = layout_.label                          ? fmt::format("{}: ", rank)
+                 : layout_.size() > 1 && !plan.terminal ? std::optional<std::string>("")
+                                                        : std::nullopt;
+    if (local < std::ssize(order.ranks)) {
+      follow(order.ranks[local], cores, value_in(own_environment, "CUDA_VISIBLE_DEVICES").value_or(""), plan);
+    } else if (local < std::ssize(cores)) {
+      plan.cores = cores[local];
+    }
     plan.kept_fd = socket.get();
     tasks.push_back(TRY(Task::start(plan)));
   }

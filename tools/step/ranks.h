@@ -21,8 +21,8 @@ class Ranks {
 
   // `common` has the caller's environment, and `own_environment` is the job's on this node. Those that were
   // started are in `tasks` even if it fails.
-  Status start(TaskPlan common, std::span<const std::string> own_environment, const std::string& token,
-               std::vector<Task>& tasks);
+  Status start(const stream::StartStep& order, TaskPlan common, std::span<const std::string> own_environment,
+               const std::string& token, std::vector<Task>& tasks);
 
   void watch(std::vector<pollfd>& watched) const;
   void serve(std::span<const pollfd> watched);

@@ -29,6 +29,7 @@ Fd take_over_signals() {
   sigemptyset(&signals);
   sigaddset(&signals, SIGCHLD);
   sigaddset(&signals, SIGTERM);
+  sigaddset(&signals, relaying_signal());
   return Fd(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK));
 }
 
@@ -68,8 +69,10 @@ class Step {
       watched.push_back({caller_.out[kData].has_room() ? task.output.fd() : -1, POLLIN});
       watched.push_back({caller_.out[kErrors].has_room() ? task.errors.fd() : -1, POLLIN});
     }
-    if (!tasks_.empty() && !caller_.in[kData].front().empty()) {
-      watched.push_back({tasks_.front().input.get(), POLLOUT});
+    for (const Task& task : tasks_) {
+      if (task.input && task.fed < caller_.in[kData].front().size()) {
+        watched.push_back({task.input.get(), POLLOUT});
+      }
     }
     watched.push_back({signals_.get(), POLLIN});
     if (ranks_) {
@@ -81,9 +84,14 @@ class Step {
   Status start_tasks(const stream::StartStep& start) {
     plan_.directory = start.directory;
     plan_.terminal = start.terminal;
+    plan_.exits_with_errno = start.exits_with_errno;
+    shares_input_ = start.shares_input;
+    if (is_holding_ = start.holds_allocation; is_holding_) {
+      return {};
+    }
     if (start.layout) {
       const std::vector<std::string> own = std::exchange(plan_.environment, start.environment);
-      return ranks_.emplace(caller_, *start.layout).start(plan_, own, token_, tasks_);
+      return ranks_.emplace(caller_, *start.layout).start(start, plan_, own, token_, tasks_);
     }
     plan_.environment = merge_environment(std::move(plan_.environment), start.environment);
     if (start.is_for_launcher) {
@@ -115,12 +123,24 @@ class Step {
       ranks_->finish_fence(fence.data);
     }
   }
+  void obey(const stream::StepEnded& end) { stop_holding(end.wait_status); }
   static void obey(const auto& /*not_for_a_step*/) {}
 
   void signal_tasks(int signal) const {
     for (const Task& task : tasks_) {
       if (!task.wait_status) {
         kill(-task.pid, signal);
+      }
+    }
+  }
+
+  void stop_holding(int status) { status_ = std::exchange(is_holding_, false) ? status : status_; }
+
+  // To the commands themselves, and not to what they have started.
+  void relay_signal(int signal) const {
+    for (const Task& task : tasks_) {
+      if (!task.wait_status) {
+        kill(task.pid, signal);
       }
     }
   }
@@ -132,6 +152,11 @@ class Step {
         signal_tasks(SIGHUP);
       } else if (signal.ssi_signo == SIGTERM && !std::exchange(has_started_, true)) {
         status_ = SIGTERM;
+      }
+      if (signal.ssi_signo == SIGTERM) {
+        stop_holding(SIGTERM);
+      } else if (std::cmp_equal(signal.ssi_signo, relaying_signal()) && signal.ssi_code == SI_QUEUE) {
+        relay_signal(signal.ssi_int);
       }
       int status = 0;
       for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
@@ -150,24 +175,38 @@ class Step {
     }
   }
 
-  // Input that the task will never read stays where it is, and so the caller stops sending.
+  // Whether the task is done with that piece.
+  static bool feed(Task& task, std::string_view piece) {
+    while (task.input && task.fed < piece.size()) {
+      const ssize_t count = write(task.input.get(), &piece[task.fed], piece.size() - task.fed);
+      if (count < 0 && errno == EAGAIN) {
+        return false;
+      }
+      task.fed += std::max<ssize_t>(count, 0);
+      if (count < 0) {
+        task.input.reset();
+      }
+    }
+    return true;
+  }
+
+  // Input that no task will ever read stays where it is, and so the caller stops sending. Other nodes may
+  // still want shared input.
   void feed_input() {
-    if (tasks_.empty() || !tasks_.front().input) {
-      return;
-    }
-    Fd& input = tasks_.front().input;
     stream::Inbound& channel = caller_.in[kData];
-    ssize_t count = 1;
-    while (!channel.front().empty() &&
-           (count = write(input.get(), channel.front().data(), channel.front().size())) > 0) {
-      channel.consume(count);
+    const auto reads = [](const Task& task) { return static_cast<bool>(task.input); };
+    while (!channel.front().empty() && (shares_input_ || std::ranges::any_of(tasks_, reads)) &&
+           std::ranges::count_if(tasks_, [&](Task& task) { return !feed(task, channel.front()); }) == 0) {
+      channel.consume(channel.front().size());
+      for (Task& task : tasks_) {
+        task.fed = 0;
+      }
     }
-    const bool has_failed = count < 0 && errno != EAGAIN;
-    if (channel.is_at_end() && plan_.terminal) {
-      std::ignore = write(input.get(), "\x04", 1);
-    }
-    if (channel.is_at_end() || has_failed) {
-      input.reset();
+    for (Task& task : tasks_) {
+      if (channel.is_at_end() && task.input) {
+        std::ignore = write(task.input.get(), "\x04", plan_.terminal ? 1 : 0);
+        task.input.reset();
+      }
     }
   }
 
@@ -199,6 +238,7 @@ class Step {
       return;
     }
     status_ = std::exchange(has_started_, true) ? status_ : W_EXITCODE(kExitRefused, 0);
+    stop_holding(SIGHUP);
     signal_tasks(ranks_ ? SIGKILL : needs_caller_ ? SIGHUP : 0);
     for (Task& task : tasks_) {
       task.input.reset();
@@ -211,7 +251,8 @@ class Step {
     const auto is_over = [](const Task& task) {
       return task.wait_status && task.output.fd() < 0 && task.errors.fd() < 0;
     };
-    if (has_started_ && std::ranges::all_of(tasks_, is_over) && !std::exchange(has_ended_, true)) {
+    if (has_started_ && !is_holding_ && std::ranges::all_of(tasks_, is_over) &&
+        !std::exchange(has_ended_, true)) {
       caller_.out[kData].close();
       caller_.out[kErrors].close();
       caller_.send(stream::StepEnded{status_});
@@ -231,6 +272,8 @@ class Step {
   bool has_ended_ = false;
   bool needs_caller_ = false;
   bool has_lost_caller_ = false;
+  bool shares_input_ = false;
+  bool is_holding_ = false;  // the allocation, for its caller
 };
 
 }  // namespace

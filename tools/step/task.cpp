@@ -55,7 +55,7 @@ Result<Ends> open_terminal(const stream::Terminal& terminal) {
   return Ends{{Fd(master), Fd(fcntl(master, F_DUPFD_CLOEXEC, 0))}, {Fd(slave)}};
 }
 
-[[noreturn]] void become_task(const TaskPlan& plan, const Ends& ends) {
+[[noreturn]] void become_task(const TaskPlan& plan, const Ends& ends, const JobFiles& files) {
   if (plan.terminal) {
     login_tty(ends.its[0].get());
   } else {
@@ -64,6 +64,7 @@ Result<Ends> open_terminal(const stream::Terminal& terminal) {
       dup2(ends.its.at(stream).get(), stream);
     }
   }
+  std::ignore = files.redirect();
   fcntl(plan.kept_fd, F_SETFD, 0);
   narrow_affinity(0, plan.cores);
   std::signal(SIGPIPE, SIG_DFL);
@@ -76,7 +77,7 @@ Result<Ends> open_terminal(const stream::Terminal& terminal) {
   const auto program = find_program(plan.command.front(), ".", plan.environment);
   const Error error = program ? exec_program(*program, plan.command, plan.environment) : program.error();
   cli::say(error.message);
-  _exit(launch_exit_status(error));
+  _exit(plan.exits_with_errno && error.code != 0 ? error.code : launch_exit_status(error));
 }
 
 }  // namespace
@@ -117,9 +118,11 @@ void Output::pass_on(stream::Outbound& channel, bool has_exited) {
 
 Result<Task> Task::start(const TaskPlan& plan) {
   Ends ends = TRY(plan.terminal ? open_terminal(*plan.terminal) : open_pipes(plan.has_input));
+  JobFiles files = TRY(JobFiles::open(plan.paths));
+  TRY(files.keep());
   const pid_t pid = fork();
   if (pid == 0) {
-    become_task(plan, ends);
+    become_task(plan, ends, files);
   }
   if (pid < 0) {
     return fail_errno("cannot start {}", quote(plan.command.front()));

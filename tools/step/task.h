@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include "common/util/handles.h"
+#include "common/util/job_files.h"
 #include "common/util/result.h"
 #include "common/util/units.h"
 #include "tools/stream/peer.h"
@@ -40,6 +41,8 @@ struct TaskPlan {
   std::optional<std::string> label;
   CoreList cores;
   int kept_fd = -1;  // that it inherits
+  JobPaths paths;
+  bool exits_with_errno = false;
 };
 
 // It leads a process group of its own. All its descriptors here are non-blocking.
@@ -52,6 +55,7 @@ struct Task {
   Output output;
   Output errors;  // unused with a terminal
   std::optional<int> wait_status;
+  size_t fed = 0;  // of the piece of input that is being passed on
 };
 
 void resize_terminal(int terminal, stream::WindowSize size);

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "common/util/fields.h"
+#include "common/util/job_files.h"
 
 namespace bridle::stream {
 
@@ -63,6 +64,18 @@ struct RankLayout {
   BRIDLE_FIELDS(nodes, ranks, own_node, label);
 };
 
+// What sets one rank apart from the others.
+struct RankPlan {
+  std::vector<std::string> command;      // empty: the step's
+  std::vector<std::string> environment;  // changes
+  JobPaths paths;                        // in place of its streams
+  // Which of those that the job has on the node are its own, counted from 0. Empty: it may use all.
+  std::vector<int64_t> slots;
+  std::vector<int64_t> gpus;
+
+  BRIDLE_FIELDS(command, environment, paths, slots, gpus);
+};
+
 // The caller's first message. A step runs nothing until it has come.
 struct StartStep {
   static constexpr const char* kName = "start";
@@ -73,7 +86,13 @@ struct StartStep {
   bool needs_caller = false;     // it is hung up on if that goes, or is silent for long
   bool is_for_launcher = false;  // it comes from `bridle rsh`
 
-  BRIDLE_FIELDS(environment, directory, terminal, layout, needs_caller, is_for_launcher);
+  std::vector<RankPlan> ranks;    // for each on this node, or for none
+  bool shares_input = false;      // among all ranks; otherwise rank 0 has it
+  bool exits_with_errno = false;  // if the command cannot be run; otherwise as under a shell
+  bool holds_allocation = false;  // it runs nothing, and ends as the caller's StepEnded says
+
+  BRIDLE_FIELDS(environment, directory, terminal, layout, needs_caller, is_for_launcher, ranks, shares_input,
+                exits_with_errno, holds_allocation);
 };
 
 struct SendSignal {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "common/text/record_text.h"
 #include "common/text/unit_text.h"
 #include "common/util/job_files.h"
 #include "tools/client/output.h"
@@ -15,6 +16,10 @@ namespace {
 constexpr Duration kRankGrace = std::chrono::seconds(5);
 
 }  // namespace
+
+int exit_status_of(int wait_status) {
+  return WIFSIGNALED(wait_status) ? kExitSignalBase + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+}
 
 void RankHub::tell_all(const stream::Control& message) {
   for (stream::Peer& node : nodes_) {
@@ -32,8 +37,20 @@ void RankHub::fail_step(const std::string& cause, int wait_status) {
     return;
   }
   say(cause + (ended_ < layout_.size() ? ", so the other ranks are ended" : ""));
+  end_ranks();
+}
+
+void RankHub::end_ranks() {
   tell_all(stream::SendSignal{SIGTERM});
   kill_at_ = instant_now() + kRankGrace;
+}
+
+void RankHub::report(size_t node, const stream::RankEnded& end) {
+  policy_.report(nodes_[node].node, end);
+  // Those that were ended for another's failure would hide it.
+  if (!failure_ && exit_status_of(end.wait_status) > exit_status_of(worst_.value_or(0))) {
+    worst_ = end.wait_status;
+  }
 }
 
 void RankHub::take_fence(size_t node, const std::string& data) {
@@ -55,6 +72,8 @@ void RankHub::take_end(size_t node, const stream::RankEnded& end) {
   ended_ += end.has_aborted ? 0 : 1;
   if (end.has_aborted) {
     fail_step(fmt::format("{} called MPI_Abort with code {}", rank, WEXITSTATUS(status)), status);
+  } else if (status != 0 && policy_.report) {
+    report(node, end);
   } else if (WIFSIGNALED(status)) {
     fail_step(fmt::format("{} was killed by {}", rank, format_signal(WTERMSIG(status))), status);
   } else if (status != 0) {
@@ -70,10 +89,14 @@ void RankHub::take(size_t node, const stream::Control& message) {
   } else if (const auto* end = std::get_if<stream::RankEnded>(&message)) {
     take_end(node, *end);
   } else if (const auto* step = std::get_if<stream::StepEnded>(&message);
-             step != nullptr && step->wait_status != 0) {
+             step != nullptr && step->wait_status != 0 && !worst_) {
     fail_step("the ranks could not be started on " + nodes_[node].node, step->wait_status);
   }
   uses_mpi_ |= std::holds_alternative<stream::Joined>(message);
+  if (worst_ && !failure_ && (uses_mpi_ || policy_.ends_the_others)) {
+    failure_ = worst_;
+    end_ranks();
+  }
   if (uses_mpi_ && deserter_) {
     fail_step(*deserter_ + " exited without calling MPI_Finalize", W_EXITCODE(1, 0));
   }

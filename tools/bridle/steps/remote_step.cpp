@@ -7,6 +7,7 @@
 #include <array>
 #include <utility>
 
+#include "common/text/record_text.h"
 #include "common/util/environment.h"
 #include "tools/bridle/caught_signals.h"
 #include "tools/bridle/paths.h"
@@ -14,6 +15,7 @@
 #include "tools/bridle/steps/rank_hub.h"
 #include "tools/client/client.h"
 #include "tools/client/output.h"
+#include "tools/client/own_process.h"
 #include "tools/stream/session.h"
 
 namespace bridle::cli {
@@ -26,18 +28,20 @@ using stream::Peer;
 constexpr Duration kNoticedSilence = 3 * stream::kBeat;
 constexpr Duration kFirstWordPatience = std::chrono::minutes(1);
 constexpr Duration kFarewellPatience = std::chrono::seconds(1);
+// The rest of a line is usually on its way. Output that has no lines must not hold up other nodes for long.
+constexpr Duration kRestOfLinePatience = std::chrono::seconds(2);
 
 // One of our two output streams, which the nodes share.
 struct Sink {
   int fd = -1;
   stream::Channel channel = kData;
-  size_t node = 0;            // whose turn it is
-  bool is_in_a_line = false;  // of that node's, so that it keeps its turn while it has more
+  size_t node = 0;          // whose turn it is
+  Instant in_a_line_until;  // it keeps its turn until then, for the rest of a line
 };
 
 // A process in the background would be stopped for reading its terminal.
-bool may_read_input() {
-  const pid_t foreground = tcgetpgrp(STDIN_FILENO);
+bool may_read(int input) {
+  const pid_t foreground = tcgetpgrp(input);
   return foreground < 0 || foreground == getpgrp();
 }
 
@@ -49,11 +53,15 @@ class StepRelay {
   Result<StepOutcome> run() {
     TRY(start());
     while (!outcome_.signal && !is_over()) {
-      std::vector<pollfd> watched{{wants_input() ? STDIN_FILENO : -1, POLLIN},
+      std::vector<pollfd> watched{{wants_input() ? step_.streams[0] : -1, POLLIN},
                                   {has_output(sinks_[0]) ? sinks_[0].fd : -1, POLLOUT},
                                   {has_output(sinks_[1]) ? sinks_[1].fd : -1, POLLOUT},
                                   {caught_signal_fd(), POLLIN}};
-      TRY(session_.turn(watched, hub_ ? hub_->deadline() : Instant::max()));
+      Instant deadline = hub_ ? hub_->deadline() : Instant::max();
+      for (const Sink& sink : sinks_) {
+        deadline = is_in_a_line(sink) ? std::min(deadline, sink.in_a_line_until) : deadline;
+      }
+      TRY(session_.turn(watched, deadline));
       if (watched[0].revents != 0) {
         read_input();
       }
@@ -70,18 +78,25 @@ class StepRelay {
  private:
   Status start() {
     stream::StartStep start{.needs_caller = step_.has_terminal || step_.is_the_job,
-                            .is_for_launcher = step_.is_for_launcher};
+                            .is_for_launcher = step_.is_for_launcher,
+                            .shares_input = step_.shares_input,
+                            .exits_with_errno = step_.exits_with_errno};
     if (step_.has_terminal) {
       start.terminal = terminal_.emplace().description();
       start.environment = {fmt::format("TERM={}", value_in(own_environment(), "TERM").value_or("dumb"))};
     }
     if (!step_.where.ranks.empty()) {
       start.layout = {step_.where.nodes, step_.where.ranks, 0, step_.label};
-      start.environment = own_environment();
-      start.directory = TRY(current_directory());
-      hub_.emplace(nodes_, *start.layout);
+      start.environment = step_.environment.value_or(own_environment());
+      start.directory = step_.directory ? *step_.directory : TRY(current_directory());
+      hub_.emplace(nodes_, *start.layout, step_.on_failure);
     }
     for (Peer& node : nodes_) {
+      if (!step_.ranks.empty()) {
+        const int64_t own = start.layout->own_node;
+        start.ranks.assign(step_.ranks.begin() + start.layout->first_on(own),
+                           step_.ranks.begin() + start.layout->first_on(own + 1));
+      }
       node.send(start);
       if (start.layout) {
         ++start.layout->own_node;
@@ -90,11 +105,34 @@ class StepRelay {
     return {};
   }
 
-  [[nodiscard]] bool wants_input() const { return nodes_.front().out[kData].has_room() && may_read_input(); }
+  // The nodes that take input.
+  [[nodiscard]] std::vector<stream::Outbound*> readers() const {
+    std::vector<stream::Outbound*> channels;
+    for (size_t index = 0; index < (step_.shares_input ? nodes_.size() : 1); ++index) {
+      if (!ends_[index] && !nodes_[index].is_gone) {
+        channels.push_back(&nodes_[index].out[kData]);
+      }
+    }
+    return channels;
+  }
+
+  [[nodiscard]] bool wants_input() const {
+    const auto channels = readers();
+    return !channels.empty() && std::ranges::all_of(channels, &stream::Outbound::has_room) &&
+           may_read(step_.streams[0]);
+  }
+
+  [[nodiscard]] bool is_in_a_line(const Sink& sink) const {
+    const Peer& node = nodes_[sink.node];
+    const stream::Inbound& channel = node.in.at(sink.channel);
+    return sink.in_a_line_until != Instant() &&
+           (!channel.front().empty() ||
+            (!node.is_gone && !channel.is_at_end() && instant_now() < sink.in_a_line_until));
+  }
 
   [[nodiscard]] bool has_output(const Sink& sink) const {
-    return std::ranges::any_of(nodes_,
-                               [&](const Peer& node) { return !node.in.at(sink.channel).front().empty(); });
+    const auto has_some = [&](const Peer& node) { return !node.in.at(sink.channel).front().empty(); };
+    return is_in_a_line(sink) ? has_some(nodes_[sink.node]) : std::ranges::any_of(nodes_, has_some);
   }
 
   [[nodiscard]] bool is_over() const {
@@ -108,18 +146,19 @@ class StepRelay {
   }
 
   void read_input() {
-    const ssize_t count = read(STDIN_FILENO, buffer_.data(), buffer_.size());
-    if (count > 0) {
-      const std::string_view keys(buffer_.data(), count);
-      nodes_.front().out[kData].write(keys);
-      outcome_.signal = terminal_ && terminal_->completes_escape(keys) ? std::optional(SIGHUP) : std::nullopt;
-    } else if (count == 0 || (errno != EAGAIN && errno != EINTR)) {
-      nodes_.front().out[kData].close();
+    const ssize_t count = read(step_.streams[0], buffer_.data(), buffer_.size());
+    if (count < 0 && (errno == EAGAIN || errno == EINTR)) {
+      return;
     }
+    const std::string_view keys(buffer_.data(), std::max<ssize_t>(count, 0));
+    for (stream::Outbound* channel : readers()) {
+      keys.empty() ? channel->close() : channel->write(keys);
+    }
+    outcome_.signal = terminal_ && terminal_->completes_escape(keys) ? std::optional(SIGHUP) : std::nullopt;
   }
 
   Status write_output(Sink& sink) {
-    if (!sink.is_in_a_line || nodes_[sink.node].in.at(sink.channel).front().empty()) {
+    if (!is_in_a_line(sink)) {
       do {
         sink.node = (sink.node + 1) % nodes_.size();
       } while (nodes_[sink.node].in.at(sink.channel).front().empty());
@@ -128,7 +167,7 @@ class StepRelay {
     const std::string_view data = channel.front();
     const ssize_t count = write(sink.fd, data.data(), data.size());
     if (count > 0) {
-      sink.is_in_a_line = data[count - 1] != '\n';
+      sink.in_a_line_until = data[count - 1] == '\n' ? Instant() : instant_now() + kRestOfLinePatience;
       channel.consume(count);
     } else if (errno == EPIPE) {
       outcome_.signal = SIGPIPE;
@@ -235,13 +274,27 @@ class StepRelay {
   std::optional<LocalTerminal> terminal_;
   std::optional<RankHub> hub_;
   std::optional<Client> canceller_;
-  std::array<Sink, 2> sinks_{{{STDOUT_FILENO, kData}, {STDERR_FILENO, kErrors}}};
+  std::array<Sink, 2> sinks_{{{step_.streams[1], kData}, {step_.streams[2], kErrors}}};
   std::string buffer_ = std::string(stream::kLargestSegment, '\0');
   StepOutcome outcome_;
   int passed_on_ = 0;
   bool is_silent_ = false;
   Instant next_look_;
 };
+
+// The end of its job is the usual cause, and takes a moment to be recorded.
+int explain_loss(const JobId& job) {
+  const auto ended =
+      Client().ask_once(WaitRequest{job}, std::chrono::seconds(2)).and_then(Client::answer_in<JobReply>);
+  if (!ended) {
+    return misuse(
+        fmt::format("the command was lost before it had ended; `bridle why {}` may say why", job.text));
+  }
+  for (const std::string& line : summary(ended->record)) {
+    say(line);
+  }
+  return ended->record.has_succeeded() ? kExitRefused : exit_status(ended->record);
+}
 
 void set_alarm_interval(time_t seconds) {
   const itimerval interval{{seconds, 0}, {seconds, 0}};
@@ -262,6 +315,24 @@ Result<StepOutcome> attend(const RemoteStep& step) {
     std::signal(signal, SIG_DFL);
   }
   return outcome;
+}
+
+Result<int> run_step(ExecRequest request, RemoteStep step) {
+  step.job = request.id;
+  step.token = request.token = TRY(random_token());
+  Reply reply = TRY(Client().ask(request, {.patience = std::nullopt}));
+  if (const auto* refusal = std::get_if<Refusal>(&reply)) {
+    say(refusal->message);
+    return refusal->exit_status;
+  }
+  if (auto started = TRY(Client::answer_in<StepStarted>(std::move(reply))); step.where.nodes.empty()) {
+    step.where = std::move(started);
+  }
+  const auto [status, signal] = TRY(attend(step));
+  if (signal) {
+    die_of(*signal);
+  }
+  return status ? exit_status_of(*status) : explain_loss(step.job);
 }
 
 }  // namespace bridle::cli

@@ -1,7 +1,10 @@
 // Stands in for a step here: passes our input and signals to it, and its output back.
 #pragma once
 
+#include <array>
+
 #include "common/proto/messages.h"
+#include "tools/bridle/steps/rank_hub.h"
 
 namespace bridle::cli {
 
@@ -13,6 +16,14 @@ struct RemoteStep {
   bool label = false;
   bool is_the_job = false;  // so that a signal which would end this command ends the job
   bool is_for_launcher = false;
+  // For ranks. What is absent is this command's own.
+  std::optional<std::vector<std::string>> environment;
+  std::optional<std::string> directory;
+  std::vector<stream::RankPlan> ranks;  // for each, or for none
+  bool shares_input = false;
+  bool exits_with_errno = false;
+  FailurePolicy on_failure;
+  std::array<int, 3> streams{STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO};
 };
 
 struct StepOutcome {
@@ -21,5 +32,8 @@ struct StepOutcome {
 };
 
 Result<StepOutcome> attend(const RemoteStep& step);
+
+// Starts the step, attends it, and returns its exit status.
+Result<int> run_step(ExecRequest request, RemoteStep step);
 
 }  // namespace bridle::cli

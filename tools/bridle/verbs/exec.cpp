@@ -1,50 +1,12 @@
 // The verbs that run a step in a job: exec, rsh and launch.
 #include <fmt/ranges.h>
-#include <sys/wait.h>
 
-#include "common/text/record_text.h"
 #include "common/text/unit_text.h"
-#include "tools/bridle/caught_signals.h"
-#include "tools/bridle/job_request.h"
 #include "tools/bridle/option_values.h"
 #include "tools/bridle/steps/remote_step.h"
-#include "tools/client/client.h"
-#include "tools/client/output.h"
 
 namespace bridle::cli {
 namespace {
-
-// The end of its job is the usual cause, and takes a moment to be recorded.
-int explain_loss(const JobId& job) {
-  const auto ended =
-      Client().ask_once(WaitRequest{job}, std::chrono::seconds(2)).and_then(Client::answer_in<JobReply>);
-  if (!ended) {
-    return misuse(
-        fmt::format("the command was lost before it had ended; `bridle why {}` may say why", job.text));
-  }
-  for (const std::string& line : summary(ended->record)) {
-    say(line);
-  }
-  return ended->record.has_succeeded() ? kExitRefused : exit_status(ended->record);
-}
-
-Result<int> run_step(ExecRequest request, RemoteStep step) {
-  step.job = request.id;
-  step.token = request.token = TRY(random_token());
-  Reply reply = TRY(Client().ask(request, {.patience = std::nullopt}));
-  if (const auto* refusal = std::get_if<Refusal>(&reply)) {
-    say(refusal->message);
-    return refusal->exit_status;
-  }
-  step.where = TRY(Client::answer_in<StepStarted>(std::move(reply)));
-  const auto [status, signal] = TRY(attend(step));
-  if (signal) {
-    die_of(*signal);
-  }
-  return !status                ? explain_loss(step.job)
-         : WIFSIGNALED(*status) ? kExitSignalBase + WTERMSIG(*status)
-                                : WEXITSTATUS(*status);
-}
 
 Result<JobId> own_job(std::string_view verb) {
   const char* id = std::getenv("BRIDLE_JOB_ID");

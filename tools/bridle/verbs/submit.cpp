@@ -1,6 +1,5 @@
 #include <sys/stat.h>
 
-#include <algorithm>
 #include <filesystem>
 
 #include "common/text/record_text.h"
@@ -8,66 +7,66 @@
 #include "common/util/text.h"
 #include "tools/bridle/caught_signals.h"
 #include "tools/bridle/command.h"
-#include "tools/bridle/command_line.h"
 #include "tools/bridle/paths.h"
-#include "tools/bridle/script.h"
+#include "tools/bridle/script_options.h"
 #include "tools/bridle/submission.h"
 #include "tools/bridle/waiting_for_jobs.h"
 #include "tools/client/client.h"
 #include "tools/client/output.h"
+#include "tools/compat/dialects/dialects.h"
 
 namespace bridle::cli {
 namespace {
 
-Result<Invocation> parse_submission(std::vector<std::string> words,
-                                    const std::vector<std::string>& operands) {
-  words.insert(words.begin(), "submit");
-  words.emplace_back("--");
-  words.insert(words.end(), operands.begin(), operands.end());
-  const auto line = TRY(parse_command_line(words));
-  const auto* call = std::get_if<Call>(&line);
-  if (call == nullptr || call->invocation.operands != operands) {
-    return fail("it has a word that is no option; write options as on the command line, such as --mem 4G");
-  }
-  return call->invocation;
-}
-
-// The command line has the last word.
-Result<Invocation> with_directives(const Invocation& invocation, const Script& script) {
-  std::vector<std::string> words;
-  for (const auto& directive : script.directives) {
-    if (const auto alone = parse_submission(directive.words, invocation.operands); !alone) {
-      return fail("{}:{}: {}", invocation.operands.front(), directive.line, alone.error().message);
-    }
-    words.insert(words.end(), directive.words.begin(), directive.words.end());
-  }
-  for (const auto& [name, value] : invocation.given) {
-    words.push_back(fmt::format("--{}={}", name, value));
-  }
-  const auto options = options_of(submit_command());
-  for (std::string& word : words) {
-    const auto flag = std::ranges::find_if(options, [&](const Option& option) {
-      return option.value_name.empty() && word == fmt::format("--{}=true", option.name);
-    });
-    word = flag == options.end() ? word : fmt::format("--{}", flag->name);
-  }
-  return parse_submission(words, invocation.operands);
-}
+using compat::Script;
 
 Result<Script> script_named(const std::string& path) {
   return path == "-" || access(path.c_str(), F_OK) == 0
-             ? read_script(path)
+             ? compat::read_script(path)
              : fail("there is no script {}; to submit a command, put -- before it", quote(path));
 }
 
-// Only Ctrl-C cancels it. A job should outlive a connection that drops.
-Result<int> wait_or_cancel(const JobId& id) {
-  Client client(wait_unless_interrupted);
-  const auto record = await_end(client, id);
-  if (const auto signal = record ? std::nullopt : take_caught_signal()) {
-    cancel_and_die(id, *signal);
+Result<int> report(const Accepted& accepted, bool waits) {
+  TRY(print_accepted(accepted));
+  return waits ? wait_or_cancel(accepted.id).map([](const JobRecord& ended) { return exit_status(ended); })
+               : 0;
+}
+
+// From before the job exists, so that none is left behind.
+void prepare_to_wait(const SubmitRequest& request) {
+  catch_signals(request.interactive ? std::vector{SIGINT} : std::vector<int>());
+}
+
+Result<int> submit_in_dialect(const Invocation& typed, const Script& script,
+                              const std::vector<const compat::Dialect*>& dialects) {
+  if (dialects.size() > 1) {
+    return fail(
+        "the script has both {} and {} lines, so it is not clear which to follow; remove one kind, or use "
+        "that system's own command, such as sbatch or qsub",
+        dialects[0]->rules.prefix, dialects[1]->rules.prefix);
   }
-  return record.map([](const JobRecord& ended) { return exit_status(ended); });
+  compat::Draft draft = TRY(compat::new_draft());
+  draft.script = script;
+  TRY(read_into(draft, *dialects.front(), typed));
+  if (draft.given.has("-I") || draft.given.has("--wrap")) {
+    return fail("the script asks for -I or --wrap, which would leave it unused");
+  }
+  draft.request.interactive |= draft.given.has("--wait");
+  draft.request.dry_run = draft.given.has("--test-only");
+  prepare_to_wait(draft.request);
+  const Accepted accepted =
+      TRY(submit_draft(draft, *dialects.front(), [](std::string_view notice) { say(notice); }));
+  return draft.request.dry_run ? 0 : report(accepted, draft.request.interactive);
+}
+
+// Another system's lines that stand too late to count.
+void remark_on_stray_directives(const Script& script) {
+  for (const compat::Dialect* dialect : compat::all_dialects()) {
+    if (const auto found = compat::directives_in(script, dialect->rules);
+        found && !found->passed_over.empty()) {
+      say(fmt::format("{}. {} does not read it", found->passed_over.front(), dialect->system));
+    }
+  }
 }
 
 Result<int> submit(const Invocation& given) {
@@ -80,22 +79,26 @@ Result<int> submit(const Invocation& given) {
   typed.operands.resize(std::max<size_t>(typed.operands.size(), 1), "-");
   const auto script =
       typed.has_separator ? std::nullopt : std::optional(TRY(script_named(typed.operands.front())));
+  if (const auto dialects = script ? compat::dialects_in(*script) : std::vector<const compat::Dialect*>();
+      !dialects.empty()) {
+    return submit_in_dialect(typed, *script, dialects);
+  }
+  if (script) {
+    remark_on_stray_directives(*script);
+  }
   Invocation invocation = script ? TRY(with_directives(typed, *script)) : typed;
   const bool is_piped = script && typed.operands.front() == "-";
   invocation.operands.front() = is_piped ? "stdin" : invocation.operands.front();
   SubmitRequest request = TRY(submit_request(invocation));
-  request.script = script ? std::optional(script->text) : std::nullopt;
+  request.script = script ? std::optional(script->runnable_text()) : std::nullopt;
   request.interactive = invocation.has("wait");
   // The node looks for the script's own file from the job's directory.
   if (script && request.directory != request.default_output_directory) {
     request.command.front() =
         std::filesystem::path(request.default_output_directory) / request.command.front();
   }
-  // From before the job exists, so that none is left behind.
-  catch_signals(request.interactive ? std::vector{SIGINT} : std::vector<int>());
-  const Accepted accepted = TRY(Client().ask_for<Accepted>(request));
-  TRY(print_accepted(accepted));
-  return request.interactive ? wait_or_cancel(accepted.id) : 0;
+  prepare_to_wait(request);
+  return report(TRY(Client().ask_for<Accepted>(request)), request.interactive);
 }
 
 }  // namespace
@@ -106,7 +109,8 @@ Command submit_command() {
           .summary = "Queue a job with the cluster's controller, and print its id",
           .details =
               "The job has this directory and environment. A script is copied, and may begin with lines "
-              "of\noptions such as '#BRIDLE --mem 4G'. Limits are for each node. With no SCRIPT, or with -, "
+              "of\noptions such as '#BRIDLE --mem 4G', or those of Slurm, PBS, LSF or LCRM.\nLimits are for "
+              "each node. With no SCRIPT, or with -, "
               "it is read\nfrom standard input. "
               "In the name of a file, %j is the id, %A the array's id, %a the index, %x the\nname, %u the "
               "user and %N the node.",
