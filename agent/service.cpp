@@ -48,6 +48,12 @@ void configure_guards(Api& api) {
   }
 }
 
+// For pam_bridle, which must know them while the agent is down.
+Status list_operators(const Core& core) {
+  return replace_file(core.instance.state_directory + "/operators",
+                      fmt::format("{}\n", fmt::join(core.settings.access.operators, "\n")));
+}
+
 bool is_steady(const JobPtr& job) {
   return job->phase() == Phase::kQueued || job->phase() == Phase::kRunning ||
          (job->phase() == Phase::kEnding && !job->runtime.attempt.leader_gone);
@@ -61,9 +67,14 @@ Status Service::run(const Loaded<Settings>& loaded) {
   keep_ballast(api_.core);
   reconcile_from_now_on(api_.lifecycle);
   start_scheduling(api_.scheduler);
+  api_.launcher.gpu_finder.configure();
   api_.launcher.health.configure();
   TRY(api_.guards.login.recover());
+  TRY(api_.launcher.gpu_lock.recover());
   TRY(recover(api_.lifecycle));
+  api_.core.node_changed.subscribe([this] { api_.launcher.gpu_lock.configure(); });
+  // Before the controller hears of the node.
+  api_.core.has_owner = api_.core.settings.owner.on;
   clear_abandoned_work_directories(api_.core);
   // Live jobs need an agent more than the node needs its cluster.
   if (Status joined = join_cluster(); !joined && api_.core.jobs.size() == 0) {
@@ -172,6 +183,7 @@ void Service::take_settings(Settings settings) {
   if (may_join) {
     std::ignore = join_cluster();  // it leaves its error in join_fault
   }
+  api_.launcher.gpu_finder.configure();
   api_.launcher.health.configure();
   apply_settings();
 }
@@ -200,6 +212,9 @@ void Service::report_settings(const Status& checked) {
 void Service::apply_settings() {
   api_.core.log.warn_if(api_.accounting.sampler->set_peak_sampling(api_.core.settings.sampler.memory_peaks));
   measure_capacity(api_.scheduler);
+  api_.launcher.gpu_lock.configure();
+  api_.launcher.parent_cgroups.review_totals();
+  api_.core.log.warn_if(api_.core.settings_fault ? Status() : list_operators(api_.core));
   configure_guards(api_);
   review_room(api_.scheduler);
   publish_metrics();
@@ -323,6 +338,7 @@ void Service::clear_up() {
     api_.core.log.info(fmt::format("stopped; live jobs left for the next agent: {}", api_.core.jobs.size()));
     return;
   }
+  api_.launcher.gpu_lock.open_all();
   // A service is likely to be restarted, and clients wait a little only for a socket that is there.
   if (std::getenv("NOTIFY_SOCKET") == nullptr) {
     server_.remove_socket();

@@ -53,6 +53,9 @@ class BpfSampler final : public Sampler {
   [[nodiscard]] std::string_view name() const override { return "bpf"; }
 
   Status watch(const WatchedJob& job) override {
+    if (job.is_scheduled_elsewhere && !scheduled_jobs_.set(job.group, 1)) {
+      return cannot_record(job.group);
+    }
     if (pins_.jobs.find(job.group)) {
       return {};
     }
@@ -67,8 +70,8 @@ class BpfSampler final : public Sampler {
     return {};
   }
 
-  Result<std::unique_ptr<UserWatch>> watch_users(uid_t first, uid_t last) override {
-    return open_user_watch(pins_.directory, first, last);
+  Result<std::unique_ptr<UserWatch>> watch_users(const WatchedUsers& users) override {
+    return open_user_watch(pins_.directory, scheduled_jobs_.fd(), users);
   }
 
   Status mark_leader(GroupId group, int pidfd) override {
@@ -96,6 +99,7 @@ class BpfSampler final : public Sampler {
       pins_.leaders.erase(status->pid);
     }
     pins_.exits.erase(group);
+    scheduled_jobs_.erase(group);
     if (const auto totals = pins_.jobs.find(group)) {
       pins_.nested_memory.erase(totals->memory.group);
     }
@@ -239,6 +243,8 @@ class BpfSampler final : public Sampler {
   PinPlace place_;
   Pins pins_;
   RingBuffer alarm_;
+  // Not pinned, since each agent is told of its jobs anew.
+  KernelMap<GroupId, uint8_t> scheduled_jobs_{make_scheduled_jobs_map()};
   std::mutex mutex_;  // for the alarm and the settings; all other state is the kernel's
 };
 

@@ -16,6 +16,8 @@ class KernelMap {
   KernelMap() = default;
   explicit KernelMap(Fd fd) : fd_(std::move(fd)) {}
 
+  [[nodiscard]] int fd() const { return fd_.get(); }
+
   [[nodiscard]] std::optional<Value> find(Key key) const {
     Value value{};
     if (bpf_map_lookup_elem_flags(fd_.get(), &key, &value, ReadFlags) != 0) {

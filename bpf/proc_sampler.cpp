@@ -69,7 +69,7 @@ class ProcSampler final : public Sampler {
     return {};
   }
 
-  Result<std::unique_ptr<UserWatch>> watch_users(uid_t /*first*/, uid_t /*last*/) override {
+  Result<std::unique_ptr<UserWatch>> watch_users(const WatchedUsers& /*users*/) override {
     return fail("users can be measured only with BPF; see the check named bpf");
   }
 

@@ -25,6 +25,7 @@ struct WatchedJob {
   // Where its memory.stat is: `directory` again on pure v2; on a hybrid host a v1 directory, which has no
   // "main". Absent without a memory controller.
   std::optional<std::string> memory_directory;
+  bool is_scheduled_elsewhere = false;  // and so it never counts as its owner's use of the host
 };
 
 struct LeaderExit {
@@ -45,6 +46,7 @@ struct Stray {
 };
 
 class UserWatch;
+struct WatchedUsers;
 
 // Measures what cgroups do not. It may be called from any thread. The calls marked "slow" can stall on a
 // process, so they stay off the event loop, and the others never wait for them.
@@ -83,8 +85,8 @@ class Sampler {
   // Slow.
   virtual Result<std::vector<Stray>> find_strays() = 0;
 
-  // Slow. For the users whose uids are from `first` to `last`.
-  virtual Result<std::unique_ptr<UserWatch>> watch_users(uid_t first, uid_t last) = 0;
+  // Slow.
+  virtual Result<std::unique_ptr<UserWatch>> watch_users(const WatchedUsers& users) = 0;
 
   // On at first, and as an earlier agent left it. Sampling costs nothing while jobs sleep. A job that has
   // lived through any time with it off has no peaks and no memory integral.

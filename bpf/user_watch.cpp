@@ -1,10 +1,12 @@
 #include "bpf/user_watch.h"
 
+#include <arpa/inet.h>
 #include <bpf/libbpf.h>
 #include <malloc.h>
 #include <unistd.h>
 #include <users.skel.h>
 
+#include <bit>
 #include <cstring>
 
 #include "bpf/kernel_map.h"
@@ -43,7 +45,27 @@ class BpfUserWatch final : public UserWatch {
       : skeleton_(std::move(skeleton)),
         iterator_(copy_of(bpf_link__fd(skeleton_->links.list_user_tasks))),
         totals_(copy_of(bpf_map__fd(skeleton_->maps.totals))),
-        exempt_(copy_of(bpf_map__fd(skeleton_->maps.exempt_inodes))) {}
+        exempt_(copy_of(bpf_map__fd(skeleton_->maps.exempt_inodes))),
+        subordinates_(copy_of(bpf_map__fd(skeleton_->maps.subordinates))) {}
+
+  // A range goes in as the aligned blocks that make it up.
+  Status set_subordinates(std::span<const SubordinateUids> ranges) override {
+    for (const UidPrefix& prefix : subordinates_.keys()) {
+      subordinates_.erase(prefix);
+    }
+    for (const auto& [owner, first, count] : ranges) {
+      const uint64_t end = std::min<uint64_t>(uint64_t{first} + count, UINT32_MAX);
+      for (uint64_t uid = first; uid < end;) {
+        const int bits = std::min(std::countr_zero(uid), std::countr_zero(std::bit_floor(end - uid)));
+        if (!subordinates_.set({static_cast<uint32_t>(32 - bits), htonl(static_cast<uint32_t>(uid))},
+                               owner)) {
+          return fail_errno("cannot tell the kernel of subordinate uids");
+        }
+        uid += uint64_t{1} << bits;
+      }
+    }
+    return {};
+  }
 
   Status exempt(const std::vector<std::string>& programs) override {
     std::map<uint64_t, Fd> held;
@@ -95,18 +117,30 @@ class BpfUserWatch final : public UserWatch {
   Fd iterator_;
   KernelMap<uid_t, Spent> totals_;
   KernelMap<uint64_t, uint8_t> exempt_;
+  KernelMap<UidPrefix, uid_t> subordinates_;
   std::map<uint64_t, Fd> held_;  // so that the kernel reuses none of those addresses
 };
 
 }  // namespace
 
-Result<std::unique_ptr<UserWatch>> open_user_watch(const std::string& pins, uid_t first, uid_t last) {
+Fd make_scheduled_jobs_map() {
+  const bpf_map_create_opts options{.sz = sizeof(options), .map_flags = BPF_F_NO_PREALLOC};
+  return Fd(bpf_map_create(BPF_MAP_TYPE_HASH, "scheduled_jobs", sizeof(uint64_t), sizeof(uint8_t), kMaxJobs,
+                           &options));
+}
+
+Result<std::unique_ptr<UserWatch>> open_user_watch(const std::string& pins, int scheduled_jobs,
+                                                   const WatchedUsers& users) {
   UsersSkeleton skeleton(users_bpf__open());
   if (!skeleton) {
     return fail_errno("cannot open the BPF programs that watch users");
   }
-  skeleton->rodata->first_uid = first;
-  skeleton->rodata->last_uid = last;
+  skeleton->rodata->first_uid = users.first;
+  skeleton->rodata->last_uid = users.last;
+  skeleton->rodata->counts_own_jobs = users.counts_own_jobs;
+  if (bpf_map__reuse_fd(skeleton->maps.scheduled_jobs, scheduled_jobs) != 0) {
+    return fail_errno("cannot share the sampler's map of scheduled jobs");
+  }
   bpf_map* map = nullptr;
   bpf_object__for_each_map(map, skeleton->obj) {
     const Fd pinned(bpf_map__is_internal(map) ? -1 : bpf_obj_get((pins + "/" + bpf_map__name(map)).c_str()));

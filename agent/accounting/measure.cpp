@@ -65,6 +65,8 @@ void read_clock(const Job& job, Usage& usage) {
   const Instant now = instant_now();
   usage.wall = wall_time(job, now);
   usage.suspended = suspended_time(job, now);
+  usage.suspended_by_owner = time_suspended_by_owner(job, now);
+  usage.gpu = job.runtime.attempt.gpu;
 }
 
 void combine_usage(const cgroup::Group& group, const std::optional<SampledUsage>& sampled, Usage& usage) {

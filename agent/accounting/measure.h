@@ -11,13 +11,15 @@ struct Accounting {
   const std::optional<std::string> why_not_bpf;
   Watch poll_timer;
   Watch history_timer;
+  Watch gpu_timer;
+  bool is_metering_gpus = false;
   Instant next_point = Instant::max();  // of any job's history; min() while points are being taken
 };
 
 // Polls a sampler that needs it, for as long as there are jobs.
 void keep_sampling(Accounting& accounting);
 
-// Sets the wall time and the suspended time of the job's present run.
+// Sets what the agent itself counts of the job's present run: its wall time, its suspended time and its GPUs.
 void read_clock(const Job& job, Usage& usage);
 
 // Joins a sampler's figures with the cgroup's. It may run on a worker.

@@ -32,6 +32,7 @@ Status handle_here(Api& api, Call call, Request request, Fd descriptor);
 // Each either fails at once, or sees to it that the call is answered.
 Status handle(Api& api, const Call& call, RunRequest request, Fd pidfd);
 Status handle(Api& api, const Call& call, const AdoptRequest& request, Fd pidfd);
+Status handle(Api& api, const Call& call, const LoginRequest& request);
 Status handle(Api& api, const Call& call, const ExecFailedRequest& request);
 Status handle(Api& api, const Call& call, const ListRequest& request);
 Status handle(Api& api, const Call& call, const ShowRequest& request);

@@ -234,6 +234,18 @@ void reply_with_controllers_word(Api& api, const Call& call, Diagnosis diagnosis
       DoctorRequest{});
 }
 
+void add_gpu_checks(const Launcher& launcher, std::vector<Check>& checks) {
+  if (const DeviceSettings& devices = launcher.core.settings.devices; devices.finds_gpus) {
+    checks.push_back(
+        check_of("nvml", launcher.gpu_finder.outcome(),
+                 fmt::format("it has {}, {} of them MIG instances", counted(std::ssize(devices.gpus), "GPU"),
+                             devices.instances.size())));
+  }
+  if (launcher.gpu_lock.is_in_use()) {
+    checks.push_back(check_of("gpu-lock", launcher.gpu_lock.status(), "the GPUs are closed outside jobs"));
+  }
+}
+
 void diagnose(Api& api, const Call& call, const Result<std::shared_ptr<const ParentCgroup>>& parent_cgroup) {
   const Namespaces host = host_namespaces(api.core.under_systemd).value_or(nullptr);
   api.core.queries.run(
@@ -246,6 +258,7 @@ void diagnose(Api& api, const Call& call, const Result<std::shared_ptr<const Par
         std::vector<Check>& checks = found.first;
         add_health_checks(api.launcher, checks);
         add_own_settings_checks(api, call, found.second, checks);
+        add_gpu_checks(api.launcher, checks);
         if (api.core.drain) {
           checks.push_back(check_of(
               "drain", fail("{}, so no job starts; `bridle undrain` ends that", drain_text(*api.core.drain)),
@@ -277,7 +290,8 @@ void diagnose(Api& api, const Call& call, const Result<std::shared_ptr<const Par
 Status handle(Api& api, const Call& call, const DoctorRequest& /*request*/) {
   const auto go_on = [&api, call] {
     api.launcher.parent_cgroups.find(
-        call.caller->cgroup, [&api, call](const auto& parent_cgroup) { diagnose(api, call, parent_cgroup); });
+        call.caller->cgroup, call.caller->identity,
+        [&api, call](const auto& parent_cgroup) { diagnose(api, call, parent_cgroup); });
   };
   // The site's program is root's, and so runs only at an operator's word.
   may(api.core, call, Act::kDrain) ? api.launcher.health.check_afresh(go_on)

@@ -10,6 +10,7 @@
 #include "common/util/cgroup_files.h"
 #include "enforce/cgroup/write_limits.h"
 #include "enforce/policy/admission.h"
+#include "enforce/policy/totals.h"
 
 namespace bridle::agent {
 namespace {
@@ -35,6 +36,15 @@ Result<Limits> new_limits(const Scheduler& scheduler, const Call& call, const Jo
       .caller_is_inside = caller_is_inside(call, job)};
   Limits limits =
       TRY(amend(job.record.limits, change, bounds, cgroup::accounts_for_swap(*group), time_now()));
+  const Identity& owner = job.runtime.origin.identity;
+  const Totals totals = totals_for(scheduler.core.settings.ceilings, owner);
+  TRY(check_within_totals(change, totals, owner));
+  const Limits& before = job.record.limits;
+  const Bytes swap = limits.swap.value_or(Bytes::max());
+  if (!bounds.may_exceed &&
+      (swap > before.swap.value_or(Bytes::max()) || (before.memory && limits.memory > before.memory))) {
+    TRY(check_swap_is_covered(bounds.site, totals, {.memory = limits.memory, .swap = swap}));
+  }
   // Cores are chosen among those above the job, and not among the ones that it has now.
   Limits to_check = limits;
   to_check.cores = place ? change.cores : CoreList();

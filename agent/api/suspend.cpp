@@ -81,6 +81,7 @@ std::string why_still_suspended(const Job& job) {
                   "the host was short of memory, and it goes on when that has passed"),
         std::pair(SuspendReason::kCluster,
                   "the controller has preempted it, and it goes on when there is room"),
+        std::pair(SuspendReason::kHostOwner, "the owner of its node is using it"),
         std::pair(SuspendReason::kParent, "the job that it runs inside is suspended")}) {
     // One that only waits for another part goes on with that.
     if (is_suspended_for(job, suspend_reason) &&

@@ -12,6 +12,7 @@
 #include "common/text/unit_text.h"
 #include "common/util/files.h"
 #include "enforce/cgroup/members.h"
+#include "enforce/policy/totals.h"
 
 namespace bridle::agent {
 namespace {
@@ -82,6 +83,8 @@ void dump_job(Checkpoints& checkpoints, const JobPtr& job) {
           [&checkpoints, job](const std::vector<JobRecord>& measured) {
             checkpoint::Order order = order_for(checkpoints.core, checkpoint::Task::kSave, *job);
             order.job.usage = measured.front().usage;
+            order.images_limit =
+                totals_for(checkpoints.core.settings.ceilings, job->runtime.origin.identity).images;
             const Verdict& verdict = job->runtime.attempt.saves.front();
             order.vacate = verdict.action == Action::kVacate;
             order.comes_back = order.vacate && verdict.comes_back;

@@ -29,6 +29,7 @@ void add_if_preemptible(const Job& job, const Resources& demand, std::map<JobCla
 
 Status Link::open() {
   TRY(parts.recover());
+  TRY(billing_.recover());
   for (const std::string& text : TRY(core.store.node_values(kHighestIdKind))) {
     highest_id_ = to_number<int64_t>(text);
   }
@@ -47,6 +48,7 @@ Status Link::open() {
 }
 
 void Link::on_job_changed(const Job& job) {
+  billing_.on_job_changed(job);
   if (!job.runtime.desired) {
     return;
   }
@@ -172,6 +174,9 @@ void Link::take_orders(Orders orders) {
   if (!orders.mail.empty()) {
     pass_on_mail(orders.mail);
   }
+  if (orders.settled_bill) {
+    billing_.settle(*orders.settled_bill);
+  }
   raise_highest_id(orders.highest_id);
   controller_session_ = orders.session ? orders.session : controller_session_;
   if (orders.wants_replay_after) {
@@ -231,6 +236,7 @@ void Link::report(const std::set<PartId>& ids, bool is_heartbeat) {
   if (is_heartbeat) {
     page.open_receipts = receipts.some_open();
     page.frozen = parts.frozen();
+    page.bill = billing_.outstanding_bill();
   }
   if (is_heartbeat || !page.parts.empty()) {
     send(std::move(page));
@@ -253,7 +259,11 @@ Offer Link::offer() const {
               .cpu_features = cpu_features_,
               .kept_bank = core.drain ? core.drain->kept_bank : std::nullopt,
               .cores = scheduler.cores,
-              .devices = settings.devices.managed};
+              .devices = settings.devices.managed,
+              .has_owner = core.has_owner};
+  std::ranges::copy_if(settings.ceilings, std::back_inserter(offer.totals),
+                       [](const TotalsRule& rule) { return rule.totals != Totals(); });
+  std::map<uid_t, Resources> by_user;
   std::set<int> pinned;
   std::map<JobClass, LocalLoad> preemptible;
   for (const auto& job : core.jobs.all()) {
@@ -264,7 +274,13 @@ Offer Link::offer() const {
       offer.local_gpus += demand.gpus;
       pinned.insert(job->record.limits.cores.begin(), job->record.limits.cores.end());
       add_if_preemptible(*job, demand, preemptible);
+      if (!offer.totals.empty()) {
+        by_user[job->record.uid] += demand;
+      }
     }
+  }
+  for (const auto& [uid, held] : by_user) {
+    offer.local_users.push_back({uid, held});
   }
   offer.local_cores.assign(pinned.begin(), pinned.end());
   for (const auto& [rank, load] : preemptible) {

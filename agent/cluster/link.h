@@ -3,6 +3,7 @@
 #include <set>
 
 #include "agent/checkpoint/checkpoints.h"
+#include "agent/cluster/local_billing.h"
 #include "agent/cluster/parts.h"
 #include "agent/cluster/receipts.h"
 #include "agent/cluster/remote_requests.h"
@@ -57,6 +58,7 @@ class Link {
   [[nodiscard]] Offer offer() const;
 
   std::unique_ptr<Broker> broker_;
+  LocalBilling billing_{scheduler};
   std::vector<std::string> cpu_features_;
   std::optional<Duration> clock_offset_;
   std::set<PartId> unreported_;

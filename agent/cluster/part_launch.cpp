@@ -41,6 +41,7 @@ std::vector<std::string> with_asked_variables(std::vector<std::string> environme
                   .queueing = Queueing{.bank = work.wishes.bank, .queue = work.wishes.queue},
                   .restarts = desired.restarts}});
   values["node"] = settings.name;
+  values["scratch"] = scratch_of(settings, desired.id.job);
   values["node-rank"] =
       std::to_string(std::ranges::find(desired.nodes, settings.name) - desired.nodes.begin());
   add_host_values(values, directory_of_part(settings, desired.id.job), desired.nodes, ranks);

@@ -48,6 +48,8 @@ bool carry_forward_if_asleep(const Job& job, Usage& measured) {
   }
   measured.wall = now.wall;
   measured.suspended = now.suspended;
+  measured.suspended_by_owner = now.suspended_by_owner;
+  measured.gpu = now.gpu;
   return true;
 }
 
@@ -92,7 +94,7 @@ void Parts::take(Assignment assignment) {
   known_[id].desired = assignment.desired;
   if (assignment.desired.phase == DesiredPhase::kEnd) {
     decline(id, assignment.desired.end_reason, "");
-  } else if (is_drained(link_.core, assignment.desired)) {
+  } else if (is_drained(link_.core, assignment.desired) || link_.core.has_owner) {
     link_.beat_soon();
     decline(id, EndReason::kDrained, "");
   } else if (!assignment.work) {

@@ -45,13 +45,14 @@ struct Core {
   JobTable jobs;
   std::set<JobId> discarding;  // stopped jobs whose images are being removed
   std::optional<Drain> drain;
+  bool has_owner = false;  // a workstation's, and so it takes no job of the cluster's
   Counts counts;
   StoreUpkeep upkeep;
   bool recovering = true;
   bool stopping = false;
 
   Subscribers<const Job&> job_changed;      // in a way that others should hear of
-  Subscribers<> node_changed;               // its health or its drain
+  Subscribers<> node_changed;               // its health, its drain, its GPUs or its owner
   Subscribers<const LoggedEvent&> notices;  // an event of which a user is to be told
 };
 

@@ -43,4 +43,11 @@ Duration suspended_time(const Job& job, Instant now) {
   return attempt.suspended + std::max(end - attempt.suspended_since.value_or(end), Duration(0));
 }
 
+Duration time_suspended_by_owner(const Job& job, Instant now) {
+  const Attempt& attempt = job.runtime.attempt;
+  const Instant end = attempt.leader_gone.value_or(now);
+  return attempt.suspended_by_owner +
+         std::max(end - attempt.suspended_by_owner_since.value_or(end), Duration(0));
+}
+
 }  // namespace bridle::agent

@@ -123,8 +123,13 @@ struct Job {
   }
 };
 
-// It is a command of `exec` or `launch`, and has all that the job around it has.
-inline bool is_step(const Job& job) { return job.record.parent && job.runtime.origin.stream; }
+// It is a login, or a command of `exec` or `launch`, and has all that the job around it has.
+inline bool is_step(const Job& job) {
+  return job.record.parent && (job.runtime.origin.stream || job.runtime.origin.is_login);
+}
+
+// The cluster or Slurm has given it its room, so it is no one's use of the node itself.
+inline bool is_scheduled_elsewhere(const Job& job) { return job.record.part_of || job.runtime.origin.guest; }
 
 inline bool is_vacating(const Job& job) {
   const auto& saves = job.runtime.attempt.saves;
@@ -153,6 +158,7 @@ bool is_detached(const Job& job);
 // Both are of the present attempt.
 Duration wall_time(const Job& job, Instant now);
 Duration suspended_time(const Job& job, Instant now);
+Duration time_suspended_by_owner(const Job& job, Instant now);
 
 using JobPtr = std::shared_ptr<Job>;
 
@@ -177,6 +183,7 @@ struct Application {
   JobPtr job;
   std::vector<Event> events;  // for its record, if it is accepted
   bool has_patterns = false;  // its paths are as they were asked for
+  JobPtr inside;              // the job to run in, where that is not its caller's
 };
 
 }  // namespace bridle::agent

@@ -18,7 +18,9 @@ void JobTable::add(const JobPtr& job) {
   by_number_[job_number(job->record.id).value_or(0)] = job;
   by_cgroup_[job->runtime.position.unified] = job;
   Share& share = shares_[job->record.uid];
-  ++share.jobs;
+  if (++share.jobs == 1) {
+    end_turn(job->record.uid);
+  }
   share.text_bytes += text_bytes(*job);
   if (const JobPtr parent = parent_of(*job)) {
     parent->nested.insert(job->record.id);

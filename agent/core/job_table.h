@@ -13,10 +13,13 @@ class JobTable {
   struct Share {
     int64_t jobs = 0;
     int64_t text_bytes = 0;
+    int64_t turn = 0;  // their place in the line of users
   };
 
   void add(const JobPtr& job);
   void remove(const Job& job);
+  // The user goes to the back of the line.
+  void end_turn(uid_t user) { shares_.at(user).turn = ++turns_; }
   // Changes where its cgroups will be.
   void move(const JobPtr& job, cgroup::Position position);
 
@@ -38,6 +41,7 @@ class JobTable {
   std::map<int64_t, JobPtr> by_number_;
   std::map<std::string, JobPtr> by_cgroup_;
   std::map<uid_t, Share> shares_;
+  int64_t turns_ = 0;
 };
 
 // Of its command and the environment that its options add.

@@ -77,6 +77,18 @@ Identity account_of(uid_t uid) {
   return identity_of(find_account(uid).value_or(std::nullopt).value_or(Credentials{.uid = uid, .gid = uid}));
 }
 
+std::vector<SubordinateRange> parse_subordinate_uids(std::string_view text) {
+  std::vector<SubordinateRange> ranges;
+  for (const std::string_view line : split(text, "\n")) {
+    // One from 0 would take in the host's own users.
+    if (const auto fields = split(trim(line), ":"); fields.size() == 3 && to_number<uid_t>(fields[1]) > 0U) {
+      ranges.push_back(
+          {std::string(fields[0]), *to_number<uid_t>(fields[1]), to_number<uid_t>(fields[2]).value_or(0)});
+    }
+  }
+  return ranges;
+}
+
 Result<uid_t> uid_named(const std::string& name) {
   passwd entry{};
   passwd* found = nullptr;

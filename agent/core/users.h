@@ -15,6 +15,15 @@ Result<Identity> find_identity(const Credentials& credentials);
 // These two make do with digits then.
 Identity identity_of(const Credentials& credentials);
 Identity account_of(uid_t uid);
+// From the text of /etc/subuid, whose lines are USER:FIRST:COUNT. The users' names are as it has them.
+struct SubordinateRange {
+  std::string user;
+  uid_t first = 0;
+  uid_t count = 0;
+};
+constexpr const char* kSubordinateUids = "/etc/subuid";
+std::vector<SubordinateRange> parse_subordinate_uids(std::string_view text);
+
 // By name, or by uid in digits.
 Result<uid_t> uid_named(const std::string& name);
 

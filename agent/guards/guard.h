@@ -21,6 +21,7 @@ class Guard {
 std::unique_ptr<Guard> make_cpu_guard(Lifecycle& lifecycle);
 std::unique_ptr<Guard> make_pressure_guard(Lifecycle& lifecycle);
 std::unique_ptr<Guard> make_idle_guard(Lifecycle& lifecycle);
+std::unique_ptr<Guard> make_owner_guard(Lifecycle& lifecycle);
 
 // Those that have processes. A nested job answers with the job around it.
 inline std::vector<JobPtr> top_level_jobs(const Core& core) {

@@ -60,8 +60,13 @@ class IdleGuard final : public Guard {
       if (!settings_.on || job->phase() != Phase::kRunning || !cpu_by_group.contains(job->group->id())) {
         continue;
       }
+      // It may be at work on a GPU that does not tell.
+      const GpuUsage gpu = job->runtime.attempt.gpu.value_or(GpuUsage{.utilization = 0});
+      if (!gpu.utilization) {
+        continue;
+      }
       const uint64_t group = job->group->id();
-      const JobClocks now{wall_time(*job, instant_now()), cpu_by_group.at(group)};
+      const JobClocks now{wall_time(*job, instant_now()), cpu_by_group.at(group) + gpu.busy};
       IdleSpell& spell = spells_[group] = before.try_emplace(group, IdleSpell{now}).first->second;
       const Cpus slots = job->record.limits.slots.value_or(Cpus::whole(1));
       if (const auto verdict = judge_idleness(settings_, job->record.id, slots, now, spell)) {

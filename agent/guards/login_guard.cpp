@@ -7,6 +7,7 @@
 #include "agent/guards/slice_bus.h"
 #include "common/text/unit_text.h"
 #include "common/util/pidfd.h"
+#include "common/util/text.h"
 
 namespace bridle::agent {
 namespace {
@@ -148,17 +149,40 @@ void LoginGuard::kill_victims() {
     apply_caps();
     return;
   }
+  const auto victims = std::exchange(victims_, {});
   accounting_.core.queries.run(
-      [victims = std::exchange(victims_, {})] {
+      [&layout = accounting_.core.layout, victims] {
+        std::vector<std::pair<Fd, std::string>> found;
+        found.reserve(victims.size());
         for (const LoginProcess& victim : victims) {
+          found.emplace_back(reopen({victim.pid, victim.start_ticks}),
+                             layout.position_of(victim.pid).value_or(cgroup::Position()).unified);
+        }
+        return found;
+      },
+      [this, victims](const std::vector<std::pair<Fd, std::string>>& found) {
+        for (size_t index = 0; index < found.size(); ++index) {
           // One that has ended by now needs nothing more.
-          if (const Fd process = reopen({victim.pid, victim.start_ticks})) {
-            std::ignore = signal_process(process.get(), SIGKILL);
+          if (const auto& [process, cgroup] = found[index];
+              process && signal_process(process.get(), SIGKILL)) {
+            note_in_its_job(victims[index], cgroup);
           }
         }
-        return Status();
-      },
-      [this](const Status& /*sent*/) { apply_caps(); });
+        apply_caps();
+      });
+}
+
+void LoginGuard::note_in_its_job(const LoginProcess& victim, const std::string& cgroup) {
+  if (const JobPtr job = accounting_.core.jobs.holding(cgroup)) {
+    note(accounting_.core, *job,
+         {.action = EventKind::kKill,
+          .rule = Rule::kLogin,
+          .message = fmt::format(
+              "its owner stayed over the login node's limits, so its process {} (pid {}) was killed",
+              printable(victim.name), victim.pid),
+          .advice = fmt::format("`bridle why --user {}` has the figures", job->record.user)});
+    save_eventually(accounting_.core, *job);
+  }
 }
 
 SliceCaps LoginGuard::wanted_caps() const {

@@ -6,7 +6,7 @@
 
 namespace bridle::agent {
 
-// Polices what users run outside any job. It works in rounds, one at a time: look, judge, kill, bring the
+// Polices what users run on a login node. It works in rounds, one at a time: look, judge, kill, bring the
 // slices into line, and tell the users.
 class LoginGuard final : public Guard {
  public:
@@ -27,6 +27,7 @@ class LoginGuard final : public Guard {
   void judge_user(const LoginSubject& subject, const LoginSubject* before);
   void tell(const Identity& user, Event event);
   void kill_victims();
+  void note_in_its_job(const LoginProcess& victim, const std::string& cgroup);
   void apply_caps();
   void end_round(const SliceKeeper::Failures& failures);
   void forget(uid_t uid);

@@ -12,6 +12,7 @@ UserStanding LoginGuard::standing_of(const Identity& user) const {
     return standing;
   }
   standing.dry_run = settings_.dry_run;
+  standing.exempts_jobs = settings_.exempt_jobs;
   standing.limits = {.cpus = settings_.cpus, .memory = settings_.memory, .io_rate = settings_.io_rate};
   standing.advice = accounting_.core.settings.notify.advice;
   for (const Remedy step : settings_.steps) {

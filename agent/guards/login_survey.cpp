@@ -104,10 +104,25 @@ LoginSubject LoginSurvey::describe_user(uid_t uid) {
   return subject;
 }
 
+Status LoginSurvey::follow_subordinate_uids() {
+  std::string text = read_file(kSubordinateUids).value_or("");
+  if (text == subordinate_uids_) {
+    return {};
+  }
+  std::vector<SubordinateUids> ranges;
+  for (const auto& [user, first, count] : parse_subordinate_uids(text)) {
+    if (const auto owner = uid_named(user); owner && settings_.uids.holds(*owner)) {
+      ranges.push_back({*owner, first, count});
+    }
+  }
+  return watch_->set_subordinates(ranges).map([&] { subordinate_uids_ = std::move(text); });
+}
+
 Result<LoginSubjects> LoginSurvey::look(Sampler& sampler, const std::set<uid_t>& also) {
   if (!watch_) {
-    watch_ = TRY(sampler.watch_users(settings_.uids.first, settings_.uids.last));
+    watch_ = TRY(sampler.watch_users({settings_.uids.first, settings_.uids.last, !settings_.exempt_jobs}));
   }
+  TRY(follow_subordinate_uids());
   TRY(watch_->exempt(settings_.exempt_programs));
   auto before = std::exchange(latest_, TRY(watch_->sweep()));
   const Instant now = instant_now();

@@ -37,10 +37,12 @@ class LoginSurvey {
 
   LoginUse use_between(const UserExpense& before, const UserExpense& now, Duration period);
   LoginSubject describe_user(uid_t uid);
+  Status follow_subordinate_uids();
 
   LoginSettings settings_;
   std::optional<std::string> slices_;
   std::unique_ptr<UserWatch> watch_;
+  std::string subordinate_uids_;  // the text of /etc/subuid
   std::map<uid_t, UserExpense> latest_;
   std::optional<Instant> looked_at_;
   std::map<ProcessKey, Rates> brief_before_;

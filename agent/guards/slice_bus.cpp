@@ -18,6 +18,13 @@ bool is_per_device(const SliceChange& change) {
 
 std::string unit_of(const SliceChange& change) { return fmt::format("user-{}.slice", change.uid); }
 
+// Where systemd keeps what it is told at run time. That would hide the site's later changes until the next
+// boot.
+std::string drop_in_of(const SliceChange& change) {
+  return fmt::format("/run/systemd/system.control/{}.d/50-{}.conf", unit_of(change),
+                     change.property == kCpuQuota ? "CPUQuota" : change.property);
+}
+
 Status checked_for(const SliceChange& change, int result) {
   return bus_status(result,
                     fmt::format("systemd did not give or take {} of {}", change.property, unit_of(change)));
@@ -95,6 +102,7 @@ std::optional<int64_t> in_kernel(const cgroup::Layout& layout, const SliceChange
 Status prepare(SliceChange& change) {
   const Bus bus = TRY(open_system_bus());
   change.our_values = change.site_values = TRY(get_values(bus.get(), change));
+  change.makes_drop_in = access(drop_in_of(change).c_str(), F_OK) != 0;
   int64_t least = change.cap;
   for (SliceValue& value : change.our_values) {
     value.amount = std::min(value.amount, change.cap);
@@ -133,7 +141,26 @@ Status undo(const SliceChange& change) {
     TRY(get_values(bus.get(), change));
   }
   TRY(set_values(bus.get(), change, change.site_values));
-  return get_values(bus.get(), change).map([](const SliceValues& /*values*/) {});
+  TRY(get_values(bus.get(), change));
+  // systemd's own way to remove one would take the site's drop-ins too.
+  if (const std::string path = drop_in_of(change); change.makes_drop_in) {
+    unlink(path.c_str());
+    rmdir(cgroup::parent_path(path).c_str());
+  }
+  return {};
+}
+
+Status forget_drop_ins(const cgroup::Layout& layout, std::span<const SliceChange> undone) {
+  if (std::ranges::none_of(undone, [&](const SliceChange& change) {
+        return change.makes_drop_in &&
+               access(layout.directory({.unified = "/user.slice/" + unit_of(change)}).c_str(), F_OK) == 0;
+      })) {
+    return {};
+  }
+  const Bus bus = TRY(open_system_bus());
+  return bus_status(sd_bus_call_method(bus.get(), kSystemdService, kSystemdObject, kSystemdManager, "Reload",
+                                       nullptr, nullptr, ""),
+                    "systemd did not reload");
 }
 
 }  // namespace bridle::agent

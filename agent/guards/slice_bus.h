@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "agent/state/standing.h"
 #include "enforce/cgroup/layout.h"
 
@@ -17,5 +19,8 @@ Status prepare(SliceChange& change);
 Status impose(const cgroup::Layout& layout, const SliceChange& change);
 // Puts the site's values back, unless the site has changed them since.
 Status undo(const SliceChange& change);
+// systemd notices that a drop-in has gone only when it reloads, which is costly, so call this once after many
+// undos. A slice that has stopped is read afresh anyway.
+Status forget_drop_ins(const cgroup::Layout& layout, std::span<const SliceChange> undone);
 
 }  // namespace bridle::agent

@@ -67,13 +67,29 @@ void SliceKeeper::reconcile(SliceCaps wanted, std::function<void(Failures)> done
     }
   }
   for_each(
-      std::move(stale), undo,
+      stale, undo,
       [this](const SliceChange& change) {
         verified_.erase(property_of(change));
         changes_.erase(property_of(change));
         return core_.store.erase_node_value(kSliceKind, stored_name(change));
       },
-      [this, wanted = std::move(wanted), done = std::move(done)] { impose_missing(wanted, done); });
+      [this, stale, wanted = std::move(wanted), done = std::move(done)] {
+        after_undoing(stale, [this, wanted, done] { impose_missing(wanted, done); });
+      });
+}
+
+void SliceKeeper::after_undoing(std::vector<SliceChange> undone, const std::function<void()>& then) {
+  std::erase_if(undone, [this](const SliceChange& change) { return changes_.contains(property_of(change)); });
+  if (undone.empty()) {
+    then();
+    return;
+  }
+  core_.queries.run(
+      [&layout = core_.layout, undone = std::move(undone)] { return forget_drop_ins(layout, undone); },
+      [this, then](const Status& reloaded) {
+        core_.log.warn_if(reloaded);
+        then();
+      });
 }
 
 void SliceKeeper::impose_missing(const SliceCaps& wanted, const std::function<void(Failures)>& done) {

@@ -30,6 +30,7 @@ class SliceKeeper {
 
   void for_each(std::vector<SliceChange> changes, std::function<Status(SliceChange&)> work,
                 std::function<Status(const SliceChange&)> on_success, std::function<void()> then);
+  void after_undoing(std::vector<SliceChange> undone, const std::function<void()>& then);
   void impose_missing(const SliceCaps& wanted, const std::function<void(Failures)>& done);
 
   Core& core_;

@@ -41,7 +41,7 @@ Status prepare(const Launcher& launcher, Sampler& sampler, const AllocationOrder
                            .map_error(as_nodes_error));
   const cgroup::Group& group = *prepared.group;
   TRY(restrict(order, group));
-  TRY(start_sampling(sampler, group, order.parent.get(), order.leader_pidfd));
+  TRY(start_sampling(sampler, group, order.parent.get(), order.leader_pidfd, order.is_scheduled_elsewhere));
   if (order.leader) {
     prepared.leader = *order.leader;
     return take_in_leader(order, group);
@@ -65,14 +65,16 @@ Status start_helper(const Launcher& launcher, Sampler& sampler, bool isolated, P
   return isolated ? Status() : sampler.mark_leader(group.id(), prepared.helper->pidfd.get());
 }
 
-Status start_sampling(Sampler& sampler, const cgroup::Group& group, const cgroup::Group* parent, int leader) {
+Status start_sampling(Sampler& sampler, const cgroup::Group& group, const cgroup::Group* parent, int leader,
+                      bool is_scheduled_elsewhere) {
   const bool has_memory = group.has(cgroup::Controller::kMemory);
   TRY(sampler.watch({.group = group.id(),
                      .parent = parent != nullptr ? std::optional(parent->id()) : std::nullopt,
                      .directory = group.layout().directory(group.position()),
                      .memory_directory = has_memory
                                              ? std::optional(group.directory(cgroup::Controller::kMemory))
-                                             : std::nullopt}));
+                                             : std::nullopt,
+                     .is_scheduled_elsewhere = is_scheduled_elsewhere}));
   return leader >= 0 ? sampler.mark_leader(group.id(), leader) : Status();
 }
 

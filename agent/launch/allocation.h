@@ -22,6 +22,7 @@ struct AllocationOrder {
   bool launches_later = false;
   std::shared_ptr<const CgroupPrograms> callers_programs;
   bool needs_callers_programs = false;
+  bool is_scheduled_elsewhere = false;
 };
 
 // As far as it got.
@@ -38,7 +39,8 @@ Prepared allocate(const Launcher& launcher, Sampler& sampler, const AllocationOr
 Status start_helper(const Launcher& launcher, Sampler& sampler, bool isolated, Prepared& prepared);
 
 // Tells the sampler of a job. The job's leader may be closed.
-Status start_sampling(Sampler& sampler, const cgroup::Group& group, const cgroup::Group* parent, int leader);
+Status start_sampling(Sampler& sampler, const cgroup::Group& group, const cgroup::Group* parent, int leader,
+                      bool is_scheduled_elsewhere = false);
 
 // Removes a job's cgroups and what the sampler holds of it.
 Status dismantle(const Core& core, Sampler& sampler, const cgroup::Position& position,

@@ -9,6 +9,7 @@
 #include <filesystem>
 #include <numeric>
 
+#include "agent/launch/fault.h"
 #include "bpf/device_filter.h"
 
 namespace bridle::agent {
@@ -24,6 +25,17 @@ Paths all_managed(const DeviceSettings& site) {
   Paths paths = site.gpus;
   paths.insert(paths.end(), site.managed.begin(), site.managed.end());
   return paths;
+}
+
+Paths with_shared_nodes(const DeviceSettings& site, const Paths& paths) {
+  Paths all = paths;
+  for (const auto& [path, instance] : site.instances) {
+    if (has(paths, path)) {
+      std::ranges::copy_if(instance.shared_nodes, std::back_inserter(all),
+                           [&](const std::string& node) { return !has(all, node); });
+    }
+  }
+  return all;
 }
 
 Paths gpus_among(const DeviceSettings& site, Paths paths) {
@@ -78,9 +90,6 @@ Status check_devices(const Settings& settings, const Identity& caller, const Job
           "--device {} is not among the devices that {} ({}); devices that are not managed need no option",
           path, source, offered.empty() ? "none" : fmt::format("{}", fmt::join(offered, ", ")));
     }
-    if (!number_of(path)) {
-      return fail("--device {} is no device on this node now; have the administrator check its driver", path);
-    }
   }
   const int64_t gpus = std::ssize(gpus_among(settings.devices, offered));
   if (limits.gpus > gpus) {
@@ -117,48 +126,70 @@ bool claim_gpus(const Core& core, Job& job) {
 }
 
 Paths denied_devices(const DeviceSettings& site, const Limits& limits) {
-  Paths denied = all_managed(site);
-  std::erase_if(denied, [&](const auto& path) { return has(limits.devices, path); });
+  Paths denied = with_shared_nodes(site, all_managed(site));
+  const Paths given = with_shared_nodes(site, limits.devices);
+  std::erase_if(denied, [&](const auto& path) { return has(given, path); });
   return denied;
 }
 
-Status install_device_filter(const cgroup::Group& group, const Paths& denied) {
-  std::vector<DeviceNumber> numbers;
-  for (const auto& path : denied) {
-    if (const auto number = number_of(path)) {
-      numbers.push_back(*number);
-    }
-  }
-  return numbers.empty() ? Status() : deny_devices(group.fd(), numbers);
-}
-
-Status check_holds_none(pid_t pid, const Paths& denied) {
-  std::map<std::pair<bool, dev_t>, std::string> names;
-  for (const auto& path : denied) {
-    if (const auto device = number_of(path)) {
-      names[{device->block, device->number}] = path;
-    }
-  }
-  if (names.empty()) {
-    return {};
-  }
-  for (const char* links : {"fd", "map_files"}) {
-    std::error_code error;
-    for (std::filesystem::directory_iterator link(fmt::format("/proc/{}/{}", pid, links), error), end;
-         !error && link != end; link.increment(error)) {
-      if (const auto held = number_of(link->path()); held && names.contains({held->block, held->number})) {
-        return fail(
-            "process {} has {} open, which the job may not use; close it, or ask for it with --device", pid,
-            names[{held->block, held->number}]);
-      }
+Status check_devices_exist(const DeviceSettings& site) {
+  for (const std::string& path : denied_devices(site, {})) {
+    if (!number_of(path)) {
+      return fail("{} in [devices] is no device node yet; load its driver, or take it out of the settings",
+                  path);
     }
   }
   return {};
 }
 
+Status install_device_filter(const cgroup::Group& group, const Paths& denied) {
+  std::vector<DeviceNumber> numbers;
+  for (const auto& path : denied) {
+    const auto number = number_of(path);
+    if (!number) {
+      return Failure(as_nodes_error({path + " in [devices] has gone"}));
+    }
+    numbers.push_back(*number);
+  }
+  return numbers.empty() ? Status() : deny_devices(group.fd(), numbers);
+}
+
+std::set<std::string> devices_held_by(pid_t pid, const Paths& paths) {
+  std::map<std::pair<bool, dev_t>, std::string> names;
+  for (const auto& path : paths) {
+    if (const auto device = number_of(path)) {
+      names[{device->block, device->number}] = path;
+    }
+  }
+  std::set<std::string> found;
+  for (const char* links : {"fd", "map_files"}) {
+    std::error_code error;
+    for (std::filesystem::directory_iterator link(fmt::format("/proc/{}/{}", pid, links), error), end;
+         !error && link != end && found.size() < names.size(); link.increment(error)) {
+      if (const auto held = number_of(link->path()); held && names.contains({held->block, held->number})) {
+        found.insert(names[{held->block, held->number}]);
+      }
+    }
+  }
+  return found;
+}
+
+Status check_holds_none(pid_t pid, const Paths& denied) {
+  const auto held = denied.empty() ? std::set<std::string>() : devices_held_by(pid, denied);
+  return held.empty()
+             ? Status()
+             : fail(
+                   "process {} has {} open, which the job may not use; close it, or ask for it with --device",
+                   pid, *held.begin());
+}
+
 std::optional<std::string> cuda_visible_devices(const DeviceSettings& site, const Limits& limits) {
-  std::vector<int> indices(gpus_among(site, limits.devices).size());
-  std::iota(indices.begin(), indices.end(), 0);
+  const Paths gpus = gpus_among(site, limits.devices);
+  Paths indices;
+  for (const std::string& gpu : gpus) {
+    indices.push_back(site.instances.contains(gpu) ? site.instances.at(gpu).uuid
+                                                   : std::to_string(indices.size()));
+  }
   return site.gpus.empty() ? std::nullopt : std::optional(fmt::format("{}", fmt::join(indices, ",")));
 }
 

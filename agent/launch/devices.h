@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "agent/core/core.h"
 
 // The site's managed devices. A GPU belongs to one job at a time; any other may be given to many.
@@ -21,11 +23,16 @@ bool claim_gpus(const Core& core, Job& job);
 
 // What the job must not open.
 std::vector<std::string> denied_devices(const DeviceSettings& site, const Limits& limits);
+// A filter goes by a device's number, which only its node tells.
+Status check_devices_exist(const DeviceSettings& site);
 Status install_device_filter(const cgroup::Group& group, const std::vector<std::string>& denied);
+// Slow. Those of the device nodes that the process has open or mapped.
+std::set<std::string> devices_held_by(pid_t pid, const std::vector<std::string>& paths);
 // Slow. A filter only keeps a process from opening a device, so one that joins a job must have none open.
 Status check_holds_none(pid_t pid, const std::vector<std::string>& denied);
 
-// CUDA numbers the GPUs that a process can open from 0, whichever they are.
+// CUDA numbers the GPUs that a process can open from 0, whichever they are. It knows a MIG instance by its
+// UUID.
 std::optional<std::string> cuda_visible_devices(const DeviceSettings& site, const Limits& limits);
 
 }  // namespace bridle::agent

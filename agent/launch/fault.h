@@ -17,13 +17,15 @@ enum class HealthCheck {
   kScratch,
   kCgroups,
   kUsers,
+  kDevices,
+  kGpus,
   kHealth,
   kProlog,
   kEpilog,
   kStart
 };
-BRIDLE_WORDS(HealthCheck, "shutdown", "settings", "store", "scratch", "cgroups", "users", "health", "prolog",
-             "epilog", "start");
+BRIDLE_WORDS(HealthCheck, "shutdown", "settings", "store", "scratch", "cgroups", "users", "devices", "gpus",
+             "health", "prolog", "epilog", "start");
 
 struct Fault {
   HealthCheck check = HealthCheck::kStart;

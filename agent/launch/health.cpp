@@ -6,6 +6,7 @@
 
 #include "agent/core/event_log.h"
 #include "agent/core/users.h"
+#include "agent/launch/devices.h"
 #include "agent/launch/hooks.h"
 #include "agent/launch/scratch.h"
 #include "common/util/text.h"
@@ -52,6 +53,7 @@ void Health::configure() {
 void Health::refresh() {
   set(HealthCheck::kStore, check_room_in_store(core_));
   set(HealthCheck::kCgroups, check_cgroups(core_));
+  set(HealthCheck::kDevices, check_devices_exist(core_.settings.devices));
 }
 
 // At most one is under way, or else a file system that hangs would take every thread.
@@ -184,7 +186,7 @@ std::vector<std::string> Health::texts() const {
   for (const auto& [check, message] : faults_) {
     texts.push_back(message);
   }
-  if (is_unchecked()) {
+  if (is_unchecked_ && faults_.empty()) {
     texts.emplace_back("its health check has yet to finish");
   }
   return texts;

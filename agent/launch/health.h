@@ -28,8 +28,11 @@ class Health {
   void set(HealthCheck check, const Status& status);
 
   [[nodiscard]] bool is_well() const { return faults_.empty() && !is_unchecked_; }
-  // The site's check has yet to finish for the first time, and nothing else is wrong.
-  [[nodiscard]] bool is_unchecked() const { return is_unchecked_ && faults_.empty(); }
+  // The site's check has yet to finish for the first time, or a device node to be made, and nothing else is
+  // wrong.
+  [[nodiscard]] bool is_getting_ready() const {
+    return !is_well() && faults_.size() == (has(HealthCheck::kDevices) ? 1U : 0U);
+  }
   [[nodiscard]] bool has(HealthCheck check) const { return faults_.contains(check); }
   [[nodiscard]] const std::map<HealthCheck, std::string>& faults() const { return faults_; }
   [[nodiscard]] std::vector<std::string> texts() const;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "agent/launch/gpu_finder.h"
+#include "agent/launch/gpu_lock.h"
 #include "agent/launch/health.h"
 #include "agent/launch/parent_cgroups.h"
 
@@ -11,6 +13,8 @@ struct Launcher {
   const HelperProgram helper;
   ParentCgroups parent_cgroups{core, helper};
   Health health{core};
+  GpuFinder gpu_finder{core, health};
+  GpuLock gpu_lock{core, health};
 };
 
 }  // namespace bridle::agent

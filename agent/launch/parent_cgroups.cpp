@@ -2,13 +2,47 @@
 
 #include "agent/core/processes.h"
 #include "agent/launch/scope.h"
+#include "common/util/files.h"
 #include "common/util/pidfd.h"
+#include "enforce/cgroup/inherited.h"
+#include "enforce/cgroup/write_limits.h"
+#include "enforce/policy/admission.h"
+#include "enforce/policy/totals.h"
 
 namespace bridle::agent {
 namespace {
 
 constexpr std::string_view kParentKind = "home";
 constexpr auto kUnusedLifetime = std::chrono::seconds(60);
+
+constexpr auto kTotalsRetry = std::chrono::seconds(2);
+
+Limits kernel_totals(const Settings& settings, const Identity& user) {
+  const Totals totals = totals_for(settings.ceilings, user);
+  Limits limits;
+  limits.cpus = totals.cpus != Cpus::max() ? std::optional(totals.cpus) : std::nullopt;
+  if (totals.memory != Bytes::max()) {
+    limits.memory = totals.memory;
+    limits.swap = ceiling_for(settings.ceilings, user).swap ? std::nullopt : std::optional(Bytes{0});
+  }
+  return limits;
+}
+
+// Returns what it wrote. The kernel would meet a total that is less than the jobs hold by killing some, so
+// theirs stays as it is until they hold less.
+Result<Limits> apply_totals(const cgroup::Group& group, Limits limits) {
+  const bool v1 = group.layout().on_v1(cgroup::Controller::kMemory);
+  const std::string stat = group.read(cgroup::Controller::kMemory, "memory.stat").value_or("");
+  const Bytes held{static_cast<int64_t>(keyed_number(stat, v1 ? "total_rss" : "anon").value_or(0) +
+                                        keyed_number(stat, v1 ? "total_shmem" : "shmem").value_or(0))};
+  if (limits.memory && held > limits.memory) {
+    limits.memory = cgroup::limits_at(group.layout(), group.position()).memory;
+  }
+  if (const Status written = cgroup::write_totals(group, limits); !written) {
+    return fail("the totals in [[limits]] cannot be held: {}", written.error().message);
+  }
+  return limits;
+}
 
 // With its keeper gone a scope is empty, and systemd removes it.
 Status remove_parent_cgroup(const cgroup::Layout& layout, const ParentCgroup& parent_cgroup) {
@@ -25,6 +59,10 @@ bool takes_jobs(const ParentCgroup& parent_cgroup) {
   const auto& group = parent_cgroup.group;
   return group && (!parent_cgroup.keeper || !has_exited(parent_cgroup.keeper.get())) &&
          faccessat(group->fd(), "cgroup.procs", F_OK, 0) == 0;
+}
+
+std::optional<uid_t> user_with_own_cgroup(const Core& core, const Identity& user) {
+  return totals_for(core.settings.ceilings, user).needs_cgroup() ? std::optional(user.uid) : std::nullopt;
 }
 
 struct ParentCgroups::Made {
@@ -56,22 +94,70 @@ std::shared_ptr<const ParentCgroup> ParentCgroups::named(const std::string& name
   return found == all_.end() ? nullptr : found->second;
 }
 
-void ParentCgroups::find(std::string_view caller, Found found) {
-  const auto slice = core_.under_systemd ? std::optional(slice_of(caller)) : std::nullopt;
+void ParentCgroups::find(std::string_view caller, const Identity& owner, Found found) {
+  const auto user = user_with_own_cgroup(core_, owner);
+  const std::string slice = user ? fmt::format("user-{}.slice", *user) : slice_of(caller);
+  find(core_.under_systemd ? std::optional(slice) : std::nullopt, user,
+       [this, owner,
+        found = std::move(found)](const Result<std::shared_ptr<const ParentCgroup>>& parent_cgroup) {
+         if (!parent_cgroup || !(*parent_cgroup)->record.user) {
+           found(parent_cgroup);
+           return;
+         }
+         hold_to_totals((*parent_cgroup)->record.name, owner, [found, parent_cgroup](const Status& held) {
+           found(held.and_then([&] { return parent_cgroup; }));
+         });
+       });
+}
+
+void ParentCgroups::hold_to_totals(const std::string& name, const Identity& owner,
+                                   std::function<void(Status)> done) {
+  const std::shared_ptr<ParentCgroup> parent_cgroup = all_.at(name);
+  const Limits wanted = kernel_totals(core_.settings, owner);
+  if (parent_cgroup->totals == wanted) {
+    done({});
+    return;
+  }
+  core_.workers.run([group = parent_cgroup->group, wanted] { return apply_totals(*group, wanted); },
+                    [this, parent_cgroup, wanted, done = std::move(done)](const Result<Limits>& written) {
+                      parent_cgroup->totals = written ? std::optional(*written) : std::nullopt;
+                      if (written && *written != wanted) {
+                        totals_timer_ = core_.loop.after(kTotalsRetry, [this] { review_totals(); });
+                      }
+                      done(written.map([](const Limits& /*limits*/) {}));
+                    });
+}
+
+void ParentCgroups::review_totals() {
+  std::map<std::string, Identity> owners;
+  for (const JobPtr& job : core_.jobs.all()) {
+    if (const auto& parent = job->parent_cgroup; parent && parent->record.user && parent->group) {
+      owners[parent->record.name] = job->runtime.origin.identity;
+    }
+  }
+  for (const auto& [name, owner] : owners) {
+    hold_to_totals(name, owner, [this](const Status& held) { core_.log.warn_if(held); });
+  }
+}
+
+void ParentCgroups::find(const std::optional<std::string>& slice, std::optional<uid_t> user, Found found) {
   for (const auto& [name, parent_cgroup] : all_) {
-    if (parent_cgroup->record.slice == slice && takes_jobs(*parent_cgroup)) {
+    if (parent_cgroup->record.slice == slice && parent_cgroup->record.user == user &&
+        takes_jobs(*parent_cgroup)) {
       found(parent_cgroup);
       return;
     }
   }
-  auto& waiting = waiting_[slice.value_or("")];
+  const std::string key = slice.value_or("") + (user ? fmt::format("/{}", *user) : "");
+  auto& waiting = waiting_[key];
   waiting.push_back(std::move(found));
   if (waiting.size() == 1) {
     const std::string name = fmt::format("bridle-{}-{}", core_.instance.id, random_name());
-    make(slice.value_or(""), {.name = name,
-                              .boot_id = core_.instance.boot_id,
-                              .position = core_.own_position.child(name),
-                              .slice = slice});
+    make(key, {.name = name,
+               .boot_id = core_.instance.boot_id,
+               .position = core_.own_position.child(name),
+               .slice = slice,
+               .user = user});
   }
 }
 

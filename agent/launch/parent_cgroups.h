@@ -14,13 +14,17 @@ struct ParentCgroup {
   ParentCgroupRecord record;
   std::shared_ptr<const cgroup::Group> group;  // null if it takes no more jobs
   Fd keeper;
+  std::optional<Limits> totals;  // as last written
 };
 
 bool takes_jobs(const ParentCgroup& parent_cgroup);
+// The user's uid, if the kernel is to hold their jobs to a total.
+std::optional<uid_t> user_with_own_cgroup(const Core& core, const Identity& user);
 
 // The cgroups that hold top-level jobs: under systemd, one in a delegated scope in each caller's slice, and
-// otherwise one beneath the agent's own cgroups. A parent cgroup lasts for as long as anything holds it, and
-// a while longer, so that a launch seldom has to make one.
+// otherwise one beneath the agent's own cgroups. A user who has totals has one to themselves, in their own
+// slice. A parent cgroup lasts for as long as anything holds it, and a while longer, so that a launch seldom
+// has to make one.
 class ParentCgroups {
  public:
   using Found = std::function<void(Result<std::shared_ptr<const ParentCgroup>>)>;
@@ -30,8 +34,10 @@ class ParentCgroups {
   // Takes up those of an earlier agent.
   Status recover();
   [[nodiscard]] std::shared_ptr<const ParentCgroup> named(const std::string& name) const;
-  // For a caller at that cgroup2 path.
-  void find(std::string_view caller, Found found);
+  // For a job of `owner`'s, whose caller is at that cgroup2 path.
+  void find(std::string_view caller, const Identity& owner, Found found);
+  // Brings the totals of users who have jobs into line with the settings.
+  void review_totals();
   void release_unused_soon();
   // Waits for it, so call it only as the agent leaves.
   void release_unused_now();
@@ -39,6 +45,8 @@ class ParentCgroups {
  private:
   struct Made;
 
+  void find(const std::optional<std::string>& slice, std::optional<uid_t> user, Found found);
+  void hold_to_totals(const std::string& name, const Identity& owner, std::function<void(Status)> done);
   [[nodiscard]] Result<Made> make_scope(ParentCgroupRecord record) const;
   void make(const std::string& key, ParentCgroupRecord record);
   Result<std::shared_ptr<const ParentCgroup>> keep(Result<Made> made);
@@ -48,8 +56,9 @@ class ParentCgroups {
   Core& core_;
   const HelperProgram& helper_;
   std::map<std::string, std::shared_ptr<ParentCgroup>> all_;
-  std::map<std::string, std::vector<Found>> waiting_;  // by slice
+  std::map<std::string, std::vector<Found>> waiting_;  // by slice and user
   Watch release_timer_;
+  Watch totals_timer_;
 };
 
 }  // namespace bridle::agent

@@ -145,6 +145,22 @@ void await_emptiness(Lifecycle& lifecycle, const JobPtr& job) {
   }
 }
 
+// What a login leaves behind, such as tmux or a launcher's daemon, runs on for as long as its job does.
+bool outlives_its_leader(Lifecycle& lifecycle, const JobPtr& job) {
+  if (!job->runtime.origin.is_login || job->phase() != Phase::kRunning || !job->group) {
+    return false;
+  }
+  if (!job->watches.emptied) {
+    job->watches.emptied = watch_alarm(lifecycle.core, cgroup::state_alarm(*job->group),
+                                       while_alive(job, [&lifecycle](const JobPtr& due) {
+                                         if (!cgroup::is_populated(*due->group)) {
+                                           on_leader_exit(lifecycle, due);
+                                         }
+                                       }));
+  }
+  return job->watches.emptied && cgroup::is_populated(*job->group);
+}
+
 }  // namespace
 
 void stop_job(Lifecycle& lifecycle, const JobPtr& job) {
@@ -154,6 +170,9 @@ void stop_job(Lifecycle& lifecycle, const JobPtr& job) {
 
 void on_leader_exit(Lifecycle& lifecycle, const JobPtr& job) {
   job->watches.leader = {};
+  if (outlives_its_leader(lifecycle, job)) {
+    return;
+  }
   Attempt& attempt = job->runtime.attempt;
   const bool is_news = !attempt.leader_gone;
   attempt.leader_gone = attempt.leader_gone.value_or(instant_now());

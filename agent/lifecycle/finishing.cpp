@@ -175,6 +175,7 @@ void store_and_clear_away(Lifecycle& lifecycle, const JobPtr& job) {
 }  // namespace
 
 void enter_finishing(Lifecycle& lifecycle, const JobPtr& job) {
+  lifecycle.core.jobs.end_turn(job->record.uid);
   job->watches = {};
   lifecycle.core.workers.run(
       [&lifecycle, group = job->group,

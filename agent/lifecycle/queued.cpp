@@ -10,7 +10,7 @@ namespace bridle::agent {
 bool may_wait(const Launcher& launcher, const Job& job) {
   const WhenFull when_full = launcher.core.settings.node.when_full;
   return job.runtime.origin.way != WayIn::kAdopt &&
-         (when_full == WhenFull::kWait || launcher.health.is_unchecked() ||
+         (when_full == WhenFull::kWait || launcher.health.is_getting_ready() ||
           (when_full == WhenFull::kStart && job.record.sharing.is_gang() && !launcher.core.drain));
 }
 

@@ -10,7 +10,11 @@ namespace {
 
 using Step = std::function<void()>;
 
-bool has_parent_cgroup(const Job& job) { return job.parent_cgroup && takes_jobs(*job.parent_cgroup); }
+// Its owner's totals may have come or gone while it waited.
+bool has_parent_cgroup(const Core& core, const Job& job) {
+  return job.parent_cgroup && takes_jobs(*job.parent_cgroup) &&
+         job.parent_cgroup->record.user == user_with_own_cgroup(core, job.runtime.origin.identity);
+}
 
 // A group that came with the caller's session, and not from the database, is not the database's to take away.
 void drop_groups_left(Origin& origin, const Credentials& account) {
@@ -85,16 +89,16 @@ void get_ready(Lifecycle& lifecycle, const JobPtr& job, const std::function<void
 }
 
 void find_parent_cgroup(Launcher& launcher, const JobPtr& job, const std::function<void(Status)>& done) {
-  if (!job->runtime.was_queued || job->runtime.origin.guest || has_parent_cgroup(*job)) {
+  if (!job->runtime.was_queued || job->runtime.origin.guest || has_parent_cgroup(launcher.core, *job)) {
     done({});
     return;
   }
   launcher.parent_cgroups.find(
-      job->runtime.origin.cgroups.unified,
+      job->runtime.origin.cgroups.unified, job->runtime.origin.identity,
       [&launcher, job, done](const Result<std::shared_ptr<const ParentCgroup>>& parent_cgroup) {
         const bool is_waiting =
             job->phase() == Phase::kQueued || (job->phase() == Phase::kStarting && !job->group);
-        if (parent_cgroup && is_waiting && !has_parent_cgroup(*job)) {
+        if (parent_cgroup && is_waiting && !has_parent_cgroup(launcher.core, *job)) {
           launcher.core.jobs.move(job,
                                   (*parent_cgroup)->group->position().child("job-" + job->record.id.text));
           job->parent_cgroup = *parent_cgroup;

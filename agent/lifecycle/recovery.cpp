@@ -16,7 +16,8 @@ namespace {
 void resume_sampling(Accounting& accounting, Job& job) {
   const JobPtr parent = accounting.core.jobs.parent_of(job);
   const auto* parent_group = parent ? parent->group.get() : nullptr;
-  const Status watched = start_sampling(*accounting.sampler, *job.group, parent_group, -1);
+  const Status watched =
+      start_sampling(*accounting.sampler, *job.group, parent_group, -1, is_scheduled_elsewhere(job));
   accounting.core.log.warn_if(watched);
   // It may have been reaped since it was opened, and then its status is recorded already or lost.
   const bool is_init = job.record.sharing.saving.by == SavedBy::kCriu && !job.runtime.attempt.init;

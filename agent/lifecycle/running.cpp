@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "agent/accounting/gpu_meter.h"
 #include "agent/accounting/history.h"
 #include "agent/core/processes.h"
 #include "agent/lifecycle/deadlines.h"
@@ -38,6 +39,7 @@ void watch_processes(Lifecycle& lifecycle, const JobPtr& job) {
   watch_for_shortages(lifecycle, job);
   tether(lifecycle, job);
   keep_sampling(lifecycle.accounting);
+  keep_metering_gpus(lifecycle.accounting, *job);
   keep_history(lifecycle.accounting, *job);
 }
 

@@ -4,6 +4,7 @@
 #include "common/text/unit_text.h"
 #include "enforce/cgroup/inherited.h"
 #include "enforce/cgroup/readings.h"
+#include "enforce/policy/totals.h"
 
 namespace bridle::agent {
 namespace {
@@ -45,13 +46,33 @@ Verdict shortage_above(const Job& job, int64_t kills) {
       .grace = Duration(0)};
 }
 
+std::optional<Verdict> over_owners_total(const Core& core, const Job& job, const Job& outermost,
+                                         int64_t kills) {
+  const Bytes total = totals_for(core.settings.ceilings, outermost.runtime.origin.identity).memory;
+  const auto& parent = outermost.parent_cgroup;
+  if (total == Bytes::max() || !parent || !parent->record.user || !parent->group ||
+      !cgroup::reached_memory_limit(*parent->group)) {
+    return std::nullopt;
+  }
+  Verdict verdict = shortage_above(job, kills);
+  verdict.rule = Rule::kTotals;
+  verdict.message = fmt::format(
+      "its owner's jobs together reached their total_mem of {}, and the kernel killed one of its processes",
+      format_size(total));
+  verdict.advice = "run fewer at once";
+  verdict.evidence.push_back(fact("limit_bytes", total));
+  return verdict;
+}
+
 void judge_memory(Lifecycle& lifecycle, const JobPtr& job) {
   const int64_t kills = job->memory_judged ? 0 : cgroup::oom_kills(*job->group);
   if (kills == 0) {
     return;
   }
   job->memory_judged = true;
+  JobPtr outermost;
   for (JobPtr suspect = job; suspect; suspect = lifecycle.core.jobs.parent_of(*suspect)) {
+    outermost = suspect;
     const auto limit = suspect->record.limits.memory;
     if (limit && suspect->group && cgroup::reached_memory_limit(*suspect->group)) {
       // The outer job's end would come too late for one whose first process was the victim.
@@ -64,7 +85,8 @@ void judge_memory(Lifecycle& lifecycle, const JobPtr& job) {
       return;
     }
   }
-  carry_out(lifecycle, shortage_above(*job, kills));
+  carry_out(lifecycle,
+            over_owners_total(lifecycle.core, *job, *outermost, kills).value_or(shortage_above(*job, kills)));
 }
 
 // The alarm of v1 comes before the kill, and nothing comes after it.

@@ -192,6 +192,9 @@ void make_cgroups(Lifecycle& lifecycle, const JobPtr& job) {
   if (!job->callers_programs && job->parent_cgroup && job->parent_cgroup->group) {
     lifecycle.core.log.warn_if(hold_callers_programs(lifecycle.core, *job, *job->parent_cgroup->group));
   }
+  if (!job->record.limits.devices.empty()) {
+    lifecycle.launcher.gpu_lock.review();
+  }
   const JobPtr parent = lifecycle.core.jobs.parent_of(*job);
   const AllocationOrder order{
       .position = job->runtime.position,
@@ -207,7 +210,8 @@ void make_cgroups(Lifecycle& lifecycle, const JobPtr& job) {
       .isolated = is_isolated(*job),
       .launches_later = starts_by_operation(*job) || !job->runtime.origin.runs_command,
       .callers_programs = job->callers_programs,
-      .needs_callers_programs = job->runtime.origin.has_device_filter};
+      .needs_callers_programs = job->runtime.origin.has_device_filter,
+      .is_scheduled_elsewhere = is_scheduled_elsewhere(*job)};
   lifecycle.core.workers.run([&lifecycle, order] { return lifecycle.allocate(order); },
                              [&lifecycle, job](Prepared prepared) {
                                if (prepared.status && starts_by_operation(*job)) {

@@ -27,6 +27,12 @@ void set_clock(Job& job, bool suspended) {
     attempt.suspended = suspended_time(job, now);
     attempt.suspended_since = suspended ? std::optional(now) : std::nullopt;
   }
+  if (const bool by_owner = is_suspended_for(job, SuspendReason::kOwner);
+      by_owner != attempt.suspended_by_owner_since.has_value()) {
+    const Instant now = instant_now();
+    attempt.suspended_by_owner = time_suspended_by_owner(job, now);
+    attempt.suspended_by_owner_since = by_owner ? std::optional(now) : std::nullopt;
+  }
 }
 
 void look(Core& core, std::vector<JobPtr> jobs, Instant deadline, Duration delay, Watch& timer,

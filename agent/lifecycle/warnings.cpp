@@ -155,7 +155,7 @@ class Review {
 
 size_t signal_steps(const Core& core, const Job& job, int signal) {
   return std::ranges::count_if(core.jobs.nested_in(job), [signal](const JobPtr& step) {
-    return is_step(*step) && step->phase() == Phase::kRunning &&
+    return step->runtime.origin.stream && step->phase() == Phase::kRunning &&
            queue_signal(step->leader.get(), relaying_signal(), signal);
   });
 }

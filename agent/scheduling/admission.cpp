@@ -2,6 +2,7 @@
 
 #include <sys/resource.h>
 
+#include "agent/core/users.h"
 #include "agent/launch/devices.h"
 #include "agent/launch/guests.h"
 #include "agent/lifecycle/change_limits.h"
@@ -10,6 +11,7 @@
 #include "agent/scheduling/own_cores.h"
 #include "common/text/file_patterns.h"
 #include "common/text/unit_text.h"
+#include "common/util/files.h"
 #include "common/util/overlay.h"
 #include "common/util/text.h"
 #include "enforce/cgroup/inherited.h"
@@ -61,6 +63,24 @@ Status check_quotas(Core& core, const Application& application) {
   }
   return core.store.check_share(application.owner.uid, application.owner.user, size,
                                 core.settings.quota.store);
+}
+
+// Under each subordinate uid a user would have totals afresh, and be in none of their groups.
+Status check_may_run(const Settings& settings, const Application& application) {
+  TRY(authorise(settings.access, application.caller, Act::kRun));
+  const Identity& owner = application.owner;
+  if (settings.ceilings.empty() || owner.user != std::to_string(owner.uid)) {
+    return {};
+  }
+  for (const auto& [user, first, count] : parse_subordinate_uids(read_file(kSubordinateUids).value_or(""))) {
+    if (first <= owner.uid && owner.uid - first < count) {
+      return fail(
+          "uid {0} is subordinate to {1}, whose limits it would escape; start the job as {1}, with the "
+          "container inside it",
+          owner.uid, printable(user));
+    }
+  }
+  return {};
 }
 
 Status check_parent(const Core& core, const JobPtr& parent) {
@@ -286,7 +306,8 @@ Result<JobId> enrol(Scheduler& scheduler, const Application& application,
 
 void accept(Scheduler& scheduler, Application application, std::function<void(Result<JobId>)> done) {
   const cgroup::Position origin = application.job->runtime.origin.cgroups;
-  if (const JobPtr parent = scheduler.core.jobs.holding(origin.unified)) {
+  if (const JobPtr parent =
+          application.inside ? application.inside : scheduler.core.jobs.holding(origin.unified)) {
     done(check_parent(scheduler.core, parent).and_then([&] {
       return enrol(scheduler, application, nullptr, parent);
     }));
@@ -306,6 +327,12 @@ void accept(Scheduler& scheduler, Application application, std::function<void(Re
     }));
     return;
   }
+  if (const Status allowed =
+          application.job->runtime.desired ? Status() : check_may_run(scheduler.core.settings, application);
+      !allowed) {
+    done(Failure(allowed.error()));
+    return;
+  }
   application.job->runtime.origin.device_cgroup.reset();
   // A parent cgroup that is new has to be stored too, and that error would not say as much.
   scheduler.lifecycle.launcher.health.refresh();
@@ -313,8 +340,9 @@ void accept(Scheduler& scheduler, Application application, std::function<void(Re
     done(Failure(room.error()));
     return;
   }
+  const Identity owner = application.owner;
   scheduler.lifecycle.launcher.parent_cgroups.find(
-      origin.unified,
+      origin.unified, owner,
       [&scheduler, application = std::move(application), done = std::move(done)](const auto& parent_cgroup) {
         done(parent_cgroup.map_error(as_nodes_error).and_then([&](const auto& found) {
           return enrol(scheduler, application, found, nullptr);

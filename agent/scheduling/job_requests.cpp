@@ -6,6 +6,7 @@
 #include "agent/launch/devices.h"
 #include "agent/lifecycle/preemption.h"
 #include "common/text/unit_text.h"
+#include "enforce/policy/totals.h"
 
 namespace bridle::agent {
 namespace {
@@ -51,7 +52,12 @@ void LocalRequests::add(const Core& core, const JobPtr& job) {
       .gang = sharing.is_gang(),
       .must_fit = (core.settings.node.when_full != WhenFull::kStart && !job->runtime.desired) ||
                   job->runtime.displaced,
-      .is_from_cluster = job->runtime.desired.has_value()};
+      .is_from_cluster = job->runtime.desired.has_value(),
+      .uid = job->record.uid,
+      .turn = core.jobs.share_of(job->record.uid).turn,
+      .totals = totals_for(core.settings.ceilings, job->runtime.origin.identity)};
+  // One who has no job yet is behind all who have.
+  request.turn = request.turn > 0 ? request.turn : kUnlimitedCount;
   // One that is ending by itself is left to it.
   const bool preemptible = (job->phase() == Phase::kRunning || job->phase() == Phase::kStarting) &&
                            !job->runtime.attempt.kill_at && !is_vacating(*job) && !job->runtime.vacated &&

@@ -56,6 +56,8 @@ void resume(Lifecycle& lifecycle, const Job& job, SuspendReason suspend_reason, 
                         .suspend_reason = suspend_reason});
 }
 
+Rule rule_of(const Move& move) { return move.is_over_a_total ? Rule::kTotals : Rule::kWhenFull; }
+
 void make_move(Lifecycle& lifecycle, const LocalRequests& requests, const Move& move) {
   const JobPtr& job = requests.jobs.at(move.request);
   switch (move.kind) {
@@ -74,7 +76,7 @@ void make_move(Lifecycle& lifecycle, const LocalRequests& requests, const Move& 
     case Move::Kind::kWait:
     case Move::Kind::kWaitInLine:
       return keep_waiting(lifecycle.core, *job,
-                          {Rule::kWhenFull, move.shortfall, move.kind == Move::Kind::kWaitInLine});
+                          {rule_of(move), move.shortfall, move.kind == Move::Kind::kWaitInLine});
   }
 }
 
@@ -125,7 +127,7 @@ tl::expected<Arrival, Wait> find_room(Scheduler& scheduler, const JobPtr& job) {
   const auto moves = plan_room(scheduler.capacity, scheduler.core.settings.gang, requests.facts);
   const Move& own = move_of(moves, requests.jobs.size() - 1);
   if (own.kind == Move::Kind::kWait || own.kind == Move::Kind::kWaitInLine) {
-    return tl::unexpected(Wait{.text = own.shortfall});
+    return tl::unexpected(Wait{rule_of(own), own.shortfall});
   }
   const bool starts = own.kind == Move::Kind::kStart || job->runtime.origin.way == WayIn::kAdopt;
   if (starts && !claim_gpus(scheduler.core, *job)) {
@@ -186,8 +188,10 @@ Result<Arrival> plan_arrival(Scheduler& scheduler, const JobPtr& job) {
   }
   auto arrival = find_room(scheduler, job);
   return arrival ? *std::move(arrival)
-                 : wait_or_refuse(arrival.error(), "the node is full",
-                                  "try again when a job has ended, or ask for less");
+                 : wait_or_refuse(
+                       arrival.error(),
+                       arrival.error().rule == Rule::kTotals ? "the job cannot start" : "the node is full",
+                       "try again when a job has ended, or ask for less");
 }
 
 Status set_drain(Scheduler& scheduler, const std::optional<Drain>& drain) {
@@ -203,7 +207,10 @@ Status set_drain(Scheduler& scheduler, const std::optional<Drain>& drain) {
 
 void start_scheduling(Scheduler& scheduler) {
   measure_capacity(scheduler);
-  scheduler.core.node_changed.subscribe([&scheduler] { review_room_soon(scheduler); });
+  scheduler.core.node_changed.subscribe([&scheduler] {
+    scheduler.capacity.gpus = std::ssize(scheduler.core.settings.devices.gpus);
+    review_room_soon(scheduler);
+  });
   scheduler.lifecycle.room_changed.subscribe([&scheduler] { review_room_soon(scheduler); });
   // Before the job is let go, so that a gang never runs out of its turn.
   scheduler.lifecycle.began_running.subscribe([&scheduler](const JobPtr& job) {
@@ -230,7 +237,9 @@ Status check_growth(const Scheduler& scheduler, const Job& job, const Limits& li
       request = {.id = request.id,
                  .demand = after,
                  .gang = request.gang,
-                 .must_fit = scheduler.core.settings.node.when_full != WhenFull::kStart};
+                 .must_fit = scheduler.core.settings.node.when_full != WhenFull::kStart,
+                 .uid = request.uid,
+                 .totals = request.totals};
       request.rank = JobClass::kExpedite;
       requests.insert(requests.begin(), request);
     } else if (request.standing != Standing::kQueued) {
@@ -262,6 +271,7 @@ void review_room(Scheduler& scheduler) {
       make_move(scheduler.lifecycle, requests, move);
     }
     review_cores(scheduler);
+    scheduler.lifecycle.launcher.gpu_lock.review();
   }
   review_gangs(scheduler);
 }

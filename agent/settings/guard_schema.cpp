@@ -201,13 +201,31 @@ SettingsTable login_table() {
                of("memory_max", &Rule::memory_max, memory), of("throttle_cpus", &Rule::throttle_cpus, cpus),
                of("window", &Rule::window, span), of("recovery", &Rule::recovery, span),
                of("remember", &Rule::remember, quantity(parse_duration, 0s, std::chrono::days(365))),
-               of("steps", &Rule::steps, read_steps),
+               of("steps", &Rule::steps, read_steps), of("exempt_jobs", &Rule::exempt_jobs, read_boolean),
                of("exempt_programs", &Rule::exempt_programs, read_programs),
                of("exempt_users", &Rule::exempt_users, none_or(read_users)).naming(Referent::kUsers),
                of("exempt_groups", &Rule::exempt_groups, none_or(read_groups)).naming(Referent::kGroups),
                of("dry_run", &Rule::dry_run, read_boolean)},
       .turn_on = [](Settings& settings) { settings.login.on = true; },
       .check = check_login};
+}
+
+Status check_owner(const Settings& settings, const std::set<std::string>& /*given*/) {
+  return settings.cluster.on
+             ? Status()
+             : fail("it lends this node to a cluster, and there is no [cluster]; join one first");
+}
+
+SettingsTable owner_table() {
+  using Rule = OwnerSettings;
+  const auto of = [](auto... arguments) { return key<&Settings::owner>(arguments...); };
+  const auto span = quantity(parse_duration, 500ms, std::chrono::days(365));
+  return {.name = "owner",
+          .keys = {of("idle", &Rule::idle, span), of("resume", &Rule::resume, span),
+                   of("vacate", &Rule::vacate, quantity(parse_duration, 0s, Duration::max())),
+                   of("load", &Rule::load, quantity(parse_cpus, Cpus{10}, Cpus::max()))},
+          .turn_on = [](Settings& settings) { settings.owner.on = true; },
+          .check = check_owner};
 }
 
 SettingsTable hooks_table() {
@@ -236,8 +254,8 @@ SettingsTable notify_table() {
 }  // namespace
 
 std::vector<SettingsTable> guard_tables() {
-  return {cpu_offender_table(), memory_pressure_table(), idle_table(),
-          login_table(),        notify_table(),          hooks_table()};
+  return {cpu_offender_table(), memory_pressure_table(), idle_table(), login_table(),
+          owner_table(),        notify_table(),          hooks_table()};
 }
 
 }  // namespace bridle

@@ -5,6 +5,8 @@
 #include <set>
 
 #include "common/config/cluster_values.h"
+#include "common/util/files.h"
+#include "common/util/text.h"
 
 namespace bridle {
 namespace {
@@ -49,6 +51,8 @@ std::vector<SettingsKey> default_keys() {
 
 Status read_ceiling(const TomlValue& node, const JobOption& option, Limits& ceiling) {
   if (means_unlimited(node.text)) {
+    // That frees swap from the ceiling on memory.
+    ceiling.swap = option.name == "swap" ? Bytes::max() : ceiling.swap;
     return {};
   }
   JobOptions options{.limits = ceiling};
@@ -57,10 +61,23 @@ Status read_ceiling(const TomlValue& node, const JobOption& option, Limits& ceil
   return {};
 }
 
+template <typename T>
+SettingsKey total_key(std::string name, T Totals::*member, Result<T> (*parse)(std::string_view), T least) {
+  return {std::move(name), [=](const TomlValue& node, Settings& settings) {
+            return quantity(parse, least, unlimited_value<T>())(node).map(
+                [&](T value) { settings.ceilings.back().totals.*member = value; });
+          }};
+}
+
 std::vector<SettingsKey> ceiling_keys() {
   std::vector<SettingsKey> keys{
       key<&Settings::ceilings>("users", &Ceiling::users, read_users).naming(Referent::kUsers),
-      key<&Settings::ceilings>("groups", &Ceiling::groups, read_groups).naming(Referent::kGroups)};
+      key<&Settings::ceilings>("groups", &Ceiling::groups, read_groups).naming(Referent::kGroups),
+      total_key("total_cpus", &Totals::cpus, parse_cpus, Cpus{10}),
+      total_key("total_slots", &Totals::slots, parse_cpus, Cpus{10}),
+      total_key("total_mem", &Totals::memory, parse_size, mebibytes(1)),
+      total_key("total_gpus", &Totals::gpus, parse_count, int64_t{0}),
+      total_key("total_images", &Totals::images, parse_size, Bytes{0})};
   for (const JobOption& option : job_options()) {
     if (option.has_ceiling) {
       keys.push_back({key_name(option), [&option](const TomlValue& node, Settings& settings) {
@@ -71,6 +88,14 @@ std::vector<SettingsKey> ceiling_keys() {
     }
   }
   return keys;
+}
+
+Status read_gpus(const TomlValue& node, Settings& settings) {
+  DeviceSettings& devices = settings.devices;
+  const auto items = items_of(node);
+  devices.finds_gpus = items.size() == 1 && same_word(trim(items.front().text), "auto");
+  devices.gpus = devices.finds_gpus ? std::vector<std::string>() : TRY(read_devices(node));
+  return {};
 }
 
 Status check_cluster_table(const Settings& settings, const std::set<std::string>& given) {
@@ -107,13 +132,15 @@ std::vector<SettingsTable> settings_schema() {
       {"access",
        {key<&Settings::access>("operators", &AccessSettings::operators, read_principals)
             .naming(Referent::kUsers),
+        key<&Settings::access>("run", &AccessSettings::run, read_principals).naming(Referent::kUsers),
         key<&Settings::access>("devices", &AccessSettings::devices, read_principals).naming(Referent::kUsers),
         key<&Settings::access>("expedite", &AccessSettings::expedite, read_principals)
             .naming(Referent::kUsers)}},
       {"defaults", default_keys()},
       {"limits", ceiling_keys(), [](Settings& settings) { settings.ceilings.emplace_back(); }},
       {"devices",
-       {key<&Settings::devices>("gpus", &DeviceSettings::gpus, read_devices).naming(Referent::kDevices),
+       {SettingsKey{"gpus", read_gpus}.naming(Referent::kDevices),
+        key<&Settings::devices>("close_gpus", &DeviceSettings::close_gpus, read_boolean),
         key<&Settings::devices>("managed", &DeviceSettings::managed, read_devices)
             .naming(Referent::kDevices)}},
       {"gang",

@@ -5,6 +5,8 @@
 #include "common/proto/codec.h"
 
 BRIDLE_MESSAGE(Drain, drain);
+BRIDLE_MESSAGE(ClosedGpu, closed_gpu);
+BRIDLE_MESSAGE(LocalAccounts, local_accounts);
 BRIDLE_MESSAGE(RuntimeState, runtime_state);
 BRIDLE_MESSAGE(Launch, launch);
 BRIDLE_MESSAGE(ParentCgroupRecord, parent_cgroup_record);

@@ -38,10 +38,11 @@ struct Origin {
       true;  // otherwise it is an allocation with no process of its own, for the steps of `exec`
   std::optional<StreamAddress> stream;  // bridle-step runs its command, for the `bridle` that is there
   bool has_share = false;               // someone has said how many CPUs it is to use
+  bool is_login = false;  // a step that pam_bridle has made. It lasts until its last process has gone
 
   BRIDLE_FIELDS(way, boot_id, owner, cgroups, namespaces, confined, foreground, paths, environment, relay,
                 relayed, guest, device_cgroup, identity, private_namespaces, session_groups,
-                has_device_filter, runs_command, stream, has_share);
+                has_device_filter, runs_command, stream, has_share, is_login);
 };
 
 // A descriptor of another process, and the file that it was.
@@ -101,10 +102,15 @@ struct Attempt {
   std::vector<Verdict> saves;      // the first is under way
   std::optional<OperationRef> operation;
   bool needs_epilog = false;
-  bool may_have_begun = false;  // on disk before a job that has waited is started
+  bool may_have_begun = false;    // on disk before a job that has waited is started
+  Duration suspended_by_owner{};  // like `suspended`
+  std::optional<Instant> suspended_by_owner_since;
+  std::optional<GpuUsage> gpu;
+  std::optional<int64_t> gpu_millijoules;  // the sum of its GPUs' counters at the last sample
   BRIDLE_FIELDS(leader, started, leader_gone, end_reason, kill_at, terminated, noted_refused_fork,
                 noted_stuck, suspended, suspended_since, preemption, requeue, registrations, init,
-                wait_status, saves, operation, needs_epilog, may_have_begun);
+                wait_status, saves, operation, needs_epilog, may_have_begun, suspended_by_owner,
+                suspended_by_owner_since, gpu, gpu_millijoules);
 };
 
 struct RuntimeState {
@@ -147,7 +153,37 @@ struct ParentCgroupRecord {
   // Under systemd: the slice that it serves, and the process that holds its scope open.
   std::optional<std::string> slice;
   std::optional<ProcessRef> keeper;
-  BRIDLE_FIELDS(name, boot_id, position, slice, keeper);
+  std::optional<uid_t> user;  // it has all the jobs of that user, and holds them to their totals
+
+  BRIDLE_FIELDS(name, boot_id, position, slice, keeper, user);
+};
+
+// A GPU's device node as it was before the agent closed it.
+struct ClosedGpu {
+  std::string path;
+  std::string boot_id;
+  int64_t since_ticks = 0;  // from the boot, as a process's start is counted
+  uid_t uid = 0;
+  gid_t gid = 0;
+  mode_t mode = 0;
+
+  BRIDLE_FIELDS(path, boot_id, since_ticks, uid, gid, mode);
+};
+
+struct BilledJob {
+  JobId id;
+  Usage used;
+
+  BRIDLE_FIELDS(id, used);
+};
+
+// What the node's own jobs have used, until the controller has charged it.
+struct LocalAccounts {
+  std::optional<Bill> sent;
+  std::vector<LocalUse> open;
+  std::vector<BilledJob> jobs;  // how far each is in those, or was in earlier ones
+
+  BRIDLE_FIELDS(sent, open, jobs);
 };
 
 struct Drain {

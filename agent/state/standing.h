@@ -24,7 +24,9 @@ struct SliceChange {
   int64_t cap = 0;
   std::vector<SliceValue> site_values;
   std::vector<SliceValue> our_values;
-  BRIDLE_FIELDS(uid, property, boot_id, cap, site_values, our_values);
+  bool makes_drop_in = false;  // systemd has none for the property yet
+
+  BRIDLE_FIELDS(uid, property, boot_id, cap, site_values, our_values, makes_drop_in);
 };
 
 }  // namespace bridle

@@ -14,15 +14,19 @@ StepRecord record_of_step(const Job& step) {
   constexpr size_t kLongestCommand = 200;
   constexpr size_t kIdLength = 12;
   const JobRecord& record = step.record;
+  const auto& stream = step.runtime.origin.stream;
   // Its job may end just after its command has, and before its helper has heard that all the output arrived.
   const bool has_finished = record.reason == EndReason::kCancelled && record.exit_code;
-  return {.id = step.runtime.origin.stream->token.substr(0, kIdLength),
+  return {.id = stream ? stream->token.substr(0, kIdLength) : fmt::format("login-{}", record.id.text),
           .command = printable(shell_words(record.command).substr(0, kLongestCommand)),
           .started_at = record.started_at,
           .ended_at = record.ended_at,
           .exit_status = has_finished ? *record.exit_code : exit_status(record),
           .cpu = record.usage.cpu,
-          .peak_memory = record.usage.sampled.peak_memory};
+          .peak_memory = record.usage.sampled.peak_memory,
+          .reason = record.reason == EndReason::kMemory || record.reason == EndReason::kWallTime
+                        ? record.reason
+                        : std::nullopt};
 }
 
 }  // namespace

@@ -107,8 +107,14 @@ typedef struct {
   unsigned int val;
 } kuid_t;
 
+struct user_namespace {
+  struct user_namespace* parent;
+  kuid_t owner;
+};
+
 struct cred {
   kuid_t uid;
+  struct user_namespace* user_ns;
 };
 
 struct mm_struct {

@@ -1,7 +1,10 @@
-// Adds up each user's CPU time and I/O outside Bridle's jobs. A task is charged what it has spent since it
+// Adds up each user's CPU time and I/O. A task is charged what it has spent since it
 // was last looked at: by each sweep, when it calls exec, and when it ends. So none is too brief to count.
 
 #include "bpf/programs/jobs.bpf.h"
+// That needs the types above.
+#include <bpf/bpf_endian.h>
+
 #include "bpf/programs/users_layout.h"
 
 // The kernel lets only programs with a GPL-compatible licence read its structures.
@@ -9,12 +12,13 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 const volatile __u32 first_uid;
 const volatile __u32 last_uid;
+const volatile bool counts_own_jobs;
 __u64 found_inode;
 
 struct Mark {
   struct Spent charged;
   bool exempt;
-  bool ended_in_job;
+  bool ended_in_spared_job;
 };
 
 struct {
@@ -41,13 +45,59 @@ struct {
   __type(value, __u8);
 } exempt_inodes SEC(".maps");
 
-static __always_inline __u32 uid_of(struct task_struct* task) {
-  return BPF_CORE_READ(task, real_cred, uid.val);
+PER_JOB_MAP(scheduled_jobs, __u64, __u8);
+
+struct {
+  __uint(type, BPF_MAP_TYPE_LPM_TRIE);
+  __uint(map_flags, BPF_F_NO_PREALLOC);
+  __uint(max_entries, 1 << 22);
+  __type(key, struct UidPrefix);
+  __type(value, __u32);
+} subordinates SEC(".maps");
+
+static __always_inline bool is_in_range(__u32 uid) { return first_uid <= uid && uid <= last_uid; }
+
+// The user who answers for a process with those credentials.
+__noinline __u32 user_of(__u64 cred_address) {
+  const struct cred* cred = (const struct cred*)cred_address;
+  const __u32 uid = BPF_CORE_READ(cred, uid.val);
+  if (uid == 0) {
+    return uid;
+  }
+  const struct UidPrefix whole = {32, bpf_htonl(uid)};
+  const __u32* owner = bpf_map_lookup_elem(&subordinates, &whole);
+  if (owner) {
+    return *owner;
+  }
+  // A directory service may have given out the subordinate uids.
+  __u32 user = uid;
+  struct user_namespace* space = BPF_CORE_READ(cred, user_ns);
+#pragma nounroll
+  for (int level = 0; level < MAX_PID_NS_LEVEL && BPF_CORE_READ(space, parent); level++) {
+    const __u32 maker = BPF_CORE_READ(space, owner.val);
+    user = maker != 0 && is_in_range(maker) ? maker : user;
+    space = BPF_CORE_READ(space, parent);
+  }
+  return user;
 }
 
-static __always_inline bool is_watched(struct task_struct* task) {
-  const __u32 uid = uid_of(task);
-  return first_uid <= uid && uid <= last_uid;
+static __always_inline __u32 uid_of(struct task_struct* task) {
+  return user_of((__u64)BPF_CORE_READ(task, real_cred));
+}
+
+static __always_inline bool is_watched(struct task_struct* task) { return is_in_range(uid_of(task)); }
+
+__noinline int is_spared(__u64 group) {
+  if (!counts_own_jobs) {
+    return group != 0;
+  }
+  FOR_JOB_AND_ABOVE(job, id, group) {
+    const __u64 key = id;
+    if (bpf_map_lookup_elem(&scheduled_jobs, &key)) {
+      return true;
+    }
+  }
+  return false;
 }
 
 static __always_inline bool runs_exempt_program(struct task_struct* task) {
@@ -76,11 +126,11 @@ static __always_inline __u64 advance(__u64* charged, __u64 spent) {
 }
 
 // Returns whether the task counts.
-static __always_inline bool charge(struct task_struct* task, struct Mark* mark, bool in_job) {
+static __always_inline bool charge(struct task_struct* task, struct Mark* mark, bool in_spared_job) {
   const struct Spent spent = spent_by(task);
   const __u64 cpu_ns = advance(&mark->charged.cpu_ns, spent.cpu_ns);
   const __u64 io_bytes = advance(&mark->charged.io_bytes, spent.io_bytes);
-  if (in_job || mark->exempt || mark->ended_in_job) {
+  if (in_spared_job || mark->exempt || mark->ended_in_spared_job) {
     return false;
   }
   const __u32 uid = uid_of(task);
@@ -115,7 +165,7 @@ int BPF_PROG(on_user_exec, struct task_struct* task) {
   const bool exempt = runs_exempt_program(task);
   struct Mark* mark = exempt ? make_mark(task, false) : find_mark(task);
   if (mark) {
-    charge(task, mark, job_of(task));
+    charge(task, mark, is_spared(job_of(task)));
     mark->exempt = exempt;
   }
   return 0;
@@ -126,7 +176,7 @@ int BPF_PROG(on_user_exit, struct task_struct* task) {
   struct Mark* mark = is_watched(task) ? make_mark(task, false) : NULL;
   if (mark) {
     // The agent may have forgotten the job by the time that the task is freed.
-    mark->ended_in_job = job_of(task);
+    mark->ended_in_spared_job = is_spared(job_of(task));
     charge(task, mark, false);
   }
   return 0;
@@ -150,7 +200,7 @@ int list_user_tasks(struct bpf_iter__task* context) {
   }
   struct Mark* mark = find_mark(task);
   mark = mark ? mark : make_mark(task, runs_exempt_program(task));
-  if (!mark || !charge(task, mark, job_of(task))) {
+  if (!mark || !charge(task, mark, is_spared(job_of(task)))) {
     return 0;
   }
   struct mm_struct* mm = task->mm;

@@ -10,6 +10,12 @@ struct Spent {
   __u64 io_bytes;
 };
 
+// A key of a longest-prefix trie.
+struct UidPrefix {
+  __u32 bits;
+  __u32 big_endian_uid;
+};
+
 // What the iterator says of one thread that counts.
 struct UserRow {
   __u32 uid;

@@ -162,13 +162,15 @@ struct Order {
   std::string follower_cgroup;
   std::optional<std::string> scratch;
   Bytes files_limit;
-  Bytes room_for_others;         // that their running jobs' images would need
-  bool comes_back = false;       // after this vacate, to the same streams
-  bool force = false;            // restore it even with files that cannot be put back
-  bool may_stay_frozen = false;  // after this vacate, in place of being killed
+  Bytes room_for_others;              // that their running jobs' images would need
+  bool comes_back = false;            // after this vacate, to the same streams
+  bool force = false;                 // restore it even with files that cannot be put back
+  bool may_stay_frozen = false;       // after this vacate, in place of being killed
+  Bytes images_limit = Bytes::max();  // on all its owner's, in that place
   BRIDLE_FIELDS(task, criu, root, key_file, keep, work_directory, owner, namespace_files, directory, series,
                 generation, job, transparent, cgroup, v1_cgroups, init, vacate, streams, must_exist, leader,
-                follower_cgroup, scratch, files_limit, room_for_others, comes_back, force, may_stay_frozen);
+                follower_cgroup, scratch, files_limit, room_for_others, comes_back, force, may_stay_frozen,
+                images_limit);
 };
 
 // A process's id on the host and in its job.

@@ -147,6 +147,13 @@ Status ImageStore::check_share(Bytes size) const {
   const Bytes replaced = size_of_tree(directory_);
   const Bytes others = size_of_tree(users_directory_) - replaced;
   const Bytes left = free_space(directory_).value_or(Bytes{INT64_MAX / 2}) + replaced - size;
+  if (others + size > order_.images_limit) {
+    return Failure(Error{
+        fmt::format("its owner's images would take {}, and may take {} (total_images in [[limits]]); remove "
+                    "some with `bridle checkpoints rm`",
+                    format_size(others + size), format_size(order_.images_limit)),
+        EDQUOT});
+  }
   if (others < kSpareRoom || left >= std::max(others + size, order_.room_for_others)) {
     return {};
   }

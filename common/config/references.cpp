@@ -82,7 +82,9 @@ Status check_reference(const Reference& reference) {
     case Referent::kGroups:
       return check_group_exists(name);
     case Referent::kDevices:
-      return stat(name.c_str(), &status) == 0 && (S_ISCHR(status.st_mode) || S_ISBLK(status.st_mode))
+      // Such a word as "auto" names none.
+      return !name.starts_with('/') || (stat(name.c_str(), &status) == 0 &&
+                                        (S_ISCHR(status.st_mode) || S_ISBLK(status.st_mode)))
                  ? Status()
                  : fail("there is no device {}; correct the path, or load its driver", quote(name));
     case Referent::kProgram:

@@ -109,18 +109,7 @@ Status keep_last_good(const SettingsTexts& files, const std::string& state_direc
   for (const SettingsText& file : files) {
     copy += file.path + '\0' + TRY(file.text) + '\0';
   }
-  const std::string path = state_directory + kLastGoodName;
-  if (read_file(path) == copy) {
-    return {};
-  }
-  const std::string draft = path + ".new";
-  const Fd file = TRY(open_file(draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW, 0600));
-  if (!write_all(file.get(), copy) || fsync(file.get()) != 0 || rename(draft.c_str(), path.c_str()) != 0) {
-    const Failure failure = fail_errno("cannot write {}", path);
-    unlink(draft.c_str());
-    return failure;
-  }
-  return {};
+  return replace_file(state_directory + kLastGoodName, copy);
 }
 
 std::optional<SettingsTexts> read_last_good(const std::string& state_directory) {

@@ -31,21 +31,22 @@ BRIDLE_WORDS(EventKind, "add", "adopt", "announce", "checkpoint", "clean-up", "d
 // clang-format off
 enum class Rule {
   kAdopt, kAfter, kBank, kCaller, kCancelled, kCheckpoint, kCheckpointEvery, kClock, kCluster, kCpuOffender,
-  kCpuTime, kDrain, kDrained, kEscape, kExited, kGang, kGpus, kGrace, kHealth, kHooks, kIdle, kIoRate,
+  kCpuTime, kDrain, kDrained, kEscape, kExited, kGang, kGpus, kGrace, kHealth, kHooks, kHostOwner, kIdle, kIoRate,
   kLaunch, kLaunchFailed, kLeftovers, kLogin, kMail, kMem, kMemory, kMemoryPressure, kMigration, kNode,
   kNodeFailure,
   kOom, kOperator, kOwner, kParent, kPermit, kPids, kPreempted, kPreemption, kProtocol, kReboot, kRecords,
   kReport, kRequest, kReservation, kSampler, kShutdown, kSignaled, kSlurm, kStopAt, kStore, kStuck, kSwap,
-  kWallTime, kWhenFull
+  kTotals, kWallTime, kWhenFull
 };
 // clang-format on
 BRIDLE_WORDS(Rule, "adopt", "after", "bank", "caller", "cancelled", "checkpoint", "checkpoint-every", "clock",
              "cluster", "cpu-offender", "cpu-time", "drain", "drained", "escape", "exited", "gang", "gpus",
-             "grace", "health", "hooks", "idle", "io-rate", "launch", "launch-failed", "leftovers", "login",
-             "mail", "mem", "memory", "memory-pressure", "migration", "node", "node-failure", "oom",
-             "operator", "owner", "parent", "permit", "pids", "preempted", "preemption", "protocol", "reboot",
-             "records", "report", "request", "reservation", "sampler", "shutdown", "signaled", "slurm",
-             "stop-at", "store", "stuck", "swap", "wall-time", "when-full");
+             "grace", "health", "hooks", "host-owner", "idle", "io-rate", "launch", "launch-failed",
+             "leftovers", "login", "mail", "mem", "memory", "memory-pressure", "migration", "node",
+             "node-failure", "oom", "operator", "owner", "parent", "permit", "pids", "preempted",
+             "preemption", "protocol", "reboot", "records", "report", "request", "reservation", "sampler",
+             "shutdown", "signaled", "slurm", "stop-at", "store", "stuck", "swap", "totals", "wall-time",
+             "when-full");
 
 // One measurement or threshold behind an event. The name carries the unit: "limit_seconds".
 struct Fact {

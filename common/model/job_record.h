@@ -58,7 +58,9 @@ struct StepRecord {
   std::optional<Duration> cpu;
   std::optional<Bytes> peak_memory;
 
-  BRIDLE_FIELDS(id, node, command, started_at, ended_at, exit_status, cpu, peak_memory);
+  std::optional<EndReason> reason;  // only if it was one of its own limits
+
+  BRIDLE_FIELDS(id, node, command, started_at, ended_at, exit_status, cpu, peak_memory, reason);
 };
 
 // What was asked for, and by whom. Only its owner and operators change it.

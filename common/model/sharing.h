@@ -34,10 +34,11 @@ enum class SuspendReason {
   kMemoryPressure,
   kIdle,
   kCluster,
-  kCheckpoint
+  kCheckpoint,
+  kHostOwner
 };
 BRIDLE_WORDS(SuspendReason, "owner", "operator", "preemption", "drain", "gang", "parent", "cpu-offender",
-             "memory-pressure", "idle", "cluster", "checkpoint");
+             "memory-pressure", "idle", "cluster", "checkpoint", "host-owner");
 
 enum class StopCause { kStopAt, kDrain, kPreemption };
 BRIDLE_WORDS(StopCause, "stop-at", "drain", "preemption");

@@ -21,6 +21,17 @@ void take_greater(std::optional<ProcessUsage>& process, const std::optional<Proc
   }
 }
 
+void add_gpus(std::optional<GpuUsage>& total, const std::optional<GpuUsage>& part) {
+  if (!total || !part) {
+    total = total ? total : part;
+    return;
+  }
+  total->sampled += part->sampled;
+  total->busy += part->busy;
+  take_higher(total->peak_memory, part->peak_memory);
+  add(total->energy_joules, part->energy_joules);
+}
+
 }  // namespace
 
 Usage with_earlier_runs(Usage usage, const std::optional<Usage>& earlier) {
@@ -30,6 +41,8 @@ Usage with_earlier_runs(Usage usage, const std::optional<Usage>& earlier) {
   for (const auto time : {&Usage::cpu, &Usage::user, &Usage::system, &Usage::wall, &Usage::suspended}) {
     add(usage.*time, (*earlier).*time);
   }
+  usage.suspended_by_owner += earlier->suspended_by_owner;
+  add_gpus(usage.gpu, earlier->gpu);
   SampledUsage& now = usage.sampled;
   const SampledUsage& then = earlier->sampled;
   for (const auto count : {&Counters::minor_faults, &Counters::major_faults, &Counters::voluntary_switches,

@@ -50,6 +50,21 @@ struct SampledUsage {
                 busiest_process, oom_victim);
 };
 
+// Of all a job's GPUs together, sampled each second.
+struct GpuUsage {
+  Duration sampled{};                 // GPU time, as far as their utilization was known
+  Duration busy{};                    // of that
+  std::optional<double> utilization;  // these two: at the last sample
+  std::optional<Bytes> memory;
+  std::optional<Bytes> peak_memory;
+  std::optional<double> energy_joules;
+
+  [[nodiscard]] std::optional<double> mean_utilization() const {
+    return sampled > Duration(0) ? std::optional(to_seconds(busy) / to_seconds(sampled)) : std::nullopt;
+  }
+  BRIDLE_FIELDS(sampled, busy, utilization, memory, peak_memory, energy_joules);
+};
+
 // A job's usage includes that of the jobs nested in it.
 struct Usage {
   std::optional<Duration> cpu;
@@ -62,7 +77,10 @@ struct Usage {
   std::optional<Bytes> swap;
   std::optional<int64_t> leftover_processes;  // still there when the first process ended
   SampledUsage sampled;
-  BRIDLE_FIELDS(cpu, user, system, wall, suspended, memory, cache, swap, leftover_processes, sampled);
+  Duration suspended_by_owner{};  // it keeps its slots meanwhile, and so pays for them
+  std::optional<GpuUsage> gpu;
+  BRIDLE_FIELDS(cpu, user, system, wall, suspended, memory, cache, swap, leftover_processes, sampled,
+                suspended_by_owner, gpu);
 };
 
 // The totals of a job that has been requeued. A sum is unknown if a part of it is.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "common/model/totals.h"
 #include "common/proto/messages.h"
 
 namespace bridle {
@@ -118,6 +119,35 @@ struct LocalLoad {
   BRIDLE_FIELDS(job_class, cpus, memory, gpus);
 };
 
+// What one user's own jobs hold of a node.
+struct UserLoad {
+  uid_t uid = 0;
+  Resources held;
+
+  bool operator==(const UserLoad&) const = default;
+  BRIDLE_FIELDS(uid, held);
+};
+
+// What a user's own jobs of one class have taken of a node.
+struct LocalUse {
+  std::string user;
+  JobClass job_class = JobClass::kNormal;
+  Duration slot_time{};
+  Duration held_time{};  // by `slots_held`
+  Duration cpu{};
+  double memory_byte_seconds = 0;
+
+  BRIDLE_FIELDS(user, job_class, slot_time, held_time, cpu, memory_byte_seconds);
+};
+
+// A node repeats a bill until the controller has settled it, and only then makes another.
+struct Bill {
+  Time closed_at;
+  std::vector<LocalUse> items;
+
+  BRIDLE_FIELDS(closed_at, items);
+};
+
 struct Offer {
   std::string instance;  // changes if the node loses its store
   bool runs_jobs = false;
@@ -137,10 +167,14 @@ struct Offer {
   std::vector<std::string> devices;    // those that it manages, apart from GPUs
   std::vector<LocalLoad> preemptible;  // by class, the lowest first
   CoreList local_cores;                // to which its own jobs are pinned
+  std::vector<TotalsRule> totals;
+  std::vector<UserLoad> local_users;  // only with those
+  bool has_owner = false;             // a workstation's, who is at it or was a while ago
 
   bool operator==(const Offer&) const = default;
   BRIDLE_FIELDS(instance, runs_jobs, draining, cpus, memory, gpus, local_cpus, local_memory, local_gpus,
-                image_directory, features, cpu_features, kept_bank, cores, devices, preemptible, local_cores);
+                image_directory, features, cpu_features, kept_bank, cores, devices, preemptible, local_cores,
+                totals, local_users, has_owner);
 };
 
 struct PartReport {
@@ -170,9 +204,10 @@ struct Report {
   std::vector<PartReport> parts;
   std::vector<std::string> faults;  // in every report, so that they come no later than what they cause
   std::vector<Time> mailed;         // of `Orders::mail`
+  std::optional<Bill> bill;
 
   BRIDLE_FIELDS(offer, after, until, sent, clock_offset, highest_id, last_receipt, controller_session,
-                open_receipts, frozen, parts, faults, mailed);
+                open_receipts, frozen, parts, faults, mailed, bill);
 };
 
 // A node's own note of a job that was submitted through it, or of a part that it was given. From these a
@@ -218,9 +253,10 @@ struct Orders {
   std::optional<int64_t> session;
   std::vector<PartId> let_go;     // those of `Report::frozen` that are not needed any more
   std::vector<LoggedEvent> mail;  // for the node's [notify]. Each has a time of its own
+  std::optional<Time> settled_bill;
 
   BRIDLE_FIELDS(assignments, acknowledged, heartbeat, sent, wants_heartbeat, highest_id, wants_replay_after,
-                ended, let_go, session, mail);
+                ended, let_go, session, mail, settled_bill);
 };
 
 using ClusterMessage = std::variant<Report, Orders, RpcRequest, RpcResponse, Replay, Hello, Datagram>;

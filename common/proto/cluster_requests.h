@@ -159,8 +159,8 @@ struct QueueList {
   BRIDLE_FIELDS(queues);
 };
 
-enum class NodeState { kUp, kDraining, kSubmitOnly, kUnhealthy, kDown };
-BRIDLE_WORDS(NodeState, "up", "draining", "submit-only", "unhealthy", "down");
+enum class NodeState { kUp, kDraining, kSubmitOnly, kUnhealthy, kDown, kOwner };
+BRIDLE_WORDS(NodeState, "up", "draining", "submit-only", "unhealthy", "down", "owner");
 
 struct NodeRecord {
   std::string name;
@@ -174,8 +174,9 @@ struct NodeRecord {
   std::optional<Duration> clock_offset;
   std::optional<std::string> problem;
   Bytes held_memory;  // by its jobs' limits
+  int64_t held_gpus = 0;
   BRIDLE_FIELDS(name, state, cpus, free_cpus, memory, gpus, features, jobs, clock_offset, problem,
-                held_memory);
+                held_memory, held_gpus);
 };
 
 struct NodeList {

@@ -30,6 +30,16 @@ struct PardonRequest {
   BRIDLE_FIELDS(user);
 };
 
+// From pam_bridle: whether the user has a job that a login can join. Answered by Done. With `enter`, the
+// caller becomes a step of that job, and the answer is Accepted.
+struct LoginRequest {
+  static constexpr const char* kName = "login";
+  uid_t uid = 0;
+  bool enter = false;
+
+  BRIDLE_FIELDS(uid, enter);
+};
+
 // Answered by Overview.
 struct OverviewRequest {
   static constexpr const char* kName = "overview";
@@ -78,8 +88,10 @@ struct UserStanding {
   Limits limits;
   std::optional<std::string> advice;
   std::vector<LoggedEvent> events;  // the latest few
+  bool exempts_jobs = false;
+
   BRIDLE_FIELDS(uid, user, watched, dry_run, steps, level, offences, lifts_in, throttled_cpus, cpus, memory,
-                io_rate, limits, advice, events);
+                io_rate, limits, advice, events, exempts_jobs);
 };
 
 struct Overview {

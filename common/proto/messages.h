@@ -205,7 +205,7 @@ using Request =
                  PardonRequest, OverviewRequest, CheckpointRequest, RestoreRequest, ImagesRequest,
                  DiscardRequest, SubmitRequest, HoldRequest, MigrateRequest, ExecRequest, NodesRequest,
                  BankRequest, ShareRequest, ReserveRequest, RequeueRequest, BatchRequest, PurgeRequest,
-                 AttachRequest, QueuesRequest, BriefsRequest>;
+                 AttachRequest, QueuesRequest, BriefsRequest, LoginRequest>;
 
 // The job that a request names, or null.
 JobId* job_named_in(Request& request);

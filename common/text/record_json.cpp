@@ -181,6 +181,11 @@ void add_usage(Json& json, const Usage& usage) {
   json["swap_bytes"] = json_of(usage.swap);
   json["peak_swap_bytes"] = json_of(usage.sampled.peak_swap);
   json["memory_byte_seconds"] = json_of(usage.sampled.memory_byte_seconds);
+  const GpuUsage gpu = usage.gpu.value_or(GpuUsage());
+  json["gpu_utilization"] = json_of(gpu.mean_utilization());
+  json["gpu_memory_bytes"] = json_of(gpu.memory);
+  json["peak_gpu_memory_bytes"] = json_of(gpu.peak_memory);
+  json["gpu_energy_joules"] = json_of(gpu.energy_joules);
   json["processes"] = json_of(usage.sampled.processes);
   add_counters(json, usage.sampled.counters);
   json["largest_process"] = process_json(usage.sampled.largest_process);

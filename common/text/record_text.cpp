@@ -133,7 +133,8 @@ std::string own_end(const JobRecord& record) {
 
 // A job that succeeded all the same, or that its user interrupted, needs no excuse.
 std::vector<std::string> own_end_explanation(const JobRecord& record) {
-  const std::string cause = refused_fork_sentence(record);
+  const Event* killing = first_of_last_run(record, EventKind::kKill, Rule::kLogin);
+  const std::string cause = killing != nullptr ? printable(killing->message) : refused_fork_sentence(record);
   if (cause.empty() || exit_status(record) == 0 || exit_status(record) == kExitSignalBase + SIGINT) {
     return {};
   }
@@ -173,6 +174,7 @@ std::vector<WholeStep> whole_steps(const JobRecord& record) {
     totals.exit_status = std::ranges::max(totals.exit_status, share.exit_status, {}, weight);
     totals.cpu = totals.cpu && share.cpu ? std::optional(*totals.cpu + *share.cpu) : std::nullopt;
     totals.peak_memory = std::max(totals.peak_memory, share.peak_memory);
+    totals.reason = std::max(totals.reason, share.reason);
   }
   return steps;
 }

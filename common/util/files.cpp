@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdio>
 
 namespace bridle {
 
@@ -46,6 +47,20 @@ Status write_all(int fd, std::string_view data) {
       return fail_errno("cannot write");
     }
     data.remove_prefix(count);
+  }
+  return {};
+}
+
+Status replace_file(const std::string& path, std::string_view text) {
+  if (read_file(path) == text) {
+    return {};
+  }
+  const std::string draft = path + ".new";
+  const Fd file = TRY(open_file(draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW, 0600));
+  if (!write_all(file.get(), text) || fsync(file.get()) != 0 || rename(draft.c_str(), path.c_str()) != 0) {
+    const Failure failure = fail_errno("cannot write {}", path);
+    unlink(draft.c_str());
+    return failure;
   }
   return {};
 }

@@ -19,6 +19,9 @@ Result<Fd> open_file(const std::string& path, int flags, mode_t mode = 0, int di
 Result<std::string> read_all(int fd);
 Result<std::string> read_file(const std::string& path, int directory = AT_FDCWD);
 Status write_all(int fd, std::string_view data);
+// Gives a private file that text, unless it has it already. A crash leaves the old text or the new.
+Status replace_file(const std::string& path, std::string_view text);
+
 // Writes to a file that exists, as the kernel's control files do.
 Status write_control(const std::string& path, std::string_view data, int directory = AT_FDCWD);
 // The names of the directories in `path`.

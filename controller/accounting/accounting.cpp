@@ -1,6 +1,7 @@
 #include "controller/accounting/accounting.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "controller/schedule/fair_share.h"
 
@@ -55,10 +56,16 @@ void remove_reservation(Accounting& accounting, const std::string& name) {
 
 double attempt_cost(const Accounting& accounting, const ClusterJob& job) {
   const JobRecord& record = job.record;
+  const FairShareSettings& settings = accounting.settings.placement.fair_share;
+  const Limits& limits = record.limits;
+  const Resources demand{std::max(slots_of(limits), job.runtime.most_slots),
+                         limits.memory == Bytes::max() ? Bytes{0} : limits.memory.value_or(Bytes{0}),
+                         limits.gpus.value_or(0)};
+  const Cpus slots =
+      settings.charges_for_holding() ? slots_held(demand, job.runtime.node_size) : demand.slots;
   const auto cost = [&](const Usage& usage) {
-    return cost_of(accounting.settings.placement.fair_share, usage,
-                   {std::max(slots_of(record.limits), job.runtime.most_slots).milli * job.runtime.nodes},
-                   record.sharing.rank(), record.queueing->choice.value_or(kUsualChoice));
+    return cost_of(settings, usage, {slots.milli * job.runtime.nodes}, record.sharing.rank(),
+                   record.queueing->choice.value_or(kUsualChoice));
   };
   return std::max(cost(record.usage) - cost(job.runtime.charged), 0.0);
 }
@@ -75,6 +82,26 @@ void charge_attempt(Accounting& accounting, ClusterJob& job) {
                       std::max(time_on_nodes(record.usage) - time_on_nodes(runtime.charged), Duration(0));
   runtime.charged = record.usage;
   accounting.store.put(account);
+}
+
+void charge_local_use(Accounting& accounting, const Bill& bill) {
+  const FairShareSettings& settings = accounting.settings.placement.fair_share;
+  for (const LocalUse& item : bill.items) {
+    if (!check_user_name(item.user)) {
+      continue;
+    }
+    const std::vector<const Bank*> own = banks_of(accounting.accounts, item.user);
+    const std::string bank = own.empty() ? std::string(kRootBank) : own.front()->name;
+    const Usage used{.cpu = item.cpu,
+                     .wall = settings.charges_for_holding() ? item.held_time : item.slot_time,
+                     .sampled = {.memory_byte_seconds = item.memory_byte_seconds}};
+    Account& account =
+        accounting.accounts.balances.try_emplace({bank, item.user}, Account{bank, item.user}).first->second;
+    // The node's word is not trusted to take usage away.
+    const double cost = cost_of(settings, used, Cpus::whole(1), item.job_class, kUsualChoice);
+    charge(settings, account, std::isfinite(cost) ? std::max(cost, 0.0) : 0, {}, time_now());
+    accounting.store.put(account);
+  }
 }
 
 void count_if_queued(Accounting& accounting, ClusterJob& job) {

@@ -27,6 +27,8 @@ void remove_reservation(Accounting& accounting, const std::string& name);
 // Of its present attempt so far.
 double attempt_cost(const Accounting& accounting, const ClusterJob& job);
 void charge_attempt(Accounting& accounting, ClusterJob& job);
+// Each user's goes to their default bank.
+void charge_local_use(Accounting& accounting, const Bill& bill);
 void count_if_queued(Accounting& accounting, ClusterJob& job);
 void expire_permits(Accounting& accounting);
 

@@ -11,16 +11,6 @@
 namespace bridle::controller {
 namespace {
 
-std::vector<const Bank*> banks_of(const Accounts& accounts, const std::string& user) {
-  std::vector<const Bank*> own;
-  for (const auto& [name, bank] : accounts.banks) {
-    if (const Membership* member = member_of(bank, user)) {
-      own.insert(member->is_default ? own.begin() : own.end(), &bank);
-    }
-  }
-  return own;
-}
-
 Result<std::optional<std::string>> choose_bank(const Accounting& accounting, const std::string& user,
                                                const std::optional<std::string>& wanted) {
   const std::vector<const Bank*> own = banks_of(accounting.accounts, user);

@@ -78,6 +78,7 @@ NodeRecord record_of(const Cluster& cluster, const std::string& name, const Memb
                            : !member.strays.empty() ? NodeState::kDown
                            : !offer.runs_jobs       ? NodeState::kSubmitOnly
                            : offer.draining         ? NodeState::kDraining
+                           : offer.has_owner        ? NodeState::kOwner
                                                     : NodeState::kUp,
                   .cpus = offer.runs_jobs ? offer.cpus : Cpus{0},
                   .memory = offer.memory,
@@ -90,6 +91,7 @@ NodeRecord record_of(const Cluster& cluster, const std::string& name, const Memb
     const JobRequest request = request_of(*cluster.jobs.at(id));
     taken = taken + (request.standing == Standing::kPreempted ? Cpus{0} : request.demand.slots);
     node.held_memory = node.held_memory + request.demand.memory;
+    node.held_gpus += request.demand.gpus;
   }
   node.free_cpus = std::max(node.cpus - taken, Cpus{0});
   node.problem = trouble_of(member);

@@ -65,6 +65,16 @@ const Membership* member_of(const Bank& bank, std::string_view user) {
   return found == bank.members.end() ? nullptr : &*found;
 }
 
+std::vector<const Bank*> banks_of(const Accounts& accounts, std::string_view user) {
+  std::vector<const Bank*> own;
+  for (const auto& [name, bank] : accounts.banks) {
+    if (const Membership* member = member_of(bank, user)) {
+      own.insert(member->is_default ? own.begin() : own.end(), &bank);
+    }
+  }
+  return own;
+}
+
 std::vector<AppliedCap> caps_for(const Accounts& accounts, std::string_view bank, std::string_view user) {
   std::vector<AppliedCap> applied;
   for (const Bank* owner : accounts.lineage(bank)) {

@@ -38,6 +38,8 @@ Status check_name(std::string_view name, std::string_view of);
 Status check_user_name(std::string_view name);
 
 const Membership* member_of(const Bank& bank, std::string_view user);
+// The default one first.
+std::vector<const Bank*> banks_of(const Accounts& accounts, std::string_view user);
 
 // A rule that holds for one user's jobs in a bank.
 struct AppliedCap {

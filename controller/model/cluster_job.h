@@ -82,11 +82,12 @@ struct ClusterRuntimeState {
   ArrayRuntimeState array;
   Limits from_queue;            // those that it did not ask for
   bool is_interrupted = false;  // with `requeue`: it was asked to run again, however this attempt ends
+  Resources node_size;          // of this attempt's first node
   BRIDLE_FIELDS(owner, nodes, each_node, interactive, features, after, begin, aging_since, desired, parts,
                 placed_at, decided_on, requeue, earlier_runs, bound_for, saved_on, cpu_features, charged,
                 attempt_began, most_slots, asked_move, submitted_on, imposed, failed_on, revived_by,
                 restores_by_force, heard_until_saved, asked, node_choice, mail, has_mailed_start,
-                output_pattern, error_pattern, array, from_queue, is_interrupted);
+                output_pattern, error_pattern, array, from_queue, is_interrupted, node_size);
 };
 
 struct KnownNode {
@@ -94,7 +95,9 @@ struct KnownNode {
   Offer offer;
   int64_t last_receipt = 0;
   bool is_dead = false;
-  BRIDLE_FIELDS(name, offer, last_receipt, is_dead);
+  Time last_bill;
+
+  BRIDLE_FIELDS(name, offer, last_receipt, is_dead, last_bill);
 };
 
 // What operators have done to a queue.

@@ -22,8 +22,11 @@ struct Member {
   int64_t last_receipt = 0;   // the store has all that its receipts say, up to this one
   bool is_caught_up = false;  // and that was its last, at some time since the controller started
   bool unsaved = false;
+  Time last_bill;  // that has been charged
 
-  [[nodiscard]] bool takes_jobs() const { return is_up && is_caught_up && faults.empty() && strays.empty(); }
+  [[nodiscard]] bool takes_jobs() const {
+    return is_up && is_caught_up && faults.empty() && strays.empty() && !offer.has_owner;
+  }
   [[nodiscard]] bool is_awaited() const { return !is_caught_up && !is_dead; }
 };
 

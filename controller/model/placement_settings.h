@@ -61,9 +61,9 @@ struct BalancerSettings {
 struct FairShareSettings {
   Duration half_life = std::chrono::days(7);
   // The cost of a second of CPU time, of a gibibyte for a second, and of a slot for a second.
-  double cpu_weight = 1;
-  double memory_weight = 0;
-  double connect_weight = 0;
+  std::optional<double> cpu_weight;
+  std::optional<double> memory_weight;
+  std::optional<double> connect_weight;
   double standby_rate = 0;
   double normal_rate = 1;
   double expedite_rate = 2;
@@ -73,16 +73,18 @@ struct FairShareSettings {
   double exponential_weight = 0;
   bool stakeholders = false;  // the banks beneath the root are held to their shares of the slots
   bool require_bank = false;
+
+  [[nodiscard]] bool charges_for_holding() const { return !cpu_weight && !memory_weight && !connect_weight; }
 };
 
 struct PrioritySettings {
   double fair_share = 1;
   double aging = 0.1;
-  // Differences in fair share are small numbers, and must not be drowned.
-  double size = 0.001;
+  double size = 0;  // any other weight would decide every tie, ahead of arrival
   double choice = 0.01;
   Duration aging_time = std::chrono::days(14);  // the wait that is worth the whole weight
   int64_t aging_jobs = 2;  // of each user in each bank, so that a long queue gains nothing
+  bool backfills_shortest_first = true;
 };
 
 struct ReservationSettings {

@@ -29,7 +29,7 @@ void take_vacate(Cluster& cluster, ClusterJob& job) {
   }
   wait_again(job, job.runtime.requeue || is_out_of_time || rule == Rule::kDrain || rule == Rule::kShutdown ||
                       rule == Rule::kPreemption || rule == Rule::kCpuOffender ||
-                      rule == Rule::kMemoryPressure);
+                      rule == Rule::kMemoryPressure || rule == Rule::kHostOwner);
 }
 
 void requeue(Cluster& cluster, const ClusterJobPtr& job, std::string why) {
@@ -189,12 +189,12 @@ std::vector<SuspendReason> suspend_reasons_of(const ClusterRuntimeState& runtime
 // A node's rule suspends only its own part. The others would wait for that one while their time ran out.
 void keep_parts_in_step(Cluster& cluster, const ClusterJobPtr& job) {
   DesiredState& desired = job->runtime.desired;
-  const bool stalled = job->runtime.nodes > 1 &&
-                       std::ranges::any_of(job->record.suspended_by, [](SuspendReason suspend_reason) {
-                         return suspend_reason == SuspendReason::kDrain ||
-                                suspend_reason == SuspendReason::kMemoryPressure ||
-                                suspend_reason == SuspendReason::kPreemption;
-                       });
+  const bool stalled =
+      job->runtime.nodes > 1 &&
+      std::ranges::any_of(job->record.suspended_by, [](SuspendReason suspend_reason) {
+        return suspend_reason == SuspendReason::kDrain || suspend_reason == SuspendReason::kMemoryPressure ||
+               suspend_reason == SuspendReason::kHostOwner || suspend_reason == SuspendReason::kPreemption;
+      });
   if (desired.phase != DesiredPhase::kEnd && std::exchange(desired.stalled, stalled) != stalled) {
     set_desired_phase(cluster, job, desired.phase,
                       desired.phase != DesiredPhase::kRun ? desired.reason
@@ -253,6 +253,8 @@ void place(Cluster& cluster, const ClusterJobPtr& job, const std::vector<std::st
     name_files(*job);
   }
   runtime.most_slots = slots_of(record.limits);
+  const Offer& first = cluster.members[nodes.front()].offer;
+  runtime.node_size = {first.cpus, first.memory, first.gpus};
   runtime.requeue = runtime.is_interrupted = false;
   job->planned_reason.reset();
   runtime.decided_on = runtime.bound_for = std::nullopt;
@@ -344,6 +346,7 @@ void sum_parts(const ClusterRuntimeState& runtime, JobRecord& record) {
     if (sum) {
       usage.wall = std::max(own.usage.wall, sum->wall);
       usage.suspended = std::max(own.usage.suspended, sum->suspended);
+      usage.suspended_by_owner = std::max(own.usage.suspended_by_owner, sum->suspended_by_owner);
       usage.memory =
           own.usage.memory && sum->memory ? std::optional(*own.usage.memory + *sum->memory) : std::nullopt;
     } else {

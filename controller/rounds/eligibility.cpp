@@ -301,6 +301,8 @@ std::vector<Host> hosts_of(const Cluster& cluster) {
                        offer.cores,
                        offer.devices});
       hosts.back().pinned = offer.local_cores;
+      hosts.back().totals = offer.totals;
+      hosts.back().local_users = offer.local_users;
       for (const LocalLoad& load : offer.preemptible) {
         const Resources before = at_least_none(left);
         left = {left.slots + load.cpus, left.memory + load.memory, left.gpus + load.gpus};
@@ -312,6 +314,8 @@ std::vector<Host> hosts_of(const Cluster& cluster) {
       if (const auto trouble = trouble_of(member)) {
         hosts.back().trouble =
             fmt::format("{} ({})", member.is_up && !member.faults.empty() ? "unhealthy" : "down", *trouble);
+      } else if (member.is_up && offer.has_owner) {
+        hosts.back().trouble = "in use by its owner";
       }
     }
   }

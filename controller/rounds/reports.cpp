@@ -158,6 +158,13 @@ void take_heartbeat(Cluster& cluster, const std::string& node, const Report& rep
                     to_seconds(offset)));
   }
   cluster.round.orders[node].heartbeat = report.sent;
+  if (const auto& bill = report.bill) {
+    cluster.round.orders[node].settled_bill = bill->closed_at;
+    if (std::exchange(member.last_bill, bill->closed_at) != bill->closed_at) {
+      charge_local_use(cluster.accounting, *bill);
+      save_member(cluster, node, member);
+    }
+  }
 }
 
 }  // namespace

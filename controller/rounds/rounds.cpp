@@ -132,8 +132,10 @@ Status recover(Cluster& cluster) {
   cluster.accounting.allotments_changed.subscribe([&cluster] { cluster.needs_plan = true; });
   cluster.queue_states = TRY(cluster.store.queue_states());
   for (const KnownNode& known : TRY(cluster.store.nodes())) {
-    cluster.members[known.name] = {
-        .offer = known.offer, .is_dead = known.is_dead, .last_receipt = known.last_receipt};
+    cluster.members[known.name] = {.offer = known.offer,
+                                   .is_dead = known.is_dead,
+                                   .last_receipt = known.last_receipt,
+                                   .last_bill = known.last_bill};
   }
   for (auto& stored : TRY(cluster.store.live_jobs())) {
     const auto job = std::make_shared<ClusterJob>();
@@ -166,7 +168,7 @@ void track(Cluster& cluster, const ClusterJobPtr& job) {
 
 void save_member(Cluster& cluster, const std::string& name, Member& member) {
   member.unsaved = false;
-  cluster.store.put(KnownNode{name, member.offer, member.last_receipt, member.is_dead});
+  cluster.store.put(KnownNode{name, member.offer, member.last_receipt, member.is_dead, member.last_bill});
 }
 
 void run_round(Cluster& cluster, const std::function<void()>& work) {

@@ -47,7 +47,7 @@ class Foresight {
         usable_(board.hosts.size()),
         fitting_(board.map.groups().size()) {
     for (const HostIndex host : board.map.hosts_in(pool.reach)) {
-      usable_[host] = !board.promise_on(host);
+      usable_[host] = !board.promise_on(host) && !board.totals.obstacle(request, host);
       fitting_[board.map.group_of(host)] += fits(host);
       if (usable_[host]) {
         hosts_.push_back(host);
@@ -177,8 +177,7 @@ const Backfill::Line* Backfill::promise(const JobRequest& request, const Pool& p
   const Time now = board_.situation.now;
   const Reach& reach = pool.reach;
   const auto has_line = [this](GroupIndex group) { return lines_by_group_[group] != nullptr; };
-  if (attempts_ == kMostPromises || std::ranges::all_of(reach.groups, has_line) ||
-      !first_opening(board_, request, reach, now)) {
+  if (attempts_ == kMostPromises || has_lines_for(reach) || !first_opening(board_, request, reach, now)) {
     return nullptr;
   }
   ++attempts_;

@@ -32,6 +32,11 @@ class Backfill {
   const Line* promise(const JobRequest& request, const Pool& pool);
   [[nodiscard]] Line* line_for(const Reach& reach) const;
   [[nodiscard]] bool has_line_everywhere() const { return std::ranges::count(lines_by_group_, nullptr) == 0; }
+  [[nodiscard]] bool has_lines_for(const Reach& reach) const {
+    return std::ranges::all_of(reach.groups,
+                               [this](GroupIndex group) { return lines_by_group_[group] != nullptr; });
+  }
+  [[nodiscard]] size_t line_count() const { return lines_.size(); }
   // For a job that has gone ahead.
   void make_allowance_for(const JobRequest& request, const Reach& reach);
   // Puts the job at the end of its line.

@@ -8,6 +8,7 @@ Board::Board(const Situation& given)
       requests(given.requests),
       map(given),
       tally(map),
+      totals(hosts),
       placed(requests.size()),
       vacancies_(map),
       promises_(hosts.size()) {
@@ -26,6 +27,7 @@ Board::Board(const Situation& given)
     const Share share = request.standing == Standing::kPreempted ? Share::kTheRest : Share::kAll;
     for (const HostIndex host : placed[index]) {
       now[host].add(request, share, 1);
+      totals.add(request, host, share, 1);
       if (!leaving) {
         later_[host].add(request, share, 1);
       }
@@ -107,6 +109,7 @@ bool Board::keeps_promise(HostIndex host, const JobRequest& request) const {
 void Board::occupy(const JobRequest& request, const HostList& chosen, int sign) {
   for (const HostIndex host : chosen) {
     now[host].add(request, share_wanted(request), sign);
+    totals.add(request, host, share_wanted(request), sign);
     shift_later(host, request, share_wanted(request), sign);
     if (auto& kept = promises_[host]; kept && gone_by(request, situation.now) > kept->time) {
       kept->load.add(request, share_wanted(request), sign);

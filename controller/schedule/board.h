@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "controller/schedule/tally.h"
+#include "controller/schedule/user_totals.h"
 #include "controller/schedule/vacancies.h"
 #include "controller/schedule/windows.h"
 
@@ -52,6 +53,7 @@ struct Board {
   std::span<const JobRequest> requests;
   SiteMap map;
   Tally tally;
+  UserTotals totals;
   std::vector<Load> now;
   std::vector<HostList> placed;  // for each request
   // Running, and not preempted or moved in this pass: the highest class first, and then the earliest.

@@ -73,13 +73,19 @@ class AccountIndex {
 
 double cost_of(const FairShareSettings& settings, const Usage& used, Cpus slots, JobClass rank,
                double choice) {
+  const double cpu_seconds = to_seconds(used.cpu.value_or(Duration(0)));
+  const double slot_seconds = in_cpus(slots) * to_seconds(used.wall.value_or(Duration(0)));
   const double gibibyte_seconds =
       used.sampled.memory_byte_seconds.value_or(0) / static_cast<double>(mebibytes(1024).count);
+  // A job with no cap may use more CPUs than it holds.
+  const double amount =
+      settings.charges_for_holding()
+          ? std::max(slot_seconds + in_cpus(slots) * to_seconds(used.suspended_by_owner), cpu_seconds)
+          : settings.cpu_weight.value_or(1) * cpu_seconds +
+                settings.memory_weight.value_or(0) * gibibyte_seconds +
+                settings.connect_weight.value_or(0) * slot_seconds;
   const std::array rates{settings.standby_rate, settings.normal_rate, settings.expedite_rate};
-  return (settings.cpu_weight * to_seconds(used.cpu.value_or(Duration(0))) +
-          settings.memory_weight * gibibyte_seconds +
-          settings.connect_weight * in_cpus(slots) * to_seconds(used.wall.value_or(Duration(0)))) *
-         rates.at(static_cast<size_t>(rank)) * (1 + choice - kUsualChoice);
+  return amount * rates.at(static_cast<size_t>(rank)) * (1 + choice - kUsualChoice);
 }
 
 void charge(const FairShareSettings& settings, Account& account, double cost, Duration over, Time now) {

@@ -21,7 +21,8 @@ void name_need(const JobRequest& request, std::string& key) {
 
 }  // namespace
 
-FitCache::FitCache(const Board& board) : board_(board), treats_users_alike_(!board.tally.has_limits()) {
+FitCache::FitCache(const Board& board)
+    : board_(board), treats_users_alike_(!board.tally.has_limits() && !board.totals.has_any()) {
   for (ZoneIndex zone = 0; zone < board.map.zone_count(); ++zone) {
     treats_users_alike_ &=
         board.map.zone(zone).gate.users.empty() && board.map.zone(zone).gate.groups.empty();
@@ -51,6 +52,7 @@ FitCache::Entry* FitCache::about(const JobRequest& request, const Pool& pool) {
   name_need(request, key_);
   key_.append(reinterpret_cast<const char*>(pool.reach.groups.data()),
               pool.reach.groups.size() * sizeof(GroupIndex));
+  key_ += board_.totals.has_any() ? std::to_string(request.owner.uid) : "";
   return &entries_[key_];
 }
 

@@ -47,6 +47,23 @@ std::vector<Candidates> candidates_for(const Board& board, const JobRequest& req
   return candidates;
 }
 
+Status check_totals(const Board& board, const JobRequest& request, const Reach& reach, bool alone) {
+  if (!board.totals.has_any()) {
+    return {};
+  }
+  int64_t usable = 0;
+  std::string first;
+  for (const HostIndex host : board.map.hosts_in(reach)) {
+    const auto total = board.totals.obstacle(request, host, alone);
+    if (!total && ++usable == request.nodes) {
+      return {};
+    }
+    first = total && first.empty() ? fmt::format("{} on {}", *total, board.hosts[host].name) : first;
+  }
+  return fail("{} would pass what one user may hold of a node ({})",
+              alone ? "it" : "with its owner's other jobs it", first);
+}
+
 }  // namespace
 
 bool serves(const Board& board, const Host& host, const JobRequest& request) {
@@ -123,7 +140,10 @@ Result<std::vector<Pool>> pools_for(const Board& board, const JobRequest& reques
   std::vector<std::string> reasons;
   for (Reach& reach : TRY(board.map.reach_of(request))) {
     auto pool = (in_service_only ? in_service(board, request, std::move(reach)) : std::move(reach))
-                    .and_then([&](Reach&& left) { return within_limits(board, request, std::move(left)); });
+                    .and_then([&](Reach&& left) -> Result<Pool> {
+                      TRY(check_totals(board, request, left, !in_service_only));
+                      return within_limits(board, request, std::move(left));
+                    });
     pool ? pools.push_back(*std::move(pool)) : reasons.push_back(std::move(pool.error().message));
   }
   if (pools.empty()) {
@@ -185,7 +205,7 @@ HostList pack(const Board& board, const std::vector<Load>& loads, const JobReque
               const std::vector<bool>& barred) {
   const auto suits = [&](HostIndex host) {
     return loads[host].fits(request) && board.keeps_promise(host, request) &&
-           (barred.empty() || !barred[host]);
+           (barred.empty() || !barred[host]) && !board.totals.obstacle(request, host);
   };
   if (const HostList& only = pool.reach.only; !only.empty()) {
     return board.map.size_of(pool.reach) >= request.nodes && std::ranges::all_of(only, suits) ? only
@@ -219,7 +239,7 @@ std::string shortage(const Board& board, const std::vector<Load>& loads, const J
   unsigned lacking = 0;
   for (const HostIndex host : board.map.hosts_in(pool.reach)) {
     lacking |= loads[host].lacks(request);
-    if (loads[host].fits(request)) {
+    if (loads[host].fits(request) && !board.totals.obstacle(request, host)) {
       found.add(host);
     }
   }

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "controller/schedule/backfill.h"
 #include "controller/schedule/balancer.h"
@@ -22,6 +23,13 @@ constexpr int kMostTrials = 64;
 
 // A long queue does not fit the CPU's cache, and is read in no order that the CPU could foresee.
 constexpr size_t kLookAhead = 4;
+// How far behind a job that must wait the shortest are looked for, and how many may fail to fit in a pass.
+constexpr size_t kBackfillDepth = 1000;
+constexpr int kMostBackfillMisses = 256;
+// Among priorities this close, the shortest job goes first. A bank that is so far over its share falls
+// behind.
+constexpr double kLikePriorities = 0.02;
+
 void prefetch(const JobRequest& request) {
   constexpr size_t kCacheLine = 64;
   for (size_t offset = 0; offset < sizeof(JobRequest); offset += kCacheLine) {
@@ -43,9 +51,8 @@ class Pass {
   std::vector<Decision> run() && {
     decisions_.reserve(ranking_.places().size());
     adopt(clear_reserved_nodes(board_));
-    std::vector<bool> has_moved(board_.requests.size());
     for (size_t index = 0; index < board_.requests.size(); ++index) {
-      has_moved[index] = finish_move(index);
+      is_placed_[index] = finish_move(index);
     }
     if (board_.situation.settings.balancer.on) {
       adopt(empty_draining_nodes(board_, placed_by_));
@@ -57,8 +64,13 @@ class Pass {
     for (size_t at = 0; at < places.size(); ++at) {
       const Ranking::Place& place = places[at];
       prefetch(board_.requests[places[std::min(at + kLookAhead, places.size() - 1)].request]);
-      if (!has_moved[place.request] && (board_.situation.explains || !changes_nothing(place))) {
+      const size_t lines = backfill_.line_count();
+      if (!is_placed_[place.request] && (board_.situation.explains || !changes_nothing(place))) {
         consider(place);
+      }
+      if (backfill_.line_count() > lines && board_.situation.settings.priority.backfills_shortest_first) {
+        backfill_shortest(
+            std::span(places).subspan(at + 1, std::min(places.size() - at - 1, kBackfillDepth)));
       }
     }
     return std::move(decisions_);
@@ -74,6 +86,54 @@ class Pass {
     auto pools = pools_for(board_, request);
     return pools && leave_reserved_nodes(board_, request, pools->front().reach) &&
            start(index, pools->front());
+  }
+
+  // Those that might start now. None goes ahead of a higher class, or takes what an earlier one awaits of a
+  // limit.
+  std::vector<Ranking::Place> backfill_candidates(std::span<const Ranking::Place> behind) {
+    std::vector<Ranking::Place> candidates;
+    bool one_awaits_a_limit = false;
+    for (const Ranking::Place& place : behind) {
+      const JobRequest& request = board_.requests[place.request];
+      if (place.tier != behind.front().tier || request.standing != Standing::kQueued) {
+        break;
+      }
+      const bool has_rules = !is_placed_[place.request] && limits_.has_rules_for(place.request);
+      one_awaits_a_limit = one_awaits_a_limit || (has_rules && !obstacles_to(place.request).empty());
+      if (!is_placed_[place.request] && !(has_rules && one_awaits_a_limit) &&
+          total_slots(request).milli <= board_.free_slots()) {
+        candidates.push_back(place);
+      }
+    }
+    return candidates;
+  }
+
+  void backfill_shortest(std::span<const Ranking::Place> behind) {
+    std::vector<Ranking::Place> candidates = backfill_candidates(behind);
+    const double highest = candidates.empty() ? 0 : candidates.front().total;
+    std::ranges::stable_sort(candidates, {}, [&](const Ranking::Place& place) {
+      return std::pair(std::floor((highest - place.total) / kLikePriorities),
+                       board_.requests[place.request].duration);
+    });
+    for (const Ranking::Place& place : candidates) {
+      const JobRequest& request = board_.requests[place.request];
+      if (backfill_misses_ < kMostBackfillMisses && total_slots(request).milli <= board_.free_slots()) {
+        is_placed_[place.request] = start_behind_lines(place.request);
+        backfill_misses_ += is_placed_[place.request] ? 0 : 1;
+      }
+    }
+  }
+
+  // Where no job has been promised the nodes yet, it must wait for its turn.
+  bool start_behind_lines(size_t index) {
+    const JobRequest& request = board_.requests[index];
+    const auto& pools = fit_cache_.pools_of(request);
+    if (!pools || !obstacles_to(index).empty()) {
+      return false;
+    }
+    Pool pool = pools->front();
+    return leave_reserved_nodes(board_, request, pool.reach) && backfill_.has_lines_for(pool.reach) &&
+           start(index, pool);
   }
 
   void count_who_waits() {
@@ -273,7 +333,9 @@ class Pass {
   Backfill backfill_;
   FitCache fit_cache_;
   Time placed_by_;
+  std::vector<bool> is_placed_ = std::vector<bool>(board_.requests.size());  // out of its turn
   int trials_ = 0;
+  int backfill_misses_ = 0;
   std::vector<Decision> decisions_;
 };
 

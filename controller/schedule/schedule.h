@@ -3,6 +3,7 @@
 #include <map>
 #include <span>
 
+#include "common/proto/cluster_messages.h"
 #include "common/proto/cluster_requests.h"
 #include "controller/model/accounts.h"
 #include "controller/model/placement_settings.h"
@@ -28,6 +29,8 @@ struct Host {
   // What `offer` would gain if its own jobs of each class were preempted, with all lower classes gone.
   std::vector<std::pair<JobClass, Resources>> preemptible;
   CoreList pinned;  // by its own jobs
+  std::vector<TotalsRule> totals;
+  std::vector<UserLoad> local_users;
 };
 
 // A job that is held, or waits for a time or for another job, is not among the requests.
@@ -109,8 +112,8 @@ struct Situation {
   }
 };
 
-// Each request that is queued or preempted gets a kStart, a kResume or a kWait, and those come in the order
-// of the queue.
+// Each request that is queued or preempted gets a kStart, a kResume or a kWait, and the waits come in the
+// order of the queue.
 std::vector<Decision> schedule(const Situation& situation);
 
 // Refuses a job that would not start on an empty cluster with every node up, by the gate or size in its way.

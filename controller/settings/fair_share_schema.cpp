@@ -5,6 +5,11 @@
 namespace bridle {
 namespace {
 
+Result<bool> read_backfill(const TomlValue& node) {
+  constexpr auto kOrders = std::to_array<std::string_view>({"shortest", "priority"});
+  return TRY(read_choice(node, kOrders)) == 0;
+}
+
 auto number_up_to(double most) {
   return [most](const TomlValue& node) -> Result<double> { return parse_number(TRY(read_text(node)), most); };
 }
@@ -40,6 +45,7 @@ std::vector<ControllerTable> fair_share_tables() {
             key<kAll, kPriority>("aging", &PrioritySettings::aging, weight),
             key<kAll, kPriority>("size", &PrioritySettings::size, weight),
             key<kAll, kPriority>("choice", &PrioritySettings::choice, weight),
+            key<kAll, kPriority>("backfill", &PrioritySettings::backfills_shortest_first, read_backfill),
             key<kAll, kPriority>("aging_time", &PrioritySettings::aging_time, span),
             key<kAll, kPriority>("aging_jobs", &PrioritySettings::aging_jobs,
                                  quantity(parse_count, 1, kUnlimitedCount))}},

@@ -118,13 +118,20 @@ std::string controller_settings_text(std::span<const Server> servers, const std:
       connection_keys(servers, home));
 }
 
+std::string compute_node_text() {
+  return R"(# Users' work comes to this node through the cluster's queue. Only operators may start a job here directly.
+[access]
+run = []
+)";
+}
+
 std::string node_settings_text(const std::string& name, std::span<const Server> servers,
                                const std::string& home) {
   return fmt::format(R"(# Joins this node to its cluster.
 
 [cluster]
 name = "{}"
-{}# On a login node, which only submits:
+{}# On a login node, which only submits, set this and remove compute-node.toml:
 #runs_jobs = false
 
 [checkpoint]

@@ -21,4 +21,8 @@ std::string controller_settings_text(std::span<const Server> servers, const std:
 std::string node_settings_text(const std::string& name, std::span<const Server> servers,
                                const std::string& home);
 
+// A drop-in of its own, which a login node or a workstation goes without.
+constexpr std::string_view kComputeNodeFile = "bridled.d/compute-node.toml";
+std::string compute_node_text();
+
 }  // namespace bridle::setup

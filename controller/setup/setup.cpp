@@ -7,6 +7,7 @@
 
 #include "common/text/command_line.h"
 #include "common/util/text.h"
+#include "controller/setup/settings_texts.h"
 #include "controller/setup/site_folder.h"
 #include "controller/setup/this_host.h"
 
@@ -152,6 +153,7 @@ Status run_init_here() {
                    name)}));
   TRY(run_in(site.broker_folder(0), broker_commands()));
   TRY(run_in(site.controller_folder(), controller_commands()));
+  TRY(run_in(site.node_folder(name), {fmt::format("rm {}", kComputeNodeFile)}));
   TRY(run_in(site.node_folder(name), node_commands()));
   if (!run_in("/", {"for try in $(seq 60); do bridle nodes 2>/dev/null | grep -qw up && exit; sleep 0.5; "
                     "done; false"})) {

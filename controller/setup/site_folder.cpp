@@ -206,6 +206,7 @@ Status SiteFolder::make_node(const std::string& name, const std::string& identit
   TRY(make_folder(folder + "/bridled.d"));
   TRY(write_new(folder + "/bridled.d/cluster.toml",
                 node_settings_text(name, plan_.servers, home(folder, kBridleHome) + "/cluster")));
+  TRY(write_new(fmt::format("{}/{}", folder, kComputeNodeFile), compute_node_text()));
   return write_new(kept("nodes/" + name), identity + "\n");
 }
 

@@ -81,7 +81,8 @@ Result<PlacementSettings> policy_for(const Arguments& given) {
                                  ? TRY(read_controller_settings(given.at("--config"))).placement
                                  : PlacementSettings();
   if (order == "fifo") {
-    policy.priority = {.fair_share = 0, .aging = 0, .size = 0, .choice = 0};
+    policy.priority = {
+        .fair_share = 0, .aging = 0, .size = 0, .choice = 0, .backfills_shortest_first = false};
     policy.fair_share.stakeholders = false;
   }
   return policy;

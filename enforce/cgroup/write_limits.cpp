@@ -100,6 +100,18 @@ Setting cpu_cap(const Group& job, std::optional<Cpus> cpus) {
             : Setting{Controller::kCpu, "cpu.max", fmt::format("{} {}", quota, kCpuPeriodUsec)};
 }
 
+// v1 refuses a quota below a descendant's.
+void lower_quotas_beneath(const std::string& directory, int64_t quota) {
+  for (const std::string& name : list_directories(directory).value_or(std::vector<std::string>())) {
+    const std::string child = fmt::format("{}/{}", directory, name);
+    lower_quotas_beneath(child, quota);
+    const std::string file = child + "/cpu.cfs_quota_us";
+    if (to_number<int64_t>(trim(read_file(file).value_or(""))) > quota) {
+      std::ignore = write_control(file, std::to_string(quota));
+    }
+  }
+}
+
 // One slot weighs as much as one ordinary cgroup or task, up to what the kernel can express.
 Setting cpu_weight(const Group& job, Cpus slots) {
   if (job.layout().on_v1(Controller::kCpu)) {
@@ -224,6 +236,24 @@ Status check_enforceable(const Group& place, const Limits& limits) {
     TRY(check_cores(place, limits.cores));
   }
   return limits.io_rate ? check_io(place) : Status();
+}
+
+Status write_totals(const Group& parent, const Limits& limits) {
+  TRY(check_enforceable(parent, {.cpus = limits.cpus, .memory = limits.memory}));
+  Settings settings;
+  if (parent.has(Controller::kCpu)) {
+    settings.push_back(cpu_cap(parent, limits.cpus));
+    if (const auto quota = to_number<int64_t>(settings.back().value); quota > 0) {
+      lower_quotas_beneath(parent.directory(Controller::kCpu), *quota);
+    }
+  }
+  if (parent.has(Controller::kMemory)) {
+    add_memory(parent, limits, settings);
+  }
+  for (const auto& setting : settings) {
+    TRY(write_verified(parent, setting));
+  }
+  return {};
 }
 
 Status write_limits(const Group& job, const Limits& limits, const std::optional<Limits>& previous) {

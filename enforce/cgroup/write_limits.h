@@ -17,4 +17,7 @@ Status check_enforceable(const Group& place, const Limits& limits);
 // Lowering memory waits for reclaim.
 Status write_limits(const Group& job, const Limits& limits, const std::optional<Limits>& previous);
 
+// The limits on CPUs, memory and swap of a parent cgroup, which may hold jobs already.
+Status write_totals(const Group& parent, const Limits& limits);
+
 }  // namespace bridle::cgroup

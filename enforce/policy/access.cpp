@@ -33,6 +33,11 @@ Status authorise(const AccessSettings& access, const Identity& caller, Act act, 
   };
   switch (act) {
     case Act::kRun:
+      return allow_if(!access.run || is_operator || is_listed(*access.run, caller),
+                      "operators and those named by `run` in the site's [access] settings",
+                      "start a job on this node itself; in a cluster, use `bridle submit` or `bridle shell`");
+    case Act::kLetIn:
+      return allow_if(is_root, "root", "let a login into a job");
     case Act::kList:
     case Act::kDiagnose:
       return {};

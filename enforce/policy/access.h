@@ -51,6 +51,7 @@ enum class Act {
   kControlQueue,
   kExceedCeiling,  // with `set`, pass the site's ceilings and what an operator has imposed
   kDiagnose,
+  kLetIn,  // a user's login to their job
 };
 
 bool is_listed(const Principals& principals, const Identity& caller);

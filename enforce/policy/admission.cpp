@@ -7,6 +7,7 @@
 #include "common/util/overlay.h"
 #include "common/util/text.h"
 #include "enforce/policy/scalars.h"
+#include "enforce/policy/totals.h"
 
 namespace bridle {
 namespace {
@@ -94,11 +95,20 @@ Result<Admitted> admit(const JobOptions& asked, const Settings& settings, const 
   Limits ceiling = ceiling_for(settings.ceilings, owner);
   impose(ceiling, imposed);
   TRY(check_ceilings(asked.limits, ceiling, owner));
+  const Totals totals = totals_for(settings.ceilings, owner);
+  TRY(check_within_totals(asked.limits, totals, owner));
 
   Admitted admitted{.options = with_site_defaults(asked, settings.defaults)};
   Limits& limits = admitted.options.limits;
   admitted.swap_is_implied = add_own_defaults(limits, ceiling);
   lower_to(tightest(ceiling, inherited), limits);
+  lower_to_totals(totals, limits);
+  if (asked.limits.swap) {
+    TRY(check_swap_is_covered(ceiling, totals,
+                              {.memory = limits.memory, .swap = limits.swap.value_or(Bytes::max())}));
+  } else if (limits.swap) {
+    limits.swap = std::min(*limits.swap, swap_allowed(ceiling, totals, limits.memory));
+  }
   TRY(lower_cores(asked.limits, inherited, limits));
   if (!asked.limits.slots && limits.cpus) {
     // Slots beyond its cap would only keep other jobs waiting.

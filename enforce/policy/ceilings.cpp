@@ -3,17 +3,12 @@
 #include "common/text/unit_text.h"
 #include "enforce/policy/admission.h"
 #include "enforce/policy/scalars.h"
+#include "enforce/policy/totals.h"
 
 namespace bridle {
 namespace {
 
 constexpr Duration kGraceUnderTimeCeiling = std::chrono::minutes(10);
-
-bool holds_for(const Ceiling& ceiling, const Identity& user) {
-  return (ceiling.users.empty() && ceiling.groups.empty()) ||
-         std::ranges::any_of(ceiling.users, [&](const auto& name) { return user.is_user(name); }) ||
-         std::ranges::any_of(ceiling.groups, [&](const auto& name) { return user.is_in_group(name); });
-}
 
 }  // namespace
 

@@ -76,6 +76,7 @@ struct LoginSettings {
   std::vector<std::string> exempt_programs;
   std::vector<std::string> exempt_users;
   std::vector<std::string> exempt_groups;
+  bool exempt_jobs = false;
   bool dry_run = false;
 
   [[nodiscard]] Cpus cpus_when_throttled() const {
@@ -83,6 +84,16 @@ struct LoginSettings {
   }
   [[nodiscard]] Duration time_to_step_down() const { return recovery.value_or(window); }
   bool operator==(const LoginSettings&) const = default;
+};
+
+struct OwnerSettings {
+  bool on = false;
+  Duration idle = std::chrono::minutes(15);    // before the cluster's jobs start
+  Duration resume = std::chrono::minutes(5);   // before suspended ones go on
+  Duration vacate = std::chrono::minutes(10);  // suspended, before they are moved
+  Cpus load{500};                              // more than this is a sign of the owner
+
+  bool operator==(const OwnerSettings&) const = default;
 };
 
 struct NotifySettings {

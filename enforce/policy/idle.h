@@ -8,7 +8,7 @@ namespace bridle {
 // Both are the job's own, so time spent suspended does not count.
 struct JobClocks {
   Duration wall{};
-  Duration cpu{};
+  Duration cpu{};  // with the time that its GPUs were busy
 };
 
 // Since when a job has been idle.

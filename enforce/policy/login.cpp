@@ -12,6 +12,10 @@ namespace {
 
 constexpr size_t kMostProcessesNamed = 5;
 
+std::string_view what_counts(const LoginSettings& settings) {
+  return settings.exempt_jobs ? "processes outside any job" : "the user's processes and jobs";
+}
+
 Bytes io_rate_of(const LoginUse& use) { return {static_cast<int64_t>(use.rates.io_bytes)}; }
 
 std::string describe_excess(const LoginSettings& settings, const LoginUse& use, Excess excess,
@@ -33,7 +37,7 @@ std::string describe_excess(const LoginSettings& settings, const LoginUse& use, 
     parts.push_back(
         fmt::format("more than {} of CPU time in one process", format_duration(*settings.process_cpu_time)));
   }
-  return fmt::format("processes outside any job used {}", fmt::join(parts, " and "));
+  return fmt::format("{} used {}", what_counts(settings), fmt::join(parts, " and "));
 }
 
 std::string name_processes(const std::vector<LoginProcess>& processes) {
@@ -91,7 +95,8 @@ std::string next_step_text(const LoginSettings& settings, int64_t level) {
   }
   return next == Remedy::kThrottle && level < std::ssize(settings.steps)
              ? fmt::format("if it goes on for {}, all of the user's processes will be throttled", window)
-             : "keep within the limits, or run the work as a job";
+         : settings.exempt_jobs ? "keep within the limits, or run the work as a job"
+                                : "keep within the limits, or run the work on a compute node";
 }
 
 std::string when_throttle_lifts(const LoginSettings& settings, int64_t level) {
@@ -136,7 +141,7 @@ LoginVerdict step_down(const LoginSettings& settings, const LoginUse& use, Throt
       .action =
           was_throttled && !calls_for_throttle(settings, penalty) ? EventKind::kUnthrottle : EventKind::kEase,
       .rule = Rule::kLogin,
-      .message = fmt::format("processes outside any job kept within the limits for {}, so {}",
+      .message = fmt::format("{} kept within the limits for {}, so {}", what_counts(settings),
                              format_duration(settings.time_to_step_down()),
                              penalty.level == 0 ? "the penalty is over" : "the penalty went down a step"),
       .evidence = use_facts(settings, use),

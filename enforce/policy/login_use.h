@@ -3,7 +3,7 @@
 #include "common/util/fields.h"
 #include "enforce/policy/guard_settings.h"
 
-// What a user does outside any job, and which of their processes are to blame for an excess.
+// What a user does on a login node, and which of their processes are to blame for an excess.
 namespace bridle {
 
 // For each second of the latest period.

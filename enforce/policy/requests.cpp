@@ -37,7 +37,8 @@ RequestRule listing(bool of_cluster, Reply empty, std::optional<Act> needs, Cost
 // clang-format off
 using enum Route;
 using enum Cost;
-RequestRule row(const RunRequest&)          { return {.needs = Act::kRun}; }
+RequestRule row(const RunRequest&)          { return {}; }
+RequestRule row(const LoginRequest&)        { return {.needs = Act::kLetIn}; }
 RequestRule row(const AdoptRequest&)        { return {.on_job = Act::kAdoptInto, .cost = kSlow}; }
 RequestRule row(const DoctorRequest&)       { return {.needs = Act::kDiagnose, .cost = kSlow}; }
 RequestRule row(const OverviewRequest&)     { return {.needs = Act::kList, .cost = kSlow}; }

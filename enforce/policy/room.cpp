@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <bitset>
+#include <map>
 #include <set>
 
 #include "common/text/unit_text.h"
+#include "enforce/policy/totals.h"
 #include "enforce/policy/victims.h"
 
 namespace bridle {
@@ -123,6 +125,10 @@ std::string shortfall(const LocalRequest& request, const Load& load, Measures la
                      format_size({free(lacking[kGangMemory] ? kGangMemory : kMemory)}));
 }
 
+Resources wanted_by(const LocalRequest& request) {
+  return request.standing == Standing::kPreempted ? Resources{request.demand.slots} : request.demand;
+}
+
 class Planner {
  public:
   Planner(const Resources& capacity, const GangSettings& gangs, std::span<const LocalRequest> requests)
@@ -132,23 +138,26 @@ class Planner {
     }
     std::stable_sort(preemptible_.begin(), preemptible_.end(),
                      [&](size_t left, size_t right) { return requests[left].rank < requests[right].rank; });
-    std::sort(waiting_.begin(), waiting_.end(), [&](size_t left, size_t right) {
-      const auto order = [&](size_t index) {
-        return std::tuple(-static_cast<int>(requests[index].rank),
-                          requests[index].standing == Standing::kQueued, index);
-      };
-      return order(left) < order(right);
-    });
+    line_up();
   }
 
   std::vector<Move> plan() && {
     for (const size_t index : waiting_) {
       const LocalRequest& request = requests_[index];
       // A preempted job is never held back for the queue, which may be waiting for its memory.
-      if (ahead_ && request.must_fit && request.standing == Standing::kQueued) {
+      const bool is_in_line = request.must_fit && request.standing == Standing::kQueued;
+      const auto own = over_a_total_.find(request.uid);
+      if (const auto ahead = own != over_a_total_.end() ? own->second : ahead_; ahead && is_in_line) {
         moves_.push_back({.kind = Move::Kind::kWaitInLine,
                           .request = index,
-                          .shortfall = fmt::format("job {} is ahead of it", requests_[*ahead_].id.text)});
+                          .shortfall = fmt::format("job {} is ahead of it", requests_[*ahead].id.text)});
+      } else if (const auto total = total_over(request)) {
+        // It holds up no other user.
+        over_a_total_.try_emplace(request.uid, index);
+        moves_.push_back(
+            {.request = index,
+             .shortfall = fmt::format("with its owner's other jobs here it would pass {}", *total),
+             .is_over_a_total = true});
       } else {
         place(index);
       }
@@ -157,8 +166,40 @@ class Planner {
   }
 
  private:
+  // A user's second job ranks as if their first ran already, so that users alternate.
+  void line_up() {
+    const auto tier = [&](size_t index) {
+      return std::pair(-static_cast<int>(requests_[index].rank),
+                       requests_[index].standing == Standing::kQueued);
+    };
+    std::ranges::sort(waiting_, {}, [&](size_t index) { return std::pair(tier(index), index); });
+    std::map<uid_t, Resources> held = held_;
+    std::vector<std::pair<Cpus, int64_t>> places(requests_.size());
+    for (const size_t index : waiting_) {
+      if (const LocalRequest& request = requests_[index]; request.standing == Standing::kQueued) {
+        places[index] = {held[request.uid].slots, request.turn};
+        held[request.uid] += request.demand;
+      }
+    }
+    std::ranges::stable_sort(waiting_, {},
+                             [&](size_t index) { return std::pair(tier(index), places[index]); });
+  }
+
+  // The controller has held a cluster's job to them. Where memory need not fit, the kernel holds that total.
+  [[nodiscard]] std::optional<std::string> total_over(const LocalRequest& request) {
+    Resources demand = wanted_by(request);
+    demand.memory = request.must_fit ? demand.memory : Bytes{0};
+    return request.is_from_cluster ? std::nullopt
+                                   : total_in_the_way(request.totals, held_[request.uid], demand);
+  }
+
   void count(size_t index) {
     const LocalRequest& request = requests_[index];
+    if (request.standing == Standing::kPreempted) {
+      held_[request.uid] += {.memory = request.demand.memory, .gpus = request.demand.gpus};
+    } else if (request.standing != Standing::kQueued) {
+      held_[request.uid] += request.demand;
+    }
     if (request.standing == Standing::kQueued || request.standing == Standing::kPreempted) {
       waiting_.push_back(index);
     }
@@ -201,6 +242,7 @@ class Planner {
     moves_.push_back({.kind = fits ? go : Move::Kind::kAwaitPreemption, .request = index});
     now_.admit(request);
     later_.admit(request);
+    held_[request.uid] += wanted_by(request);
   }
 
   struct Trial {
@@ -237,6 +279,8 @@ class Planner {
   std::vector<size_t> waiting_;
   std::vector<size_t> preemptible_;  // the cheapest first
   std::optional<size_t> ahead_;
+  std::map<uid_t, Resources> held_;
+  std::map<uid_t, size_t> over_a_total_;  // the first of each user's jobs that is
   std::vector<Move> moves_;
 };
 

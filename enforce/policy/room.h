@@ -5,16 +5,11 @@
 #include <vector>
 
 #include "common/model/job_record.h"
+#include "common/model/totals.h"
 #include "enforce/policy/settings.h"
 
 // Shares out a node among its top-level jobs: who starts, who waits, and who yields for a higher class.
 namespace bridle {
-
-struct Resources {
-  Cpus slots;
-  Bytes memory;
-  int64_t gpus = 0;
-};
 
 enum class Standing {
   kQueued,
@@ -35,6 +30,9 @@ struct LocalRequest {
   std::optional<OnPreempt> preempt_mode;
   bool yields_at_once = false;
   bool is_from_cluster = false;  // among such jobs, only the controller preempts
+  uid_t uid = 0;
+  int64_t turn = 0;  // its owner's place in the line of users
+  Totals totals;     // its owner's
 };
 
 struct Move {
@@ -45,10 +43,12 @@ struct Move {
   size_t for_request = 0;          // with kPreempt
   std::vector<size_t> considered;  // with kPreempt: all that could have been chosen, in order
   std::string shortfall;  // with kPreempt and the waits: "it needs 2 of the node's slots, and finds 1 free"
+  bool is_over_a_total = false;
 };
 
-// `requests` are in order of arrival. Higher classes go first. Victims are of the lowest class, the latest to
-// arrive first; none is preempted in vain. The moves are in the order in which to make them.
+// `requests` are in order of arrival. Higher classes go first, then the user who holds the fewest slots, and
+// then the one whose turn it is. Victims are of the lowest class, the latest to arrive first; none is
+// preempted in vain. The moves are in the order in which to make them.
 std::vector<Move> plan_room(const Resources& capacity, const GangSettings& gangs,
                             std::span<const LocalRequest> requests);
 

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "common/config/broker_settings.h"
+#include "common/model/totals.h"
 #include "common/text/option_table.h"
 #include "enforce/policy/guard_settings.h"
 
@@ -24,21 +26,29 @@ using Principals = std::vector<std::string>;
 
 struct AccessSettings {
   Principals operators;
-  Principals devices;   // who may ask for managed devices, beside operators
-  Principals expedite;  // likewise, for --class expedite
+  Principals devices;             // who may ask for managed devices, beside operators
+  Principals expedite;            // likewise, for --class expedite
+  std::optional<Principals> run;  // likewise, for a job of the node's own. Absent: everyone
 };
 
-// With neither users nor groups it holds for everyone.
-struct Ceiling {
-  std::vector<std::string> users;
-  std::vector<std::string> groups;
-  Limits limits;
+// One [[limits]] table.
+struct Ceiling : TotalsRule {
+  Limits limits;  // on each job
+};
+
+// A MIG instance goes by the node of its compute instance, and needs others, which it may share.
+struct MigInstance {
+  std::string uuid;
+  std::vector<std::string> shared_nodes;
 };
 
 // Device nodes that a job may open only if it was given them.
 struct DeviceSettings {
   std::vector<std::string> gpus;
   std::vector<std::string> managed;
+  bool finds_gpus = false;  // the agent fills in `gpus` and `instances`
+  std::map<std::string, MigInstance> instances;
+  std::optional<bool> close_gpus;
 };
 
 struct GangSettings {
@@ -120,6 +130,7 @@ struct Settings {
   MemoryPressureSettings memory_pressure;
   IdleSettings idle;
   LoginSettings login;
+  OwnerSettings owner;
   NotifySettings notify;
   SamplerSettings sampler;
   MetricsSettings metrics;

@@ -96,6 +96,7 @@ std::vector<Rule> site_rules() {
       on_node("pardon", "! bridle pardon 61001 2>&1 | grep 'only an operator'", kAsOperator),
       on_node("register_warning", "send register_warning", kNoOne),
       on_node("attach", "send attach", kNoOne),  // it has no token
+      on_node("login", "send login", kAsRoot),
       on_node("drain", "bridle undrain", kAsOperator),
       on_node("purge", "bridle purge --before -1d", kAsOperator),
       on_controller("submit", "bridle submit --slots 0.1 --output /dev/null -- true", kAnyone),
@@ -150,6 +151,7 @@ class Authorisation : public testing::TestWithParam<Way> {
     lab_.write("../bin/send", kSend, 0755);
     lab_.write("done.frame", framed(encode(Reply(Done{}))));
     lab_.write("attach.frame", framed(encode(Request(AttachRequest{.peers = {"node1"}}))));
+    lab_.write("login.frame", framed(encode(Request(LoginRequest{kOwner}))));
     lab_.write("register_warning.frame",
                framed(encode(Request(RegisterRequest{.signal = SIGUSR1, .lead = Duration(1)}))));
     const RunOptions root = lab_.on("node3");

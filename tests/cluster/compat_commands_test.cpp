@@ -84,6 +84,26 @@ TEST(SlurmCommands, ShowOthersOnlyWhatBridleWouldAndKeepTextAsText) {
   EXPECT_EQ(lab.record("c1")["state"], "held");
 }
 
+TEST(SlurmCommands, AStepThatRunsOutOfMemorySaysSo) {
+  const CompatLab lab({.nodes = 1});
+  lab.says(
+      "sbatch -W --mem 300 --wrap 'srun --mem 20 payload touch 90; echo $?; srun --mem 1G true; echo $?'");
+  EXPECT_THAT(lab.read("slurm-1.out"),
+              testing::ContainsRegex("out of memory.*\n253\n.*where the job has 300M\n1\n"));
+  EXPECT_EQ(lab.says("sacct -nP -j 1.0 -o State"), "OUT_OF_MEMORY");
+}
+
+TEST(SlurmCommands, ADirectiveWithAPastedCharacterIsRefusedByItsName) {
+  const CompatLab lab({.nodes = 1});
+  for (const auto& [line, cause] : {std::pair("#SBATCH -J a\u00a0--time=5", "non-breaking space"),
+                                    {"#SBATCH -\u2013time=5", "typographic dash"},
+                                    {"#SBATCH -o \u201cout\u201d", "curly quotes"},
+                                    {"\u200b#SBATCH -t 5", "no width"}}) {
+    lab.write("job", fmt::format("#!/bin/sh\n{}\ntrue\n", line));
+    EXPECT_THAT(refusal(lab.as_user("sbatch job")), AllOf(HasSubstr("job:2"), HasSubstr(cause)));
+  }
+}
+
 TEST(SlurmCommands, RunDoesNotTakeOurVariablesForARealSlurm) {
   const CompatLab lab({.nodes = 1});
   lab.says(
@@ -92,7 +112,7 @@ TEST(SlurmCommands, RunDoesNotTakeOurVariablesForARealSlurm) {
   EXPECT_THAT(lab.read("slurm-1.out"), AllOf(HasSubstr("for a batch job of Slurm's"), HasSubstr("none\n")));
 }
 
-// Their command lines are from their sources, since they cannot be installed here.
+// Their command lines are from their sources, since no package has them.
 TEST(SlurmCommands, AnswerWhatNextflowAndSnakemakesPluginAsk) {
   const CompatLab lab({.nodes = 1});
   lab.must({"bank", "add", "lab"});
@@ -143,6 +163,7 @@ TEST(PbsCommands, FollowAJobAndAnArrayThroughTheirStates) {
   lab.says("touch go; bridle wait c2 || true");
   EXPECT_EQ(lab.read("logs/job.o1"), "1 a b\n");
   EXPECT_EQ(lab.read("logs/many.o2.3"), "2[3]\n");
+  EXPECT_THAT(lab.says("qstat -x '2[2]'"), HasSubstr(" X "));
   EXPECT_EQ(Json::parse(lab.says("qstat -x -f -F json 1"))["Jobs"]["1"]["Exit_status"], 3);
   EXPECT_EQ(lab.says("qstat; qstat 1 || echo $?; qstat 9 || echo $?; qdel 9 || echo $?; qsub -W block=true "
                      "-z job || echo $?; qsub -y || echo $?"),
@@ -153,9 +174,9 @@ TEST(PbsCommands, FollowAJobAndAnArrayThroughTheirStates) {
 TEST(PbsCommands, AJobHasTheEnvironmentOfALogin) {
   const CompatLab lab({.nodes = 1});
   lab.write(".profile", "echo Welcome; export FROM_PROFILE=yes\n");
-  EXPECT_EQ(
-      lab.says("echo 'echo $FROM_PROFILE ${OWN-unset}; qselect' | OWN=1 qsub -W block=true; cat STDIN.o1"),
-      "1\nyes unset\n1");
+  EXPECT_EQ(lab.says("echo 'echo $FROM_PROFILE ${OWN-unset}; test $TMPDIR = $BRIDLE_SCRATCH && qselect' | "
+                     "OWN=1 qsub -W block=true; cat STDIN.o1"),
+            "1\nyes unset\n1");
 }
 
 class MpiInScripts : public testing::TestWithParam<std::string> {};

@@ -218,6 +218,57 @@ TEST(Banks, AreChargedByTheSitesWeightsAndForgetByItsHalfLife) {
   EXPECT_TRUE(eventually([&] { return share_of(lab, "lab")["usage"] < cost / 2; }));
 }
 
+TEST(Banks, AreChargedForWhatAJobHoldsEvenIdleOrSuspendedByItsOwner) {
+  const Lab lab({.nodes = 1, .settings = {{"nodes", "[node]\nmemory = '1G'\n"}}});
+  const std::string id = lab.running_job({"--slots", "0.5", "--mem", "768M", "--", "payload", "await", "go"});
+  lab.must({"suspend", id});
+  ASSERT_TRUE(eventually([&] { return lab.record(id)["suspended_seconds"] > 0.5; }));
+  lab.must({"resume", id});
+  lab.write("go", "");
+  const Json job = lab.await_end(id);
+  const double held = 1.5 * (job["wall_seconds"].get<double>() + job["suspended_seconds"].get<double>());
+  EXPECT_NEAR(share_of(lab, "root", "root")["usage"], held, held / 50);
+}
+
+TEST(Banks, AreChargedOnceForANodesOwnJobsThoughDaemonsRestart) {
+  const Lab lab({.nodes = 1});
+  const RunOptions owner = lab.on("node1", kOwner);
+  lab.must({"bank", "add", "lab"});
+  lab.must({"bank", "grant", "lab", std::to_string(kOwner)});
+  const auto usage = [&] { return share_of(lab, "lab")["usage"].get<double>(); };
+  const std::string id = lab.must({"run", "--detach", "--slots", "2", "--", "payload", "await", "go"}, owner);
+  EXPECT_TRUE(eventually([&] { return usage() > 0; }));
+  lab.stop("controller");
+  lab.stop("node1");
+  lab.start("node1");
+  lab.write("go", "");
+  const double held = 2 * lab.await_end(id)["wall_seconds"].get<double>();
+  lab.start("controller");
+  EXPECT_TRUE(eventually([&] { return usage() > held * 0.99; }));
+  const double brief = 2 * lab.await_end(lab.must({"run", "--detach", "--slots", "2", "--", "sleep", "0.5"},
+                                                  owner))["wall_seconds"]
+                               .get<double>();
+  EXPECT_TRUE(eventually([&] { return usage() > (held + brief) * 0.99; }));
+  EXPECT_NEAR(usage(), held + brief, held / 100);
+}
+
+TEST(Totals, OfANodeHoldTheClustersJobsBesideItsOwn) {
+  const Lab lab({.nodes = 1,
+                 .settings = {{"nodes", "[node]\ncpus = 4\n[[limits]]\ntotal_slots = 2\ntotal_cpus = 2\n"}}});
+  const RunOptions owner = lab.on("node1", kOwner);
+  EXPECT_THAT(refusal(lab.bridle({"submit", "--slots", "3", "--", "true"}, owner)),
+              HasSubstr("total_slots 2"));
+  const std::string own = lab.must({"run", "--detach", "--", "payload", "hold"}, owner);
+  lab.running_job({"--", "payload", "hold"}, owner);
+  EXPECT_THAT(refusal(lab.bridle({"run", "true"}, owner)), HasSubstr("total_slots 2"));
+  ASSERT_TRUE(eventually([&] { return lab.json({"nodes"})[0]["free_cpus"] == 2; }));
+  const std::string waiting = lab.submit({"--", "true"}, owner);
+  EXPECT_TRUE(lab.explains(waiting, "total_slots 2 on node1"));
+  lab.must({"submit", "--wait", "--slots", "2", "--", "true"}, lab.on("node1", kStranger));
+  lab.must({"kill", own});
+  EXPECT_EQ(lab.await_end(waiting)["exit_code"], 0);
+}
+
 TEST(Backfill, FillsTheGapAndSaysWhenTheRestWillStart) {
   const Lab lab;
   const std::string running = lab.running_job({"--slots", "2", "--wall-time", "1h", "--", "payload", "hold"});

@@ -20,7 +20,7 @@ std::string login_rule(const std::string& rest) {
 const std::string kWarnThenKill = "cpus = 0.1\nsteps = ['warn', 'kill']\n";
 
 TEST(Login, WarnsFirstAndThenEndsOnlyTheHog) {
-  const Agent agent({.settings = login_rule(kWarnThenKill)});
+  const Agent agent({.settings = login_rule(kWarnThenKill + "exempt_jobs = true")});
   Process bystander = agent.background({"payload", "hold"}, by_user(kBystander));
   const std::string job = agent.detach({"payload", "spin", "300"}, by_user(kBystander));
   Process shell = agent.background(
@@ -35,6 +35,41 @@ TEST(Login, WarnsFirstAndThenEndsOnlyTheHog) {
   EXPECT_EQ(events.at(1)["action"], "kill");
   EXPECT_EQ(agent.json({"events", "--user", std::to_string(kBystander)}), Json::array());
   EXPECT_THAT(agent.bridle({"why", "--user", std::to_string(kVisitor)}).out, HasSubstr("killed: hog"));
+}
+
+TEST(Login, CountsAUsersOwnJobsHoweverTheyBegan) {
+  const Agent agent({.settings = login_rule(kWarnThenKill)});
+  const std::string id = agent.detach({"payload", "spin", "300"}, by_user(kBystander));
+  Process hog = agent.background({"payload", "mark", "hog", "spin", "300"}, by_user(kVisitor));
+  must_do(agent, {"adopt", std::to_string(agent.await_pid("hog"))}, by_user(kVisitor));
+  EXPECT_EQ(hog.wait().signal, SIGKILL);
+  EXPECT_EQ(agent.await_end(id)["signal"], SIGKILL);
+  EXPECT_THAT(agent.bridle({"why", id}).out, HasSubstr("login node's limits"));
+}
+
+TEST(Login, CountsProcessesUnderSubordinateUids) {
+  Agent agent({.settings = login_rule(kWarnThenKill + "[[limits]]\ntotal_slots = 1"), .start = false});
+  agent.write("subuid", fmt::format("{}:3610001:1000\r\nunknown:1:5\n", kVisitor));
+  agent.options().wrapper = {
+      "unshare",           "--mount", "sh", "-c", R"(mount --bind "$0" /etc/subuid && exec "$@")",
+      agent.path("subuid")};
+  agent.start();
+  EXPECT_THAT(agent.bridle({"run", "true"}, by_user(3611000)), IsRefusedFor("subordinate to 61101"));
+  Process listed = agent.background({"payload", "spin", "300"}, by_user(3611000));
+  Process unlisted = agent.background({"payload", "spin", "300"}, by_user(3611001));
+  EXPECT_EQ(listed.wait().signal, SIGKILL);
+  EXPECT_EQ(await_event(agent, "login", "kill")["uid"], kVisitor);
+  EXPECT_TRUE(unlisted.running());
+  unlisted.signal(SIGKILL);
+
+  // As if a directory service had given out the range.
+  Process inside =
+      agent.background({"unshare", "--user", "--keep-caps", "sh", "-c",
+                        "payload mark made await mapped; exec setpriv --reuid 5 payload spin 300"},
+                       by_user(kBystander));
+  agent.await_pid("made");
+  output_of(agent.shell(fmt::format("echo 0 3620000 10 >/proc/{}/uid_map; touch mapped", inside.pid())));
+  EXPECT_EQ(inside.wait().signal, SIGKILL);
 }
 
 TEST(Login, CountsProcessesTooBriefToBeSeenAlive) {

@@ -175,8 +175,8 @@ TEST(Admission, CeilingsRefuseLowerAndApplyButGrantNothing) {
 
 TEST(Admission, TheTightestCeilingOfAUserCounts) {
   const std::vector<Ceiling> ceilings{{.limits = limits("mem=8G pids=100")},
-                                      {.groups = {"students"}, .limits = limits("mem=1G pids=500")},
-                                      {.users = {"olga"}, .limits = limits("cpus=2")}};
+                                      {{.groups = {"students"}}, limits("mem=1G pids=500")},
+                                      {{.users = {"olga"}}, limits("cpus=2")}};
   EXPECT_EQ(shown(ceiling_for(ceilings, ada())), "mem=1G pids=100");
   EXPECT_EQ(shown(ceiling_for(ceilings, olga())), "cpus=2 mem=8G pids=100");
 }

@@ -19,7 +19,6 @@ using Names = std::vector<std::string>;
 // Nodes n1, n2… of 4 slots and 4G, and jobs 0, 1… in order of arrival.
 struct Site {
   explicit Site(int64_t nodes) {
-    settings.priority.size = 0;
     const Resources size{Cpus::whole(4), mebibytes(4096)};
     for (int64_t node = 1; node <= nodes; ++node) {
       hosts.push_back({.name = fmt::format("n{}", node), .offer = size, .size = size, .up = true});

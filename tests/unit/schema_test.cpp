@@ -22,7 +22,8 @@ void expect_agreement() {
 // These hold all the others.
 TEST(Schema, HasAFieldForEachMemberAndNoOther) {
   expect_agreement<Request, Reply, ClusterMessage, Envelope>();
-  expect_agreement<RuntimeState, Launch, ParentCgroupRecord, Drain, Plan, Penalty, SliceChange>();
+  expect_agreement<RuntimeState, Launch, ParentCgroupRecord, Drain, Plan, Penalty, SliceChange, ClosedGpu,
+                   LocalAccounts>();
   expect_agreement<controller::ClusterRuntimeState, controller::KnownNode, Account>();
   expect_agreement<stream::Packet, stream::Control>();
   expect_agreement<checkpoint::Manifest, checkpoint::Order, checkpoint::Outcome>();

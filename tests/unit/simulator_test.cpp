@@ -118,13 +118,19 @@ TEST(SimulatorProperties, UnderSaturationBanksGetTheirSharesToWithinThreePoints)
   }
 }
 
-// Replays a log in the folder $BRIDLE_JOB_LOGS. Every job must start, and the machine never be overfilled.
-void replay_whole_log(const std::string& name, int64_t machine_cpus, size_t jobs) {
+std::optional<std::string> job_log(const std::string& name) {
   const char* folder = secure_getenv("BRIDLE_JOB_LOGS");
-  if (folder == nullptr || !std::filesystem::exists(std::filesystem::path(folder) / name)) {
+  const auto text = read_text_file(std::filesystem::path(folder != nullptr ? folder : "/nonexistent") / name);
+  return text ? std::optional(*text) : std::nullopt;
+}
+
+// Every job must start, and the machine never be overfilled.
+void replay_whole_log(const std::string& name, int64_t machine_cpus, size_t jobs) {
+  const auto log = job_log(name);
+  if (!log) {
     GTEST_SKIP() << "BRIDLE_JOB_LOGS names no folder that holds " << name;
   }
-  Trace trace = parse_trace(read_text_file(std::filesystem::path(folder) / name).value(), machine_cpus);
+  Trace trace = parse_trace(*log, machine_cpus);
   ASSERT_EQ(trace.jobs.size(), jobs);
   replay(trace.jobs, {machine_cpus, machine_cpus}, {});
   std::multimap<Duration, int64_t> changes;
@@ -146,6 +152,24 @@ TEST(Simulator, ReplaysTheWholeNasaLog) { replay_whole_log("NASA-iPSC-1993-3.1-c
 
 // From Lublin and Feitelson's model of a workload.
 TEST(Simulator, ReplaysTheWholeLublinLog) { replay_whole_log("lublin_256.swf.gz", 256, 10000); }
+
+TEST(Simulator, TheDefaultsBeatFirstComeFirstServedOnTheLublinLog) {
+  const auto log = job_log("lublin_256.swf.gz");
+  if (!log) {
+    GTEST_SKIP() << "BRIDLE_JOB_LOGS names no folder that holds it";
+  }
+  const auto waits_under = [&](const PrioritySettings& priority) {
+    Trace trace = parse_trace(*log, 256);
+    replay(trace.jobs, {256, 256}, {.priority = priority});
+    return summarise(trace.jobs, {256, 256}).waits;
+  };
+  const auto ours = waits_under({});
+  const auto in_order =
+      waits_under({.fair_share = 0, .aging = 0, .choice = 0, .backfills_shortest_first = false});
+  EXPECT_LT(ours.mean, in_order.mean);
+  EXPECT_LT(ours.slowdown, in_order.slowdown * 0.75);
+  EXPECT_LT(ours.longest, in_order.longest * 1.5);
+}
 
 }  // namespace
 }  // namespace bridle::simulator

@@ -150,6 +150,7 @@ TEST_F(Guides, SetUpACluster) {
 
   guide.follow("Name the operators");
   guide.follow("Submit a job");
+  EXPECT_THAT(as_user("ada", "bridle run true").err, HasSubstr("use `bridle submit`"));
 
   EXPECT_EQ(output_of(as_user(
                 "ada", R"(bridle submit --wait --output limits -- sh -c 'ulimit -l; ulimit -s' >/dev/null

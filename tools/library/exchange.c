@@ -20,6 +20,7 @@ enum {
 };
 
 struct Call {
+  const char* path;
   uint8_t frame[sizeof(uint32_t) + kMaxRequestSize];
   size_t frame_size;
   int descriptor;
@@ -52,8 +53,8 @@ static int wait_briefly(struct Call* call, int socket, int ms) {
 }
 
 // glibc's getenv only reads. The default is kDefaultSocket of common/util/locations.h.
-static bool find_address(struct sockaddr_un* address) {
-  const char* chosen = secure_getenv("BRIDLE_SOCKET");
+static bool find_address(const char* given, struct sockaddr_un* address) {
+  const char* chosen = given != NULL ? given : secure_getenv("BRIDLE_SOCKET");
   const char* path = chosen != NULL && *chosen != '\0' ? chosen : "/run/bridle/agent.sock";
   const size_t length = strlen(path);
   if (length >= sizeof(address->sun_path)) {
@@ -66,7 +67,7 @@ static bool find_address(struct sockaddr_un* address) {
 
 bool socket_folder_exists(void) {
   struct sockaddr_un address;
-  char* slash = find_address(&address) ? strrchr(address.sun_path, '/') : NULL;
+  char* slash = find_address(NULL, &address) ? strrchr(address.sun_path, '/') : NULL;
   if (slash == NULL) {
     return true;
   }
@@ -78,9 +79,9 @@ bool socket_folder_exists(void) {
 }
 
 // EAGAIN is a full backlog.
-static int connect_to_agent(int socket) {
+static int connect_to_agent(const char* path, int socket) {
   struct sockaddr_un address;
-  if (!find_address(&address)) {
+  if (!find_address(path, &address)) {
     return -ENAMETOOLONG;
   }
   if (connect(socket, (const struct sockaddr*)&address, sizeof(address)) == 0) {
@@ -174,7 +175,7 @@ static int attempt(struct Call* call) {
   if (connection < 0) {
     return -errno;
   }
-  int result = connect_to_agent(connection);
+  int result = connect_to_agent(call->path, connection);
   if (result == 0) {
     result = converse(call, connection);
   }
@@ -193,11 +194,18 @@ static int attempt_while_busy(struct Call* call) {
 
 int exchange(const Bridle__Request* request, int descriptor, struct Arena* arena,
              const Bridle__Reply** reply) {
+  return exchange_with(NULL, kPatienceMs, request, descriptor, arena, reply);
+}
+
+int exchange_with(const char* socket, int patience_ms, const Bridle__Request* request, int descriptor,
+                  struct Arena* arena, const Bridle__Reply** reply) {
   if (bridle__request__get_packed_size(request) > kMaxRequestSize) {
     return -EMSGSIZE;
   }
-  struct Call call = {
-      .descriptor = descriptor, .patience_ns = kPatienceMs * INT64_C(1000000), .arena = arena};
+  struct Call call = {.path = socket,
+                      .descriptor = descriptor,
+                      .patience_ns = patience_ms * INT64_C(1000000),
+                      .arena = arena};
   const size_t size = bridle__request__pack(request, call.frame + sizeof(uint32_t));
   const uint32_t header = htonl((uint32_t)size);
   memcpy(call.frame, &header, sizeof(header));

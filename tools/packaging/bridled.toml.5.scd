@@ -35,6 +35,9 @@ quotes, and one value may stand for a list of one. A user is a name or a uid.
 *expedite*
 	Likewise, for *--class expedite*.
 
+*run*
+	Likewise, for starting or adopting a job on this node itself. The default is everyone.
+
 # [defaults]
 
 What a job gets where it does not ask. The keys are the job options of *bridle*(1): *cpus*, *slots*, *cores*, *mem*,
@@ -50,14 +53,21 @@ A table holds for its *users* and the members of its *groups*; with neither key 
 several hold, the tightest value of each key counts. A job that asks for more is refused. One that does not ask gets the
 ceiling as its limit, except that *slots*, *grace* and *gpus* are only ever lowered.
 
-A ceiling on *mem* makes swap default to 0, but only a ceiling on *swap* keeps a job from asking for some.
+A ceiling on *mem* is on memory and swap together, unless *swap* has a ceiling of its own, which may be "unlimited".
+
+*total_cpus*, *total_mem*, *total_slots*, *total_gpus* and *total_images* are on all of one user's jobs together. The
+kernel holds the first two.
 
 # [devices]
 
 A job may open these device nodes only if it was given them. Paths are absolute, with no patterns.
 
 *gpus*
-	The nodes that *--gpus* hands out, in the order of their CUDA numbers.
+	What *--gpus* hands out: "auto" for the GPUs and MIG instances that NVML finds, or their nodes in the order of their
+	CUDA numbers.
+
+*close_gpus*
+	Whether processes outside jobs are kept from them. The default is true, except beside [owner] or Slurm's gres.conf.
 
 *managed*
 	Other nodes, which a job asks for with *--device*.
@@ -145,7 +155,7 @@ When memory is short, acts on a large job of the lowest class.
 
 ## [login]
 
-Acts on users' processes outside jobs. It needs BPF, *uids*, and a trigger or *memory_max*; throttles need systemd.
+Acts on users' processes and their own jobs. It needs BPF, *uids*, and a trigger or *memory_max*; throttles need systemd.
 
 *uids*
 	The users that it applies to, such as "1000-59999".
@@ -170,6 +180,22 @@ Acts on users' processes outside jobs. It needs BPF, *uids*, and a trigger or *m
 
 *exempt_programs*, *exempt_users*, *exempt_groups*
 	What is not counted. Programs are given by absolute path.
+
+*exempt_jobs*
+	With true, only processes outside jobs count.
+
+## [owner]
+
+Lends a workstation to its cluster. A key, a desktop in use, or the users' own load freezes the cluster's jobs.
+
+*idle*, *resume*
+	How long it must be idle before jobs start, and before frozen ones go on. The defaults are "15m" and "5m".
+
+*vacate*
+	How long a job stays frozen before it meets its *--on-preempt*. The default is "10m".
+
+*load*
+	The CPUs that users' own processes may keep busy on an idle machine. The default is 0.5.
 
 # [notify]
 

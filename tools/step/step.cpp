@@ -84,7 +84,7 @@ class Step {
   Status start_tasks(const stream::StartStep& start) {
     plan_.directory = start.directory;
     plan_.terminal = start.terminal;
-    plan_.exits_with_errno = start.exits_with_errno;
+    plan_.is_like_srun = start.is_like_srun;
     shares_input_ = start.shares_input;
     if (is_holding_ = start.holds_allocation; is_holding_) {
       return {};

@@ -74,10 +74,14 @@ Result<Ends> open_terminal(const stream::Terminal& terminal) {
   if (plan.directory && chdir(plan.directory->c_str()) != 0) {
     _exit(cli::misuse(fail_errno("cannot work in {}", quote(*plan.directory)).value().message));
   }
-  const auto program = find_program(plan.command.front(), ".", plan.environment);
+  auto program = find_program(plan.command.front(), ".", plan.environment);
+  if (const auto here =
+          program || !plan.is_like_srun ? program : find_program("./" + plan.command.front(), ".", {})) {
+    program = here;
+  }
   const Error error = program ? exec_program(*program, plan.command, plan.environment) : program.error();
   cli::say(error.message);
-  _exit(plan.exits_with_errno && error.code != 0 ? error.code : launch_exit_status(error));
+  _exit(plan.is_like_srun && error.code != 0 ? error.code : launch_exit_status(error));
 }
 
 }  // namespace

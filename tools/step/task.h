@@ -42,7 +42,7 @@ struct TaskPlan {
   CoreList cores;
   int kept_fd = -1;  // that it inherits
   JobPaths paths;
-  bool exits_with_errno = false;
+  bool is_like_srun = false;
 };
 
 // It leads a process group of its own. All its descriptors here are non-blocking.

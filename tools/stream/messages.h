@@ -86,13 +86,15 @@ struct StartStep {
   bool needs_caller = false;     // it is hung up on if that goes, or is silent for long
   bool is_for_launcher = false;  // it comes from `bridle rsh`
 
-  std::vector<RankPlan> ranks;    // for each on this node, or for none
-  bool shares_input = false;      // among all ranks; otherwise rank 0 has it
-  bool exits_with_errno = false;  // if the command cannot be run; otherwise as under a shell
+  std::vector<RankPlan> ranks;  // for each on this node, or for none
+  bool shares_input = false;    // among all ranks; otherwise rank 0 has it
+  // As under srun: a command may be in the working directory, and one that cannot be run exits with its
+  // errno.
+  bool is_like_srun = false;
   bool holds_allocation = false;  // it runs nothing, and ends as the caller's StepEnded says
 
   BRIDLE_FIELDS(environment, directory, terminal, layout, needs_caller, is_for_launcher, ranks, shares_input,
-                exits_with_errno, holds_allocation);
+                is_like_srun, holds_allocation);
 };
 
 struct SendSignal {

@@ -103,6 +103,7 @@ void RankHub::take(size_t node, const stream::Control& message) {
 }
 
 void RankHub::lose(size_t node) {
+  has_lost_a_node_ = true;
   const int64_t first = layout_.first_on(static_cast<int64_t>(node));
   fail_step(fmt::format("the step on {}, with ranks {} to {}, was lost", nodes_[node].node, first,
                         first + layout_.ranks[node] - 1),

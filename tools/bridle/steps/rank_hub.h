@@ -25,6 +25,7 @@ class RankHub {
   void excuse_signal(int signal) { excused_ = signal; }
   // Kills the ranks that have ignored SIGTERM. It must be called by `deadline`.
   void review();
+  [[nodiscard]] bool has_lost_a_node() const { return has_lost_a_node_; }
   [[nodiscard]] Instant deadline() const { return kill_at_.value_or(Instant::max()); }
   [[nodiscard]] int wait_status() const { return worst_.value_or(failure_.value_or(0)); }
 
@@ -42,6 +43,7 @@ class RankHub {
   std::vector<std::deque<std::string>> fences_;
   int64_t ended_ = 0;
   bool uses_mpi_ = false;
+  bool has_lost_a_node_ = false;
   std::optional<std::string> deserter_;  // the first rank to succeed without MPI_Finalize
   std::optional<int> failure_;
   std::optional<int> worst_;  // that has been reported

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <thread>
 #include <utility>
 
 #include "common/text/record_text.h"
@@ -80,7 +81,7 @@ class StepRelay {
     stream::StartStep start{.needs_caller = step_.has_terminal || step_.is_the_job,
                             .is_for_launcher = step_.is_for_launcher,
                             .shares_input = step_.shares_input,
-                            .exits_with_errno = step_.exits_with_errno};
+                            .is_like_srun = step_.is_like_srun};
     if (step_.has_terminal) {
       start.terminal = terminal_.emplace().description();
       start.environment = {fmt::format("TERM={}", value_in(own_environment(), "TERM").value_or("dumb"))};
@@ -259,6 +260,7 @@ class StepRelay {
          !outcome_.signal && !std::ranges::all_of(nodes_, &Peer::is_gone) && instant_now() < until &&
          session_.turn(nothing, until);) {
     }
+    outcome_.has_lost_ranks = hub_ && hub_->has_lost_a_node();
     outcome_.wait_status = hub_ ? hub_->wait_status() : ends_.front();
     if (const int status = outcome_.wait_status.value_or(0);
         canceller_ || (WIFSIGNALED(status) && WTERMSIG(status) == passed_on_)) {
@@ -296,6 +298,26 @@ int explain_loss(const JobId& job) {
   return ended->record.has_succeeded() ? kExitRefused : exit_status(ended->record);
 }
 
+// The kernel kills a step's helper with its ranks, so only the job's record can tell, and that takes a
+// moment.
+bool ran_out_of_memory(const RemoteStep& step) {
+  constexpr int kLooks = 40;
+  for (int look = 0; look < kLooks; ++look, std::this_thread::sleep_for(std::chrono::milliseconds(50))) {
+    const auto shown = Client()
+                           .ask_once(ShowRequest{step.job}, std::chrono::seconds(2))
+                           .and_then(Client::answer_in<JobReply>);
+    if (!shown || shown->record.is_at_rest()) {
+      return shown && shown->record.reason == EndReason::kMemory;
+    }
+    if (std::ranges::any_of(shown->record.steps, [&](const StepRecord& each) {
+          return step.token.starts_with(each.id) && each.reason == EndReason::kMemory;
+        })) {
+      return true;
+    }
+  }
+  return false;
+}
+
 void set_alarm_interval(time_t seconds) {
   const itimerval interval{{seconds, 0}, {seconds, 0}};
   setitimer(ITIMER_REAL, &interval, nullptr);
@@ -328,9 +350,13 @@ Result<int> run_step(ExecRequest request, RemoteStep step) {
   if (auto started = TRY(Client::answer_in<StepStarted>(std::move(reply))); step.where.nodes.empty()) {
     step.where = std::move(started);
   }
-  const auto [status, signal] = TRY(attend(step));
+  const auto [status, signal, has_lost_ranks] = TRY(attend(step));
   if (signal) {
     die_of(*signal);
+  }
+  if (has_lost_ranks && ran_out_of_memory(step)) {
+    say("it ran out of memory; to allow more, raise --mem");
+    return step.out_of_memory_status;
   }
   return status ? exit_status_of(*status) : explain_loss(step.job);
 }

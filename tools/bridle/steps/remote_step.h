@@ -2,8 +2,10 @@
 #pragma once
 
 #include <array>
+#include <csignal>
 
 #include "common/proto/messages.h"
+#include "common/text/record_text.h"
 #include "tools/bridle/steps/rank_hub.h"
 
 namespace bridle::cli {
@@ -21,7 +23,8 @@ struct RemoteStep {
   std::optional<std::string> directory;
   std::vector<stream::RankPlan> ranks;  // for each, or for none
   bool shares_input = false;
-  bool exits_with_errno = false;
+  bool is_like_srun = false;
+  int out_of_memory_status = kExitSignalBase + SIGKILL;
   FailurePolicy on_failure;
   std::array<int, 3> streams{STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO};
 };
@@ -29,6 +32,7 @@ struct RemoteStep {
 struct StepOutcome {
   std::optional<int> wait_status;  // absent: the step was lost, as when its job is killed
   std::optional<int> signal;       // that this command is to die of
+  bool has_lost_ranks = false;
 };
 
 Result<StepOutcome> attend(const RemoteStep& step);

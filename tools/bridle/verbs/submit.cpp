@@ -61,6 +61,9 @@ Result<int> submit_in_dialect(const Invocation& typed, const Script& script,
 
 // Another system's lines that stand too late to count.
 void remark_on_stray_directives(const Script& script) {
+  if (script.text.starts_with("#$ -") || script.text.find("\n#$ -") != std::string::npos) {
+    say("the script's #$ lines are Grid Engine's, and are not read; give their options as #BRIDLE lines");
+  }
   for (const compat::Dialect* dialect : compat::all_dialects()) {
     if (const auto found = compat::directives_in(script, dialect->rules);
         found && !found->passed_over.empty()) {

@@ -145,6 +145,14 @@ void add_usage(Table& table, const Usage& usage) {
   table.add({"Memory", fmt::format("{} (peak {}; page cache {})", cell(usage.memory),
                                    cell(usage.sampled.peak_memory), cell(usage.cache))});
   table.add({"Swap", fmt::format("{} (peak {})", cell(usage.swap), cell(usage.sampled.peak_swap))});
+  if (const auto& gpu = usage.gpu) {
+    const auto busy = gpu->mean_utilization();
+    table.add({"GPUs",
+               fmt::format("{} busy; memory {} (peak {}); energy {}",
+                           busy ? fmt::format("{:.0f}%", *busy * 100) : "-", cell(gpu->memory),
+                           cell(gpu->peak_memory),
+                           gpu->energy_joules ? fmt::format("{:.1f} Wh", *gpu->energy_joules / 3600) : "-")});
+  }
   table.add({"Storage", fmt::format("{} read, {} written", cell(counters.read), cell(counters.written))});
   table.add({"Page faults",
              fmt::format("{} minor, {} major", cell(counters.minor_faults), cell(counters.major_faults))});

@@ -58,12 +58,26 @@ std::string time_gauge(const JobRecord& job, size_t width) {
              : gauge(job.usage.wall, job.limits.wall_time, width);
 }
 
+std::string gpu_gauge(const std::optional<GpuUsage>& gpu, size_t width) {
+  if (!gpu) {
+    return "-";
+  }
+  const auto& busy = gpu->utilization;
+  return fmt::format("{} {}", busy ? fmt::format("{} {:.0f}%", bar(*busy, width), *busy * 100) : "-",
+                     cell(gpu->memory));
+}
+
 Section job_section(const Snapshot& before, const Snapshot& now, size_t width) {
   std::map<JobId, Duration> earlier;
   for (const JobRecord& job : before.jobs) {
     earlier[job.id] = job.usage.cpu.value_or(Duration(0));
   }
   Section section{.heading = {"JOB", "USER", "STATE", "CPUS", "MEMORY", "TIME", "NAME"}};
+  const bool has_gpus =
+      std::ranges::any_of(now.jobs, [](const JobRecord& job) { return job.usage.gpu.has_value(); });
+  if (has_gpus) {
+    section.heading.insert(section.heading.end() - 1, "GPUS");
+  }
   for (const JobRecord& job : now.jobs) {
     const auto cpus =
         job.usage.cpu
@@ -77,6 +91,9 @@ Section job_section(const Snapshot& before, const Snapshot& now, size_t width) {
         std::vector{job.id.text, job.user, brief_state(job), cpu_gauge(cpus, allowed, width),
                     gauge(job.usage.memory, job.limits.memory, width), time_gauge(job, width),
                     job.redacted ? "(private)" : job.name.value_or(shell_words(job.command))});
+    if (std::vector<std::string>& cells = section.rows.back().second; has_gpus) {
+      cells.insert(cells.end() - 1, gpu_gauge(job.usage.gpu, width));
+    }
   }
   return section;
 }

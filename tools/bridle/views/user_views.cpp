@@ -13,11 +13,11 @@ std::string use_sentence(const UserStanding& user) {
   const auto against = [](const auto& limit) {
     return limit ? fmt::format(" (the limit is {})", format_exactly(*limit)) : "";
   };
-  return user.cpus
-             ? fmt::format("outside any job they use {:.2f} CPUs{}, {} of memory{} and {} of I/O a second{}",
-                           *user.cpus, against(user.limits.cpus), cell(user.memory),
-                           against(user.limits.memory), cell(user.io_rate), against(user.limits.io_rate))
-             : "no process of theirs has been measured outside a job";
+  return user.cpus ? fmt::format("{}they use {:.2f} CPUs{}, {} of memory{} and {} of I/O a second{}",
+                                 user.exempts_jobs ? "outside any job " : "", *user.cpus,
+                                 against(user.limits.cpus), cell(user.memory), against(user.limits.memory),
+                                 cell(user.io_rate), against(user.limits.io_rate))
+                   : "no process of theirs that counts has been measured";
 }
 
 }  // namespace

@@ -57,6 +57,9 @@ Status apply_directives(Draft& draft, const Dialect& dialect) {
   for (const Directive& directive : directives.read) {
     const Given given =
         TRY(parse_options(dialect.options, dialect.syntax, directive.words, directive.origin));
+    if (given.operands == std::vector<std::string>{"hetjob"}) {
+      return misused(directive.origin + "hetjob is not supported: a job has the same on each of its nodes");
+    }
     if (!given.operands.empty()) {
       return misused(fmt::format(
           "{}{} is no option; a value with spaces needs quotes, and there is no space beside an =",

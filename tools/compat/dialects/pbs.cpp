@@ -204,6 +204,7 @@ void add_variables(Draft& draft) {
   }
   add_variable(draft, "PBS_ENVIRONMENT", draft.given.has("-I") ? "PBS_INTERACTIVE" : "PBS_BATCH");
   add_variable(draft, "ENVIRONMENT", "BATCH");
+  request.variables.emplace_back("TMPDIR=%{scratch}");
   add_variable(draft, "PBS_O_WORKDIR", draft.submit_directory);
   add_variable(draft, "PBS_O_HOST", host_name());
   add_variable(draft, "PBS_O_LOGNAME", own_account().name);
@@ -240,6 +241,11 @@ Status finish(Draft& draft) {
   }
   for (const std::string& list : draft.given.all("-v")) {
     request.environment = merge_environment(std::move(request.environment), listed_variables(list));
+    for (const std::string_view name : split(list, ",")) {
+      if (list.find('=') == std::string::npos && !value_in(request.environment, trim(name))) {
+        draft.notices.push_back(fmt::format("-v {} has no effect: it is not set here", printable(name)));
+      }
+    }
   }
   if (const auto limit = value_in(request.labels, "max_run_subjobs"); limit && request.array) {
     request.array->limit = to_number<int64_t>(*limit);

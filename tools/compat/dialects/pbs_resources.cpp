@@ -53,6 +53,11 @@ Status take_from_chunk(Draft& draft, const std::string& name, Value value) {
   } else if (name == "vmem" || name.starts_with("scratch")) {
     draft.notices.push_back(
         fmt::format("-l {} has no effect: Bridle limits only the memory that is in use", printable(name)));
+  } else if (to_number(value) || to_number(name)) {
+    return fail(
+        "a chunk has no resource {}; the usual ones are ncpus, mem, mpiprocs and ngpus, and walltime has an "
+        "-l of its own",
+        quote(name));
   } else if (!same_word(value, "false")) {
     draft.request.features.push_back(value.empty() || same_word(value, "true") ? name : value);
   }

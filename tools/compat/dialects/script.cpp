@@ -39,6 +39,27 @@ Result<std::string> script_bytes(const std::string& path) {
   return text.starts_with("\xef\xbb\xbf") ? text.substr(3) : text;
 }
 
+// What a word processor or a web page puts in place of the plain character, if `text` begins with one. A dash
+// or a curly apostrophe within a word may be meant.
+std::optional<std::string_view> pasted_character(std::string_view text, std::string_view word) {
+  const auto is_among = [&](std::initializer_list<std::string_view> characters) {
+    return std::ranges::any_of(characters, [&](std::string_view each) { return text.starts_with(each); });
+  };
+  if (is_among({"\u00a0", "\u202f"})) {
+    return "a non-breaking space; type a plain one";
+  }
+  if (is_among({"\u200b", "\ufeff"})) {
+    return "a character of no width; type the line afresh";
+  }
+  if ((word.empty() || word == "-") && is_among({"\u2010", "\u2011", "\u2013", "\u2014", "\u2212"})) {
+    return "a typographic dash; type plain hyphens";
+  }
+  if ((word.empty() || word.ends_with('=')) && is_among({"\u2018", "\u201c"})) {
+    return "curly quotes; type straight ones";
+  }
+  return std::nullopt;
+}
+
 // Takes it from `text`.
 std::string_view next_line(std::string_view& text) {
   const std::string_view line = text.substr(0, text.find('\n'));
@@ -84,6 +105,10 @@ Result<std::vector<std::string>> split_words(std::string_view text, bool has_esc
     if (!std::exchange(in_word, true)) {
       words.emplace_back();
     }
+    if (const auto pasted =
+            open_quote == 0 ? pasted_character(text.substr(at), words.back()) : std::nullopt) {
+      return fail("the line has {}", *pasted);
+    }
     if (letter == '\\' && has_escapes) {
       words.back() += text.substr(++at, 1);
     } else if (letter == open_quote || (open_quote == 0 && (letter == '"' || letter == '\''))) {
@@ -102,6 +127,10 @@ Result<Directives> directives_in(const Script& script, const DirectiveRules& rul
   for (std::string_view rest = script.text; !rest.empty();) {
     const std::string_view whole = next_line(rest);
     const std::string_view line = trim(whole);
+    if (const auto pasted = pasted_character(line, "#");
+        in_heading && pasted && line.find(rules.prefix) <= 3) {
+      return fail("{}:{}: the line has {}", script.path, number + 1, *pasted);
+    }
     // A colon is the old way to choose the Bourne shell.
     in_heading = (++number == 1 && line == ":") || (in_heading && (line.empty() || line.starts_with('#')));
     std::string text(line.substr(std::min(rules.prefix.size(), line.size())));

@@ -193,8 +193,9 @@ Status finish_batch_job(Draft& draft) {
   }
   TRY(choose_environment(draft));
   TRY(finish_any(draft));
-  add_patterns(draft, {"SLURM_CPUS_ON_NODE=%{slots}", "SLURMD_NODENAME=%{node}", "SLURM_NODEID=%{node-rank}",
-                       "SLURM_PROCID=0", "SLURM_LOCALID=0", "SLURM_GTIDS=0", "ENVIRONMENT=BATCH"});
+  add_patterns(draft,
+               {"SLURM_CPUS_ON_NODE=%{slots}", "SLURMD_NODENAME=%{node}", "SLURM_NODEID=%{node-rank}",
+                "SLURM_PROCID=0", "SLURM_LOCALID=0", "SLURM_GTIDS=0", "ENVIRONMENT=BATCH", "TMPDIR=/tmp"});
   if (draft.request.array) {
     add_array_variables(draft);
   }

@@ -159,6 +159,15 @@ Status on_node_failure(Draft& draft, Value /*value*/) {
 
 constexpr std::string_view kOwnCores = "a job has cores of its own, chosen to share cache and memory";
 
+// -mem=4G is -m with the value em=4G.
+Status check_distribution(Draft& /*draft*/, Value value) {
+  const std::string method = value.substr(0, value.find_first_of(":,="));
+  return std::ranges::any_of(std::array{"block", "cyclic", "plane", "arbitrary", "pack", "nopack", "*", ""},
+                             [&](const char* known) { return same_word(method, known); })
+             ? Status()
+             : fail("{} is not block, cyclic or plane; a long option needs two hyphens", quote(value));
+}
+
 constexpr auto kSizeOptions = std::to_array<OptionRow>({
     {"-N --nodes", "N[-M]", "`--nodes`; of a range, the fewest that hold the tasks", set_nodes},
     {"-n --ntasks", "N", "Slots, on the fewest nodes that hold them", set_count<&Shape::tasks>},
@@ -195,7 +204,8 @@ constexpr auto kSizeOptions = std::to_array<OptionRow>({
     {"-J --job-name", "NAME", "`--name`", set_name},
     {"-Q --quiet", "", "Prints only errors and notices"},
     accepted("-v --verbose", "", "`bridle why` tells what becomes of a job"),
-    accepted("-m --distribution", "METHOD", "tasks are numbered in even blocks, node after node"),
+    {"-m --distribution", "METHOD", "tasks are numbered in even blocks, node after node", check_distribution,
+     Treatment::kAccepted},
     accepted("--hint", "HINT", kOwnCores),
     accepted("--threads-per-core --ntasks-per-core", "N", kOwnCores),
     accepted("--sockets-per-node --cores-per-socket --ntasks-per-socket", "N", kOwnCores),

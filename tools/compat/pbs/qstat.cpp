@@ -48,6 +48,14 @@ Result<std::vector<Listed>> listed_jobs(const JobFilter& filter, bool with_ended
                                                                               : std::vector<int64_t>()) {
       found[{next->first.first, index}].job = task_of(job, index);
     }
+    for (const int64_t index : job.array&& with_ended && (with_tasks || is_of_named_tasks)
+                                   ? job.array->withdrawn.members()
+                                   : std::vector<int64_t>()) {
+      JobBrief& task = found[{next->first.first, index}].job = task_of(job, index);
+      task.state = JobState::kEnded;
+      task.reason = EndReason::kCancelled;
+      task.started_at.reset();
+    }
     if (job.array ? !is_of_named_tasks : !index_of(job.id) || with_tasks || is_of_named_tasks) {
       jobs.push_back(next->second);
     }
@@ -186,6 +194,9 @@ int status_for(const JobFilter& filter, const std::vector<Listed>& jobs, bool wi
 
 Result<int> qstat(const Given& given) {
   if (given.has("-Q") || given.has("-B")) {
+    if (given.has("-f")) {
+      remark("-f has no effect with -Q or -B; `bridle queues` has each queue's settings");
+    }
     return cli::print(TRY(queue_table(given)));
   }
   if (const auto form = given.value("-F"); form && !same_word(*form, "json")) {

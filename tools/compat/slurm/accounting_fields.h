@@ -15,6 +15,7 @@ struct AccountingRow {
   std::optional<uid_t> cancelled_by;
   int64_t restarts = 0;
   std::optional<Bytes> size_unit;  // absent: the one that suits each
+  bool has_arrays_number = false;  // as its raw id
 };
 
 std::span<const ReportField<AccountingRow>> accounting_fields();

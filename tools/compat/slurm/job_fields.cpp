@@ -21,6 +21,8 @@ std::string nodes_or_reason(Job job) {
                                                                       : nodes_text(job);
 }
 
+std::string any_number(Job /*job*/) { return "*"; }
+
 std::string cpus_per_task(Job job) { return label_of(job, "cpus-per-task").value_or("1"); }
 
 constexpr auto kJobFields = std::to_array<Field<JobBrief>>({
@@ -67,7 +69,16 @@ constexpr auto kJobFields = std::to_array<Field<JobBrief>>({
     {{'d', "MinTmpDisk", "MIN_TMP_DISK"}, [](Job) { return std::string("0"); }},
     {{'o', "Command", "COMMAND"}, [](Job job) { return job.program == "stdin" ? "(null)" : job.program.value_or("(null)"); }},
     {{'Z', "WorkDir", "WORK_DIR"}, [](Job job) { return job.directory.value_or("(null)"); }},
-    {{0, "NumTasks", "TASKS"}, [](Job job) { return std::to_string(tasks_of(job)); }},
+    {{'h', "OverSubscribe", "OVER_SUBSCRIBE"}, [](Job) { return std::string("OK"); }},
+    {{'H', "Sockets", "SOCKETS_PER_NODE"}, any_number},
+    {{'I', "Cores", "CORES_PER_SOCKET"}, any_number},
+    {{'J', "Threads", "THREADS_PER_CORE"}, any_number},
+    {{'z', "SCT", "S:C:T"}, [](Job) { return std::string("*:*:*"); }},
+    {{'O', "Contiguous", "CONTIGUOUS"}, [](Job) { return std::string("0"); }},
+    {{'X', "CoreSpec", "CORE_SPEC"}, [](Job) { return std::string("N/A"); }},
+    {{'s', "SelectJobInfo", "SELECT_JOBINFO"}, [](Job) { return std::string(); }},
+    {{'y', "Nice", "NICE"}, [](Job) { return std::string("0"); }},
+{{0, "NumTasks", "TASKS"}, [](Job job) { return std::to_string(tasks_of(job)); }},
     {{0, "cpus-per-task", "CPUS_PER_TASK"}, cpus_per_task},
     {{0, "tres-alloc tres", "TRES_ALLOC"}, tres_text},
     {{0, "exit_code", "EXIT_CODE"}, [](Job job) { return std::to_string(job.signal.value_or(job.exit_code.value_or(0) << 8)); }},

@@ -65,7 +65,11 @@ void add_array_rows(const AccountingRow& whole, std::vector<AccountingRow>& rows
     row.job.state = is_cancelled ? JobState::kEnded : JobState::kQueued;
     row.job.reason = is_cancelled ? std::optional(EndReason::kCancelled) : std::nullopt;
     row.job.array->waiting = is_cancelled ? whole.job.array->withdrawn : whole.job.array->waiting;
-    if (!row.job.array->waiting.empty()) {
+    if (const IndexSet& tasks = row.job.array->waiting; is_cancelled && tasks.size() == 1) {
+      row.job = task_of(row.job, *tasks.next());
+      row.job.started_at.reset();
+      rows.push_back(std::move(row));
+    } else if (!tasks.empty()) {
       rows.push_back(std::move(row));
     }
   }
@@ -81,7 +85,7 @@ AccountingRow step_row(const AccountingRow& whole, const WholeStep& step, size_t
   job.state = JobState::kEnded;
   job.signal = totals.exit_status > kExitSignalBase ? std::optional(totals.exit_status - kExitSignalBase)
                                                     : std::nullopt;
-  job.reason = job.signal ? EndReason::kCancelled : EndReason::kExited;
+  job.reason = totals.reason.value_or(job.signal ? EndReason::kCancelled : EndReason::kExited);
   job.exit_code = totals.exit_status;
   job.nodes = step.nodes;
   job.node_count = std::ssize(step.nodes);
@@ -109,6 +113,17 @@ void add_step_rows(const JobRecord& record, const AccountingRow& whole, std::vec
   }
   for (size_t number = 0; number < steps.size(); ++number) {
     rows.push_back(step_row(whole, steps[number], number));
+  }
+}
+
+// Slurm's last task has the array's own number, and Snakemake watches an array by that.
+void number_last_task(const JobRecord& array, const JobFilter& filter, std::vector<AccountingRow>& rows) {
+  if (filter.ids.empty() || std::ranges::count(filter.ids, array.id) > 0) {
+    const JobId last =
+        task_id(array.id, std::ranges::max(array.array->tasks.ranges, {}, &IndexRange::last).last);
+    for (auto row = rows.rbegin(); row != rows.rend() && array_of(row->job.id) == array.id; ++row) {
+      row->has_arrays_number = row->job.id == last;
+    }
   }
 }
 
@@ -152,6 +167,7 @@ Result<std::vector<AccountingRow>> chosen_rows(const Given& given) {
       const auto first = std::ssize(rows);
       add_array_rows(whole, rows);
       rows.erase(std::remove_if(rows.begin() + first, rows.end(), is_unwanted), rows.end());
+      number_last_task(record, filter, rows);
     } else if (!is_unwanted(whole)) {
       rows.push_back(whole);
       if (!given.has("--allocations")) {

@@ -6,6 +6,7 @@
 #include "tools/client/output.h"
 #include "tools/compat/dialects/slurm.h"
 #include "tools/compat/programs/batch.h"
+#include "tools/compat/programs/jobs.h"
 #include "tools/compat/slurm/programs.h"
 
 namespace bridle::compat::slurm {
@@ -43,7 +44,12 @@ Result<int> sbatch(const Given& given) {
   }
   cli::Client client;
   const JobRecord ended = TRY(cli::await_end(client, *id));
-  return ended.reason == EndReason::kExited ? ended.exit_code.value_or(1) : 1;
+  int highest = ended.has_succeeded() ? 0 : 1;
+  for (const JobRecord& each :
+       ended.array ? TRY(find_records({.ids = {*id}}, std::nullopt)) : std::vector{ended}) {
+    highest = std::max(highest, each.reason == EndReason::kExited ? each.exit_code.value_or(1) : 0);
+  }
+  return highest;
 }
 
 }  // namespace

@@ -77,7 +77,9 @@ Entry job_entry(const JobBrief& job, const JobRecord& record) {
   if (record.output) {
     // An array's record has its patterns, which Slurm shows for a task with no index.
     const auto file = [&](const std::string& path) {
-      return job.array ? expand_patterns(path, record, "%N") : path;
+      JobSpec spec = record;
+      spec.id = job.id;
+      return record.array ? expand_patterns(path, spec, "%N") : path;
     };
     entry.insert(entry.end(),
                  {"StdErr=" + file(record.error.value_or(*record.output)),
@@ -100,6 +102,9 @@ Result<std::vector<Entry>> job_entries(std::span<const std::string> ids) {
     if (job.array && job.array->waiting.empty()) {
       job.array->waiting = job.array->withdrawn;
       std::tie(job.state, job.reason) = std::pair(JobState::kEnded, EndReason::kCancelled);
+    }
+    if (job.array && job.array->waiting.size() == 1 && std::ranges::count(filter.ids, job.id) == 0) {
+      job = task_of(job, *job.array->waiting.next());
     }
     if (!job.array || !job.array->waiting.empty()) {
       entries.push_back(job_entry(job, record));

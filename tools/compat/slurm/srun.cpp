@@ -13,6 +13,7 @@
 #include "tools/compat/programs/jobs.h"
 #include "tools/compat/slurm/allocation.h"
 #include "tools/compat/slurm/programs.h"
+#include "tools/compat/slurm/slurm_text.h"
 #include "tools/compat/slurm/step_tasks.h"
 
 namespace bridle::compat::slurm {
@@ -43,7 +44,12 @@ constexpr auto kSrunOptions = std::to_array<OptionRow>({
     {"--whole", "", "It is the default: the tasks may use all the job's slots"},
     {"-r --relative", "N", "Leaves out the job's first N nodes"},
     {"--multi-prog", "", "The command is a file that gives each task its own"},
-    {"--mpi", "TYPE", "Every step has both PMIx and PMI"},
+    {"--mpi", "TYPE", "Every step has both PMIx and PMI",
+     [](Draft& /*draft*/, const std::string& type) {
+       return type.starts_with("pmi") || type == "none" || type == "list" || type == "openmpi"
+                  ? Status()
+                  : fail("{} is not pmix, pmi2 or none", quote(type));
+     }},
     {"--cpu-bind --cpu_bind", "TYPE",
      "none, or any other word for a task's own cores. Maps and masks are refused", check_binding},
     {"-I --immediate", "[=SECONDS]", "Gives up unless the job starts within that time, or a second"},
@@ -60,6 +66,7 @@ constexpr auto kSrunOptions = std::to_array<OptionRow>({
     accepted("--resv-ports", "[=N]", "Bridle sets aside no ports"),
     accepted("--slurmd-debug -T --threads --msg-timeout", "N", "Bridle has nothing of the kind"),
     refused("--prolog --epilog --task-prolog --task-epilog", "PROGRAM", "put it in the command"),
+    refused("--test-only", "", "use `sbatch --test-only`"),
     refused("--bcast", "[=PATH]", "Bridle copies no files; use a shared directory"),
     refused("--het-group", "N", "a job has the same on each of its nodes"),
 });
@@ -135,6 +142,10 @@ Result<int> run_in_job(Draft& asked, const JobId& id) {
     std::erase_if(environment, [](const std::string& variable) { return variable.starts_with("SLURM_"); });
   }
   const Limits& limits = asked.request.options.limits;
+  if (job->memory && limits.memory > job->memory && limits.memory != Bytes::max()) {
+    return fail("Unable to create step for job {}: it needs {} of memory on a node, where the job has {}",
+                serial_of(id), size_text(*limits.memory), size_text(*job->memory));
+  }
   const auto size = size_step(asked, *job, environment);
   const auto memory = asked.shape.memory_per_cpu && size
                           ? std::optional(Bytes{asked.shape.memory_per_cpu->count * size->slots_on(0)})

@@ -190,7 +190,8 @@ Result<PlannedStep> plan_tasks(const PlacedStep& step, std::vector<std::string> 
   remote.has_terminal = given.has("--pty");
   remote.label = given.has("--label");
   remote.shares_input = !remote.has_terminal;
-  remote.exits_with_errno = true;
+  remote.out_of_memory_status = 253;
+  remote.is_like_srun = true;
   remote.directory =
       step.asked.request.directory.empty() ? step.asked.submit_directory : step.asked.request.directory;
   for (const TaskPlace& place : places_of(step.size)) {
