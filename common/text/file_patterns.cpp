@@ -52,8 +52,7 @@ std::string replace_patterns(std::string_view text, const PatternValues& value_o
 }
 
 std::string number_of(const JobId& id) {
-  const std::string whole = array_of(id).text;
-  return whole.substr(whole.starts_with(kClusterPrefix) ? kClusterPrefix.size() : 0);
+  return array_of(id).text.substr(id.text.starts_with(kClusterPrefix) ? kClusterPrefix.size() : 0);
 }
 
 std::string serial_of(const JobId& id) {

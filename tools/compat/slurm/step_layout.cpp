@@ -57,18 +57,17 @@ Result<StepSize> size_step(const Draft& asked, const JobBrief& job,
   StepSize size{.candidates = TRY(candidate_nodes(asked, job)),
                 .overcommits = shape.overcommits || of_job("SLURM_OVERCOMMIT")};
   const int64_t available = std::ssize(size.candidates);
-  const auto named_nodes = shape.nodes                         ? shape.nodes
-                           : available < std::ssize(job.nodes) ? std::optional(available)
-                                                               : std::nullopt;
+  const bool names_nodes = shape.nodes || available < std::ssize(job.nodes);
+  const int64_t wanted = shape.nodes.value_or(available);
   const auto per_node = shape.tasks_per_node ? shape.tasks_per_node : of_job("SLURM_NTASKS_PER_NODE");
-  const int64_t tasks = shape.tasks.value_or(
-      per_node && (named_nodes || shape.tasks_per_node)
-          ? named_nodes.value_or(available) * *per_node
-          : of_job("SLURM_NTASKS").value_or(named_nodes.value_or(available) * per_node.value_or(1)));
+  const int64_t tasks =
+      shape.tasks.value_or(per_node && (names_nodes || shape.tasks_per_node)
+                               ? wanted * *per_node
+                               : of_job("SLURM_NTASKS").value_or(wanted * per_node.value_or(1)));
   const int64_t nodes = std::min(
       tasks, shape.most_nodes
                  ? std::clamp(available, *shape.nodes, *shape.most_nodes)
-                 : named_nodes.value_or(shape.tasks_per_node ? divide_up(tasks, *per_node) : available));
+                 : (!names_nodes && shape.tasks_per_node ? divide_up(tasks, *shape.tasks_per_node) : wanted));
   if (nodes > available) {
     return fail("it needs {}, and may use only {} of the job's", counted(nodes, "node"), available);
   }
