@@ -139,10 +139,11 @@ TEST(Arrays, ShowTheirHeldAndVacatedTasksAndRestoreThose) {
   lab.must({"hold", id + "_2"});
   EXPECT_EQ(lab.must({"ls", "-q", "--state", "held"}), id + "_2");
 
+  const std::string script =
+      "test $BRIDLE_RESTARTS = 0 || exec cat; trap 'exit 159' TSTP; echo $$ >pid; while :; do sleep 0.05; "
+      "done";
   const std::string saved =
-      lab.submit({"--array", "1", "--input", "in%a", "--checkpoint", "signal", "--", "sh", "-c",
-                  "test $BRIDLE_RESTARTS = 0 || exec cat; trap 'exit 159' TSTP; echo $$ >pid; while :; do "
-                  "sleep 0.05; done"});
+      lab.submit({"--array", "1", "--input", "in%a", "--checkpoint", "signal", "--", "sh", "-c", script});
   lab.await_pid("pid");
   ASSERT_TRUE(lab.comes_to(saved, "running"));
   Process waiting = lab.background({"bridle", "wait", saved});

@@ -3,7 +3,7 @@
 
 #include "common/proto/framing.h"
 #include "common/proto/messages.h"
-#include "tests/cluster/lab.h"
+#include "tests/cluster/compat_lab.h"
 
 namespace bridle::test {
 namespace {
@@ -50,6 +50,7 @@ std::vector<Rule> job_rules() {
   const unsigned with_coordinator = kOwnerOrOperator | kAsCoordinator;
   return {
       {"list", kRunning, R"(bridle ls | grep "^ *$ID .*$SECRET")", kOwnerOrOperator, kByOwnId},
+      {"briefs", kRunning, "squeue -o %j | grep $SECRET", kOwnerOrOperator, kRelayed, kLocal | kByPartsId},
       {"show", kRunning, "bridle show $ID", kAnyone, kEveryWay},
       {"show", kRunning, "bridle show --json $ID | grep $SECRET", kOwnerOrOperator, kEveryWay},
       {"events", kSuspended, R"(bridle events --json | grep "\"$ID\"")", kOwnerOrOperator, kByOwnId,
@@ -230,7 +231,7 @@ class Authorisation : public testing::TestWithParam<Way> {
     }
   }
 
-  Lab lab_{kThreeNodes};
+  CompatLab lab_{kThreeNodes};
   int made_ = 0;
 };
 

@@ -91,7 +91,7 @@ TEST_F(Directives, NoneIsDroppedInSilence) {
            {"#SBATCH --licenses=matlab", "job.sh:1: --licenses is not supported"},
            {"#!/bin/sh\n#SBATCH --tim3=5", "job.sh:2: there is no option --tim3"},
            {"#SBATCH --time = 5", "job.sh:1: '5' is no option"},
-           {"#SBATCH \xe2\x80\x93-time=5", "is no option"},
+           {"#SBATCH \xe2\x80\x93-time=5", "a typographic dash"},
            {"#SBATCH -J 'open", "job.sh:1: a quote is not closed"},
            {"#SBATCH -t", "-t needs a value"},
            {"#PBS -l colour=red", "there is no resource 'colour'"},

@@ -53,7 +53,7 @@ TEST(Banks, PutWhoeverHasUsedLessFirstAndOutlastTheController) {
 
   lab.crash("controller");
   lab.start("controller");
-  EXPECT_NEAR(share_of(lab, "science")["usage"], spent["cpu_seconds"], 0.001);
+  EXPECT_NEAR(share_of(lab, "science")["usage"], spent["wall_seconds"], 0.01);
   const std::string full = lab.running_job({"--slots", "2", "--", "payload", "hold"});
   const std::string first = lab.submit({"--slots", "2", "--", "sh", "-c", "echo heavy >>order"}, heavy);
   lab.write("order", "", 0666);

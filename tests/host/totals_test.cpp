@@ -120,7 +120,7 @@ TEST(Turns, AnotherUsersJobStartsNextAndThenTheyAlternate) {
   EXPECT_EQ(agent.read("order"), "b1\na1\nb2\na2\na3\n");
 }
 
-TEST(Access, RunNamesWhoMayStartOrAdoptAJobButNotWhoMayNestOne) {
+TEST(RunAccess, NamesWhoMayStartOrAdoptAJobButNotWhoMayNestOne) {
   Agent agent;
   const RunOptions stranger = by_user(kStranger);
   const std::string outer = agent.detach({"sh", "-c", "payload await go; bridle run true"}, stranger);

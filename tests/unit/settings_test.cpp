@@ -65,7 +65,7 @@ TEST_F(SettingsFiles, TheSampleSetsNothingUntilItIsUncommented) {
   ASSERT_EQ(settings->ceilings.size(), 2);
   EXPECT_EQ(settings->ceilings[0].limits, (Limits{.memory = mebibytes(64 << 10), .pids = 10000}));
   EXPECT_THAT(settings->ceilings[1].groups, ElementsAre("students"));
-  EXPECT_THAT(settings->devices.gpus, ElementsAre("/dev/nvidia0", "/dev/nvidia1"));
+  EXPECT_TRUE(settings->devices.finds_gpus);
   EXPECT_THAT(settings->devices.managed, ElementsAre("/dev/kvm"));
   // The sample says that these are the defaults.
   EXPECT_EQ(settings->gang.slice, GangSettings().slice);

@@ -1,5 +1,8 @@
 """Sums squares on two workers that dask-jobqueue submits through Slurm's commands or PBS's."""
 
+# The packages that it imports are only in the clients' environment.
+# mypy: ignore-errors
+
 import os
 import sys
 

@@ -1,5 +1,8 @@
 """An array, a failure, two tasks, and a job that saves itself when its time is nearly up."""
 
+# The packages that it imports are only in the clients' environment.
+# mypy: ignore-errors
+
 import time
 
 import submitit

@@ -2,7 +2,7 @@
 
 #include "common/text/file_patterns.h"
 #include "tools/bridle/script_options.h"
-#include "tools/bridle/waiting_for_jobs.h"
+#include "tools/client/client.h"
 #include "tools/client/output.h"
 #include "tools/compat/dialects/slurm.h"
 #include "tools/compat/programs/batch.h"
@@ -42,8 +42,8 @@ Result<int> sbatch(const Given& given) {
   if (!waits) {
     return 0;
   }
-  cli::Client client;
-  const JobRecord ended = TRY(cli::await_end(client, *id));
+  const JobRecord ended =
+      TRY(cli::Client().ask_for<JobReply>(WaitRequest{*id}, {.patience = std::nullopt})).record;
   int highest = ended.has_succeeded() ? 0 : 1;
   for (const JobRecord& each :
        ended.array ? TRY(find_records({.ids = {*id}}, std::nullopt)) : std::vector{ended}) {
