@@ -56,6 +56,7 @@ class AcrossBoots : public Site {
     must("dpkg --install /opt/build/bridle-controller_*.deb");
     do_as_told(must("bridle-controller init /root/rebooted --server 127.0.0.1 --node node1"),
                {"127.0.0.1", "the controller", "node1"});
+    must("rm /etc/bridle/bridled.d/compute-node.toml && systemctl reload bridled");
     ASSERT_TRUE(eventually([] { return as_root("bridle nodes | grep ' up '").status == 0; }, Seconds(10)));
   }
 };
