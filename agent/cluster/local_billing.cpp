@@ -71,6 +71,7 @@ void LocalBilling::add(const Job& job, const Usage& used) {
 void LocalBilling::on_job_changed(const Job& job) {
   if (job.settled && is_billed(job)) {
     add(job, job.record.usage);
+    store(job.record.id);
   }
 }
 
@@ -102,17 +103,23 @@ void LocalBilling::measure_running_jobs() {
           });
 }
 
+// A job that has just settled may be heard of once more.
+void LocalBilling::store(const JobId& settled) {
+  is_unsaved_ |= std::erase_if(accounts_.jobs, [&](const BilledJob& job) {
+                   return job.id != settled && !core_.jobs.find(job.id);
+                 }) > 0;
+  is_unsaved_ = is_unsaved_ && !core_.store.put_node_value(kLocalAccountsKind, "", encode(accounts_));
+}
+
 // A bill is stored before it is sent, or else the next agent might bill the same again.
 std::optional<Bill> LocalBilling::outstanding_bill() {
-  is_unsaved_ |=
-      std::erase_if(accounts_.jobs, [this](const BilledJob& job) { return !core_.jobs.find(job.id); }) > 0;
   if (std::vector<LocalUse>& open = accounts_.open; !accounts_.sent && !open.empty()) {
     const auto rest = open.begin() + static_cast<ptrdiff_t>(std::min(open.size(), kMostItemsOfABill));
     accounts_.sent = {time_now(), {open.begin(), rest}};
     open.erase(open.begin(), rest);
     is_unsaved_ = true;
   }
-  is_unsaved_ = is_unsaved_ && !core_.store.put_node_value(kLocalAccountsKind, "", encode(accounts_));
+  store({});
   auto bill = is_unsaved_ ? std::nullopt : accounts_.sent;
   measure_running_jobs();
   return bill;

@@ -20,6 +20,7 @@ class LocalBilling {
   Usage& billed_so_far(const Job& job);
   void add(const Job& job, const Usage& used);
   void measure_running_jobs();
+  void store(const JobId& settled);
 
   Scheduler& scheduler_;
   Core& core_;

@@ -17,6 +17,7 @@ class OwnerGuard final : public Guard {
     if (std::exchange(settings_, wanted) != wanted) {
       timer_ = {};
       load_status_ = {};
+      watching_since_ = instant_now();
       watch_ = wanted.on ? std::make_shared<OwnerWatch>(*lifecycle_.accounting.sampler,
                                                         core_.settings.cluster.uids, wanted.load)
                          : nullptr;
@@ -63,6 +64,9 @@ class OwnerGuard final : public Guard {
 
   void judge(const OwnerSign& sign) {
     const std::map<JobId, Instant> tried = std::exchange(moves_tried_, {});
+    // Little is known of the time before that: terminals' times are coarse, and the load has no past.
+    const bool has_watched_long_enough =
+        instant_now() - watching_since_ >= std::min(settings_.resume, settings_.idle);
     for (const JobPtr& job : lent_jobs()) {
       const JobId& id = job->record.id;
       if (job->phase() != Phase::kRunning || job->runtime.vacated) {
@@ -74,7 +78,8 @@ class OwnerGuard final : public Guard {
         moves_tried_[id] = tried.contains(id) ? tried.at(id) : now;
         facts.suspended_for = now - moves_tried_[id];
       }
-      if (const auto verdict = is_vacating(*job) ? std::nullopt : judge_for_owner(settings_, sign, facts)) {
+      if (const auto verdict = is_vacating(*job) ? std::nullopt : judge_for_owner(settings_, sign, facts);
+          verdict && (verdict->action != Action::kResume || has_watched_long_enough)) {
         // A save that has failed is not tried again at once.
         moves_tried_[id] =
             instant_now() + (verdict->action == Action::kVacate ? std::chrono::minutes(1) : Duration(0));
@@ -100,6 +105,7 @@ class OwnerGuard final : public Guard {
   Core& core_;
   OwnerSettings settings_;
   std::shared_ptr<OwnerWatch> watch_;
+  Instant watching_since_;
   Status load_status_;
   std::map<JobId, Instant> moves_tried_;  // or else when the job was suspended
   Watch timer_;

@@ -112,6 +112,11 @@ int64_t gpus_wanted(const DeviceSettings& site, const Limits& limits) {
 bool claim_gpus(const Core& core, Job& job) {
   Limits& limits = job.record.limits;
   Paths named = gpus_among(core.settings.devices, limits.devices);
+  // Those of its last run were only what --gpus happened to give it.
+  if (job.runtime.earlier_runs && limits.gpus >= std::ssize(named)) {
+    std::erase_if(limits.devices, [&](const auto& path) { return has(named, path); });
+    named.clear();
+  }
   if (named.empty() && limits.gpus.value_or(0) == 0) {
     return true;
   }

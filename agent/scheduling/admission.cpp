@@ -18,6 +18,7 @@
 #include "enforce/cgroup/write_limits.h"
 #include "enforce/policy/admission.h"
 #include "enforce/policy/admit_sharing.h"
+#include "enforce/policy/totals.h"
 
 namespace bridle::agent {
 namespace {
@@ -107,6 +108,16 @@ Limits bounds_on_asked(const Limits& around, const Limits& asked) {
           .io_rate = around.io_rate};
 }
 
+// GPUs that --device names count like those of --gpus.
+Status check_named_gpus(const Settings& site, const Identity& owner, const Limits& limits) {
+  const int64_t wanted = gpus_wanted(site.devices, limits);
+  const int64_t most = std::min(ceiling_for(site.ceilings, owner).gpus.value_or(wanted),
+                                totals_for(site.ceilings, owner).gpus);
+  return wanted > most ? fail("--device names {}, and the site allows {} only {}", counted(wanted, "GPU"),
+                              printable(owner.user), most)
+                       : Status();
+}
+
 // It goes into every such job's record, but only the first caller and the log are told.
 void note_shortcoming(Scheduler& scheduler, Job& job, std::vector<Event>& events, const Open<Rule>& rule,
                       const std::string& message) {
@@ -154,6 +165,8 @@ Result<std::vector<Event>> set_limits(Scheduler& scheduler, const Application& a
   TRY(job.runtime.origin.guest ? Status()
                                : check_devices(scheduler.core.settings, application.caller, parent.get(),
                                                application.options.limits, limits));
+
+  TRY(parent || job.runtime.origin.guest ? Status() : check_named_gpus(site, application.owner, limits));
 
   const SharingContext context{.limits = limits,
                                .can_run_again = job.runtime.origin.way == WayIn::kSpawn,

@@ -77,7 +77,7 @@ std::vector<SettingsKey> ceiling_keys() {
       total_key("total_slots", &Totals::slots, parse_cpus, Cpus{10}),
       total_key("total_mem", &Totals::memory, parse_size, mebibytes(1)),
       total_key("total_gpus", &Totals::gpus, parse_count, int64_t{0}),
-      total_key("total_images", &Totals::images, parse_size, Bytes{0})};
+      total_key("total_images", &Totals::images, parse_size, mebibytes(1))};
   for (const JobOption& option : job_options()) {
     if (option.has_ceiling) {
       keys.push_back({key_name(option), [&option](const TomlValue& node, Settings& settings) {

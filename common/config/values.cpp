@@ -1,10 +1,12 @@
 #include "common/config/values.h"
 
 #include <fmt/format.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <array>
 #include <climits>
+#include <map>
 #include <set>
 
 #include "common/util/files.h"
@@ -143,9 +145,15 @@ Result<std::string> read_path(const TomlValue& node) {
 Result<Texts> read_devices(const TomlValue& node) {
   Texts paths = TRY(read_list(node, read_device));
   std::set<std::string_view> seen;
+  std::map<dev_t, std::string_view> names;
   for (const std::string& path : paths) {
     if (!seen.insert(path).second) {
       return fail("{} is listed twice; list each device once", quote(path));
+    }
+    if (struct stat node{}; stat(path.c_str(), &node) == 0 && S_ISCHR(node.st_mode) &&
+                            !names.try_emplace(node.st_rdev, path).second) {
+      return fail("{} is the same device as {}; list each device once", quote(path),
+                  quote(names[node.st_rdev]));
     }
   }
   return paths;

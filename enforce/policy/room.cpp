@@ -147,11 +147,15 @@ class Planner {
       // A preempted job is never held back for the queue, which may be waiting for its memory.
       const bool is_in_line = request.must_fit && request.standing == Standing::kQueued;
       const auto own = over_a_total_.find(request.uid);
-      if (const auto ahead = own != over_a_total_.end() ? own->second : ahead_; ahead && is_in_line) {
+      if (const auto lowered = total_over(request, {})) {
+        moves_.push_back({.request = index,
+                          .shortfall = fmt::format("by itself it would pass its owner's {}", *lowered),
+                          .is_over_a_total = true});
+      } else if (const auto ahead = own != over_a_total_.end() ? own->second : ahead_; ahead && is_in_line) {
         moves_.push_back({.kind = Move::Kind::kWaitInLine,
                           .request = index,
                           .shortfall = fmt::format("job {} is ahead of it", requests_[*ahead].id.text)});
-      } else if (const auto total = total_over(request)) {
+      } else if (const auto total = total_over(request, held_[request.uid])) {
         // It holds up no other user.
         over_a_total_.try_emplace(request.uid, index);
         moves_.push_back(
@@ -186,11 +190,10 @@ class Planner {
   }
 
   // The controller has held a cluster's job to them. Where memory need not fit, the kernel holds that total.
-  [[nodiscard]] std::optional<std::string> total_over(const LocalRequest& request) {
+  static std::optional<std::string> total_over(const LocalRequest& request, const Resources& held) {
     Resources demand = wanted_by(request);
     demand.memory = request.must_fit ? demand.memory : Bytes{0};
-    return request.is_from_cluster ? std::nullopt
-                                   : total_in_the_way(request.totals, held_[request.uid], demand);
+    return request.is_from_cluster ? std::nullopt : total_in_the_way(request.totals, held, demand);
   }
 
   void count(size_t index) {

@@ -69,6 +69,44 @@ TEST_F(ClosedGpu, KeepsJobsWaitingUntilItsNodeIsMade) {
   EXPECT_FALSE(opens(kStranger));
 }
 
+class TwoGpus : public testing::Test {
+ protected:
+  void start(const std::string& more) {
+    output_of(agent_.shell("mknod -m 666 gpu0 c 1 7; mknod -m 666 gpu1 c 1 8"));
+    agent_.write(agent_.config(),
+                 fmt::format("[access]\ndevices = [61001]\n[devices]\ngpus = ['{}', '{}']\n{}",
+                             agent_.path("gpu0"), agent_.path("gpu1"), more));
+    agent_.start();
+  }
+
+  Agent agent_{{.start = false}};
+};
+
+TEST_F(TwoGpus, CountTowardsCeilingsAndTotalsWhenTheyAreNamed) {
+  start("[[limits]]\nusers = [61001]\ntotal_gpus = 1\n[[limits]]\nusers = [0]\ngpus = 0\n");
+  const Args first{"run", "--device", agent_.path("gpu0")};
+  must_do(agent_, join(first, {"true"}), by_user(kOwner));
+  EXPECT_THAT(agent_.bridle(join(first, {"--device", agent_.path("gpu1"), "true"}), by_user(kOwner)),
+              IsRefusedFor("names 2 GPUs"));
+  EXPECT_THAT(agent_.bridle(join(first, {"true"})), IsRefusedFor("names 1 GPU"));
+}
+
+TEST_F(TwoGpus, AJobThatRunsAgainTakesWhicheverIsFree) {
+  start("");
+  const std::string id = agent_.detach({"--gpus", "1", "true"});
+  agent_.await_end(id);
+  idle_job(agent_, {"--gpus", "1"});
+  must_do(agent_, {"requeue", id});
+  EXPECT_EQ(agent_.await_end(id)["limits"]["devices"], Json::array({agent_.path("gpu1")}));
+}
+
+TEST_F(TwoGpus, MustNotBeOneUnderTwoNames) {
+  start("");
+  output_of(agent_.shell("ln -sf gpu0 gpu1"));
+  EXPECT_THAT(agent_.run({"bridled", "--check", "--config", agent_.config()}).err,
+              HasSubstr("is the same device as"));
+}
+
 // The agent has a /dev and a /proc/driver of its own. No driver has the major number 60.
 class Nvml : public testing::Test {
  protected:

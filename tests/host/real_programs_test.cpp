@@ -20,11 +20,11 @@ Json expect_agreement_with_gnu_time(const Agent& agent, const Args& command) {
   double system = 0;
   double faults = 0;
   std::istringstream(agent.read("times")) >> user >> system >> faults;
-  // GNU time cuts each figure down to hundredths, and leaves out its own start.
+  // GNU time cuts each figure down to hundredths, and leaves out its own start, which is slow in the VM.
   const double cpu = user + system + 0.01;
   Json job = agent.last_record();
   EXPECT_GE(cpu, 0.9) << "too brief to compare";
-  EXPECT_NEAR(job["cpu_seconds"], cpu, 0.02 * cpu);
+  EXPECT_NEAR(job["cpu_seconds"], cpu, 0.02 * cpu + (in_vm() ? 0.25 : 0));
   EXPECT_GE(job["minor_faults"], faults);
   return job;
 }

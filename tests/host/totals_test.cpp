@@ -120,6 +120,17 @@ TEST(Turns, AnotherUsersJobStartsNextAndThenTheyAlternate) {
   EXPECT_EQ(agent.read("order"), "b1\na1\nb2\na2\na3\n");
 }
 
+TEST(Turns, AJobThatALoweredTotalCannotHoldLetsItsOwnersOthersPass) {
+  const std::string waits = "[node]\ncpus = 3\nwhen_full = 'wait'\n";
+  Agent agent({.settings = waits});
+  const std::string first = idle_job(agent, {"--slots", "2"});
+  const std::string second = agent.detach({"--slots", "2", "true"});
+  agent.reload(waits + "[[limits]]\ntotal_slots = 1\n");
+  must_do(agent, {"kill", first});
+  must_do(agent, {"run", "true"});
+  EXPECT_THAT(agent.bridle({"why", second}).out, testing::HasSubstr("by itself"));
+}
+
 TEST(RunAccess, NamesWhoMayStartOrAdoptAJobButNotWhoMayNestOne) {
   Agent agent;
   const RunOptions stranger = by_user(kStranger);

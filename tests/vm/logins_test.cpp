@@ -25,7 +25,7 @@ class Logins : public Site {
   // Not through sshd, which would not let them in yet.
   static std::string start_job(const std::string& options) {
     return must(fmt::format(
-        "cd /tmp; setpriv --reuid owner --regid owner --init-groups bridle run --detach {} -- payload hold",
+        "cd /tmp; setpriv --reuid owner --regid owner --init-groups bridle run --detach {} -- sleep 3600",
         options));
   }
 
