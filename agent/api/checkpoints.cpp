@@ -79,11 +79,16 @@ void discard_unknown_key(Checkpoints& checkpoints, const Call& call, const Disca
   });
 }
 
+// A rank speaks for its whole job.
+JobPtr callers_job(const Core& core, const Call& call) {
+  const JobPtr job = core.jobs.holding(call.caller->cgroup);
+  return job && is_step(*job) ? core.jobs.parent_of(*job) : job;
+}
+
 }  // namespace
 
 Status handle(Api& api, const Call& call, const CheckpointRequest& request) {
-  const JobPtr job =
-      request.id ? TRY(find_job(api.core, call, *request.id)) : api.core.jobs.holding(call.caller->cgroup);
+  const JobPtr job = request.id ? TRY(find_job(api.core, call, *request.id)) : callers_job(api.core, call);
   if (!job && !request.id) {
     return Failure(Error{"this process is not inside a job", ESRCH});
   }

@@ -93,7 +93,7 @@ void remove_needless_images(Checkpoints& checkpoints, const JobPtr& job, const s
 
   const bool only_claimed = (record.sharing.saving.directory || job->saving.was_tried) && !record.image &&
                             record.started_at && record.reason != EndReason::kNodeFailure;
-  if (job->settled || !(record.image ? record.has_succeeded() : only_claimed)) {
+  if (job->settled || is_spread(*job) || !(record.image ? record.has_succeeded() : only_claimed)) {
     job->saving.image_lock = {};
     done();
     return;

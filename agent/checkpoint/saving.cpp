@@ -106,6 +106,9 @@ Status check_can_be_saved(const Job& job) {
   if (job.phase() != Phase::kRunning || !job.group || job.runtime.attempt.leader_gone) {
     return fail("it is not running");
   }
+  if (is_spread(job) && job.runtime.desired->phase == DesiredPhase::kPrepare) {
+    return fail("it has yet to start on all its nodes");
+  }
   if (is_suspended_for(job, SuspendReason::kParent)) {
     return fail("the job that it runs inside is suspended");
   }
@@ -156,7 +159,7 @@ void fall_back(Lifecycle& lifecycle, const JobPtr& job, Verdict verdict, const E
       is_at_limit && cause.code == EIO && job->phase() == Phase::kRunning && !job->runtime.origin.guest;
   // Whoever has asked for it gets the answer, and an end is explained anyway.
   if (verdict.rule != Rule::kRequest && (tries_again || !is_at_limit) && job->phase() == Phase::kRunning &&
-      !job->runtime.attempt.leader_gone && job->saving.failures++ == 0) {
+      job->runtime.origin.runs_command && !job->runtime.attempt.leader_gone && job->saving.failures++ == 0) {
     tell_owner(lifecycle, job, Rule::kCheckpoint, message);
   } else {
     note(lifecycle.core, *job, {.action = EventKind::kNotice, .rule = Rule::kCheckpoint, .message = message});
@@ -165,7 +168,7 @@ void fall_back(Lifecycle& lifecycle, const JobPtr& job, Verdict verdict, const E
     try_again_later(lifecycle, job);
     return;
   }
-  verdict.notify |= is_at_limit;
+  verdict.notify |= is_at_limit && job->runtime.origin.runs_command;
   if (verdict.action == Action::kVacate && verdict.fallback != Action::kNotice) {
     if (verdict.suspend_reason == SuspendReason::kPreemption) {
       job->runtime.attempt.preemption.reset();
@@ -275,7 +278,7 @@ void close_save(Checkpoints& checkpoints, const JobPtr& job, const Status& saved
   save_eventually(checkpoints.core, *job);
   if (attempt.kill_at && job->phase() == Phase::kRunning) {
     stop_job(checkpoints.lifecycle, job);
-  } else if (job->is_active() && (attempt.leader_gone || !job->leader)) {
+  } else if (job->is_active() && job->runtime.origin.runs_command && (attempt.leader_gone || !job->leader)) {
     on_leader_exit(checkpoints.lifecycle, job);
   }
   if (saves.size() > 1) {

@@ -4,42 +4,14 @@
 #include <csignal>
 
 #include "agent/checkpoint/operations.h"
+#include "agent/checkpoint/savers.h"
 #include "agent/checkpoint/saving.h"
 #include "agent/lifecycle/ending.h"
 #include "agent/lifecycle/suspension.h"
 #include "common/text/unit_text.h"
-#include "common/util/files.h"
-#include "common/util/pidfd.h"
-#include "enforce/cgroup/members.h"
 
 namespace bridle::agent {
 namespace {
-
-// One that has blocked it may be waiting for it.
-bool takes_signal(pid_t pid, int signal) {
-  const std::string status = read_file(fmt::format("/proc/{}/status", pid)).value_or("");
-  const auto has_bit = [&](std::string_view mask) {
-    return (to_number(trim(keyed_text(status, mask).value_or("")), 16).value_or(0) >> (signal - 1) & 1) != 0;
-  };
-  return has_bit("SigCgt:") || has_bit("SigBlk:");
-}
-
-// To the first process if it takes the signal, and otherwise to all that do: a script would die of it.
-Status signal_savers(const cgroup::Group& group, pid_t leader, int signal) {
-  const auto members = [&] { return cgroup::processes(group, cgroup::Reach::kOwnProcesses); };
-  bool sent = false;
-  for (const pid_t pid : takes_signal(leader, signal) ? std::vector{leader} : members()) {
-    const auto process = open_pidfd(pid);
-    if (process && takes_signal(pid, signal) && std::ranges::count(members(), pid) > 0) {
-      sent |= signal_process(process->get(), signal).has_value();
-    }
-  }
-  return sent ? Status()
-              : fail(
-                    "none of its processes handles {}; use --checkpoint criu for a program that cannot save "
-                    "itself",
-                    format_signal(signal));
-}
 
 void await_own_exit(Checkpoints& checkpoints, const JobPtr& job) {
   const Verdict& verdict = job->runtime.attempt.saves.front();
@@ -62,37 +34,70 @@ void note_unrecorded_save(Core& core, Job& job, const checkpoint::Outcome& outco
         .message = "its own checkpoint could not be recorded: " + outcome.error.value_or("")});
 }
 
+void note_signal(Core& core, Job& job, int signal) {
+  const Verdict& verdict = job.runtime.attempt.saves.front();
+  Event event{.action = EventKind::kSignal,
+              .rule = verdict.rule,
+              .message = fmt::format("{}, so it was sent {}", verdict.message, format_signal(signal)),
+              .evidence = verdict.evidence};
+  event.evidence.push_back(fact("signal", format_signal(signal)));
+  note(core, job, std::move(event));
+}
+
+// The controller acts on these events.
+void report_events(Core& core, Job& job) {
+  save_eventually(core, job);
+  core.job_changed.notify(job);
+}
+
+// A node that does not run the command may have no rank.
+void after_signalling(Checkpoints& checkpoints, const JobPtr& job, int signal, bool was_handled) {
+  const bool runs_command = job->runtime.origin.runs_command;
+  if (!was_handled && runs_command) {
+    close_save(checkpoints, job,
+               fail("none of its processes handles {}{}", format_signal(signal),
+                    is_spread(*job) ? "" : "; use --checkpoint criu for a program that cannot save itself"));
+  } else if (signal == SIGUSR2) {
+    if (runs_command) {
+      note_signal(checkpoints.core, *job, signal);
+    }
+    close_save(checkpoints, job, {});
+  } else {
+    if (is_spread(*job)) {
+      note_signal(checkpoints.core, *job, signal);
+      report_events(checkpoints.core, *job);
+    }
+    await_own_exit(checkpoints, job);
+  }
+}
+
 }  // namespace
 
 void ask_to_save_itself(Checkpoints& checkpoints, const JobPtr& job) {
-  const bool vacate = job->runtime.attempt.saves.front().action == Action::kVacate;
-  if (!vacate && is_set_aside(*job)) {
+  const int signal = job->runtime.attempt.saves.front().action == Action::kVacate ? SIGTSTP : SIGUSR2;
+  if (signal == SIGUSR2 && is_set_aside(*job)) {
     close_save(checkpoints, job, fail("it is suspended, so it cannot save itself"));
     return;
   }
   apply_suspension(checkpoints.core, job);
-  checkpoints.core.workers.run([group = job->group, leader = job->record.pid.value_or(0),
-                                vacate] { return signal_savers(*group, leader, vacate ? SIGTSTP : SIGUSR2); },
-                               [&checkpoints, job, vacate](const Status& sent) {
-                                 if (!job->is_active() || job->runtime.attempt.saves.empty()) {
-                                   return;
-                                 }
-                                 if (sent && vacate) {
-                                   await_own_exit(checkpoints, job);
-                                   return;
-                                 }
-                                 if (const Verdict& verdict = job->runtime.attempt.saves.front(); sent) {
-                                   note(checkpoints.core, *job,
-                                        {.action = EventKind::kSignal,
-                                         .rule = verdict.rule,
-                                         .message = verdict.message + ", so it was sent SIGUSR2",
-                                         .evidence = verdict.evidence});
-                                 }
-                                 close_save(checkpoints, job, sent);
-                               });
+  checkpoints.core.workers.run(
+      [savers = savers_of(checkpoints.core, *job), signal] { return signal_savers(savers, signal); },
+      [&checkpoints, job, signal](bool was_handled) {
+        if (job->is_active() && !job->runtime.attempt.saves.empty()) {
+          after_signalling(checkpoints, job, signal, was_handled);
+        }
+      });
 }
 
 void confirm_own_save(Checkpoints& checkpoints, const JobPtr& job) {
+  if (is_spread(*job)) {
+    if (job->runtime.origin.runs_command) {
+      note(checkpoints.core, *job,
+           {.action = EventKind::kCheckpoint, .rule = Rule::kRequest, .message = "it has saved itself"});
+      report_events(checkpoints.core, *job);
+    }
+    return;
+  }
   if (std::exchange(job->saving.confirming, true)) {
     return;
   }
@@ -130,11 +135,20 @@ void judge_own_exit(Checkpoints& checkpoints, const JobPtr& job, const std::func
     done();
     return;
   }
-  const Verdict verdict = !saves.empty() && saves.back().action == Action::kVacate
-                              ? saves.back()
-                              : Verdict{.action = Action::kVacate,
-                                        .rule = Rule::kRequest,
-                                        .message = fmt::format("it exited with status {}", kExitVacated)};
+  Verdict verdict = !saves.empty() && saves.back().action == Action::kVacate
+                        ? saves.back()
+                        : Verdict{.action = Action::kVacate,
+                                  .rule = Rule::kRequest,
+                                  .message = fmt::format("it exited with status {}", kExitVacated)};
+  // The part just ends. Whether the job has vacated depends on the others too.
+  if (is_spread(*job)) {
+    verdict.advice.reset();
+    note_verdict(checkpoints.core, *job, verdict);
+    attempt.end_reason.reset();
+    tell_awaiting_save(*job, {});
+    done();
+    return;
+  }
   run_operation(checkpoints, job, order_for(checkpoints.core, checkpoint::Task::kSave, *job),
                 [&checkpoints, job, verdict, done](const checkpoint::Outcome& outcome) {
                   if (outcome.generation > 0) {

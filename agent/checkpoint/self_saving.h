@@ -5,7 +5,8 @@
 namespace bridle::agent {
 
 // Jobs that save themselves: on SIGUSR2 they save and go on, and on SIGTSTP they save and exit with 159.
-// Their image is only a manifest, which lets any node carry on with the record.
+// Their image is only a manifest, which lets any node carry on with the record. One on several nodes has
+// none.
 
 void ask_to_save_itself(Checkpoints& checkpoints, const JobPtr& job);
 // The job says that it has saved itself.

@@ -131,6 +131,16 @@ inline bool is_step(const Job& job) {
 // The cluster or Slurm has given it its room, so it is no one's use of the node itself.
 inline bool is_scheduled_elsewhere(const Job& job) { return job.record.part_of || job.runtime.origin.guest; }
 
+// It is one of several parts of a cluster's job.
+inline bool is_spread(const Job& job) { return job.runtime.desired && job.runtime.desired->nodes.size() > 1; }
+
+// What counts against its time limits, apart from this run.
+inline Usage earlier_use(const Job& job) {
+  return is_spread(job)
+             ? Usage{.cpu = job.runtime.desired->earlier.cpu, .wall = job.runtime.desired->earlier.wall}
+             : job.runtime.earlier_runs.value_or(Usage());
+}
+
 inline bool is_vacating(const Job& job) {
   const auto& saves = job.runtime.attempt.saves;
   return !saves.empty() && saves.back().action == Action::kVacate;

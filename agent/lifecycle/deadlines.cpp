@@ -16,7 +16,7 @@ void lower(std::optional<T>& least, const T& candidate) {
 
 Progress progress_of(const Job& job) {
   const bool running = job.record.state == JobState::kRunning;
-  const Usage earlier = job.runtime.earlier_runs.value_or(Usage());
+  const Usage earlier = earlier_use(job);
   const Uncharged& uncharged = job.record.uncharged;
   Progress progress{
       .wall = wall_time(job, instant_now()) + earlier.wall.value_or(uncharged.wall) - uncharged.wall,

@@ -280,7 +280,7 @@ void begin(Lifecycle& lifecycle, const JobPtr& job) {
 
 bool may_have_image(const Job& job) {
   const Saving& saving = job.record.sharing.saving;
-  return job.record.image || saving.key || saving.directory;
+  return !is_spread(job) && (job.record.image || saving.key || saving.directory);
 }
 
 bool starts_by_operation(const Job& job) {

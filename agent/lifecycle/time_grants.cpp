@@ -26,7 +26,7 @@ Status check_has_time_left(const Core& core, const Job& job, const Uncharged& us
 
 Status grant_afresh(const Core& core, Job& job) {
   const Limits ceiling = ceiling_on(core, job);
-  const Usage used = job.runtime.earlier_runs.value_or(Usage());
+  const Usage used = earlier_use(job);
   const auto uncharged = [&](std::optional<Duration> total, auto limit) {
     const Duration most = (ceiling.*limit).value_or(Duration::max());
     return std::clamp(most - (job.record.limits.*limit).value_or(Duration(0)), Duration(0),

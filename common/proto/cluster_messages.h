@@ -69,9 +69,10 @@ struct DesiredState {
   // For a move. The vacated part stays frozen, and a later attempt on its node is to thaw it.
   bool stays_frozen = false;
   bool follows_another_part = false;  // it is to end because that has, which explains the end to the owner
+  Uncharged earlier;  // the time that it has used, for a job on several nodes, which has no image to tell it
   BRIDLE_FIELDS(id, generation, phase, reason, end_reason, grace, nodes, image_generation, restarts,
                 uncharged, turns, banks, preempt_at, stalled, lasting_suspensions, imposed, restores_by_force,
-                stays_frozen, follows_another_part);
+                stays_frozen, follows_another_part, earlier);
 };
 
 // A caller, by the word of their node.

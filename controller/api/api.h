@@ -48,6 +48,7 @@ Status serve(Api& api, const Call& call, const EventsRequest& request);
 Status serve(Api& api, const Call& call, const NodesRequest& request);
 Status serve(Api& api, const Call& call, const KillRequest& request);
 Status serve(Api& api, const Call& call, const HoldRequest& request);
+Status serve(Api& api, const Call& call, const CheckpointRequest& request);
 Status serve(Api& api, const Call& call, const MigrateRequest& request);
 Status serve(Api& api, const Call& call, const RestoreRequest& request);
 Status serve(Api& api, const Call& call, const DiscardRequest& request);

@@ -8,6 +8,7 @@
 #include "controller/rounds/dispatch.h"
 #include "controller/rounds/intake.h"
 #include "controller/rounds/rounds.h"
+#include "controller/rounds/spread_saves.h"
 
 namespace bridle::controller {
 namespace {
@@ -16,6 +17,12 @@ Status check_movable(const ClusterJob& job) {
   const std::string& id = job.record.id.text;
   if (job.record.state != JobState::kRunning || job.runtime.desired.phase != DesiredPhase::kRun) {
     return fail("job {} is not running, so there is nothing to move", id);
+  }
+  if (is_spread(job)) {
+    return fail(
+        "job {0} runs on several nodes; `bridle checkpoint --vacate {0}` and `bridle restore {0}` place it "
+        "afresh",
+        id);
   }
   if (!job.record.sharing.saving.by) {
     return fail("job {} was not submitted with --checkpoint, so it cannot be moved", id);
@@ -47,7 +54,47 @@ bool answer_move(Cluster& cluster, const Call& call, const AskedMove& move, cons
   return true;
 }
 
+bool answer_vacate(Cluster& cluster, const Call& call, int64_t attempt, const ClusterJob& job) {
+  const DesiredState& desired = job.runtime.desired;
+  const bool goes_on = job.is_placed() && desired.id.attempt == attempt;
+  if (goes_on && (desired.phase == DesiredPhase::kVacate || desired.phase == DesiredPhase::kEnd ||
+                  !job.runtime.parts.front().is_over())) {
+    return false;
+  }
+  goes_on || job.record.state == JobState::kEnded
+      ? call.refuse({fmt::format("job {0} did not save itself on every node; `bridle why {0}` says more",
+                                 job.record.id.text)})
+      : call.reply(JobReply{record_for(cluster, call, job)});
+  return true;
+}
+
 }  // namespace
+
+Status serve(Api& api, const Call& call, const CheckpointRequest& request) {
+  const ClusterJobPtr job = TRY(find_live_job(api.cluster, call, request.id.value_or(JobId())));
+  if (!is_spread(*job)) {
+    return serve_on_nodes(api, call, request);
+  }
+  // A vacate spreads from any node, but only if it has begun there.
+  std::vector<std::string> nodes = TRY(running_on(*job));
+  nodes.resize(request.vacate ? 1 : nodes.size());
+  relay(api, call, nodes, request,
+        [&api, call, job, request,
+         attempt = job->runtime.desired.id.attempt](const std::vector<Reply>& replies) {
+          const auto refusal = std::ranges::find_if(
+              replies, [](const Reply& reply) { return std::holds_alternative<Refusal>(reply); });
+          if (refusal != replies.end()) {
+            call.reply(*refusal);
+          } else if (!request.vacate) {
+            call.reply(JobReply{record_for(api.cluster, call, *job)});
+          } else {
+            observe(job, call, [&api, call, attempt](const ClusterJob& changed) {
+              return answer_vacate(api.cluster, call, attempt, changed);
+            });
+          }
+        });
+  return {};
+}
 
 Status serve(Api& api, const Call& call, const MigrateRequest& request) {
   const ClusterJobPtr job = TRY(find_live_job(api.cluster, call, request.id));

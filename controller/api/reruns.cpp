@@ -11,6 +11,7 @@
 #include "controller/rounds/eligibility.h"
 #include "controller/rounds/intake.h"
 #include "controller/rounds/rounds.h"
+#include "controller/rounds/spread_saves.h"
 #include "controller/schedule/job_request.h"
 #include "enforce/policy/admit_sharing.h"
 
@@ -39,7 +40,7 @@ void make_ready(ClusterJob& job) {
     std::tie(record.limits, record.sharing) = std::tie(asked->limits, asked->sharing);
   }
   if (record.image) {
-    record.uncharged = {record.usage.cpu.value_or(Duration(0)), record.usage.wall.value_or(Duration(0))};
+    record.uncharged = time_used(job);
   } else if (record.started_at) {
     runtime.earlier_runs = record.usage;
     ++record.restarts;

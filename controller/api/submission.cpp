@@ -125,10 +125,9 @@ Status check_submission(Cluster& cluster, const Call& call, const SubmitRequest&
   if (work.options.sharing.saving.key) {
     return fail("--resume is for `bridle run`; a cluster's job is restored by its id");
   }
-  if (work.nodes > 1 && asks_for_checkpoints(work.options.sharing)) {
-    return fail(
-        "a job on several nodes cannot be checkpointed; have it save itself on --warn, with --on-preempt "
-        "requeue");
+  if (const Sharing& sharing = work.options.sharing;
+      work.nodes > 1 && asks_for_checkpoints(sharing) && sharing.saving.by != SavedBy::kSignal) {
+    return fail("CRIU cannot save a job on several nodes; let it save itself, with --checkpoint signal");
   }
 
   for (const Dependency& dependency : work.after) {

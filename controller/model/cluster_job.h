@@ -127,6 +127,7 @@ struct ClusterJob {
   std::optional<Time> estimated_start;
   std::optional<AccountKey> queued_in;  // where it is counted as waiting
   Declines declines;
+  std::set<std::string> saved_parts;  // the nodes that have saved themselves since the last generation
   int64_t tasks_to_offer = 0;    // of an array, to the next plan. It follows how many the last one started
   std::optional<JobId> blocker;  // the job whose end cancelled it
   // Each is called after each change until it returns true.

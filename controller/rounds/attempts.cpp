@@ -3,16 +3,25 @@
 #include <algorithm>
 
 #include "common/text/file_patterns.h"
+#include "common/text/unit_text.h"
 #include "common/util/overlay.h"
 #include "controller/rounds/arrays.h"
 #include "controller/rounds/intake.h"
 #include "controller/rounds/rounds.h"
+#include "controller/rounds/spread_saves.h"
 
 namespace bridle::controller {
 namespace {
 
 Open<Rule> rule_that_vacated(Cluster& cluster, const ClusterJob& job) {
   const auto events = cluster.store.with_events(job.record).events;
+  // On several nodes, the one that began it knows why.
+  const auto cause = std::find_if(events.rbegin(), events.rend(), [](const Event& event) {
+    return begins_vacate(event) || event.action == EventKind::kRestore;
+  });
+  if (cause != events.rend() && begins_vacate(*cause)) {
+    return cause->rule;
+  }
   const auto vacate = std::find_if(events.rbegin(), events.rend(), [](const Event& event) {
     return event.action == EventKind::kVacate && !event.dry_run;
   });
@@ -24,8 +33,8 @@ Open<Rule> rule_that_vacated(Cluster& cluster, const ClusterJob& job) {
 void take_vacate(Cluster& cluster, ClusterJob& job) {
   const Open<Rule> rule = rule_that_vacated(cluster, job);
   const bool is_out_of_time = rule == Rule::kWallTime || rule == Rule::kCpuTime;
-  if (const Usage& used = job.record.usage; is_out_of_time) {
-    job.record.uncharged = {used.cpu.value_or(Duration(0)), used.wall.value_or(Duration(0))};
+  if (is_out_of_time) {
+    job.record.uncharged = time_used(job);
   }
   wait_again(job, job.runtime.requeue || is_out_of_time || rule == Rule::kDrain || rule == Rule::kShutdown ||
                       rule == Rule::kPreemption || rule == Rule::kCpuOffender ||
@@ -120,7 +129,10 @@ void close_attempt(Cluster& cluster, const ClusterJobPtr& job) {
   record.announced_stop.reset();
   charge_attempt(cluster.accounting, *job);
   cluster.store.put_attempt(*job, &last);
-  if (last.state == JobState::kCheckpointed && !is_cancelled) {
+  if (have_saved_themselves(*job, parts) && !is_cancelled) {
+    count_generation(*job);
+    take_vacate(cluster, *job);
+  } else if (last.state == JobState::kCheckpointed && !is_cancelled) {
     take_vacate(cluster, *job);
   } else if (last.reason == EndReason::kLaunchFailed && record.image && !is_cancelled) {
     // The node that made the image may still be able to restore it.
@@ -128,8 +140,8 @@ void close_attempt(Cluster& cluster, const ClusterJobPtr& job) {
          {.action = EventKind::kRequeue,
           .rule = Rule::kMigration,
           .message = "it could not be restored on " + decider.node});
-    runtime.bound_for = runtime.saved_on;
-    wait_again(*job, decider.node != runtime.saved_on);
+    runtime.bound_for = is_spread(*job) ? std::nullopt : runtime.saved_on;
+    wait_again(*job, !is_spread(*job) && decider.node != runtime.saved_on);
   } else if (!is_cancelled && (made_way || node_failed) && !has_run) {
     take_decline(cluster, job, decider.node);
   } else if (runtime.requeue && runtime.is_interrupted) {
@@ -241,6 +253,12 @@ void place(Cluster& cluster, const ClusterJobPtr& job, const std::vector<std::st
       .imposed = runtime.imposed,
       .restores_by_force = runtime.restores_by_force,
       .stays_frozen = runtime.desired.stays_frozen};
+  if (is_spread(*job) && record.image) {
+    runtime.earlier_runs = record.usage;
+    runtime.desired.earlier = time_used(*job);
+    ++runtime.desired.restarts;
+  }
+  job->saved_parts.clear();
   for (const Bank* bank : cluster.accounting.accounts.lineage(job->bank())) {
     runtime.desired.banks.push_back(bank->name);
   }
@@ -364,9 +382,10 @@ void sum_parts(const ClusterRuntimeState& runtime, JobRecord& record) {
     record.usage = with_earlier_runs(*sum, runtime.earlier_runs);
   }
   record.suspended_by = suspend_reasons_of(runtime);
+  const bool waits = record.state == JobState::kQueued || record.state == JobState::kCheckpointed;
   const bool was_never_let_go = runtime.desired.phase == DesiredPhase::kPrepare ||
-                                (runtime.desired.phase == DesiredPhase::kEnd && runtime.nodes > 1 &&
-                                 record.state == JobState::kQueued && runtime.desired.grace == Duration(0));
+                                (runtime.desired.phase == DesiredPhase::kEnd && runtime.nodes > 1 && waits &&
+                                 runtime.desired.grace == Duration(0));
   if (!was_never_let_go && std::ranges::all_of(runtime.parts, &Part::has_begun)) {
     const bool is_frozen = runtime.desired.phase == DesiredPhase::kSuspend || !record.suspended_by.empty();
     record.state = is_frozen ? JobState::kSuspended : JobState::kRunning;
@@ -384,6 +403,13 @@ void review_parts(Cluster& cluster, const ClusterJobPtr& job) {
     runtime.failed_on.clear();
     job->declines = {};
     runtime.restores_by_force = false;
+    if (const auto& image = job->record.image; image && is_spread(*job)) {
+      note(cluster, job,
+           {.action = EventKind::kRestore,
+            .rule = Rule::kCheckpoint,
+            .message = "it goes on from its checkpoint of " + format_local_time(image->time),
+            .evidence = {fact("generation", image->generation)}});
+    }
     if (const ClusterJobPtr array = live_array_of(cluster, job->record.id);
         array && !array->record.started_at) {
       array->record.started_at = job->record.started_at;
@@ -398,7 +424,8 @@ void review_parts(Cluster& cluster, const ClusterJobPtr& job) {
   // The timetable gives its turns to others meanwhile.
   cluster.needs_plan |= job->record.sharing.is_gang() && job->is_set_aside() != was_set_aside;
   const auto decider = std::ranges::find_if(runtime.parts, [&](const Part& part) {
-    return part.is_over() && !(runtime.each_node && part.record->has_succeeded());
+    return part.is_over() &&
+           !(runtime.each_node && (part.record->has_succeeded() || has_saved_itself(*job, part)));
   });
   if (decider != runtime.parts.end() && runtime.desired.phase != DesiredPhase::kEnd) {
     runtime.decided_on = decider->node;

@@ -9,6 +9,7 @@
 #include "controller/rounds/attempts.h"
 #include "controller/rounds/resync.h"
 #include "controller/rounds/rounds.h"
+#include "controller/rounds/spread_saves.h"
 
 namespace bridle::controller {
 namespace {
@@ -20,12 +21,13 @@ Part* part_on(ClusterJob& job, const std::string& node) {
 
 // Those that the controller ordered are in the record already, and the ends that follow the first add
 // nothing.
-void take_events(const ClusterJobPtr& job, Part& part, std::vector<Event> events) {
+void take_events(Cluster& cluster, const ClusterJobPtr& job, Part& part, std::vector<Event> events) {
   for (Event& event : events) {
     const bool is_ours = event.rule == Rule::kCluster && event.action != EventKind::kVacate;
-    const bool is_aftermath =
-        job->runtime.decided_on && job->runtime.decided_on != part.node && event.action != EventKind::kNotice;
-    if (event.time > part.heard_until && !is_ours && !is_aftermath) {
+    const bool is_aftermath = job->runtime.decided_on && job->runtime.decided_on != part.node &&
+                              event.action != EventKind::kNotice && !begins_vacate(event);
+    if (event.time > part.heard_until && !is_ours && !is_aftermath &&
+        (!is_spread(*job) || follow_saving(cluster, job, part, event))) {
       event.message += job->runtime.nodes > 1 ? fmt::format(" (on {})", part.node) : "";
       job->record.events.push_back(event);
     }
@@ -53,6 +55,13 @@ bool take_steps(JobRecord& record, const std::string& node, std::vector<StepReco
 
 void take_setback(Cluster& cluster, const ClusterJobPtr& job, const std::string& setback) {
   ClusterRuntimeState& runtime = job->runtime;
+  // A node has begun this vacate, and knows what is to happen instead.
+  if (is_spread(*job) && !runtime.requeue) {
+    const auto& reasons = runtime.parts.front().record->suspended_by;
+    const bool was_suspended = std::ranges::count(reasons, SuspendReason::kCluster) > 0;
+    set_desired_phase(cluster, job, was_suspended ? DesiredPhase::kSuspend : DesiredPhase::kRun, setback);
+    return;
+  }
   const bool was_moving = runtime.bound_for.has_value();
   runtime.bound_for.reset();
   runtime.requeue = runtime.desired.stays_frozen = false;
@@ -188,14 +197,14 @@ void take_part_report(Cluster& cluster, const std::string& node, PartReport repo
       !report.record.events.empty() || report.record.is_at_rest()) {
     cluster.round.changed.insert(job);
   }
-  take_events(job, *part, std::exchange(report.record.events, {}));
+  take_events(cluster, job, *part, std::exchange(report.record.events, {}));
   part->record = std::move(report.record);
   part->generation = report.generation;
   ClusterRuntimeState& runtime = job->runtime;
   if (report.may_be_its_fault && std::ranges::count(runtime.failed_on, node) == 0) {
     runtime.failed_on.push_back(node);
   }
-  if (report.setback && runtime.desired.phase == DesiredPhase::kVacate &&
+  if (report.setback && runtime.desired.phase == DesiredPhase::kVacate && runs_command(*job, *part) &&
       report.generation == runtime.desired.generation) {
     take_setback(cluster, job, *report.setback);
   }

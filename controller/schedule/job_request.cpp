@@ -61,7 +61,8 @@ JobRequest request_of(const ClusterJob& job, Time now) {
       .placed = job.is_placed() ? record.nodes : std::vector<std::string>(),
       .placed_at = runtime.placed_at,
       .movable = runtime.nodes == 1 && is_shared && (record.state == JobState::kRunning || !job.is_placed()),
-      .bound_for = record.image && !is_shared && !job.is_placed() ? runtime.saved_on : runtime.bound_for,
+      .bound_for = record.image && !is_shared && !job.is_placed() && runtime.nodes == 1 ? runtime.saved_on
+                                                                                        : runtime.bound_for,
       .cpu_features = job.is_placed() || record.image ? runtime.cpu_features : std::vector<std::string>(),
       .memory_used = record.usage.memory.value_or(Bytes()),
       .was_displaced = record.image || phase == DesiredPhase::kSuspend,

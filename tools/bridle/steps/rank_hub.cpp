@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "common/model/saving.h"
 #include "common/text/record_text.h"
 #include "common/text/unit_text.h"
 #include "common/util/job_files.h"
@@ -14,6 +15,7 @@ namespace bridle::cli {
 namespace {
 
 constexpr Duration kRankGrace = std::chrono::seconds(5);
+constexpr int kSavedItself = W_EXITCODE(kExitVacated, 0);
 
 }  // namespace
 
@@ -68,7 +70,10 @@ void RankHub::take_fence(size_t node, const std::string& data) {
 
 void RankHub::take_end(size_t node, const stream::RankEnded& end) {
   const std::string rank = fmt::format("rank {} on {}", end.rank, nodes_[node].node);
-  const int status = end.wait_status;
+  // A rank that has saved itself has not failed, and the others need their time to do so.
+  const bool is_saved = !end.has_aborted && end.wait_status == kSavedItself;
+  const int status = is_saved ? 0 : end.wait_status;
+  has_vacated_ |= is_saved;
   ended_ += end.has_aborted ? 0 : 1;
   if (end.has_aborted) {
     fail_step(fmt::format("{} called MPI_Abort with code {}", rank, WEXITSTATUS(status)), status);
@@ -89,7 +94,7 @@ void RankHub::take(size_t node, const stream::Control& message) {
   } else if (const auto* end = std::get_if<stream::RankEnded>(&message)) {
     take_end(node, *end);
   } else if (const auto* step = std::get_if<stream::StepEnded>(&message);
-             step != nullptr && step->wait_status != 0 && !worst_) {
+             step != nullptr && step->wait_status != 0 && step->wait_status != kSavedItself && !worst_) {
     fail_step("the ranks could not be started on " + nodes_[node].node, step->wait_status);
   }
   uses_mpi_ |= std::holds_alternative<stream::Joined>(message);
@@ -108,6 +113,10 @@ void RankHub::lose(size_t node) {
   fail_step(fmt::format("the step on {}, with ranks {} to {}, was lost", nodes_[node].node, first,
                         first + layout_.ranks[node] - 1),
             W_EXITCODE(kExitRefused, 0));
+}
+
+int RankHub::wait_status() const {
+  return worst_.value_or(failure_.value_or(has_vacated_ ? kSavedItself : 0));
 }
 
 void RankHub::review() {

@@ -27,7 +27,7 @@ class RankHub {
   void review();
   [[nodiscard]] bool has_lost_a_node() const { return has_lost_a_node_; }
   [[nodiscard]] Instant deadline() const { return kill_at_.value_or(Instant::max()); }
-  [[nodiscard]] int wait_status() const { return worst_.value_or(failure_.value_or(0)); }
+  [[nodiscard]] int wait_status() const;
 
  private:
   void take_fence(size_t node, const std::string& data);
@@ -44,6 +44,7 @@ class RankHub {
   int64_t ended_ = 0;
   bool uses_mpi_ = false;
   bool has_lost_a_node_ = false;
+  bool has_vacated_ = false;
   std::optional<std::string> deserter_;  // the first rank to succeed without MPI_Finalize
   std::optional<int> failure_;
   std::optional<int> worst_;  // that has been reported
