@@ -12,6 +12,8 @@ add_library(nvml_stand_in MODULE nvml.c)
 set_target_properties(nvml_stand_in PROPERTIES
   OUTPUT_NAME nvidia-ml SUFFIX .so.1 LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 target_compile_definitions(nvml_stand_in PRIVATE _GNU_SOURCE)
+target_compile_options(nvml_stand_in PRIVATE -fno-sanitize=all)
+target_link_options(nvml_stand_in PRIVATE -fno-sanitize=all)
 
 add_executable(pam_login pam_login.c)
 set_target_properties(pam_login PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
