@@ -174,7 +174,10 @@ TEST_F(Package, WritesVerdictsToTheJournalWithFields) {
   const std::string id = detach("owner", "--cpu-time 1s -- payload spin 300");
   EXPECT_EQ(as_root("bridle wait " + id).status, 124);
 
-  const std::string query = "journalctl --quiet --output json BRIDLE_ACTION=end BRIDLE_JOB_ID=" + id;
+  // An earlier installation may have had a job of that id.
+  const std::string query =
+      fmt::format("journalctl --quiet --output json BRIDLE_ACTION=end BRIDLE_JOB_ID={} _PID={}", id,
+                  service_property("MainPID"));
   ASSERT_TRUE(eventually([&] { return !must(query).empty(); }));
   const Json entry = Json::parse(must(query));
   EXPECT_EQ(entry["BRIDLE_RULE"], "cpu-time");
