@@ -43,7 +43,7 @@ class Page {
   Page(const Call& call, const BriefsRequest& request) : call_(call), request_(request) {}
 
   [[nodiscard]] bool wants(const JobRecord& record) const {
-    return request_.after < record.id &&
+    return (!request_.after || ByArrival()(*request_.after, record.id)) &&
            (!request_.user || request_.user == record.user || request_.user == std::to_string(record.uid));
   }
 
@@ -71,7 +71,7 @@ class Page {
 };
 
 Status add_named(Cluster& cluster, const std::vector<JobId>& named, Page& page) {
-  std::set<JobId> ids(named.begin(), named.end());
+  std::set<JobId, ByArrival> ids(named.begin(), named.end());
   for (const JobId& id : std::set(ids)) {
     for (const ClusterJobPtr& task : live_tasks(cluster, id)) {
       ids.insert(task->record.id);

@@ -29,6 +29,15 @@ TEST(SlurmCommands, AWarningGoesToTheStepsOnEveryNodeAndNotToTheScript) {
   EXPECT_THAT(lab.lines("slurm-1.out"), UnorderedElementsAre("node1", "node2", "after"));
 }
 
+// The long directory makes the answer take several pages, and the first ends before job 100.
+TEST(SlurmCommands, ALongQueueIsListedWhole) {
+  const CompatLab lab({.nodes = 1});
+  lab.says(R"(deep=$(printf '%0200d/' $(seq 15)); mkdir -p $deep; cd $deep
+    for job in $(seq 110); do sbatch -Q --hold --wrap true; done)");
+  EXPECT_EQ(lab.says("squeue -h -o %i | sort -u | wc -l"), "110");
+  EXPECT_EQ(lab.says("squeue -h -o %i -j $(seq -s, 110) | sort -u | wc -l"), "110");
+}
+
 TEST(SlurmCommands, OneTaskRequeuesOnlyItselfEvenIfItExitsAtOnce) {
   const CompatLab lab({.nodes = 1});
   lab.says(R"(sbatch -W -a 1-2 -o log --wrap 'echo $SLURM_ARRAY_TASK_ID.${SLURM_RESTART_COUNT-0} >>runs
