@@ -1,4 +1,6 @@
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+pkg_check_modules(nftables REQUIRED IMPORTED_TARGET libnftables)
+find_library(SLIRP slirp REQUIRED) # its file for pkg-config asks for GLib's, which nothing here needs
 set(generated ${PROJECT_BINARY_DIR}/generated)
 
 add_custom_command(
@@ -29,15 +31,18 @@ bridle_library(checkpoint_formats FOLDER formats USES checkpoint_schema proto te
 bridle_library(checkpoint_network FOLDER network USES checkpoint_formats)
 
 bridle_library(checkpoint_survey FOLDER survey USES checkpoint_formats isolation)
-bridle_library(checkpoint_images FOLDER images USES checkpoint_formats isolation OpenSSL::Crypto Threads::Threads)
+bridle_library(checkpoint_images FOLDER images USES checkpoint_network isolation OpenSSL::Crypto Threads::Threads)
 bridle_library(checkpoint_criu FOLDER criu USES checkpoint_images checkpoint_survey)
 bridle_library(checkpoint_files FOLDER files USES checkpoint_criu)
-bridle_library(checkpoint_tasks rehearsal.cpp restore.cpp save.cpp USES checkpoint_files checkpoint_network)
+bridle_library(checkpoint_tasks precopy.cpp rehearsal.cpp restore.cpp save.cpp USES checkpoint_files)
 set_source_files_properties(images/mount_calls.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 add_executable(bridle-checkpoint main.cpp)
 target_link_libraries(bridle-checkpoint PRIVATE checkpoint_tasks)
 target_precompile_headers(bridle-checkpoint REUSE_FROM bridle_headers)
+
+add_executable(bridle-gateway gateway/main.cpp)
+target_link_libraries(bridle-gateway PRIVATE util PkgConfig::nftables ${SLIRP})
 
 # The programs in build/bin prefer the CRIU that tools/provide-criu has unpacked. This is not installed.
 file(GENERATE OUTPUT ${PROJECT_BINARY_DIR}/bin/bridle-criu

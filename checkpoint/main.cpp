@@ -19,6 +19,22 @@
 namespace bridle::checkpoint {
 namespace {
 
+// Another node of the job may have died, and so cannot remove its own.
+Status remove_images(const Operation& operation) {
+  const Order& order = operation.order;
+  release_network_lock(order, order.generation);
+  for (size_t node = 0; node < (order.virtual_node ? order.virtual_node->addresses.size() : 1); ++node) {
+    TRY(ImageStore(operation, node).remove(order.generation));
+  }
+  return {};
+}
+
+Status prune_images(const Operation& operation) {
+  const ImageStore image_store(operation);
+  image_store.prune(TRY(image_store.read_manifest(operation.order.generation)));
+  return {};
+}
+
 Status dispatch(Operation& operation, Outcome& outcome) {
   switch (operation.order.task) {
     case Task::kSave:
@@ -26,8 +42,9 @@ Status dispatch(Operation& operation, Outcome& outcome) {
     case Task::kRestore:
       return restore(operation, outcome);
     case Task::kRemove:
-      release_network_lock(operation.order, operation.order.generation);
-      return ImageStore(operation).remove(operation.order.generation);
+      return remove_images(operation);
+    case Task::kPrune:
+      return prune_images(operation);
     case Task::kRehearse:
       return rehearse(operation, outcome);
   }
@@ -44,6 +61,7 @@ void perform(const Order& order, int agent_socket) {
     const int code = done.error().code;
     outcome.is_nodes_fault =
         code == ENOSPC || code == EIO || code == EROFS || code == ESTALE || code == EINTR;
+    outcome.may_pass = code == EAGAIN || code == EPROTO || code == EINTR;
   }
   // On a full disk, a failure can be told only once the work is out of the way.
   const bool told = done && report(order, outcome);

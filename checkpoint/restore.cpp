@@ -1,6 +1,6 @@
 // The order of a restore is what makes it safe:
 //   1. The image is where only root can reach it, and has been authenticated if it came from elsewhere.
-//   2. The owner rolls the job's files back.
+//   2. The owner rolls the job's files back. Virtual nodes wait until all have done so.
 //   3. CRIU makes the processes and opens their files, following no link.
 //   4. While they are still root's and have run nothing, the owner's access to all that they hold is checked.
 //   5. CRIU gives them their credentials, and lets them go.
@@ -15,10 +15,12 @@
 #include "checkpoint/files/follower.h"
 #include "checkpoint/files/rollback.h"
 #include "checkpoint/formats/cpu_features.h"
+#include "checkpoint/images/barrier.h"
 #include "checkpoint/images/file_state.h"
 #include "checkpoint/images/image_store.h"
 #include "checkpoint/isolation/isolation.h"
 #include "checkpoint/network/network_lock.h"
+#include "checkpoint/network/private_network.h"
 #include "checkpoint/survey/access_check.h"
 #include "checkpoint/tasks.h"
 #include "common/util/cgroup_files.h"
@@ -32,7 +34,8 @@ constexpr int kMostRestores = 3;
 Result<std::optional<ImageStore::Image>> newest_image(const Operation& operation) {
   const Order& order = operation.order;
   const ImageStore image_store(operation);
-  const auto generations = TRY(image_store.generations());
+  auto generations = TRY(image_store.generations());
+  std::erase_if(generations, [&](int64_t one) { return order.virtual_node && one > order.generation; });
   if ((generations.empty() ? 0 : generations.back()) < order.generation) {
     return fail("its image, generation {} of {} in {}, has gone; `bridle checkpoints rm` lets it start over",
                 order.generation, order.series, order.directory.value_or(order.root));
@@ -112,6 +115,13 @@ Bytes memory_restored(const Fd& cgroup, const Fd& proc) {
   return memory_of(members);
 }
 
+// Without any, CRIU's file has only its magic numbers.
+bool has_terminals(const Manifest& manifest) {
+  constexpr int64_t kEmptyImageFile = 8;
+  const auto found = std::ranges::find(manifest.files, "tty-info.img", &ImageFile::name);
+  return found != manifest.files.end() && found->size > kEmptyImageFile;
+}
+
 // `when_made` is called once the processes have all their memory and files.
 Status revive(const Operation& operation, const ImageStore::Image& image, const Fd& lock, Outcome& outcome,
               const std::function<Status()>& when_made) {
@@ -125,6 +135,7 @@ Status revive(const Operation& operation, const ImageStore::Image& image, const 
                 .images = fmt::format("/proc/self/fd/{}", images.directory.get()),
                 .turn = operation.restore_lock.get()};
   const Streams streams = TRY(open_replacements(order, image.manifest, call.inherited));
+  TRY(has_terminals(image.manifest) ? RestoreMounts::give_own_terminals() : Status());
   const auto pipes = TRY(remake_two_way_pipes(image.manifest, order.owner, call.inherited));
   for (size_t index = 0; index < pipes.size(); ++index) {
     struct stat status {};
@@ -169,6 +180,12 @@ bool has_lost_a_copied_file(const Manifest& manifest) {
   });
 }
 
+// The agent opens the link once all are restored. Until then, another node would reset the connections.
+Status await_peers_files(const Order& order) {
+  TRY(set_link(TRY(open_file("/proc/self/ns/net", O_RDONLY)).get(), false));
+  return await_other_nodes(order, JointStage::kHold);
+}
+
 Status go_on_from(const Operation& operation, const ImageStore::Image& image, const Fd& lock,
                   Outcome& outcome) {
   const Manifest& manifest = image.manifest;
@@ -186,7 +203,8 @@ Status go_on_from(const Operation& operation, const ImageStore::Image& image, co
   for (int tries = 0; tries < kMostRestores; ++tries) {
     std::ranges::move(TRY(roll_back(operation, image)), std::back_inserter(outcome.notices));
     if (tries == 0) {
-      auto names = TRY(deleted.make(image.directory));
+      TRY(operation.order.virtual_node ? await_peers_files(operation.order) : Status());
+      auto names = TRY(deleted.make(image.directory, operation.order.scratch));
       names.merge(other_names_in(manifest));
       TRY(edit_file_table(image.directory, names));
     }
@@ -194,7 +212,8 @@ Status go_on_from(const Operation& operation, const ImageStore::Image& image, co
       deleted.remove();
       return check_pages();
     });
-    if (revived || !outcome.processes.empty() || !has_lost_a_copied_file(manifest)) {
+    if (revived || !outcome.processes.empty() || operation.order.virtual_node ||
+        !has_lost_a_copied_file(manifest)) {
       break;
     }
   }

@@ -2,6 +2,7 @@
 // go at once, and its image published afterwards. One that is to vacate is killed only when its image has
 // been published and reported, so that whoever dies at whatever moment, either the job or its image is there.
 // One that is moving is left frozen, so that it can go on here if the other node cannot restore it.
+// So is a virtual node, until the controller knows that every node has its image.
 
 #include <sys/mman.h>
 #include <sys/utsname.h>
@@ -22,12 +23,17 @@
 #include "checkpoint/files/held_files.h"
 #include "checkpoint/files/stale_names.h"
 #include "checkpoint/formats/cpu_features.h"
+#include "checkpoint/images/barrier.h"
 #include "checkpoint/images/image_files.h"
 #include "checkpoint/images/image_store.h"
+#include "checkpoint/images/layers.h"
 #include "checkpoint/network/network_lock.h"
+#include "checkpoint/network/private_network.h"
+#include "checkpoint/precopy.h"
 #include "checkpoint/survey/access_check.h"
 #include "checkpoint/survey/name_service.h"
 #include "checkpoint/survey/obstacles.h"
+#include "checkpoint/survey/sockets.h"
 #include "checkpoint/tasks.h"
 #include "common/util/files.h"
 
@@ -37,19 +43,9 @@ namespace {
 // Much that stands in the way lasts only a moment, such as a call of the job library.
 constexpr int kMostTries = 3;
 constexpr auto kPauseBetweenTries = std::chrono::milliseconds(150);
-// A smaller job is dumped in less time than a pre-dump would save.
-constexpr Bytes kLeastForPreDump = mebibytes(32);
-
-// Where the kernel tracks writes, it marks a page that has just been written.
-bool has_soft_dirty() {
-  constexpr uint64_t kSoftDirty = uint64_t{1} << 55;
-  volatile char written = 1;
-  const auto page = reinterpret_cast<uintptr_t>(&written) / static_cast<uintptr_t>(getpagesize());
-  const auto map = open_file("/proc/self/pagemap", O_RDONLY);
-  uint64_t entry = 0;
-  return map && pread(map->get(), &entry, sizeof(entry), static_cast<off_t>(page * sizeof(entry))) > 0 &&
-         (entry & kSoftDirty) != 0;
-}
+// For the last acknowledgements between frozen nodes. A connection that still waits for one when the link
+// closes goes on late.
+constexpr auto kNetworkSettlingTime = std::chrono::milliseconds(50);
 
 // The init keeps the standard streams that the job was given.
 std::vector<std::string> pipes_leading_out(pid_t init) {
@@ -82,9 +78,9 @@ std::vector<std::string> external_mounts(pid_t init) {
 Bytes written_so_far(const std::string& images, bool hurry) {
   Bytes size;
   std::error_code error;
-  for (std::filesystem::directory_iterator entry(images, error), end; !error && entry != end;
+  for (std::filesystem::recursive_directory_iterator entry(images, error), end; !error && entry != end;
        entry.increment(error)) {
-    const std::string name = entry->path().filename();
+    const std::string name = entry->path().lexically_relative(images);
     size.count += is_pages_file(name) ? describe_file(images, name).size : 0;
     if (const auto file = hurry && is_pages_file(name) ? open_file(entry->path(), O_RDONLY) : fail("small")) {
       sync_file_range(file->get(), 0, 0, SYNC_FILE_RANGE_WRITE);
@@ -108,19 +104,36 @@ class Saver {
 
   Status save() {
     images_ = TRY(operation_.fresh_images());
-    Status saved = order_.transparent ? dump_with_patience() : Status();
+    image_store_.discard_draft();
+    Status saved = is_joint() ? dump_jointly() : order_.transparent ? dump_with_patience() : Status();
     saved = saved && outcome_.generation == 0 ? publish() : saved;
     if (!saved) {
       pages_.reset();
       image_store_.discard_draft();
       return saved;
     }
-    image_store_.prune();
-    image_store_.remove_segments(manifest_.first_segment);
+    // Until every node has its image, the previous ones are needed.
+    if (!is_joint()) {
+      image_store_.prune(manifest_);
+    }
     return {};
   }
 
  private:
+  [[nodiscard]] bool is_joint() const { return order_.virtual_node.has_value(); }
+  [[nodiscard]] bool is_moving() const { return outcome_.stays_frozen && !is_joint(); }
+
+  // Any further try is the controller's to order, since the other nodes must run meanwhile too.
+  Status dump_jointly() {
+    std::this_thread::sleep_for(order_.virtual_node->tries * kPauseBetweenTries);
+    const Status dumped = dump(true);
+    if (dumped || outcome_.generation > 0) {
+      return {};
+    }
+    const auto cause = dumped.error().code == EPROTO ? explain_failure(survey(order_.init)) : std::nullopt;
+    return cause ? Failure(*cause) : dumped;
+  }
+
   Status dump_with_patience() {
     for (int tries = 1;; ++tries) {
       Status dumped = dump(tries == 1);
@@ -147,20 +160,22 @@ class Saver {
     }
   }
 
-  Status dump(bool may_pre_dump) {
+  Status dump(bool is_first_try) {
     pages_.reset();
+    image_store_.discard_draft();
     const auto members = survey(order_.init);
     TRY(check_restorable(members, order_));
     estimate_ = memory_of(members);
-    outcome_.stays_frozen = order_.may_stay_frozen && !holds_what_only_one_may(members) && !must_go_;
+    outcome_.stays_frozen =
+        is_joint() ? order_.vacate : order_.may_stay_frozen && !holds_what_only_one_may(members) && !must_go_;
     TRY(image_store_.check_room(estimate_));
     NetworkLock lock(order_);
     Criu criu = TRY(Criu::start(order_));
     manifest_.criu = criu.version();
-    outcome_.pre_dumped = may_pre_dump && !order_.vacate && estimate_ >= kLeastForPreDump &&
-                          has_soft_dirty() && image_store_.check_room(estimate_ + estimate_);
+    // A failed try may have cleared the kernel's marks.
     Status dumped =
-        (outcome_.pre_dumped ? pre_dump(criu) : Status()).and_then([&] { return final_dump(criu, lock); });
+        (is_first_try ? copy_ahead(order_, image_store_, criu, dump_call(false), estimate_) : Precopy())
+            .and_then([&](const Precopy& precopy) { return final_dump(criu, lock, precopy); });
     outcome_.harmed = !dumped && outcome_.generation == 0 && criu.was_cut_short();
     lock.follow(criu.pid());
     if (keeps_lock_ && outcome_.generation > 0) {
@@ -169,32 +184,28 @@ class Saver {
     return dumped;
   }
 
-  [[nodiscard]] CriuCall call_for(CriuCall::Kind kind, const std::string& images, bool hurry) const {
-    return {.kind = kind,
-            .images = images,
+  [[nodiscard]] CriuCall dump_call(bool hurry) const {
+    return {.images = images_,
             .tree = order_.init,
             .freeze_cgroup = order_.cgroup,
             .external = external_mounts(order_.init),
-            .meanwhile = [this, images, hurry] {
-              // A published image has left `images`.
+            .meanwhile = [this, hurry] {
+              // A published image has left `images_`.
               if (outcome_.generation == 0) {
-                operation_.show_progress(TransferStage::kSaving, written_so_far(images, hurry), estimate_);
+                operation_.show_progress(TransferStage::kSaving, written_so_far(images_, hurry), estimate_);
               }
             }};
   }
 
-  // Copies the job's memory while it runs, so that the final dump needs only what has changed since.
-  Status pre_dump(Criu& criu) const {
-    const std::string images = fmt::format("{}/{}", images_, kPreDumpDirectory);
-    mkdir(images.c_str(), 0700);
-    return criu.call(call_for(CriuCall::Kind::kPreDump, images, false));
-  }
-
-  Status final_dump(Criu& criu, NetworkLock& lock) {
-    CriuCall call = call_for(CriuCall::Kind::kDump, images_,
-                             order_.vacate || (!order_.directory && !outcome_.pre_dumped));
+  Status final_dump(Criu& criu, NetworkLock& lock, const Precopy& precopy) {
+    manifest_.files = precopy.files;
+    inherited_ = precopy.inherited;
+    outcome_.pre_dumps = precopy.rounds;
+    outcome_.is_tracked = precopy.is_tracked && !order_.vacate;
+    CriuCall call = dump_call(order_.vacate || !order_.directory);
     call.leave_running = !order_.vacate || outcome_.stays_frozen;
-    call.parent_images = outcome_.pre_dumped ? std::optional<std::string>(kPreDumpDirectory) : std::nullopt;
+    call.parent_images = precopy.layers > 0 ? std::optional(layer_name(precopy.layers)) : std::nullopt;
+    call.tracks_memory = precopy.is_tracked;
     call.wake = lock.alarm();
     call.meanwhile = [&, show_progress = call.meanwhile] {
       lock.follow(criu.pid());
@@ -207,6 +218,7 @@ class Saver {
       if (stage == "pre-dump") {
         stopped = instant_now();
         freeze_guard.emplace(order_.cgroup);
+        TRY(is_joint() ? hold_with_other_nodes() : Status());
         return while_frozen(stale_names, freeze_guard->is_reached());
       }
       if (stage == "post-dump") {
@@ -215,18 +227,40 @@ class Saver {
       }
       return {};
     };
-    const Status dumped = criu.call(call);
+    Status dumped = criu.call(call);
     if (outcome_.stays_frozen && outcome_.generation > 0) {
       freeze_guard->keep();
+    } else if (is_joint() && freeze_guard) {
+      dumped = go_on_with_other_nodes(std::move(dumped), criu.was_cut_short());
     }
     outcome_.pause = instant_now() - stopped;
     return dumped;
   }
 
+  // No node is dumped while another runs, since they may share files. From its dump until all are dumped a
+  // node sends nothing, so no image has data or an acknowledgement that another image has yet to send.
+  Status hold_with_other_nodes() {
+    // Looking at a file on NFS sends its writes to the server, where the other nodes find them.
+    TRY(check_restorable(survey(order_.init), order_));
+    TRY(await_other_nodes(order_, JointStage::kHold));
+    std::this_thread::sleep_for(kNetworkSettlingTime);
+    TRY(set_link(operation_.init.get(), false));
+    return check_connections_are_settled(order_.init);
+  }
+
+  Status go_on_with_other_nodes(Status dumped, bool was_cut_short) const {
+    if (was_cut_short) {
+      end_tcp_repair(survey(order_.init));
+    }
+    dumped = dumped ? await_other_nodes(order_, JointStage::kDump) : dumped;
+    const Status opened = set_link(operation_.init.get(), true);
+    return dumped ? opened : dumped;
+  }
+
   // Before CRIU takes hold of it.
   Status while_frozen(StaleNames& stale_names, bool is_still) {
     auto members = survey(order_.init);
-    if (outcome_.stays_frozen && holds_what_only_one_may(members)) {
+    if (is_moving() && holds_what_only_one_may(members)) {
       must_go_ = true;
       return Failure(Error{"it has taken a lock meanwhile", EAGAIN});
     }
@@ -269,7 +303,7 @@ class Saver {
   Status keep_files(const std::vector<Member>& members) {
     const Manifest previous = image_store_.read_manifest(order_.generation).value_or(Manifest());
     manifest_.first_segment =
-        TRY(cut_journal(order_, image_store_, outcome_.stays_frozen ? kYieldImages : kCutJournal));
+        TRY(cut_journal(order_, image_store_, is_moving() ? kYieldImages : kCutJournal));
     const Journal journal = read_journal(image_store_, previous.first_segment, manifest_.first_segment);
     const auto warning = TRY(record_files(order_, members, journal, previous, images_, manifest_));
     outcome_.notices.assign(warning ? 1 : 0, warning.value_or(""));
@@ -286,6 +320,7 @@ class Saver {
     TRY(image_store_.publish(images_, pages_, manifest_));
     outcome_.generation = manifest_.generation;
     outcome_.size = manifest_.size();
+    outcome_.written = outcome_.size - inherited_;
     // If this fails it is told again at the end.
     std::ignore = report(order_, outcome_);
     return {};
@@ -298,6 +333,7 @@ class Saver {
   Manifest manifest_;
   std::string images_;
   Bytes estimate_;
+  Bytes inherited_;
   std::optional<DivertedPages> pages_;
   bool keeps_lock_ = false;
   bool must_go_ = false;  // it was found to hold what its restored copy will need

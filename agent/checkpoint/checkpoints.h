@@ -14,6 +14,7 @@ class Checkpoints final : public Checkpointer {
   void restore_or_launch(const JobPtr& job, const Done& launch) override;
   void resume_saves(const JobPtr& job) override;
   void save(const JobPtr& job, const Verdict& verdict) override;
+  void follow_order(const JobPtr& job) override;
   void judge_exit(const JobPtr& job, const Done& done) override;
   void retire_images(const JobPtr& job, const Done& done) override;
 

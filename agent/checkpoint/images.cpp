@@ -93,7 +93,13 @@ void remove_needless_images(Checkpoints& checkpoints, const JobPtr& job, const s
 
   const bool only_claimed = (record.sharing.saving.directory || job->saving.was_tried) && !record.image &&
                             record.started_at && record.reason != EndReason::kNodeFailure;
-  if (job->settled || is_spread(*job) || !(record.image ? record.has_succeeded() : only_claimed)) {
+  // Whether the images of a virtual node are needed depends on the others too.
+  const auto& joint = job->runtime.attempt.joint;
+  const bool is_needless = !is_virtual_node(*job)
+                               ? !is_spread(*job) && (record.image ? record.has_succeeded() : only_claimed)
+                               : only_claimed && job->runtime.desired->image_generation == 0 &&
+                                     !(joint && joint->stage == JointStage::kSeal);
+  if (job->settled || !is_needless) {
     job->saving.image_lock = {};
     done();
     return;

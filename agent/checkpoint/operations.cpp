@@ -9,11 +9,13 @@
 #include <filesystem>
 #include <thread>
 
+#include "agent/checkpoint/barrier_relay.h"
 #include "agent/core/processes.h"
 #include "agent/core/records.h"
 #include "agent/launch/guests.h"
 #include "agent/launch/scratch.h"
 #include "agent/launch/side_cgroups.h"
+#include "agent/launch/virtual_node.h"
 #include "agent/lifecycle/change_limits.h"
 #include "checkpoint/network/network_lock.h"
 #include "common/proto/framing.h"
@@ -46,6 +48,7 @@ struct Operation {
   Watch exited;
   Watch patience;
   Watch look;
+  std::unique_ptr<BarrierRelay> barrier;
 };
 
 struct Harvest {
@@ -68,7 +71,7 @@ void remove_operation_cgroup(const Core& core, const cgroup::Position& position)
 
 Harvest harvest(const HelperProcess& process, const std::string& work_directory) {
   reap(process.pidfd.get());
-  Harvest found{.outcome = {.error = "it was interrupted", .is_nodes_fault = true}};
+  Harvest found{.outcome = {.error = "it was interrupted", .is_nodes_fault = true, .may_pass = true}};
   auto bytes = read_file(work_directory + std::string(checkpoint::kOutcomeFile));
   fcntl(process.socket.get(), F_SETFL, O_NONBLOCK);
   while (auto frame = receive_frame(process.socket.get(), kMaxRequestSize)) {
@@ -175,17 +178,22 @@ void collect_operation(Core& core, const JobPtr& job, const std::shared_ptr<Oper
   operation->exited = {};
   operation->patience = {};
   operation->look = {};
+  operation->barrier = nullptr;
+  const auto own_network =
+      std::make_shared<Fd>(job && is_virtual_node(*job) ? fcntl(job->init.get(), F_DUPFD_CLOEXEC, 0) : -1);
   core.workers.run(
-      [&core, operation] {
+      [&core, operation, own_network] {
         if (operation->cgroup) {
           remove_operation_cgroup(core, *operation->cgroup);
         }
-        checkpoint::drop_abandoned_network_lock(operation->work_directory, network_of(operation->namespaces));
+        checkpoint::drop_abandoned_network_lock(
+            operation->work_directory, *own_network ? own_network->get() : network_of(operation->namespaces));
         return harvest(operation->process, operation->work_directory);
       },
       [&core, job, operation, done](Harvest found) {
         if (operation->timed_out && found.outcome.error) {
           found.outcome.error = "it took longer than the site allows (timeout in [checkpoint])";
+          found.outcome.may_pass = false;
         }
         if (job) {
           job->runtime.attempt.operation.reset();
@@ -206,6 +214,9 @@ void await_operation(Core& core, const JobPtr& job, const std::shared_ptr<Operat
   await_timeout(core, operation);
   if (job) {
     look_at_dump(core, job, operation);
+  }
+  if (job && job->runtime.attempt.joint) {
+    operation->barrier = std::make_unique<BarrierRelay>(core, job, operation->work_directory);
   }
   operation->exited =
       core.loop.on_ready(operation->process.pidfd.get(), EPOLLIN,
@@ -271,6 +282,19 @@ checkpoint::Order order_for(const Core& core, checkpoint::Task task, const Job& 
       record.part_of ? std::optional(scratch_of(core.settings.cluster, *record.part_of)) : std::nullopt;
   order.files_limit = core.settings.checkpoint.files;
   order.force = job.runtime.restores_by_force;
+  if (is_virtual_node(job)) {
+    const DesiredState& desired = *job.runtime.desired;
+    order.generation = desired.image_generation;
+    order.scratch = fmt::format("{}/scratch", kVirtualDirectory);
+    order.virtual_node = {.index = index_of_node(core.settings.cluster, desired),
+                          .first_vni = desired.network->first_vni,
+                          .addresses = desired.network->addresses,
+                          .directory = directory_of_part(core.settings.cluster, desired.id.job),
+                          .agent_socket = core.instance.socket,
+                          .gateway = installed_program("bridle-gateway").value_or("bridle-gateway"),
+                          .gateway_cgroup = gateway_cgroup(core, job.runtime.position),
+                          .tries = desired.joint.value_or(JointOrder()).tries};
+  }
   return order;
 }
 
@@ -288,10 +312,16 @@ void run_operation(Checkpoints& checkpoints, const JobPtr& job, checkpoint::Orde
   }
   const auto limits = limits_on_save(checkpoints.core, job);
   operation->limited = limits.has_value();
-  const std::string follower = order.task == checkpoint::Task::kRestore ? order.follower_cgroup : "";
+  std::vector<std::string> side_cgroups;
+  if (order.task == checkpoint::Task::kRestore) {
+    side_cgroups = {order.follower_cgroup,
+                    order.virtual_node.value_or(checkpoint::VirtualNode()).gateway_cgroup};
+  }
   checkpoints.core.workers.run(
-      [&checkpoints, operation, limits, follower]() -> Result<ProcessRef> {
-        TRY(follower.empty() ? Fd() : make_side_cgroup(follower));
+      [&checkpoints, operation, limits, side_cgroups]() -> Result<ProcessRef> {
+        for (const std::string& directory : side_cgroups) {
+          TRY(directory.empty() ? Fd() : make_side_cgroup(directory));
+        }
         const ProcessRef started = TRY(start_operation(checkpoints, *operation));
         TRY(limits ? cgroup::limit_side_work(checkpoints.core.layout, *operation->cgroup, *limits)
                    : Status());

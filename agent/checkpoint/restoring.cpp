@@ -67,10 +67,6 @@ void note_restore(Core& core, Job& job, const checkpoint::Outcome& outcome) {
         .message = message,
         .evidence = {fact("generation", outcome.generation)}});
   job.start.notices.push_back(fmt::format("job {}: {}", job.record.id.text, message));
-  for (const std::string& notice : outcome.notices) {
-    note(core, job, {.action = EventKind::kNotice, .rule = Rule::kCheckpoint, .message = notice});
-    job.start.notices.push_back(notice);
-  }
 }
 
 std::string cause_of_failure(const Job& job, const Error& error) {
@@ -103,6 +99,7 @@ void after_restore(Lifecycle& lifecycle, const JobPtr& job, const checkpoint::Ou
                    const std::function<void()>& launch) {
   const bool revived = outcome.generation > 0 && job->record.sharing.saving.by == SavedBy::kCriu;
   job->runtime.restores_by_force = false;
+  job->runtime.attempt.joint.reset();
   Status taken = outcome.error ? fail("{}", *outcome.error) : Status();
   if (taken && revived) {
     taken = take_leader(lifecycle.accounting, *job, process_in(outcome, checkpoint::kInitPid),
@@ -118,9 +115,16 @@ void after_restore(Lifecycle& lifecycle, const JobPtr& job, const checkpoint::Ou
                   Refusal{.message = fmt::format("{}: {}", what, cause_of_failure(*job, taken.error()))});
     return;
   }
-  if (outcome.generation > 0) {
+  // The controller has the totals and the story of a job on several nodes.
+  if (outcome.generation > 0 && is_virtual_node(*job)) {
+    job->record.image = {outcome.generation, outcome.time, outcome.size};
+  } else if (outcome.generation > 0) {
     take_over_record(lifecycle.core, *job, outcome);
     note_restore(lifecycle.core, *job, outcome);
+  }
+  for (const std::string& notice : outcome.notices) {
+    note(lifecycle.core, *job, {.action = EventKind::kNotice, .rule = Rule::kCheckpoint, .message = notice});
+    job->start.notices.push_back(notice);
   }
   if (revived) {
     keep_its_files(*job, outcome.job.value_or(checkpoint::JobSoFar()).paths);
@@ -151,6 +155,9 @@ void restore_if_saved(Checkpoints& checkpoints, const JobPtr& job, const std::fu
     return;
   }
   checkpoint::Order order = order_for(checkpoints.core, checkpoint::Task::kRestore, *job);
+  if (is_virtual_node(*job) && job->runtime.desired->joint) {
+    job->runtime.attempt.joint = {.number = job->runtime.desired->joint->number};
+  }
   const JobPaths& paths = job->runtime.origin.paths;
   const std::array files{paths.input, paths.output, paths.error ? paths.error : paths.output};
   order.streams = relayed_streams(job->runtime.origin);

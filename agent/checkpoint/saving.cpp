@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
+#include "agent/checkpoint/joint_saves.h"
 #include "agent/checkpoint/operations.h"
 #include "agent/checkpoint/self_saving.h"
 #include "agent/launch/side_cgroups.h"
+#include "agent/launch/virtual_node.h"
 #include "agent/lifecycle/deadlines.h"
 #include "agent/lifecycle/delivery.h"
 #include "agent/lifecycle/ending.h"
@@ -16,13 +18,6 @@
 
 namespace bridle::agent {
 namespace {
-
-// CRIU thaws only the cgroup that it is given. So for a dump a suspended job's freeze moves down to its leaf,
-// where CRIU puts it back afterwards.
-void freeze_leaf(const Core& core, const Job& job, bool frozen) {
-  core.log.warn_if(
-      write_control(fmt::format("{}/cgroup.freeze", cgroup::kLeaf), frozen ? "1" : "0", job.group->fd()));
-}
 
 void keep_registrations(Job& job, const checkpoint::Outcome& outcome) {
   job.runtime.saved_registrations.clear();
@@ -39,6 +34,14 @@ void keep_registrations(Job& job, const checkpoint::Outcome& outcome) {
 void after_dump(Checkpoints& checkpoints, const JobPtr& job, const checkpoint::Outcome& outcome) {
   Attempt& attempt = job->runtime.attempt;
   const Verdict verdict = attempt.saves.front();
+  if (outcome.generation > 0 && !outcome.notices.empty() &&
+      !std::exchange(job->saving.was_warned_of_files, true)) {
+    tell_owner(checkpoints.lifecycle, job, Rule::kCheckpoint, outcome.notices.front());
+  }
+  if (is_virtual_node(*job)) {
+    end_joint_dump(checkpoints, job, outcome);
+    return;
+  }
   if (outcome.generation == 0) {
     const std::string_view harm =
         outcome.harmed ? "; CRIU had hold of the job then, and may have harmed it" : "";
@@ -46,9 +49,7 @@ void after_dump(Checkpoints& checkpoints, const JobPtr& job, const checkpoint::O
                Failure(Error{outcome.error.value_or("").append(harm), outcome.is_nodes_fault ? EIO : 0}));
     return;
   }
-  if (!outcome.notices.empty() && !std::exchange(job->saving.was_warned_of_files, true)) {
-    tell_owner(checkpoints.lifecycle, job, Rule::kCheckpoint, outcome.notices.front());
-  }
+  attempt.tracked_generation = outcome.is_tracked ? outcome.generation : 0;
   keep_registrations(*job, outcome);
   note_image(checkpoints.core, *job, verdict, outcome);
   // It may have been cancelled meanwhile.
@@ -87,6 +88,12 @@ void dump_job(Checkpoints& checkpoints, const JobPtr& job) {
                 totals_for(checkpoints.core.settings.ceilings, job->runtime.origin.identity).images;
             const Verdict& verdict = job->runtime.attempt.saves.front();
             order.vacate = verdict.action == Action::kVacate;
+            order.is_live =
+                !is_set_aside(*job) && !job->runtime.origin.guest &&
+                (is_virtual_node(*job) ? job->runtime.desired->joint->is_live : allows_live_copy(verdict));
+            // Even a dump that fails may clear the kernel's marks.
+            const int64_t tracked = std::exchange(job->runtime.attempt.tracked_generation, 0);
+            order.is_tracked = tracked > 0 && tracked == order.generation;
             order.comes_back = order.vacate && verdict.comes_back;
             order.may_stay_frozen = order.vacate && verdict.suspend_reason == SuspendReason::kCluster &&
                                     job->runtime.desired && job->runtime.desired->stays_frozen;
@@ -109,6 +116,10 @@ Status check_can_be_saved(const Job& job) {
   if (is_spread(job) && job.runtime.desired->phase == DesiredPhase::kPrepare) {
     return fail("it has yet to start on all its nodes");
   }
+  // An earlier agent had told of its progress, and so the other nodes may have gone on.
+  if (is_virtual_node(job) && job.runtime.desired->joint->stage != JointStage::kHold) {
+    return Failure(Error{"it was interrupted", EINTR});
+  }
   if (is_suspended_for(job, SuspendReason::kParent)) {
     return fail("the job that it runs inside is suspended");
   }
@@ -116,20 +127,6 @@ Status check_can_be_saved(const Job& job) {
     return fail("job {} runs inside it; try again when that has ended", job.nested.begin()->text);
   }
   return job.namespaces ? Status() : fail("the namespaces of its caller went away while the agent was down");
-}
-
-void begin_save(Checkpoints& checkpoints, const JobPtr& job) {
-  job->watches.save = {};
-  if (const Status possible = check_can_be_saved(*job); !possible) {
-    close_save(checkpoints, job, possible);
-    return;
-  }
-  save_eventually(checkpoints.core, *job);
-  if (job->record.sharing.saving.by == SavedBy::kCriu) {
-    dump_job(checkpoints, job);
-  } else {
-    ask_to_save_itself(checkpoints, job);
-  }
 }
 
 // Frozen, it uses no more of its time and loses none of its work.
@@ -149,6 +146,37 @@ void try_again_later(Lifecycle& lifecycle, const JobPtr& job) {
              .message = "it has reached its limit, and a fault of the node keeps it from being saved",
              .suspend_reason = SuspendReason::kCheckpoint,
              .lifts = "the save is tried again until it succeeds, or until `bridle kill`"});
+}
+
+}  // namespace
+
+void freeze_leaf(const Core& core, const Job& job, bool frozen) {
+  core.log.warn_if(
+      write_control(fmt::format("{}/cgroup.freeze", cgroup::kLeaf), frozen ? "1" : "0", job.group->fd()));
+}
+
+// These come when time or memory has run out, and copying in rounds takes more of both.
+bool allows_live_copy(const Verdict& verdict) {
+  constexpr std::array kUrgent{Rule::kWallTime, Rule::kCpuTime, Rule::kStopAt, Rule::kShutdown,
+                               Rule::kMemoryPressure};
+  return std::ranges::count(kUrgent, verdict.rule) == 0;
+}
+
+void begin_save(Checkpoints& checkpoints, const JobPtr& job) {
+  job->watches.save = {};
+  if (const Status possible = check_can_be_saved(*job); !possible) {
+    is_virtual_node(*job)
+        ? end_joint_dump(checkpoints, job,
+                         {.error = possible.error().message, .may_pass = possible.error().code == EINTR})
+        : close_save(checkpoints, job, possible);
+    return;
+  }
+  save_eventually(checkpoints.core, *job);
+  if (job->record.sharing.saving.by == SavedBy::kCriu) {
+    dump_job(checkpoints, job);
+  } else {
+    ask_to_save_itself(checkpoints, job);
+  }
 }
 
 void fall_back(Lifecycle& lifecycle, const JobPtr& job, Verdict verdict, const Error& cause) {
@@ -179,9 +207,11 @@ void fall_back(Lifecycle& lifecycle, const JobPtr& job, Verdict verdict, const E
   }
 }
 
-}  // namespace
-
 void save_job(Checkpoints& checkpoints, const JobPtr& job, const Verdict& verdict) {
+  if (is_virtual_node(*job)) {
+    wish_for_save(checkpoints, job, verdict);
+    return;
+  }
   auto& saves = job->runtime.attempt.saves;
   if (is_left_frozen(*job) && verdict.action == Action::kVacate) {
     let_go_of_frozen(checkpoints.lifecycle, job);
@@ -215,7 +245,9 @@ void thaw_frozen(Lifecycle& lifecycle, const JobPtr& job) {
 
 void keep_saving(Lifecycle& lifecycle, const JobPtr& job) {
   const auto every = job->record.sharing.saving.every;
-  if (!every || job->phase() != Phase::kRunning || !job->runtime.attempt.saves.empty()) {
+  // The first virtual node keeps the time for all.
+  if (!every || job->phase() != Phase::kRunning || !job->runtime.attempt.saves.empty() ||
+      (is_virtual_node(*job) && index_of_node(lifecycle.core.settings.cluster, *job->runtime.desired) > 0)) {
     return;
   }
   // From the image's time, so that restarts of the agent do not put it off for ever.
@@ -239,6 +271,7 @@ void keep_saving(Lifecycle& lifecycle, const JobPtr& job) {
 void take_up_saves(Checkpoints& checkpoints, const JobPtr& job) {
   if (job->runtime.attempt.saves.empty()) {
     keep_saving(checkpoints.lifecycle, job);
+    follow_joint_order(checkpoints, job);
   } else if (!is_being_dumped(*job) ||
              !rejoin_operation(checkpoints.core, job,
                                [&checkpoints, job](const checkpoint::Outcome& outcome) {
@@ -255,8 +288,9 @@ void note_image(Core& core, Job& job, Verdict verdict, const checkpoint::Outcome
   verdict.evidence.push_back(fact("generation", outcome.generation));
   if (job.record.sharing.saving.by == SavedBy::kCriu) {
     verdict.evidence.push_back(fact("image_bytes", outcome.size));
+    verdict.evidence.push_back(fact("written_bytes", outcome.written));
     verdict.evidence.push_back(fact("pause_seconds", outcome.pause));
-    verdict.evidence.push_back(fact("pre_dumps", int64_t{outcome.pre_dumped ? 1 : 0}));
+    verdict.evidence.push_back(fact("pre_dumps", outcome.pre_dumps));
   }
   note_verdict(core, job, verdict);
 }

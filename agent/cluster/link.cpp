@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "agent/cluster/own_address.h"
 #include "agent/cluster/saved_parts.h"
 #include "agent/scheduling/job_requests.h"
 #include "checkpoint/formats/cpu_features.h"
@@ -36,15 +37,24 @@ Status Link::open() {
   cpu_features_ = checkpoint::cpu_features();
   std::ranges::sort(cpu_features_);
   const ClusterSettings& settings = core.settings.cluster;
-  broker_ = TRY(
-      Broker::open(core.loop, &core.log, settings.broker, Broker::to_node(settings.name),
-                   {[this](std::span<Broker::Message> messages) { read(messages); }, [this] { beat(); }}));
+  broker_ = TRY(Broker::open(
+      core.loop, &core.log, settings.broker, Broker::to_node(settings.name),
+      {[this](std::span<Broker::Message> messages) { read(messages); }, [this] { on_connected(); }}));
   core.job_changed.subscribe([this](const Job& job) { on_job_changed(job); });
   core.node_changed.subscribe([this] { beat_soon(); });
   checkpoints.image_expired.subscribe(
       [this](const JobRecord& record) { report_expired_image(*this, record); });
   watch_saved_parts(*this);
   return {};
+}
+
+// Until the name service answers, the heartbeats that are due go with the last address.
+void Link::on_connected() {
+  core.queries.run([settings = core.settings.cluster] { return own_address(settings); },
+                   [this](std::string address) {
+                     address_ = std::move(address);
+                     beat();
+                   });
 }
 
 void Link::on_job_changed(const Job& job) {
@@ -154,6 +164,7 @@ void Link::pass_on_mail(const std::vector<LoggedEvent>& mail) {
 
 void Link::take_orders(Orders orders) {
   constexpr auto kSlowestUsefulEcho = std::chrono::milliseconds(50);
+  core.controller_heard = instant_now();
   // The controller read its clock somewhere within the round trip, so only a short one says much.
   if (const Duration trip = time_now() - orders.heartbeat.value_or(Time()); trip < kSlowestUsefulEcho) {
     const bool is_first = !std::exchange(clock_offset_, *orders.heartbeat + trip / 2 - orders.sent);
@@ -260,7 +271,8 @@ Offer Link::offer() const {
               .kept_bank = core.drain ? core.drain->kept_bank : std::nullopt,
               .cores = scheduler.cores,
               .devices = settings.devices.managed,
-              .has_owner = core.has_owner};
+              .has_owner = core.has_owner,
+              .address = settings.cluster.address.value_or(address_)};
   std::ranges::copy_if(settings.ceilings, std::back_inserter(offer.totals),
                        [](const TotalsRule& rule) { return rule.totals != Totals(); });
   std::map<uid_t, Resources> by_user;

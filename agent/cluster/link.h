@@ -49,6 +49,7 @@ class Link {
   void on_job_changed(const Job& job);
   void read(std::span<Broker::Message> messages);
   void take_orders(Orders orders);
+  void on_connected();
   void beat();
   void report(const std::set<PartId>& ids, bool is_heartbeat);
   void on_protocol(int64_t protocol);
@@ -60,6 +61,7 @@ class Link {
   std::unique_ptr<Broker> broker_;
   LocalBilling billing_{scheduler};
   std::vector<std::string> cpu_features_;
+  std::string address_;
   std::optional<Duration> clock_offset_;
   std::set<PartId> unreported_;
   std::set<Time> mailed_;  // the latest, since the controller repeats one until it has our word

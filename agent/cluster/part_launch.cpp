@@ -10,6 +10,7 @@
 #include "agent/launch/health.h"
 #include "agent/launch/mpi_hosts.h"
 #include "agent/launch/scratch.h"
+#include "agent/launch/virtual_node.h"
 #include "common/text/file_patterns.h"
 
 namespace bridle::agent {
@@ -35,16 +36,17 @@ std::vector<std::string> with_asked_variables(std::vector<std::string> environme
                                               const std::vector<int64_t>& ranks) {
   const SubmitRequest& work = *assignment.work;
   const DesiredState& desired = assignment.desired;
+  const std::vector<std::string> nodes = nodes_as_seen(desired);
+  const size_t index = index_of_node(settings, desired);
   VariableValues values =
       values_of({{.id = desired.id.job, .name = work.options.name, .limits = work.options.limits},
-                 {.nodes = desired.nodes,
+                 {.nodes = nodes,
                   .queueing = Queueing{.bank = work.wishes.bank, .queue = work.wishes.queue},
                   .restarts = desired.restarts}});
-  values["node"] = settings.name;
+  values["node"] = nodes.at(index);
   values["scratch"] = scratch_of(settings, desired.id.job);
-  values["node-rank"] =
-      std::to_string(std::ranges::find(desired.nodes, settings.name) - desired.nodes.begin());
-  add_host_values(values, directory_of_part(settings, desired.id.job), desired.nodes, ranks);
+  values["node-rank"] = std::to_string(index);
+  add_host_values(values, directory_of_part(settings, desired.id.job), nodes, ranks);
   return with_defaults(std::move(environment), expand_variables(work.variables, values));
 }
 
@@ -52,7 +54,8 @@ Result<Application> application_as(const Core& core, const ClusterSettings& sett
                                    const Assignment& assignment, const Credentials& owner) {
   const SubmitRequest& work = *assignment.work;
   const DesiredState& desired = assignment.desired;
-  const auto rank = std::ranges::find(desired.nodes, settings.name) - desired.nodes.begin();
+  const size_t rank = index_of_node(settings, desired);
+  const std::vector<std::string> nodes = nodes_as_seen(desired);
   const auto job = std::make_shared<Job>();
   job->record = {{.command = work.command, .directory = work.directory, .part_of = desired.id.job},
                  {.lasting_suspensions = desired.lasting_suspensions, .restarts = desired.restarts}};
@@ -68,9 +71,9 @@ Result<Application> application_as(const Core& core, const ClusterSettings& sett
   job->runtime.origin.namespaces = refs_of(job->namespaces);
   const std::vector<int64_t> ranks = ranks_of(work, desired.nodes.size());
   std::vector<std::string> variables = TRY(make_scratch(settings, desired, owner, ranks));
-  variables.push_back(fmt::format("BRIDLE_NODES={}", fmt::join(desired.nodes, ",")));
+  variables.push_back(fmt::format("BRIDLE_NODES={}", fmt::join(nodes, ",")));
   variables.push_back(fmt::format("BRIDLE_NODE_RANK={}", rank));
-  variables.push_back("BRIDLE_NODE=" + settings.name);
+  variables.push_back("BRIDLE_NODE=" + nodes.at(rank));
   Launch launch{.environment = merge_environment(without_defaults(work.environment), variables),
                 .script = work.script};
   if (!work.variables.empty()) {

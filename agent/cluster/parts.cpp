@@ -6,6 +6,7 @@
 #include <set>
 
 #include "agent/checkpoint/images.h"
+#include "agent/checkpoint/joint_saves.h"
 #include "agent/checkpoint/saving.h"
 #include "agent/cluster/link.h"
 #include "agent/cluster/part_launch.h"
@@ -176,9 +177,12 @@ Status Parts::start(Assignment assignment) {
     return fail("{} runs no jobs of uid {} (uids and runs_jobs in its [cluster])", settings.name, uid);
   }
   const JobPaths& paths = work.paths;
+  const std::vector<std::string>& nodes = assignment.desired.nodes;
+  const auto& network = assignment.desired.network;
   TRY(check_paths({work.directory, paths.input, paths.output, paths.error, paths.report,
                    work.options.sharing.saving.directory}));
-  if (work.command.empty() || assignment.desired.nodes.empty() || split(work.token).size() != 1 ||
+  if (work.command.empty() || std::ranges::count(nodes, settings.name) != 1 ||
+      (network && network->addresses.size() != nodes.size()) || split(work.token).size() != 1 ||
       !is_cluster_id(id.job) || id.submission != submission_of(uid, work.token)) {
     return fail("the controller's order makes no sense");
   }
@@ -320,7 +324,8 @@ std::optional<PartReport> Parts::report(const PartId& id, bool with_events) {
                     runs_on && !with_events ? job->record : public_record(link_.core, *job)};
   JobRecord& record = report.record;
   if (desired.phase == DesiredPhase::kVacate && job->runtime.observed_generation == desired.generation &&
-      job->phase() == Phase::kRunning && !is_vacating(*job) && !job->runtime.vacated) {
+      job->phase() == Phase::kRunning && !is_vacating(*job) && !job->runtime.vacated &&
+      !is_virtual_node(*job)) {
     report.setback = vacate_setback(record);
   }
   if (is_left_frozen(*job)) {
@@ -328,6 +333,8 @@ std::optional<PartReport> Parts::report(const PartId& id, bool with_events) {
     record.usage = part.usage.value_or(record.usage);
   }
   report.may_be_its_fault = part.is_suspect;
+  report.joint = job->runtime.attempt.joint;
+  report.wish = wish_of(*job);
   abridge(record);
   if (!record.is_at_rest()) {
     record.usage = job->is_active() ? part.usage.value_or(record.usage) : record.usage;

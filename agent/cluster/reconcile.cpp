@@ -11,6 +11,9 @@ void reconcile(Lifecycle& lifecycle, const JobPtr& job) {
     return;
   }
   const DesiredState desired = *job->runtime.desired;
+  if (is_virtual_node(*job)) {
+    lifecycle.checkpointer->follow_order(job);
+  }
   Verdict verdict{.job = job->record.id,
                   .rule = Rule::kCluster,
                   .message = desired.reason,
@@ -31,7 +34,10 @@ void reconcile(Lifecycle& lifecycle, const JobPtr& job) {
                                                                                : Action::kSuspend;
   }
   job->runtime.observed_generation = desired.generation;
-  carry_out(lifecycle, verdict);
+  // A virtual node is vacated by the joint order.
+  if (verdict.action != Action::kVacate || !is_virtual_node(*job)) {
+    carry_out(lifecycle, verdict);
+  }
   if (desired.preempt_at || job->record.announced_stop) {
     review_deadlines(lifecycle, job);
   }

@@ -20,7 +20,7 @@ void discard_parts_of(Checkpoints& checkpoints, const JobRecord& ended) {
   }
   // A later part took these totals over, and `usage` must not count them twice.
   if (JobRecord& part = (*found)->record;
-      part.state == JobState::kCheckpointed && ended.restarts > part.restarts) {
+      part.state == JobState::kCheckpointed && ended.restarts > part.restarts && !is_spread(**found)) {
     part.usage = {};
   }
   const Event why{.action = EventKind::kEnd,

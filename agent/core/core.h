@@ -46,6 +46,7 @@ struct Core {
   std::set<JobId> discarding;  // stopped jobs whose images are being removed
   std::optional<Drain> drain;
   bool has_owner = false;  // a workstation's, and so it takes no job of the cluster's
+  Instant controller_heard;
   Counts counts;
   StoreUpkeep upkeep;
   bool recovering = true;

@@ -30,7 +30,9 @@ struct JobWatches {
   Watch save;  // the next periodic one, or the end of the time for a job to save itself
   Watch asked_save;
   Watch save_retry;  // of one at a limit
-  Watch host;        // the `bridle run` of a guest
+  Watch wish;        // a virtual node's, for a save
+  Watch link;
+  Watch host;  // the `bridle run` of a guest
   std::unique_ptr<WatchedAlarm> out_of_memory;
   std::unique_ptr<WatchedAlarm> refused_fork;
   std::unique_ptr<WatchedAlarm> emptied;
@@ -83,6 +85,10 @@ struct SaveProgress {
   int failures = 0;  // in a row
   bool was_warned_of_files = false;
   bool confirming = false;  // that it has saved itself is being recorded
+  // Of a virtual node.
+  bool link_is_open = false;  // for certain
+  bool is_opening_link = false;
+  bool is_parked = false;  // it is suspended until the controller orders the vacate that it has wished for
 };
 
 // A job from when it is accepted until nothing is left of it but its record.
@@ -134,6 +140,12 @@ inline bool is_scheduled_elsewhere(const Job& job) { return job.record.part_of |
 // It is one of several parts of a cluster's job.
 inline bool is_spread(const Job& job) { return job.runtime.desired && job.runtime.desired->nodes.size() > 1; }
 
+// It is such a part of a job that CRIU saves; see common/model/virtual_nodes.h.
+inline bool is_virtual_node(const Job& job) { return job.runtime.desired && job.runtime.desired->network; }
+
+// On a virtual node that does not run the command, that is the server of its steps.
+inline bool has_leader(const Job& job) { return job.runtime.origin.runs_command || is_virtual_node(job); }
+
 // What counts against its time limits, apart from this run.
 inline Usage earlier_use(const Job& job) {
   return is_spread(job)
@@ -143,7 +155,9 @@ inline Usage earlier_use(const Job& job) {
 
 inline bool is_vacating(const Job& job) {
   const auto& saves = job.runtime.attempt.saves;
-  return !saves.empty() && saves.back().action == Action::kVacate;
+  const auto& wished = job.runtime.attempt.wished_save;
+  return (!saves.empty() && saves.back().action == Action::kVacate) ||
+         (wished && wished->action == Action::kVacate);
 }
 
 // It was vacated for a move, and is kept in case no other node can restore it.

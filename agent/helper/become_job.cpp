@@ -1,3 +1,4 @@
+#include <arpa/inet.h>
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -73,7 +74,18 @@ Status take_surroundings(const Surroundings& caller) {
   return bound_capabilities(caller.capability_bound);
 }
 
-Status prepare(const LaunchPlan& plan) {
+// It listens before any node's command runs, so no step can come too early.
+Result<Fd> listen_for_steps() {
+  Fd listener(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const sockaddr_in address{.sin_family = AF_INET, .sin_port = htons(kStepServerPort)};
+  if (bind(listener.get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)) != 0 ||
+      listen(listener.get(), SOMAXCONN) != 0) {
+    return fail_errno("cannot listen for the job's steps");
+  }
+  return listener;
+}
+
+Status prepare(const LaunchPlan& plan, Fd& listener) {
   // Before the launch is claimed: from then on it must succeed whether or not the agent lives.
   const std::vector<Fd> namespaces = TRY(open_namespaces(plan.owner));
   TRY(join_cgroups(plan));
@@ -88,6 +100,7 @@ Status prepare(const LaunchPlan& plan) {
             : Status());
     TRY(checkpoint::take_streams(streams));
   }
+  listener = TRY(plan.step_server ? listen_for_steps() : Fd());
   TRY(become(owner));
   if (chdir(plan.directory.c_str()) != 0) {
     return fail("{}; choose another directory with --chdir",
@@ -112,6 +125,29 @@ Error exec_step(const Fd& program, const LaunchPlan& plan) {
   return exec_open_program(program.get(), command, plan.environment);
 }
 
+// By its path, since CRIU cannot save a program that was opened outside the job's mounts.
+Error exec_step_server(Fd listener, const LaunchPlan& plan) {
+  checkpoint::Streams streams;
+  streams.front() = std::move(listener);
+  const Status taken = checkpoint::take_streams(streams);
+  return taken ? exec_program(*plan.step_server, std::vector<std::string>{"bridle-step", "--serve"},
+                              plan.environment)
+               : taken.error();
+}
+
+// Returns only in the first process, or if it fails. That is the init's oldest child.
+Status go_on_under_init(const LaunchPlan& plan, Fd& listener) {
+  const pid_t leader = fork();
+  if (leader == 0) {
+    return {};
+  }
+  const pid_t server = leader > 0 && listener && !plan.command.empty() ? fork() : 1;
+  if (leader < 0 || server < 0) {
+    return fail_errno("cannot start the command beside the job's init");
+  }
+  return Failure(server == 0 ? exec_step_server(std::move(listener), plan) : checkpoint::become_init(leader));
+}
+
 Refusal cannot_run(const Error& error) {
   return {.message = error.message, .exit_status = error.code == ENOENT ? kExitNotFound : kExitCannotRun};
 }
@@ -121,11 +157,12 @@ Refusal cannot_run(const Error& error) {
 Refusal become_job(const LaunchPlan& plan) {
   // As root, since the owner may be unable to reach its directory.
   const auto step = plan.step_program ? open_file(*plan.step_program, O_PATH) : Fd();
-  if (const auto prepared = step ? prepare(plan) : Failure(step.error()); !prepared) {
+  Fd listener;
+  if (const auto prepared = step ? prepare(plan, listener) : Failure(step.error()); !prepared) {
     return {.message = prepared.error().message};
   }
-  const auto program = plan.script || *step
-                           ? plan.command.front()
+  const auto program = plan.script || plan.step_program || plan.command.empty()
+                           ? std::string()
                            : find_program(plan.command.front(), plan.directory, plan.environment);
   if (!program) {
     return cannot_run(program.error());
@@ -134,17 +171,16 @@ Refusal become_job(const LaunchPlan& plan) {
   if (const auto taken = files ? take_files(*files, plan) : Failure(files.error()); !taken) {
     return {.message = taken.error().message};
   }
-  if (const pid_t leader = plan.isolated ? fork() : 0; leader != 0) {
-    return {.message = leader < 0
-                           ? fail_errno("cannot start the command beside the job's init").value().message
-                           : checkpoint::become_init(leader).message};
+  if (const Status forked = plan.isolated ? go_on_under_init(plan, listener) : Status(); !forked) {
+    return {.message = forked.error().message};
   }
   if (plan.pause_before_exec && send_frame(kHelperSocket, encode(Reply(Done{})))) {
     std::ignore = read_all(kHelperSocket);
   }
-  const Error error = *step         ? exec_step(*step, plan)
-                      : plan.script ? exec_script(plan)
-                                    : exec_program(*program, plan.command, plan.environment);
+  const Error error = plan.command.empty() ? exec_step_server(std::move(listener), plan)
+                      : plan.step_program  ? exec_step(*step, plan)
+                      : plan.script        ? exec_script(plan)
+                                           : exec_program(*program, plan.command, plan.environment);
   if (plan.pause_before_exec) {
     std::ignore = write_all(STDERR_FILENO, fmt::format("bridle: {}\n", error.message));
   }

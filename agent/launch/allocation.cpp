@@ -82,6 +82,7 @@ Status dismantle(const Core& core, Sampler& sampler, const cgroup::Position& pos
                  const std::shared_ptr<const cgroup::Group>& group) {
   rmdir(core.layout.directory(operation_position(position)).c_str());
   stop_follower(core, position);
+  stop_gateway(core, position);
   TRY(cgroup::remove(core.layout, position));
   if (group) {
     sampler.forget(group->id());

@@ -72,6 +72,9 @@ std::vector<std::string> default_environment(const Core& core, const Job& job) {
   if (seen.runtime.desired) {
     std::ranges::move(mpi_environment(core, *seen.runtime.desired), std::back_inserter(defaults));
   }
+  if (job.runtime.desired && job.record.sharing.saving.by == SavedBy::kCriu) {
+    std::ranges::move(savable_transports(*job.runtime.desired), std::back_inserter(defaults));
+  }
   return defaults;
 }
 

@@ -86,4 +86,17 @@ std::vector<std::string> mpi_environment(const Core& core, const DesiredState& d
   return variables;
 }
 
+// For Open MPI, for UCX and libfabric beneath other libraries, and for Intel's. Keep-alives would take a long
+// save for a dead peer.
+std::vector<std::string> savable_transports(const DesiredState& desired) {
+  std::vector<std::string> variables{"OMPI_MCA_pml=ob1",       "OMPI_MCA_btl=self,vader,tcp",
+                                     "OMPI_MCA_osc=^ucx",      "OMPI_MCA_oob_tcp_keepalive_time=0",
+                                     "UCX_TLS=self,posix,tcp", "UCX_TCP_KEEPIDLE=inf",
+                                     "FI_PROVIDER=tcp",        "I_MPI_OFI_PROVIDER=tcp"};
+  if (desired.network) {
+    variables.emplace_back("UCX_NET_DEVICES=eth0");
+  }
+  return variables;
+}
+
 }  // namespace bridle::agent

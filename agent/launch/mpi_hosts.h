@@ -18,5 +18,7 @@ void add_host_values(VariableValues& values, const std::string& directory,
                      const std::vector<std::string>& nodes, const std::vector<int64_t>& ranks);
 
 std::vector<std::string> mpi_environment(const Core& core, const DesiredState& desired);
+// Keeps MPI to shared memory and TCP, which CRIU can save.
+std::vector<std::string> savable_transports(const DesiredState& desired);
 
 }  // namespace bridle::agent

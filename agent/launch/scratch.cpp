@@ -7,6 +7,7 @@
 #include <filesystem>
 
 #include "agent/launch/mpi_hosts.h"
+#include "agent/launch/virtual_node.h"
 #include "common/text/unit_text.h"
 #include "common/util/files.h"
 
@@ -52,8 +53,10 @@ Result<std::vector<std::string>> make_scratch(const ClusterSettings& settings, c
                                               const Credentials& owner, const std::vector<int64_t>& ranks) {
   const std::string directory = directory_of_part(settings, desired.id.job);
   const std::string scratch = scratch_of(settings, desired.id.job);
-  // Only a job that goes on from an image has a use for what is there.
-  if (std::error_code ignored; desired.image_generation == 0) {
+  // Only a job that goes on from an image has a use for what is there, and a virtual node only for its own.
+  const std::string mark = fmt::format("{}/node-{}", directory, index_of_node(settings, desired));
+  if (std::error_code ignored;
+      desired.image_generation == 0 || (desired.network && access(mark.c_str(), F_OK) != 0)) {
     std::filesystem::remove_all(directory, ignored);
   }
   mkdir(directory.c_str(), 0711);
@@ -61,7 +64,8 @@ Result<std::vector<std::string>> make_scratch(const ClusterSettings& settings, c
       chown(scratch.c_str(), owner.uid, owner.gid) != 0) {
     return fail_errno("cannot make {}", scratch);
   }
-  TRY(write_mpi_hosts(directory, desired.nodes, ranks));
+  TRY(desired.network ? open_file(mark, O_WRONLY | O_CREAT, 0600) : Fd());
+  TRY(write_mpi_hosts(directory, nodes_as_seen(desired), ranks));
   return std::vector{"BRIDLE_SCRATCH=" + scratch, "BRIDLE_HOSTFILE=" + directory + "/hosts"};
 }
 

@@ -17,12 +17,16 @@ std::string follower_cgroup(const Core& core, const cgroup::Position& job) {
   return core.layout.directory(job) + "-files";
 }
 
-Result<Fd> followers_mounts(const Core& core, const cgroup::Position& job) {
-  const auto followers = cgroup_processes(follower_cgroup(core, job));
+Result<std::vector<Fd>> followers_namespaces(const Core& core, const Job& job) {
+  const auto followers = cgroup_processes(follower_cgroup(core, job.runtime.position));
   if (followers.empty()) {
     return fail_with_code(EIO, "the process that was to follow its files has gone");
   }
-  return open_file(fmt::format("/proc/{}/ns/mnt", followers.front()), O_RDONLY);
+  std::vector<Fd> spaces;
+  for (const std::string_view kind : split(is_virtual_node(job) ? "net uts mnt" : "mnt")) {
+    spaces.push_back(TRY(open_file(fmt::format("/proc/{}/ns/{}", followers.front(), kind), O_RDONLY)));
+  }
+  return spaces;
 }
 
 void signal_follower(const Core& core, const cgroup::Position& job, checkpoint::FollowerSignal signal) {
@@ -43,6 +47,19 @@ void stop_follower(const Core& core, const cgroup::Position& job) {
     if (instant_now() > deadline) {
       std::ignore = write_control(directory + "/cgroup.kill", "1");
     }
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+}
+
+std::string gateway_cgroup(const Core& core, const cgroup::Position& job) {
+  return core.layout.directory(job) + "-gateway";
+}
+
+void stop_gateway(const Core& core, const cgroup::Position& job) {
+  const std::string directory = gateway_cgroup(core, job);
+  const Instant deadline = instant_now() + kFollowerPatience;
+  while (rmdir(directory.c_str()) != 0 && errno == EBUSY && instant_now() < deadline) {
+    std::ignore = write_control(directory + "/cgroup.kill", "1");
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
 }

@@ -1,5 +1,5 @@
-// The agent's side of a job's follower; see checkpoint/files/follower.h. It lives in a cgroup beside the
-// job's.
+// The agent's side of a job's follower and gateway; see checkpoint/files/follower.h and checkpoint/gateway.
+// Each lives in a cgroup beside the job's.
 #pragma once
 
 #include "agent/core/core.h"
@@ -8,12 +8,16 @@
 namespace bridle::agent {
 
 std::string follower_cgroup(const Core& core, const cgroup::Position& job);
-// The mount namespace that it has made for the job.
-Result<Fd> followers_mounts(const Core& core, const cgroup::Position& job);
+// Those that it holds for the job: its mounts and, for a virtual node, its network and host name.
+Result<std::vector<Fd>> followers_namespaces(const Core& core, const Job& job);
 void signal_follower(const Core& core, const cgroup::Position& job, checkpoint::FollowerSignal signal);
 // Slow. Returns once it has closed its journal, and its cgroup has gone. Does nothing for a job that has
 // none.
 void stop_follower(const Core& core, const cgroup::Position& job);
+
+std::string gateway_cgroup(const Core& core, const cgroup::Position& job);
+// Slow, and like `stop_follower`.
+void stop_gateway(const Core& core, const cgroup::Position& job);
 
 // Beside the job's own, so that stopping the agent's unit does not kill CRIU in mid-dump.
 cgroup::Position operation_position(cgroup::Position job);

@@ -32,8 +32,11 @@ std::vector<FileText> texts_for(Core& core, const Job& job) {
     lines += fmt::format("bridle: {}\n", line);
   }
   // A job that will go on must find its file as it left it.
-  const bool goes_on = job.runtime.vacated || (job.runtime.desired && job.runtime.desired->stays_frozen &&
-                                               attempt.end_reason == EndReason::kLaunchFailed);
+  const auto& desired = job.runtime.desired;
+  const bool is_tried_again =
+      desired && (desired->stays_frozen || (desired->network && desired->image_generation > 0));
+  const bool goes_on =
+      job.runtime.vacated || (is_tried_again && attempt.end_reason == EndReason::kLaunchFailed);
   if (error_file && !lines.empty() && !goes_on && !follows_another_part) {
     files.push_back({.path = *error_file, .text = lines, .append = true});
   }

@@ -6,6 +6,7 @@
 #include <csignal>
 
 #include "agent/core/processes.h"
+#include "agent/launch/virtual_node.h"
 #include "agent/lifecycle/init_process.h"
 #include "agent/lifecycle/running.h"
 #include "agent/lifecycle/shortages.h"
@@ -49,6 +50,10 @@ void count_leftovers(Core& core, Job& job) {
   auto leftovers = members(job);
   std::erase(leftovers, job.record.pid.value_or(0));
   std::erase(leftovers, job.runtime.attempt.init.value_or(ProcessRef()).pid);
+  for (const pid_t server :
+       is_virtual_node(job) ? processes_named(job, kStepServerName) : std::vector<pid_t>()) {
+    std::erase(leftovers, server);
+  }
   job.record.usage.leftover_processes = std::ssize(leftovers);
   if (!leftovers.empty() && !job.runtime.attempt.end_reason && !job.runtime.vacated) {
     note(core, job,

@@ -16,7 +16,7 @@ constexpr Duration kFluxRetry = std::chrono::milliseconds(20);
 bool comes_too_late(const Job& job, EndReason reason) {
   const bool lost_a_process = reason == EndReason::kMemory || reason == EndReason::kMemoryPressure;
   const bool leader_gone =
-      job.is_active() && job.runtime.origin.runs_command && (!job.leader || has_exited(job.leader.get()));
+      job.is_active() && has_leader(job) && (!job.leader || has_exited(job.leader.get()));
   return job.runtime.attempt.end_reason || (leader_gone && !lost_a_process);
 }
 

@@ -17,6 +17,8 @@ class Checkpointer {
   // For a job that has begun to run, or been taken up from an earlier agent.
   virtual void resume_saves(const JobPtr& job) = 0;
   virtual void save(const JobPtr& job, const Verdict& verdict) = 0;
+  // For a virtual node whose desired state has changed.
+  virtual void follow_order(const JobPtr& job) = 0;
   // Once its processes have gone, and its status is known: settles whether it has saved itself.
   virtual void judge_exit(const JobPtr& job, const Done& done) = 0;
   virtual void retire_images(const JobPtr& job, const Done& done) = 0;

@@ -48,7 +48,7 @@ void enter_running(Lifecycle& lifecycle, const JobPtr& job) {
   lifecycle.checkpointer->resume_saves(job);
   if (job->runtime.attempt.kill_at) {
     stop_job(lifecycle, job);
-  } else if (!job->leader && job->runtime.origin.runs_command) {
+  } else if (!job->leader && has_leader(*job)) {
     on_leader_exit(lifecycle, job);
   } else {
     review_deadlines(lifecycle, job);

@@ -15,6 +15,7 @@
 #include "agent/launch/environment.h"
 #include "agent/launch/guests.h"
 #include "agent/launch/side_cgroups.h"
+#include "agent/launch/virtual_node.h"
 #include "agent/lifecycle/change_limits.h"
 #include "agent/lifecycle/init_process.h"
 #include "agent/lifecycle/readiness.h"
@@ -37,7 +38,7 @@ bool awaits_other_parts(const Job& job) {
 
 bool is_isolated(const Job& job) { return job.record.sharing.saving.by == SavedBy::kCriu; }
 
-Result<LaunchPlan> plan_launch(Core& core, Job& job, const Fd& own_mounts) {
+Result<LaunchPlan> plan_launch(Core& core, Job& job, const std::vector<Fd>& own_namespaces) {
   if (!job.namespaces) {
     return fail("the namespaces of its caller went away while the agent was down");
   }
@@ -51,31 +52,33 @@ Result<LaunchPlan> plan_launch(Core& core, Job& job, const Fd& own_mounts) {
     launch.surroundings.affinity = job.record.limits.cores;
   }
   ActAs owner = act_as(job.runtime.origin.owner, job.namespaces);
-  if (own_mounts) {
-    owner.namespace_files.push_back(fmt::format("/proc/{}/fd/{}", getpid(), own_mounts.get()));
+  for (const Fd& space : own_namespaces) {
+    owner.namespace_files.push_back(fmt::format("/proc/{}/fd/{}", getpid(), space.get()));
   }
   const auto step_program =
       job.runtime.origin.stream ? std::optional(TRY(installed_program("bridle-step"))) : std::nullopt;
-  return LaunchPlan{.owner = std::move(owner),
-                    .cgroup = core.layout.directory(job.runtime.position),
-                    .v1_cgroups = v1_cgroups_of(core, job),
-                    .surroundings = std::move(launch.surroundings),
-                    .rlimits = job.record.limits.rlimits,
-                    .command = job.record.command,
-                    .directory = job.record.directory.value_or("/"),
-                    .environment = with_defaults(
-                        merge_environment(std::move(launch.environment), job_environment(core, job)),
-                        default_environment(core, job)),
-                    .paths = job.runtime.origin.paths,
-                    .has_run_before = job.record.restarts > 0 ||
-                                      (job.runtime.desired &&
-                                       job.runtime.desired->nodes.front() != core.settings.cluster.name),
-                    .pause_before_exec = job.record.sharing.is_gang() || awaits_other_parts(job),
-                    .streams = relayed_streams(job.runtime.origin),
-                    .isolated = is_isolated(job),
-                    .first_pid = is_isolated(job) ? checkpoint::first_pid_for(job.record.pid.value_or(0)) : 0,
-                    .script = std::move(launch.script),
-                    .step_program = step_program};
+  LaunchPlan plan{.owner = std::move(owner),
+                  .cgroup = core.layout.directory(job.runtime.position),
+                  .v1_cgroups = v1_cgroups_of(core, job),
+                  .surroundings = std::move(launch.surroundings),
+                  .rlimits = job.record.limits.rlimits,
+                  .command = job.record.command,
+                  .directory = job.record.directory.value_or("/"),
+                  .environment = with_defaults(
+                      merge_environment(std::move(launch.environment), job_environment(core, job)),
+                      default_environment(core, job)),
+                  .paths = job.runtime.origin.paths,
+                  .has_run_before = job.record.restarts > 0 ||
+                                    (job.runtime.desired &&
+                                     job.runtime.desired->nodes.front() != core.settings.cluster.name),
+                  .pause_before_exec = job.record.sharing.is_gang() || awaits_other_parts(job),
+                  .streams = relayed_streams(job.runtime.origin),
+                  .isolated = is_isolated(job),
+                  .first_pid = is_isolated(job) ? checkpoint::first_pid_for(job.record.pid.value_or(0)) : 0,
+                  .script = std::move(launch.script),
+                  .step_program = step_program};
+  TRY(is_virtual_node(job) ? adapt_to_virtual_node(core, job, plan) : Status());
+  return plan;
 }
 
 Event start_event(const Job& job) {
@@ -113,11 +116,11 @@ Status release_helper(Lifecycle& lifecycle, const JobPtr& job, HelperProcess pro
   TRY(save(lifecycle.core, *job));
   const auto helper = std::make_shared<HelperProcess>(std::move(process));
   // The helper opens them through us.
-  const auto mounts = std::make_shared<Fd>(
-      is_isolated(*job) ? TRY(followers_mounts(lifecycle.core, job->runtime.position)) : Fd());
-  TRY(helper->send(TRY(plan_launch(lifecycle.core, *job, *mounts))));
+  const auto spaces = std::make_shared<std::vector<Fd>>(
+      is_isolated(*job) ? TRY(followers_namespaces(lifecycle.core, *job)) : std::vector<Fd>());
+  TRY(helper->send(TRY(plan_launch(lifecycle.core, *job, *spaces))));
   job->watches.helper = lifecycle.core.loop.on_ready(
-      helper->socket.get(), EPOLLIN, while_alive(job, [&lifecycle, helper, mounts](const JobPtr& heard) {
+      helper->socket.get(), EPOLLIN, while_alive(job, [&lifecycle, helper, spaces](const JobPtr& heard) {
         on_helper_outcome(lifecycle, heard, helper->outcome());
       }));
   // Its owner can hold the helper up for ever, as with a FIFO. It must not keep its slots and GPUs beyond the
@@ -140,7 +143,7 @@ Status go_ahead(Lifecycle& lifecycle, const JobPtr& job, Prepared prepared) {
   if (abandon_if_unwanted(lifecycle, job)) {
     return {};
   }
-  if (job->runtime.origin.runs_command) {
+  if (has_leader(*job)) {
     job->runtime.attempt.leader = prepared.leader;
     job->record.pid = prepared.leader.pid;
   }
@@ -259,7 +262,8 @@ void begin(Lifecycle& lifecycle, const JobPtr& job) {
   job->record.comes_back = false;
   note(lifecycle.core, *job, start_event(*job));
   for (const Warning& warning : job->record.sharing.warnings) {
-    if (const auto& leader = job->runtime.attempt.leader; leader || warning.for_steps) {
+    if (const auto& leader = job->runtime.attempt.leader;
+        job->runtime.origin.runs_command || warning.for_steps) {
       job->runtime.attempt.registrations.push_back({.process = leader.value_or(ProcessRef()),
                                                     .signal = warning.signal,
                                                     .lead = warning.lead,
@@ -280,7 +284,7 @@ void begin(Lifecycle& lifecycle, const JobPtr& job) {
 
 bool may_have_image(const Job& job) {
   const Saving& saving = job.record.sharing.saving;
-  return !is_spread(job) && (job.record.image || saving.key || saving.directory);
+  return (!is_spread(job) || is_virtual_node(job)) && (job.record.image || saving.key || saving.directory);
 }
 
 bool starts_by_operation(const Job& job) {

@@ -66,7 +66,7 @@ void apply_suspension(Core& core, const JobPtr& job) {
   // A job must run in order to save itself.
   // SIGKILL needs no thaw, which would let a part that was never let go run its command for a moment.
   const bool frozen = (suspended && (is_set_aside(*job) || is_suspended_for(*job, SuspendReason::kGang)) &&
-                       !is_vacating(*job)) ||
+                       (!is_vacating(*job) || is_virtual_node(*job))) ||
                       (job->phase() == Phase::kKilling && job->freezer_on == true);
   const bool criu_has_freezer = job->runtime.attempt.operation || (is_being_dumped(*job) && job->freezer_on);
   if (job->group && job->freezer_on != frozen && !criu_has_freezer) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "agent/core/processes.h"
+#include "agent/launch/virtual_node.h"
 #include "agent/lifecycle/deadlines.h"
 #include "common/text/unit_text.h"
 #include "common/util/files.h"
@@ -154,10 +155,15 @@ class Review {
 }  // namespace
 
 size_t signal_steps(const Core& core, const Job& job, int signal) {
-  return std::ranges::count_if(core.jobs.nested_in(job), [signal](const JobPtr& step) {
-    return step->runtime.origin.stream && step->phase() == Phase::kRunning &&
-           queue_signal(step->leader.get(), relaying_signal(), signal);
-  });
+  const auto is_told = [signal](pid_t pid) {
+    return queue_signal(open_pidfd(pid).value_or(Fd()).get(), relaying_signal(), signal).has_value();
+  };
+  const size_t own =
+      is_virtual_node(job) ? std::ranges::count_if(processes_named(job, "bridle-step"), is_told) : 0;
+  return own + std::ranges::count_if(core.jobs.nested_in(job), [signal](const JobPtr& step) {
+           return step->runtime.origin.stream && step->phase() == Phase::kRunning &&
+                  queue_signal(step->leader.get(), relaying_signal(), signal);
+         });
 }
 
 void review_warnings(Core& core, const JobPtr& job) {

@@ -1,5 +1,7 @@
 #include "agent/settings/schema.h"
 
+#include <arpa/inet.h>
+
 #include <algorithm>
 #include <array>
 #include <set>
@@ -103,6 +105,15 @@ Status check_cluster_table(const Settings& settings, const std::set<std::string>
                                 : fail("it needs name, the node's name as its certificate has it");
 }
 
+Result<std::string> read_address(const TomlValue& node) {
+  const std::string text(trim(TRY(read_text(node))));
+  in6_addr parsed{};
+  if (inet_pton(AF_INET, text.c_str(), &parsed) != 1 && inet_pton(AF_INET6, text.c_str(), &parsed) != 1) {
+    return fail("{} is not an IP address, such as \"10.0.0.7\"", quote(text));
+  }
+  return text;
+}
+
 SettingsTable cluster_table() {
   const auto of = [](auto... arguments) { return key<&Settings::cluster>(arguments...); };
   SettingsTable table{.name = "cluster",
@@ -110,7 +121,8 @@ SettingsTable cluster_table() {
                                of("uids", &ClusterSettings::uids, read_uid_range<UidRange>),
                                of("runs_jobs", &ClusterSettings::runs_jobs, read_boolean),
                                of("features", &ClusterSettings::features, read_features),
-                               of("scratch", &ClusterSettings::scratch, read_path)},
+                               of("scratch", &ClusterSettings::scratch, read_path),
+                               of("address", &ClusterSettings::address, read_address)},
                       .turn_on = [](Settings& settings) { settings.cluster.on = true; },
                       .check = check_cluster_table};
   std::ranges::move(broker_keys<&Settings::cluster, &ClusterSettings::broker>(),

@@ -44,9 +44,12 @@ struct LaunchPlan {
   pid_t first_pid = 0;                // for the command, there
   std::optional<std::string> script;  // runs in place of the command's first word
   std::optional<std::string> step_program;  // runs in the command's place, and is given it
+  std::optional<std::string>
+      step_server;  // runs beside the command, or is the first process if there is none
 
   BRIDLE_FIELDS(owner, cgroup, v1_cgroups, surroundings, rlimits, command, directory, environment, paths,
-                has_run_before, pause_before_exec, streams, isolated, first_pid, script, step_program);
+                has_run_before, pause_before_exec, streams, isolated, first_pid, script, step_program,
+                step_server);
 };
 
 struct FileText {

@@ -42,7 +42,7 @@ struct RpcOptions {
     field("pid", call.tree);
     field("freeze_cgroup", call.freeze_cgroup);
     field("parent_img", call.parent_images);
-    field("track_mem", call.parent_images || call.kind == CriuCall::Kind::kPreDump);
+    field("track_mem", call.tracks_memory);
     field("leave_running", call.leave_running);
     field("external", call.external);
     field("inherit_fd", call.inherited);

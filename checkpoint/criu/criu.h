@@ -26,6 +26,7 @@ struct CriuCall {
   std::optional<pid_t> tree;
   std::optional<std::string> freeze_cgroup;
   std::optional<std::string> parent_images;  // relative to `images`
+  bool tracks_memory = false;                // the kernel is to mark the pages that change from now on
   bool leave_running = false;
   std::vector<std::string> external;
   std::vector<InheritedFd> inherited;

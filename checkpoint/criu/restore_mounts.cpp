@@ -49,6 +49,14 @@ RestoreMounts::~RestoreMounts() {
   }
 }
 
+Status RestoreMounts::give_own_terminals() {
+  while (umount2("/dev/pts", MNT_DETACH) == 0) {
+  }
+  return mount("devpts", "/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, "mode=600,ptmxmode=666") == 0
+             ? Status()
+             : fail_errno("cannot mount /dev/pts for the job");
+}
+
 Status RestoreMounts::guard(pid_t init) {
   hosts_proc_ = TRY(clone_mount(AT_FDCWD, "/proc"));
   TRY(among_processes_of(init, "mount /proc", mount_own_proc));

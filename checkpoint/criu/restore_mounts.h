@@ -18,6 +18,9 @@ class RestoreMounts {
   RestoreMounts& operator=(RestoreMounts&&) = delete;
   ~RestoreMounts();
 
+  // For a job that has pseudo-terminals, as mpirun makes them. They must get their old numbers, which others
+  // may have on the host.
+  static Status give_own_terminals();
   // The job's init exists, and no file of the job has been touched.
   Status guard(pid_t init);
   // All are open. Links work again, and /proc shows the host's processes, which CRIU still needs.

@@ -37,18 +37,23 @@ Status remove_second_links(const std::string& images, const std::vector<Member>&
   return numbers.empty() ? Status() : Failure(Error{"one of its files lost its name meanwhile", EAGAIN});
 }
 
-Result<std::map<std::string, std::string>> RemadeFiles::make(const std::string& images) {
+Result<std::map<std::string, std::string>> RemadeFiles::make(const std::string& images,
+                                                             const std::optional<std::string>& scratch) {
   const Fd copies = open_file(images + std::string(kCopiesFile), O_RDONLY).value_or(Fd());
   const AsOwner acting(manifest_.owner);
   for (const HeldFile& file : manifest_.held) {
-    if (!file.is_deleted) {
+    const bool is_replaced =
+        file.is_bridles &&
+        (state_of(file.path).value_or(FileState()).size != file.size || digest_of(file) != file.digest);
+    if (!file.is_deleted && !is_replaced) {
       continue;
     }
-    std::string name = path_in(parent_of(file.path), ".bridle-deleted-XXXXXX");
+    std::string name =
+        path_in(is_replaced ? scratch.value_or("") : parent_of(file.path), ".bridle-deleted-XXXXXX");
     const Fd made(mkostemp(name.data(), O_CLOEXEC));
     if (!made) {
       return fail_errno("cannot make a file in {}, where the job held one that it had deleted",
-                        printable(parent_of(file.path)));
+                        printable(parent_of(name)));
     }
     names_[file.path] = name;
     TRY(copy_range(copies.get(), file.copy_at.value_or(0), made.get(), 0, file.size));

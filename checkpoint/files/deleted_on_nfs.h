@@ -15,7 +15,8 @@ bool is_deleted_on_nfs(const Holding& holding);
 Status remove_second_links(const std::string& images, const std::vector<Member>& members,
                            const Credentials& owner);
 
-// While this lives, the image's deleted files are there under new names. The owner makes them.
+// While this lives, the image's deleted files are there under new names. So are those of Bridle's programs
+// that an upgrade has replaced, in the scratch directory. The owner makes them.
 class RemadeFiles {
  public:
   explicit RemadeFiles(const Manifest& manifest) : manifest_(manifest) {}
@@ -24,7 +25,8 @@ class RemadeFiles {
   ~RemadeFiles() { remove(); }
 
   // Returns the new names, by the old.
-  Result<std::map<std::string, std::string>> make(const std::string& images);
+  Result<std::map<std::string, std::string>> make(const std::string& images,
+                                                  const std::optional<std::string>& scratch);
   void remove();
 
  private:

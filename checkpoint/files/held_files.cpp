@@ -139,13 +139,19 @@ void add_bystanders(const Order& order, const Directories& directories, FilesByP
   }
 }
 
+// A virtual node has them among its processes.
+bool is_bridles_program(const Order& order, const HeldFile& file) {
+  constexpr auto kNames = std::to_array<std::string_view>({"bridle", "bridle-compat", "bridle-step"});
+  return order.virtual_node && file.use == Use::kRun && std::ranges::count(kNames, name_in(file.path)) > 0;
+}
+
 // The lower goes first when not all fit. Nothing for one that needs no copy.
 std::optional<int> urgency_of_copy(const Order& order, const HeldFile& file) {
   if (file.use == Use::kOther) {
     return std::nullopt;
   }
-  if (file.is_deleted || file.is_bystander()) {
-    return file.is_deleted ? -1 : 4;
+  if (file.is_deleted || file.is_bystander() || is_bridles_program(order, file)) {
+    return file.is_bystander() ? 4 : -1;
   }
   if (is_stream(order.job, file.path) || (file.appends && file.size > kLongestCopiedLog.count) ||
       !file.is_written) {
@@ -273,9 +279,11 @@ Result<std::optional<std::string>> record_files(const Order& order, const std::v
         file.is_written || file.is_closed ? state_of(file.path).value_or(FileState()) : FileState();
     file.inode = state.inode;
     file.generation = state.generation;
+    file.is_bridles = file.copy_at && is_bridles_program(order, file);
     // Pieces of a large file could not show that it is unchanged, unless it is only added to or run.
-    if (!file.copy_at && (file.use == Use::kExtend || file.use == Use::kRun || file.is_closed ||
-                          (file.use >= Use::kRead && is_read_whole(file)))) {
+    if ((!file.copy_at || file.is_bridles) &&
+        (file.use == Use::kExtend || file.use == Use::kRun || file.is_closed ||
+         (file.use >= Use::kRead && is_read_whole(file)))) {
       file.digest = digest_of(file);
     }
   }

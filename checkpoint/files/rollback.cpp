@@ -4,8 +4,10 @@
 #include <filesystem>
 
 #include "checkpoint/files/held_files.h"
+#include "checkpoint/files/peer_files.h"
 #include "checkpoint/files/renames.h"
 #include "checkpoint/files/rollback_plan.h"
+#include "checkpoint/images/virtual_mounts.h"
 #include "common/text/unit_text.h"
 #include "common/util/files.h"
 #include "common/util/text.h"
@@ -244,6 +246,9 @@ class Rollback {
         }
       }
     }
+    // These come with the job to every node, which is no news.
+    std::erase_if(paths,
+                  [&](const std::string& path) { return order_.virtual_node && is_virtual_nodes_own(path); });
     if (!paths.empty()) {
       notices.push_back(fmt::format("these were put back as they were at the checkpoint: {}{}",
                                     some_names(paths), where_set_aside()));
@@ -284,12 +289,16 @@ class Rollback {
 Result<std::vector<std::string>> roll_back(const Operation& operation, const ImageStore::Image& image) {
   const Order& order = operation.order;
   const Manifest& manifest = image.manifest;
-  const Journal journal =
+  const Fd turn = order.virtual_node ? ImageStore(operation, 0).await_turn() : Fd();
+  const PeerFiles peers = TRY(PeerFiles::read(operation, manifest));
+  Journal journal =
       manifest.first_segment > 0 ? read_journal(ImageStore(operation), manifest.first_segment) : Journal();
+  peers.add_writes(journal);
   const Fd copies = open_file(image.directory + std::string(kCopiesFile), O_RDONLY).value_or(Fd());
   const AsOwner acting(order.owner);
   const std::vector<Rename> renames = undo_renames(order, manifest, journal);
-  const RollbackPlan plan = plan_rollback(order, manifest, journal, copies.get());
+  RollbackPlan plan = plan_rollback(order, manifest, journal, copies.get());
+  peers.drop_their_obstacles(plan);
   std::vector<std::string> in_the_way;
   std::ranges::transform(plan.obstacles, std::back_inserter(in_the_way), &RollbackPlan::Obstacle::path);
   if (!in_the_way.empty() && !order.force) {

@@ -130,6 +130,9 @@ class Planner {
   }
 
   void judge(const HeldFile& file) {
+    if (file.is_bridles) {
+      return;
+    }
     if (file.is_deleted) {
       if (!state_of(parent_of(file.path))) {
         plan_.lost_directories.insert(parent_of(file.path));
@@ -165,6 +168,10 @@ class Planner {
       undo(file, now, is_extended && now.size > file.size);
     } else if (!by_job && (file.is_closed || (file.appends && is_extended))) {
       plan_.left_alone.push_back(file.path);
+    } else if (order_.virtual_node && file.copy_at && now.inode != file.inode &&
+               is_node_local(order_, file.path)) {
+      // Another of the job's virtual nodes has run here, and left a file of that name.
+      plan_.changed.push_back(&file);
     } else {
       refuse(file.path, by_job ? kAlsoAnothers : "something other than the job has changed it");
     }

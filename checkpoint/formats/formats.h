@@ -9,6 +9,7 @@
 
 #include "checkpoint/formats/credentials.h"
 #include "common/model/job_record.h"
+#include "common/model/virtual_nodes.h"
 #include "common/proto/wire.h"
 #include "common/util/job_files.h"
 
@@ -53,10 +54,11 @@ struct HeldFile {
   int64_t generation = 0;          // of that inode
   std::optional<int64_t> copy_at;  // in the image's file of copies
   bool is_deleted = false;         // on NFS, where it has a name for as long as it is open
+  bool is_bridles = false;         // a program that an upgrade would replace
 
   [[nodiscard]] bool is_bystander() const { return is_closed && !is_written; }
   BRIDLE_FIELDS(path, use, size, modified_nsec, digest, mode, is_written, is_closed, appends, inode,
-                generation, copy_at, is_deleted);
+                generation, copy_at, is_deleted, is_bridles);
 };
 
 struct DirectoryEntry {
@@ -130,8 +132,21 @@ struct Manifest {
                 rest_of_input);
 };
 
-enum class Task { kSave, kRestore, kRemove, kRehearse };
-BRIDLE_WORDS(Task, "save", "restore", "remove", "rehearse");
+enum class Task { kSave, kRestore, kRemove, kRehearse, kPrune };
+BRIDLE_WORDS(Task, "save", "restore", "remove", "rehearse", "prune");
+
+// This node's share of a job that is saved on several.
+struct VirtualNode {
+  size_t index = 0;
+  int64_t first_vni = 0;
+  std::vector<std::string> addresses;  // of all the real nodes
+  std::string directory;               // that the job sees as kVirtualDirectory
+  std::string agent_socket;
+  std::string gateway;  // the program
+  std::string gateway_cgroup;
+  int64_t tries = 0;  // of this save, that have failed
+  BRIDLE_FIELDS(index, first_vni, addresses, directory, agent_socket, gateway, gateway_cgroup, tries);
+};
 
 // What the agent wants of bridle-checkpoint.
 struct Order {
@@ -147,7 +162,7 @@ struct Order {
   std::optional<std::string> directory;      // where the images are, if not in `root`
   std::string series;                        // the name of the job's images there
   // The latest that the agent knows of. A restore takes no older one; with 0, there need not be any. A
-  // removal leaves newer ones, unless it is 0.
+  // removal leaves newer ones, unless it is 0. Of a virtual node, newer ones do not count.
   int64_t generation = 0;
 
   JobSoFar job;
@@ -167,10 +182,13 @@ struct Order {
   bool force = false;                 // restore it even with files that cannot be put back
   bool may_stay_frozen = false;       // after this vacate, in place of being killed
   Bytes images_limit = Bytes::max();  // on all its owner's, in that place
+  bool is_live = false;               // its memory may be copied while it runs
+  bool is_tracked = false;            // the kernel has marked the pages that have changed since `generation`
+  std::optional<VirtualNode> virtual_node;
   BRIDLE_FIELDS(task, criu, root, key_file, keep, work_directory, owner, namespace_files, directory, series,
                 generation, job, transparent, cgroup, v1_cgroups, init, vacate, streams, must_exist, leader,
                 follower_cgroup, scratch, files_limit, room_for_others, comes_back, force, may_stay_frozen,
-                images_limit);
+                images_limit, is_live, is_tracked, virtual_node);
 };
 
 // A process's id on the host and in its job.
@@ -195,7 +213,7 @@ struct Outcome {
   Time time;
   Bytes size;
   Duration pause{};  // of the final dump
-  bool pre_dumped = false;
+  int64_t pre_dumps = 0;
   std::optional<JobSoFar> job;
   std::vector<PidPair> processes;
   std::vector<std::string> notices;
@@ -203,8 +221,11 @@ struct Outcome {
   pid_t leader = 2;  // of a restored job, in its own namespace
   bool is_nodes_fault = false;
   bool stays_frozen = false;
-  BRIDLE_FIELDS(error, harmed, generation, time, size, pause, pre_dumped, job, processes, notices, pipes,
-                leader, is_nodes_fault, stays_frozen);
+  Bytes written;            // of `size`, what the last image did not have
+  bool is_tracked = false;  // for the next order
+  bool may_pass = false;    // the error, by another try
+  BRIDLE_FIELDS(error, harmed, generation, time, size, pause, pre_dumps, job, processes, notices, pipes,
+                leader, is_nodes_fault, stays_frozen, written, is_tracked, may_pass);
 };
 
 // For a job's follower.
@@ -218,6 +239,10 @@ enum FollowerSignal {
 // On the work directory. An outcome appears whole, by rename. The progress is one line: "DONE TOTAL STAGE".
 constexpr std::string_view kOutcomeFile = "/outcome";
 constexpr std::string_view kProgressFile = "/progress";
+// For a virtual node. The operation writes the JointStage that it has reached. The agent writes the one that
+// is ordered, and then a number that changes whenever it has heard from the controller.
+constexpr std::string_view kReachedFile = "/reached";
+constexpr std::string_view kOrderedFile = "/ordered";
 
 // Why a job cannot go on from the image of another that had its key.
 std::string another_jobs_key(const JobSoFar& saved, const JobSoFar& asked);

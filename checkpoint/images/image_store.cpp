@@ -9,6 +9,7 @@
 #include "checkpoint/images/digest.h"
 #include "checkpoint/images/file_state.h"
 #include "checkpoint/images/image_files.h"
+#include "checkpoint/images/layers.h"
 #include "common/text/unit_text.h"
 #include "common/util/files.h"
 #include "common/util/text.h"
@@ -39,18 +40,23 @@ Bytes size_of_tree(const std::string& directory) {
   return size;
 }
 
-bool has_pre_dump(const Manifest& manifest) {
-  return std::ranges::any_of(manifest.files,
-                             [](const ImageFile& file) { return fs::path(file.name).has_parent_path(); });
+Status sync_layers(const std::string& draft, int64_t count) {
+  for (int64_t layer = 1; layer <= count; ++layer) {
+    TRY(sync_path(path_in(draft, layer_name(layer))));
+  }
+  return {};
 }
 
 }  // namespace
 
-ImageStore::ImageStore(const Operation& operation)
+ImageStore::ImageStore(const Operation& operation, std::optional<size_t> peer)
     : operation_(operation),
       order_(operation.order),
+      series_(order_.virtual_node
+                  ? fmt::format("{}.{}", order_.series, peer.value_or(order_.virtual_node->index))
+                  : order_.series),
       users_directory_(fmt::format("{}/bridle-{}", order_.directory.value_or(order_.root), order_.owner.uid)),
-      directory_(fmt::format("{}/{}", users_directory_, order_.series)) {}
+      directory_(fmt::format("{}/{}", users_directory_, series_)) {}
 
 Status ImageStore::make() const {
   const AsOwner acting = keeper();
@@ -177,7 +183,6 @@ void ImageStore::discard_draft() const {
 }
 
 Status ImageStore::take_pages(const std::string& images, size_t processes, DivertedPages& pages) const {
-  discard_draft();
   TRY([&] {
     const AsOwner acting = keeper();
     return make_directory(shared_draft());
@@ -185,16 +190,11 @@ Status ImageStore::take_pages(const std::string& images, size_t processes, Diver
   return pages.divert(images, shared_draft(), processes, order_.owner);
 }
 
-Status ImageStore::copy_out(const std::string& images, std::optional<DivertedPages>& pages,
-                            Manifest& manifest) const {
-  if (pages) {
-    TRY(pages->finish(manifest.files));
-  } else {
-    discard_draft();
-  }
-  const Bytes total = manifest.size();
+Status ImageStore::copy_out(const std::string& images, std::vector<ImageFile>& files,
+                            TransferStage stage) const {
+  const Bytes total = Manifest{.files = files}.size();
   Bytes done;
-  for (ImageFile& file : manifest.files) {
+  for (ImageFile& file : files) {
     if (file.digest) {
       done.count += file.size;
       continue;
@@ -202,26 +202,96 @@ Status ImageStore::copy_out(const std::string& images, std::optional<DivertedPag
     const Fd from = TRY(open_file(fmt::format("{}/{}", images, file.name), O_RDONLY));
     const AsOwner acting = keeper();
     const fs::path path = fs::path(shared_draft()) / file.name;
-    TRY(make_directory(path.parent_path()));
+    TRY(make_directory(shared_draft()).and_then([&] { return make_directory(path.parent_path()); }));
     const Fd to = TRY(open_file(path, O_WRONLY | O_CREAT | O_EXCL, 0600));
     file.digest = TRY(copy_bytes(from.get(), to.get(), file.size, [&](int64_t count) {
       sync_file_range(to.get(), 0, 0, SYNC_FILE_RANGE_WRITE);
-      operation_.show_progress(TransferStage::kCopying, done = done + Bytes{count}, total);
+      operation_.show_progress(stage, done = done + Bytes{count}, total);
     }));
   }
   return {};
 }
 
+Result<std::vector<ImageFile>> ImageStore::stage_layer(const std::string& images, int64_t layer) const {
+  std::vector<ImageFile> files = list_files(images);
+  std::erase_if(files,
+                [&](const ImageFile& file) { return !file.name.starts_with(layer_name(layer) + "/"); });
+  // For a job that goes on, the rest can wait until it has been let go.
+  if (!order_.vacate) {
+    return files;
+  }
+  TRY(is_shared() ? copy_out(images, files, TransferStage::kSaving) : Status());
+  const AsOwner acting = keeper();
+  for (const ImageFile& file : files) {
+    TRY(sync_path(path_in(is_shared() ? shared_draft() : images, file.name)));
+  }
+  return files;
+}
+
+// A dump reads its parents' page maps, and only opens their pages.
+Status ImageStore::inherit_file(const std::string& from, const ImageFile& file,
+                                const std::string& images) const {
+  int64_t size = 0;
+  const Fd old = TRY([&]() -> Result<Fd> {
+    const AsOwner acting = keeper();
+    const std::string to = path_in(is_shared() ? shared_draft() : images, file.name);
+    TRY(make_directory(parent_of(parent_of(to))).and_then([&] { return make_directory(parent_of(to)); }));
+    return link(from.c_str(), to.c_str()) == 0 ? open_regular(to, size)
+                                               : fail_errno("cannot link to {}", from);
+  }());
+  if (size != file.size || !is_shared()) {
+    return size == file.size ? Status() : fail("{} has been altered", from);
+  }
+  const Fd copy = TRY(open_file(path_in(images, file.name), O_WRONLY | O_CREAT | O_EXCL, 0600));
+  const bool is_intact = is_pages_file(file.name) || TRY(copy_bytes(old.get(), copy.get(), size,
+                                                                    [](int64_t /*count*/) {})) == file.digest;
+  return is_intact ? Status() : fail("{} has been altered", from);
+}
+
+Result<std::vector<ImageFile>> ImageStore::inherit_layers(const Manifest& previous,
+                                                          const std::string& images) const {
+  const int64_t layers = layers_in(previous.files);
+  std::vector<ImageFile> files;
+  Status linked = make_layers(images, layers + 1);
+  for (const ImageFile& old : previous.files) {
+    if (const auto name = linked ? inherited_name(old.name, layers) : std::nullopt) {
+      files.emplace_back(old).name = *name;
+      linked = inherit_file(fmt::format("{}/{}/{}", directory_, previous.generation, old.name), files.back(),
+                            images);
+    }
+  }
+  if (!linked) {
+    discard_draft();
+    TRY(operation_.fresh_images());
+  }
+  return linked.map([&] { return files; });
+}
+
+// Those of a virtual node that were never committed are in the way.
+Result<int64_t> ImageStore::next_generation() const {
+  const auto present = TRY(generations());
+  if (!order_.virtual_node) {
+    return std::max(order_.generation, present.empty() ? 0 : present.back()) + 1;
+  }
+  for (const int64_t generation : present) {
+    if (generation > order_.generation) {
+      remove_generation(generation);
+    }
+  }
+  return order_.generation + 1;
+}
+
 Status ImageStore::publish(const std::string& images, std::optional<DivertedPages>& pages,
                            Manifest& manifest) const {
   TRY(make());
-  const auto present = TRY(generations());
-  manifest.series = order_.series;
-  manifest.generation = std::max(order_.generation, present.empty() ? 0 : present.back()) + 1;
-  manifest.files = list_files(images);
-  for (const ImageFile& file : manifest.files) {
+  manifest.series = series_;
+  manifest.generation = TRY(next_generation());
+  for (ImageFile& file : list_files(images)) {
     // CRIU has made them under the owner's name.
     std::ignore = lchown(path_in(images, file.name).c_str(), 0, 0);
+    if (file.name.find('/') == std::string::npos) {
+      manifest.files.push_back(std::move(file));
+    }
   }
   const std::string draft = is_shared() ? shared_draft() : images;
   const auto complete = [&]() -> Status {
@@ -233,14 +303,19 @@ Status ImageStore::publish(const std::string& images, std::optional<DivertedPage
     for (const ImageFile& file : manifest.files) {
       TRY(sync_path(fmt::format("{}/{}", draft, file.name)));
     }
-    TRY(has_pre_dump(manifest) ? sync_path(fmt::format("{}/{}", draft, kPreDumpDirectory)) : Status());
+    TRY(sync_layers(draft, layers_in(manifest.files)));
     TRY(sync_path(draft + "/manifest").and_then([&] { return sync_path(draft); }));
     if (rename(draft.c_str(), fmt::format("{}/{}", directory_, manifest.generation).c_str()) != 0) {
       return fail_errno("cannot name it");
     }
     return sync_path(directory_);
   };
-  const Status published = (is_shared() ? copy_out(images, pages, manifest) : Status()).and_then(complete);
+  const Status published =
+      (pages ? pages->finish(manifest.files) : Status())
+          .and_then([&] {
+            return is_shared() ? copy_out(images, manifest.files, TransferStage::kCopying) : Status();
+          })
+          .and_then(complete);
   if (!published) {
     return Failure(Error{fmt::format("its image cannot be written in {}: {}", printable(directory_),
                                      published.error().message),
@@ -263,7 +338,7 @@ Result<Manifest> ImageStore::read_manifest(int64_t generation) const {
     return fail("its manifest has version {}, and this Bridle reads only up to {}", manifest.version,
                 kManifestVersion);
   }
-  if (manifest.owner.uid != order_.owner.uid || manifest.series != order_.series ||
+  if (manifest.owner.uid != order_.owner.uid || manifest.series != series_ ||
       manifest.generation != generation) {
     return fail("it was made for another job, user or generation");
   }
@@ -272,10 +347,8 @@ Result<Manifest> ImageStore::read_manifest(int64_t generation) const {
 
 Result<std::string> ImageStore::make_room_in_work_directory(const Manifest& manifest) const {
   std::string images = TRY(operation_.fresh_images());
-  if (has_pre_dump(manifest)) {
-    TRY(make_directory(fmt::format("{}/{}", images, kPreDumpDirectory)));
-    std::ignore = symlink(std::string(kPreDumpDirectory).c_str(), (images + "/parent").c_str());
-  }
+  TRY(make_layers(images, layers_in(manifest.files)));
+  link_top_layer(images, layers_in(manifest.files));
   return images;
 }
 
@@ -336,13 +409,26 @@ Result<ImageStore::Image> ImageStore::fetch(int64_t generation) const {
   return image;
 }
 
-void ImageStore::prune() const {
-  const auto present = generations().value_or(std::vector<int64_t>());
+void ImageStore::remove_generation(int64_t generation) const {
   const AsOwner acting = keeper();
+  std::error_code ignored;
+  fs::remove_all(fmt::format("{}/{}", directory_, generation), ignored);
+}
+
+void ImageStore::prune(const Manifest& newest) const {
+  auto present = generations().value_or(std::vector<int64_t>());
+  std::erase_if(present, [&](int64_t generation) { return generation > newest.generation; });
   for (int64_t index = 0; index < std::ssize(present) - order_.keep; ++index) {
-    std::error_code ignored;
-    fs::remove_all(fmt::format("{}/{}", directory_, present[index]), ignored);
+    remove_generation(present[index]);
   }
+  remove_segments(newest.first_segment);
+}
+
+Fd ImageStore::await_turn() const {
+  const AsOwner acting = keeper();
+  Fd turn = open_file(directory_ + "/turn", O_RDWR | O_CREAT | O_NONBLOCK | O_NOFOLLOW, 0600).value_or(Fd());
+  flock(turn.get(), LOCK_EX);
+  return turn;
 }
 
 Status ImageStore::remove(int64_t newest) const {
@@ -356,7 +442,7 @@ Status ImageStore::remove(int64_t newest) const {
   }
   const AsOwner acting = keeper();
   // By rename first, so that an interruption leaves no half of an image under its name.
-  const std::string doomed = fmt::format("{}/removed-{}", users_directory_, order_.series);
+  const std::string doomed = fmt::format("{}/removed-{}", users_directory_, series_);
   std::error_code error;
   fs::remove_all(doomed, error);
   if (rename(directory_.c_str(), doomed.c_str()) != 0 && errno != ENOENT) {

@@ -19,19 +19,27 @@ class ImageStore {
     SharedPages pages;      // left in a shared directory, and not yet compared with their digests
   };
 
-  explicit ImageStore(const Operation& operation);
+  // Each virtual node has one of its own. With `peer`, it is that node's.
+  explicit ImageStore(const Operation& operation, std::optional<size_t> peer = std::nullopt);
 
   // Makes it if need be, and keeps other nodes from using it for as long as the result is open anywhere.
   [[nodiscard]] Result<Fd> request() const;
+  // Waits until no other node has it, for as long as the result is open. Not all file systems have locks.
+  [[nodiscard]] Fd await_turn() const;
   // Oldest first.
   [[nodiscard]] Result<std::vector<int64_t>> generations() const;
   // Whether an image of that size could be made on the work directory, and then be put here within its
   // owner's share.
   [[nodiscard]] Status check_room(Bytes size) const;
 
+  // These two return the files that they have added to the draft of the next generation; see layers.h.
+  [[nodiscard]] Result<std::vector<ImageFile>> inherit_layers(const Manifest& previous,
+                                                              const std::string& images) const;
+  [[nodiscard]] Result<std::vector<ImageFile>> stage_layer(const std::string& images, int64_t layer) const;
   // For a shared directory: has CRIU's pages go straight there.
   Status take_pages(const std::string& images, size_t processes, DivertedPages& pages) const;
-  // Makes those and the files in `images` the next generation, which is on disk when this returns.
+  // Makes those, the files in `images` and the layers that the manifest lists the next generation, which is
+  // on disk when this returns.
   Status publish(const std::string& images, std::optional<DivertedPages>& pages, Manifest& manifest) const;
   void discard_draft() const;
   [[nodiscard]] Failure refuse(int64_t generation, std::string_view why) const;
@@ -46,8 +54,8 @@ class ImageStore {
   [[nodiscard]] Result<Fd> append_to_segment(int64_t number) const;
   void remove_segments(int64_t before) const;
 
-  // Removes all but the newest that the site keeps.
-  void prune() const;
+  // Removes what came before that image, but for as many generations as the site keeps.
+  void prune(const Manifest& newest) const;
   // Removes the image store, unless it has a generation after `newest`. With 0, whatever it has.
   [[nodiscard]] Status remove(int64_t newest) const;
 
@@ -56,7 +64,10 @@ class ImageStore {
   [[nodiscard]] AsOwner keeper() const { return AsOwner(is_shared() ? order_.owner : Credentials()); }
   [[nodiscard]] Status make() const;
   [[nodiscard]] std::string shared_draft() const { return directory_ + "/unfinished"; }
-  Status copy_out(const std::string& images, std::optional<DivertedPages>& pages, Manifest& manifest) const;
+  Status copy_out(const std::string& images, std::vector<ImageFile>& files, TransferStage stage) const;
+  Status inherit_file(const std::string& from, const ImageFile& file, const std::string& images) const;
+  [[nodiscard]] Result<int64_t> next_generation() const;
+  void remove_generation(int64_t generation) const;
   [[nodiscard]] Status check_share(Bytes size) const;
   [[nodiscard]] Result<std::vector<int64_t>> numbers_after(std::string_view prefix) const;
   [[nodiscard]] std::string segment_path(int64_t number) const;
@@ -66,11 +77,9 @@ class ImageStore {
 
   const Operation& operation_;
   const Order& order_;
+  std::string series_;
   std::string users_directory_;
   std::string directory_;
 };
-
-// Where a dump finds its pre-dump, within its own directory.
-constexpr std::string_view kPreDumpDirectory = "pre";
 
 }  // namespace bridle::checkpoint

@@ -8,9 +8,12 @@
 #include <thread>
 
 #include "checkpoint/images/digest.h"
+#include "checkpoint/images/virtual_mounts.h"
+#include "checkpoint/network/private_network.h"
 #include "common/proto/framing.h"
 #include "common/util/cgroup_files.h"
 #include "common/util/files.h"
+#include "common/util/pidfd.h"
 
 namespace bridle::checkpoint {
 namespace {
@@ -83,7 +86,27 @@ Result<Operation> Operation::begin(const Order& order, int agent_socket) {
     operation.restore_lock = TRY(open_restore_lock(order));
   }
   TRY(enter_namespaces(order));
+  TRY(order.virtual_node ? operation.enter_virtual_node() : Status());
   return operation;
+}
+
+// CRIU takes the namespaces that it is in for the host's, and so neither saves nor makes them.
+Status Operation::enter_virtual_node() {
+  if (!order.directory) {
+    return fail("a job on several nodes needs a shared directory for its images; give it --checkpoint-dir");
+  }
+  if (order.task == Task::kRestore) {
+    TRY(make_private_network(order));
+    return make_virtual_mounts(order);
+  }
+  if (order.task != Task::kSave) {
+    return {};
+  }
+  init = TRY(open_pidfd(order.init));
+  if (setns(init.get(), CLONE_NEWNET | CLONE_NEWUTS) != 0) {
+    return fail_errno("cannot enter the job's network");
+  }
+  return borrow_virtual_mounts(init.get());
 }
 
 void Operation::show_progress(TransferStage stage, Bytes done, Bytes total) const {

@@ -9,7 +9,7 @@ namespace bridle::checkpoint {
 
 class Operation {
  public:
-  // Clears the work directory, and enters the namespaces of the job's caller.
+  // Clears the work directory, and enters the namespaces of the job's caller, or those of its virtual node.
   static Result<Operation> begin(const Order& order, int agent_socket);
 
   void show_progress(TransferStage stage, Bytes done, Bytes total) const;
@@ -21,8 +21,11 @@ class Operation {
   Order order;
   Result<std::string> key;
   Fd restore_lock;  // for CriuCall::turn
+  Fd init;          // a pidfd, for the save of a virtual node
 
  private:
+  Status enter_virtual_node();
+
   Fd progress_;
   int agent_socket_ = -1;
 };

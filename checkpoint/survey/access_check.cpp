@@ -46,6 +46,10 @@ bool is_open_to(const Credentials& owner, const Holding& holding) {
   if (fstat(held->get(), &status) != 0 || fstatfs(held->get(), &system) != 0) {
     return false;
   }
+  // A restored job's terminals are in a file system of its own.
+  if (system.f_type == DEVPTS_SUPER_MAGIC && status.st_uid == owner.uid) {
+    return true;
+  }
   // The directories above it have a say too. The job's /proc is hidden by ours at this moment. A deleted file
   // that CRIU has made anew still has a name of CRIU's.
   struct stat by_name {};

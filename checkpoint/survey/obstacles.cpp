@@ -25,10 +25,14 @@ Error obstacle(const Member& member, std::string_view what, std::string_view rem
   return {fmt::format("{} {}; {}", member.title(), what, remedy), EAGAIN};
 }
 
-Status check_connections(const std::vector<Socket>& sockets) {
+// In a private network, all but the gateway's addresses are the job's.
+Status check_connections(const std::vector<Socket>& sockets, bool is_private) {
   for (const Socket& socket : sockets) {
     const bool tcp = (socket.family == AF_INET || socket.family == AF_INET6) && socket.type == SOCK_STREAM;
-    if (tcp && socket.peer && std::ranges::none_of(sockets, [&](const Socket& other) {
+    const std::string peer = socket.peer.value_or("");
+    const bool is_inside =
+        is_private && (is_virtual_address(peer) || peer.starts_with("127.") || peer.starts_with("[::1]"));
+    if (tcp && socket.peer && !is_inside && std::ranges::none_of(sockets, [&](const Socket& other) {
           return other.address == socket.peer && other.peer == socket.address;
         })) {
       return Failure(obstacle(*socket.holder,
@@ -83,13 +87,20 @@ Status check_kernel_files(const std::vector<Member>& members) {
   return {};
 }
 
+std::string_view kind_of_device(std::string_view path) {
+  const auto has = [&](std::string_view part) { return path.find(part) != std::string_view::npos; };
+  return has("/infiniband/") || has("/hfi1") || has("/cxi") ? "RDMA device"
+         : has("/nvidia") || has("/dri/") || has("/kfd")    ? "GPU"
+                                                            : "device";
+}
+
 // What has no test of its restore is refused, whatever CRIU may make of it.
 std::optional<std::string> unsupported_kind(const Holding& holding) {
   constexpr std::string_view kAnonymous = "anon_inode:";
   constexpr auto kRestored =
       std::to_array<std::string_view>({"[eventfd]", "[eventpoll]", "[signalfd]", "[timerfd]", "inotify"});
   if (is_foreign_device(holding.status) && !holding.target.starts_with("/dev/pts/")) {
-    return "the device " + printable(holding.target);
+    return fmt::format("the {} {}", kind_of_device(holding.target), printable(holding.target));
   }
   if (holding.target.starts_with(kAnonymous) &&
       std::ranges::count(kRestored, holding.target.substr(kAnonymous.size())) == 0) {
@@ -162,7 +173,7 @@ Status check_restorable(const std::vector<Member>& members, const Order& order) 
     }
   }
   TRY(owner.uid == 0 ? Status() : check_kernel_files(members));
-  return check_connections(sockets_of(members));
+  return check_connections(sockets_of(members), order.virtual_node.has_value());
 }
 
 bool holds_what_only_one_may(const std::vector<Member>& members) {

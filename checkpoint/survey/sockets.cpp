@@ -4,6 +4,7 @@
 #include <linux/netlink.h>
 #include <linux/sock_diag.h>
 #include <linux/unix_diag.h>
+#include <netinet/tcp.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
@@ -61,6 +62,15 @@ std::vector<Socket> sockets_of(const std::vector<Member>& members) {
     }
   }
   return sockets;
+}
+
+void end_tcp_repair(const std::vector<Member>& members) {
+  constexpr int kOff = 0;
+  for (const Socket& socket : sockets_of(members)) {
+    if (socket.peer) {
+      setsockopt(socket.holder->borrow(socket.number).get(), SOL_TCP, TCP_REPAIR, &kOff, sizeof(kOff));
+    }
+  }
 }
 
 ino_t unix_peer(ino_t inode) {

@@ -17,6 +17,9 @@ struct Socket {
 
 std::vector<Socket> sockets_of(const std::vector<Member>& members);
 
+// After a dump that was cut short. CRIU reads a connection in repair mode, in which it passes no data.
+void end_tcp_repair(const std::vector<Member>& members);
+
 // The inode of a Unix socket's other end, or 0.
 ino_t unix_peer(ino_t inode);
 

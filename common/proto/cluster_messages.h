@@ -1,6 +1,7 @@
 #pragma once
 
 #include "common/model/totals.h"
+#include "common/model/virtual_nodes.h"
 #include "common/proto/messages.h"
 
 namespace bridle {
@@ -47,6 +48,47 @@ struct Turns {
   BRIDLE_FIELDS(own, parties, slice);
 };
 
+// The latest save or restore of a job on virtual nodes.
+struct JointOrder {
+  int64_t number = 0;  // rises within an attempt, also for each further try
+  JointStage stage = JointStage::kHold;
+  bool vacate = false;
+  bool is_live = false;  // there is time to copy its memory while it runs
+  int64_t tries = 0;     // that have failed
+  // For kAbort.
+  std::string error;
+  bool is_nodes_fault = false;
+
+  [[nodiscard]] bool is_decided() const { return stage >= JointStage::kCommit; }
+  BRIDLE_FIELDS(number, stage, vacate, is_live, tries, error, is_nodes_fault);
+};
+
+// How far one node has come with it.
+struct JointProgress {
+  int64_t number = 0;
+  std::optional<JointStage> stage;
+  // From kSeal.
+  int64_t generation = 0;
+  Bytes size;
+  Bytes written;
+  Duration pause{};
+  // For kAbort.
+  std::string error;
+  bool is_nodes_fault = false;
+  bool may_pass = false;  // so another try is worth while
+  bool harmed = false;    // CRIU died while it had hold of the job
+  BRIDLE_FIELDS(number, stage, generation, size, written, pause, error, is_nodes_fault, may_pass, harmed);
+};
+
+// A node's reason to have the whole job saved.
+struct SaveWish {
+  bool vacate = false;
+  bool is_live = false;
+  Open<Rule> rule;
+  std::string message;
+  BRIDLE_FIELDS(vacate, is_live, rule, message);
+};
+
 // What the controller wants of each part of a job.
 struct DesiredState {
   PartId id;
@@ -70,9 +112,11 @@ struct DesiredState {
   bool stays_frozen = false;
   bool follows_another_part = false;  // it is to end because that has, which explains the end to the owner
   Uncharged earlier;  // the time that it has used, for a job on several nodes, which has no image to tell it
+  std::optional<PrivateNetwork> network;  // of a job on virtual nodes
+  std::optional<JointOrder> joint;
   BRIDLE_FIELDS(id, generation, phase, reason, end_reason, grace, nodes, image_generation, restarts,
                 uncharged, turns, banks, preempt_at, stalled, lasting_suspensions, imposed, restores_by_force,
-                stays_frozen, follows_another_part, earlier);
+                stays_frozen, follows_another_part, earlier, network, joint);
 };
 
 // A caller, by the word of their node.
@@ -171,11 +215,12 @@ struct Offer {
   std::vector<TotalsRule> totals;
   std::vector<UserLoad> local_users;  // only with those
   bool has_owner = false;             // a workstation's, who is at it or was a while ago
+  std::string address;                // at which other nodes reach it
 
   bool operator==(const Offer&) const = default;
   BRIDLE_FIELDS(instance, runs_jobs, draining, cpus, memory, gpus, local_cpus, local_memory, local_gpus,
                 image_directory, features, cpu_features, kept_bank, cores, devices, preemptible, local_cores,
-                totals, local_users, has_owner);
+                totals, local_users, has_owner, address);
 };
 
 struct PartReport {
@@ -184,7 +229,9 @@ struct PartReport {
   JobRecord record;
   std::optional<std::string> setback;  // why it was not vacated
   bool may_be_its_fault = false;       // it did not start, though the node's checks find nothing wrong
-  BRIDLE_FIELDS(id, generation, record, setback, may_be_its_fault);
+  std::optional<JointProgress> joint;
+  std::optional<SaveWish> wish;
+  BRIDLE_FIELDS(id, generation, record, setback, may_be_its_fault, joint, wish);
 };
 
 struct Report {

@@ -7,6 +7,7 @@
 #include "controller/rounds/attempts.h"
 #include "controller/rounds/dispatch.h"
 #include "controller/rounds/intake.h"
+#include "controller/rounds/joint_saves.h"
 #include "controller/rounds/rounds.h"
 #include "controller/rounds/spread_saves.h"
 
@@ -18,16 +19,10 @@ Status check_movable(const ClusterJob& job) {
   if (job.record.state != JobState::kRunning || job.runtime.desired.phase != DesiredPhase::kRun) {
     return fail("job {} is not running, so there is nothing to move", id);
   }
-  if (is_spread(job)) {
-    return fail(
-        "job {0} runs on several nodes; `bridle checkpoint --vacate {0}` and `bridle restore {0}` place it "
-        "afresh",
-        id);
-  }
   if (!job.record.sharing.saving.by) {
     return fail("job {} was not submitted with --checkpoint, so it cannot be moved", id);
   }
-  return job.record.sharing.saving.directory
+  return job.record.sharing.saving.directory || is_spread(job)
              ? Status()
              : fail("the images of job {} stay on its node; submit it with a shared --checkpoint-dir", id);
 }
@@ -35,8 +30,8 @@ Status check_movable(const ClusterJob& job) {
 // Whether the move has come to an outcome, and the call has been answered.
 bool answer_move(Cluster& cluster, const Call& call, const AskedMove& move, const ClusterJob& job) {
   const DesiredState& desired = job.runtime.desired;
-  const bool runs =
-      job.is_placed() && desired.phase == DesiredPhase::kRun && job.runtime.parts.front().has_begun();
+  const bool runs = job.is_placed() && desired.phase == DesiredPhase::kRun &&
+                    job.runtime.parts.front().has_begun() && !job.record.comes_back;
   if (!runs && !job.record.is_at_rest()) {
     return false;
   }
@@ -77,7 +72,7 @@ Status serve(Api& api, const Call& call, const CheckpointRequest& request) {
   }
   // A vacate spreads from any node, but only if it has begun there.
   std::vector<std::string> nodes = TRY(running_on(*job));
-  nodes.resize(request.vacate ? 1 : nodes.size());
+  nodes.resize(request.vacate || has_virtual_nodes(*job) ? 1 : nodes.size());
   relay(api, call, nodes, request,
         [&api, call, job, request,
          attempt = job->runtime.desired.id.attempt](const std::vector<Reply>& replies) {

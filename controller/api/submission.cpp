@@ -126,8 +126,13 @@ Status check_submission(Cluster& cluster, const Call& call, const SubmitRequest&
     return fail("--resume is for `bridle run`; a cluster's job is restored by its id");
   }
   if (const Sharing& sharing = work.options.sharing;
-      work.nodes > 1 && asks_for_checkpoints(sharing) && sharing.saving.by != SavedBy::kSignal) {
-    return fail("CRIU cannot save a job on several nodes; let it save itself, with --checkpoint signal");
+      work.nodes > 1 && asks_for_checkpoints(sharing) && sharing.saving.by != SavedBy::kSignal &&
+      !sharing.saving.directory && std::ranges::none_of(cluster.members, [](const auto& node) {
+        return node.second.offer.image_directory.has_value();
+      })) {
+    return fail(
+        "CRIU saves a job on several nodes only to a directory that they share; name one with "
+        "--checkpoint-dir");
   }
 
   for (const Dependency& dependency : work.after) {

@@ -16,6 +16,9 @@ struct Part {
   int64_t generation = 0;
   std::optional<JobRecord> record;  // as last reported, without its events
   Time heard_until;                 // the latest of those
+  // Not stored, since every report has them.
+  std::optional<JointProgress> joint;
+  std::optional<SaveWish> wish;
 
   [[nodiscard]] bool is_over() const { return record && record->is_at_rest(); }
   [[nodiscard]] bool has_begun() const {
@@ -83,11 +86,17 @@ struct ClusterRuntimeState {
   Limits from_queue;            // those that it did not ask for
   bool is_interrupted = false;  // with `requeue`: it was asked to run again, however this attempt ends
   Resources node_size;          // of this attempt's first node
+  // Of a job on virtual nodes.
+  SaveWish save_cause;  // of `desired.joint`
+  DesiredPhase phase_before_vacate = DesiredPhase::kRun;
+  std::vector<std::string> moving_to;
+  int64_t failed_restores = 0;  // in a row
   BRIDLE_FIELDS(owner, nodes, each_node, interactive, features, after, begin, aging_since, desired, parts,
                 placed_at, decided_on, requeue, earlier_runs, bound_for, saved_on, cpu_features, charged,
                 attempt_began, most_slots, asked_move, submitted_on, imposed, failed_on, revived_by,
                 restores_by_force, heard_until_saved, asked, node_choice, mail, has_mailed_start,
-                output_pattern, error_pattern, array, from_queue, is_interrupted, node_size);
+                output_pattern, error_pattern, array, from_queue, is_interrupted, node_size, save_cause,
+                phase_before_vacate, moving_to, failed_restores);
 };
 
 struct KnownNode {

@@ -7,6 +7,7 @@
 #include "common/util/overlay.h"
 #include "controller/rounds/arrays.h"
 #include "controller/rounds/intake.h"
+#include "controller/rounds/joint_saves.h"
 #include "controller/rounds/rounds.h"
 #include "controller/rounds/spread_saves.h"
 
@@ -88,6 +89,24 @@ void take_decline(Cluster& cluster, const ClusterJobPtr& job, const std::string&
   }
 }
 
+// On one node, the node that made the image may still be able to restore it. On several, the cause may pass.
+void take_failed_restore(Cluster& cluster, const ClusterJobPtr& job, const std::string& node) {
+  constexpr int64_t kMostFailedRestores = 3;
+  ClusterRuntimeState& runtime = job->runtime;
+  note(cluster, job,
+       {.action = EventKind::kRequeue,
+        .rule = Rule::kMigration,
+        .message = "it could not be restored on " + node});
+  if (has_virtual_nodes(*job)) {
+    runtime.failed_restores = (runtime.failed_restores + 1) % kMostFailedRestores;
+    job->declines.retry_at = instant_now() + std::chrono::seconds(runtime.failed_restores);
+    wait_again(*job, runtime.failed_restores > 0);
+    return;
+  }
+  runtime.bound_for = is_spread(*job) ? std::nullopt : runtime.saved_on;
+  wait_again(*job, !is_spread(*job) && node != runtime.saved_on);
+}
+
 // A rank often fails for the loss of its peer before that peer's node has told why it was stopped.
 const Part& decider_among(const std::vector<Part>& parts, const ClusterRuntimeState& runtime) {
   const Part& first = *std::ranges::find(parts, runtime.decided_on.value_or(parts.front().node), &Part::node);
@@ -132,16 +151,11 @@ void close_attempt(Cluster& cluster, const ClusterJobPtr& job) {
   if (have_saved_themselves(*job, parts) && !is_cancelled) {
     count_generation(*job);
     take_vacate(cluster, *job);
-  } else if (last.state == JobState::kCheckpointed && !is_cancelled) {
+  } else if ((last.state == JobState::kCheckpointed || is_vacated_jointly(*job)) && !is_cancelled) {
+    runtime.placed_at = runtime.moving_to.empty() ? runtime.placed_at : time_now();
     take_vacate(cluster, *job);
   } else if (last.reason == EndReason::kLaunchFailed && record.image && !is_cancelled) {
-    // The node that made the image may still be able to restore it.
-    note(cluster, job,
-         {.action = EventKind::kRequeue,
-          .rule = Rule::kMigration,
-          .message = "it could not be restored on " + decider.node});
-    runtime.bound_for = is_spread(*job) ? std::nullopt : runtime.saved_on;
-    wait_again(*job, !is_spread(*job) && decider.node != runtime.saved_on);
+    take_failed_restore(cluster, job, decider.node);
   } else if (!is_cancelled && (made_way || node_failed) && !has_run) {
     take_decline(cluster, job, decider.node);
   } else if (runtime.requeue && runtime.is_interrupted) {
@@ -236,9 +250,12 @@ void wait_again(ClusterJob& job, bool comes_back) {
   record.ended_at.reset();
 }
 
-void place(Cluster& cluster, const ClusterJobPtr& job, const std::vector<std::string>& nodes) {
+void place(Cluster& cluster, const ClusterJobPtr& job, std::vector<std::string> nodes) {
   ClusterRuntimeState& runtime = job->runtime;
   JobRecord& record = job->record;
+  if (has_virtual_nodes(*job) && record.image) {
+    nodes = keep_places(record.nodes, std::move(nodes));
+  }
   const auto token = cluster.store.token_of(record.id);
   cluster.store.require(token.map([](const std::string& /*token*/) {}));
   runtime.desired = {
@@ -282,6 +299,9 @@ void place(Cluster& cluster, const ClusterJobPtr& job, const std::vector<std::st
   }
   if (record.sharing.saving.by == SavedBy::kCriu && !record.image) {
     runtime.cpu_features = cluster.members[nodes.front()].offer.cpu_features;
+  }
+  if (has_virtual_nodes(*job)) {
+    plan_virtual_nodes(cluster, *job);
   }
   job->waiting_for.clear();
   cluster.store.put_attempt(*job);
@@ -331,6 +351,27 @@ void set_desired_phase(Cluster& cluster, const ClusterJobPtr& job, DesiredPhase 
   cluster.round.changed.insert(job);
 }
 
+void take_setback(Cluster& cluster, const ClusterJobPtr& job, const std::string& setback) {
+  ClusterRuntimeState& runtime = job->runtime;
+  // A node has begun this vacate, and knows what is to happen instead.
+  if (is_spread(*job) && !runtime.requeue) {
+    const auto& reasons = runtime.parts.front().record->suspended_by;
+    const bool was_suspended = std::ranges::count(reasons, SuspendReason::kCluster) > 0;
+    set_desired_phase(cluster, job, was_suspended ? DesiredPhase::kSuspend : DesiredPhase::kRun, setback);
+    return;
+  }
+  const bool was_moving = runtime.bound_for || !runtime.moving_to.empty();
+  runtime.bound_for.reset();
+  runtime.moving_to.clear();
+  runtime.requeue = runtime.desired.stays_frozen = false;
+  note(cluster, job,
+       {.action = was_moving ? EventKind::kStay : EventKind::kSuspend,
+        .rule = was_moving ? Rule::kMigration : Rule::kPreemption,
+        .message = setback});
+  set_desired_phase(cluster, job, was_moving ? DesiredPhase::kRun : DesiredPhase::kSuspend,
+                    runtime.desired.reason);
+}
+
 void end_job(Cluster& cluster, const ClusterJobPtr& job, EndReason reason, Event why,
              std::optional<Duration> grace) {
   DesiredState& desired = job->runtime.desired;
@@ -373,7 +414,10 @@ void sum_parts(const ClusterRuntimeState& runtime, JobRecord& record) {
                record.transfer, record.uncharged, record.cores) =
           std::tie(own.pid, own.sampler, own.history, own.announced_stop, own.throttled_cpus, own.transfer,
                    own.uncharged, own.cores);
-      record.image = own.image ? own.image : record.image;
+      // A virtual node knows only its own share, unless the store was put back.
+      const bool is_news = own.image && (!runtime.desired.network || !record.image ||
+                                         own.image->generation > record.image->generation);
+      record.image = is_news ? own.image : record.image;
       record.restarts = std::max(record.restarts, own.restarts);
     }
     sum = std::move(usage);
@@ -401,6 +445,7 @@ void review_parts(Cluster& cluster, const ClusterJobPtr& job) {
   if (before != job->record.state && (before == JobState::kQueued || before == JobState::kCheckpointed)) {
     runtime.aging_since.reset();
     runtime.failed_on.clear();
+    runtime.failed_restores = 0;
     job->declines = {};
     runtime.restores_by_force = false;
     if (const auto& image = job->record.image; image && is_spread(*job)) {
@@ -427,7 +472,8 @@ void review_parts(Cluster& cluster, const ClusterJobPtr& job) {
     return part.is_over() &&
            !(runtime.each_node && (part.record->has_succeeded() || has_saved_itself(*job, part)));
   });
-  if (decider != runtime.parts.end() && runtime.desired.phase != DesiredPhase::kEnd) {
+  if (decider != runtime.parts.end() && runtime.desired.phase != DesiredPhase::kEnd &&
+      !is_vacated_jointly(*job)) {
     runtime.decided_on = decider->node;
     runtime.desired.follows_another_part = true;
     runtime.desired.grace =
@@ -435,6 +481,7 @@ void review_parts(Cluster& cluster, const ClusterJobPtr& job) {
     set_desired_phase(cluster, job, DesiredPhase::kEnd,
                       fmt::format("its part on {} has ended", decider->node));
   }
+  review_joint_order(cluster, job);
   if (std::ranges::all_of(runtime.parts, &Part::is_over)) {
     close_attempt(cluster, job);
   } else if (runtime.desired.phase == DesiredPhase::kPrepare &&

@@ -5,13 +5,15 @@
 
 namespace bridle::controller {
 
-void place(Cluster& cluster, const ClusterJobPtr& job, const std::vector<std::string>& nodes);
+void place(Cluster& cluster, const ClusterJobPtr& job, std::vector<std::string> nodes);
 void assign(Cluster& cluster, const ClusterJob& job, const Part& part);
 void conclude_job(Cluster& cluster, const ClusterJobPtr& job, EndReason reason);
 // Puts a job that has no parts back in the queue or, with an image and unless it `comes_back`, on the image
 // store.
 void wait_again(ClusterJob& job, bool comes_back);
 void set_desired_phase(Cluster& cluster, const ClusterJobPtr& job, DesiredPhase phase, std::string reason);
+// For a vacate that has failed: a job that was to move runs on, and one that was to yield is suspended.
+void take_setback(Cluster& cluster, const ClusterJobPtr& job, const std::string& setback);
 // Ends a job, placed or not. `why` is recorded.
 void end_job(Cluster& cluster, const ClusterJobPtr& job, EndReason reason, Event why,
              std::optional<Duration> grace = std::nullopt);

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
+#include "common/text/node_ranges.h"
 #include "controller/rounds/arrays.h"
 #include "controller/rounds/attempts.h"
 #include "controller/rounds/eligibility.h"
+#include "controller/rounds/joint_saves.h"
 #include "controller/rounds/rounds.h"
 #include "controller/schedule/job_request.h"
 
@@ -27,8 +29,11 @@ void hurry(Cluster& cluster, const ClusterJobPtr& job, Time time) {
 
 void preempt(Cluster& cluster, const ClusterJobPtr& job, const JobRequest& request,
              const Decision& decision) {
-  const OnPreempt preempt_mode =
-      request.duration == Duration(0) && decision.time ? OnPreempt::kKill : request.preempt_mode;
+  // Virtual nodes that have yet to be let go have done nothing that would be lost.
+  const bool is_unstarted = has_virtual_nodes(*job) && job->runtime.desired.phase == DesiredPhase::kPrepare;
+  const OnPreempt preempt_mode = is_unstarted                                       ? OnPreempt::kRequeue
+                                 : request.duration == Duration(0) && decision.time ? OnPreempt::kKill
+                                                                                    : request.preempt_mode;
   Event event{.action = preempt_mode == OnPreempt::kKill      ? EventKind::kEnd
                         : preempt_mode == OnPreempt::kSuspend ? EventKind::kSuspend
                                                               : EventKind::kPreempt,
@@ -73,15 +78,21 @@ void leave_in_queue(Cluster& cluster, const ClusterJobPtr& job, Decision&& decis
   keep_waiting(cluster, job, std::move(decision.further_reasons));
 }
 
-void move_job(Cluster& cluster, const ClusterJobPtr& job, const std::string& to, const std::string& reason) {
+void move_job(Cluster& cluster, const ClusterJobPtr& job, const std::vector<std::string>& to,
+              const std::string& reason) {
+  const auto list = [](const auto& nodes) { return fmt::format("{}", fmt::join(nodes, ",")); };
   note(cluster, job,
        {.action = EventKind::kMigrate,
         .rule = Rule::kMigration,
         .message = reason,
-        .evidence = {fact("from", job->record.nodes.front()), fact("to", to)}});
+        .evidence = {fact("from", list(job->record.nodes)), fact("to", list(to))}});
   job->runtime.requeue = true;
-  job->runtime.bound_for = to;
-  job->runtime.desired.stays_frozen = true;
+  if (to.size() == 1) {
+    job->runtime.bound_for = to.front();
+    job->runtime.desired.stays_frozen = true;
+  } else {
+    job->runtime.moving_to = to;
+  }
   // So that one that cannot be saved is left in peace for a while.
   job->runtime.placed_at = time_now();
   set_desired_phase(cluster, job, DesiredPhase::kVacate, reason);
@@ -103,7 +114,7 @@ void carry_out(Cluster& cluster, const ClusterJobPtr& job, const JobRequest& req
     case Decision::Kind::kAnnounce:
       return announce(cluster, job, decision);
     case Decision::Kind::kMove:
-      return move_job(cluster, job, decision.nodes.front(), decision.reason);
+      return move_job(cluster, job, decision.nodes, decision.reason);
     case Decision::Kind::kWait:
       return leave_in_queue(cluster, job, std::move(decision));
   }
@@ -172,7 +183,13 @@ Status begin_migration(Cluster& cluster, const ClusterJobPtr& job, const std::op
                        const std::string& reason) {
   const JobRequests requests = requests_of(cluster);
   const size_t index = std::ranges::find(requests.jobs, job) - requests.jobs.begin();
-  move_job(cluster, job, TRY(choose_destination(requests.situation(cluster), index, to)), reason);
+  if (job->runtime.nodes == 1) {
+    const std::string node = TRY(choose_destination(requests.situation(cluster), index, to));
+    move_job(cluster, job, {node}, reason);
+    return {};
+  }
+  const std::vector<std::string> wanted = TRY(to ? parse_node_ranges(*to) : std::vector<std::string>());
+  move_job(cluster, job, TRY(choose_destinations(requests.situation(cluster), index, wanted)), reason);
   return {};
 }
 

@@ -53,26 +53,6 @@ bool take_steps(JobRecord& record, const std::string& node, std::vector<StepReco
   return has_news;
 }
 
-void take_setback(Cluster& cluster, const ClusterJobPtr& job, const std::string& setback) {
-  ClusterRuntimeState& runtime = job->runtime;
-  // A node has begun this vacate, and knows what is to happen instead.
-  if (is_spread(*job) && !runtime.requeue) {
-    const auto& reasons = runtime.parts.front().record->suspended_by;
-    const bool was_suspended = std::ranges::count(reasons, SuspendReason::kCluster) > 0;
-    set_desired_phase(cluster, job, was_suspended ? DesiredPhase::kSuspend : DesiredPhase::kRun, setback);
-    return;
-  }
-  const bool was_moving = runtime.bound_for.has_value();
-  runtime.bound_for.reset();
-  runtime.requeue = runtime.desired.stays_frozen = false;
-  note(cluster, job,
-       {.action = was_moving ? EventKind::kStay : EventKind::kSuspend,
-        .rule = was_moving ? Rule::kMigration : Rule::kPreemption,
-        .message = setback});
-  set_desired_phase(cluster, job, was_moving ? DesiredPhase::kRun : DesiredPhase::kSuspend,
-                    runtime.desired.reason);
-}
-
 // The job has gone on without it, as after `bridle drain --dead`.
 void end_stray(Cluster& cluster, const std::string& node, const PartReport& report) {
   const auto job = cluster.store.record(report.id.job).value_or(std::nullopt);
@@ -200,6 +180,8 @@ void take_part_report(Cluster& cluster, const std::string& node, PartReport repo
   take_events(cluster, job, *part, std::exchange(report.record.events, {}));
   part->record = std::move(report.record);
   part->generation = report.generation;
+  part->joint = std::move(report.joint);
+  part->wish = std::move(report.wish);
   ClusterRuntimeState& runtime = job->runtime;
   if (report.may_be_its_fault && std::ranges::count(runtime.failed_on, node) == 0) {
     runtime.failed_on.push_back(node);

@@ -43,7 +43,7 @@ bool runs_command(const ClusterJob& job, const Part& part) {
 }
 
 bool has_saved_itself(const ClusterJob& job, const Part& part) {
-  return is_spread(job) && job.record.sharing.saving.by && part.is_over() &&
+  return is_spread(job) && job.record.sharing.saving.by == SavedBy::kSignal && part.is_over() &&
          part.record->reason == EndReason::kExited && part.record->exit_code == kExitVacated;
 }
 

@@ -1,4 +1,4 @@
-// Checkpoints of a job on several nodes. It saves itself, so its nodes keep no image: its record says that it
+// Checkpoints of a job on several nodes that saves itself. Its nodes keep no image: its record says that it
 // can go on, and that may be on any nodes.
 #pragma once
 

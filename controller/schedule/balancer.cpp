@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "common/util/text.h"
 #include "controller/schedule/gates.h"
 
 namespace bridle {
@@ -38,9 +39,8 @@ Decision announce(Board& board, const Relocation& move, std::string reason) {
                        {.name = "to", .text = to}}};
 }
 
-Result<HostIndex> destination_in(const Board& board, const JobRequest& arriving, Reach reach, HostIndex from,
-                                 std::vector<bool> barred) {
-  barred[from] = true;
+Result<HostList> destination_in(const Board& board, const JobRequest& arriving, Reach reach,
+                                const std::vector<bool>& barred) {
   if (std::ranges::all_of(board.map.hosts_in(reach), [&](HostIndex host) { return barred[host]; })) {
     return fail("no other node of {} suits it", board.map.title(reach.domain));
   }
@@ -51,7 +51,16 @@ Result<HostIndex> destination_in(const Board& board, const JobRequest& arriving,
     const std::string lack = shortage(board, board.now, arriving, pool);
     return fail("{}", lack.empty() ? "no other node that is in service has room for it" : lack);
   }
-  return chosen.front();
+  return chosen;
+}
+
+Result<HostList> destination_among(const Board& board, const JobRequest& arriving,
+                                   const std::vector<bool>& barred) {
+  Result<HostList> found = fail("no node suits it");
+  for (Reach& reach : TRY(board.map.reach_of(arriving))) {
+    found = found ? found : destination_in(board, arriving, std::move(reach), barred);
+  }
+  return found;
 }
 
 // Clears nodes for one job, and can take it all back.
@@ -173,18 +182,13 @@ Result<HostIndex> find_destination(Board& board, size_t index, const std::option
   if (arriving.cpu_features.empty()) {
     arriving.cpu_features = board.hosts[from].cpu_features;
   }
-  std::vector<Reach> reaches = TRY(board.map.reach_of(arriving));
+  std::vector<bool> others = barred;
+  others[from] = true;
   // Its own place does not count against it.
   board.tally.add(arriving, board.placed[index], -1);
-  Result<HostIndex> found;
-  for (Reach& reach : reaches) {
-    found = destination_in(board, arriving, std::move(reach), from, barred);
-    if (found) {
-      break;
-    }
-  }
+  const auto found = destination_among(board, arriving, others);
   board.tally.add(arriving, board.placed[index], 1);
-  return found;
+  return found.map([](const HostList& hosts) { return hosts.front(); });
 }
 
 std::vector<Decision> empty_draining_nodes(Board& board, Time placed_by) {
@@ -226,7 +230,7 @@ Result<std::string> choose_destination(const Situation& situation, size_t reques
     return fail("it is not running");
   }
   if (!mover.movable || mover.placed.size() != 1) {
-    return mover.placed.size() > 1 ? fail("it runs on several nodes, and only a job on one can move")
+    return mover.placed.size() > 1 ? fail("it runs on several nodes")
                                    : fail(
                                          "its images would stay on its node; submit it with --checkpoint-dir "
                                          "on a shared file system");
@@ -251,6 +255,38 @@ Result<std::string> choose_destination(const Situation& situation, size_t reques
     }
   }
   return found.map([&](placing::HostIndex host) { return hosts[host].name; });
+}
+
+Result<std::vector<std::string>> choose_destinations(const Situation& situation, size_t request,
+                                                     const std::vector<std::string>& wanted) {
+  const JobRequest& mover = situation.requests[request];
+  placing::Board board(situation);
+  placing::HostList own = board.placed[request];
+  std::vector<bool> barred(board.hosts.size(), !wanted.empty());
+  for (const std::string& name : wanted) {
+    const auto host = board.map.names().find(name);
+    if (!host) {
+      return fail("there is no node {}; `bridle nodes` lists them", quote(name));
+    }
+    barred[*host] = false;
+  }
+  if (!wanted.empty() && std::ranges::count(barred, false) != mover.nodes) {
+    return fail("it runs on {0} nodes, so --to must name {0}, with commas between them", mover.nodes);
+  }
+  if (!wanted.empty() && std::ranges::none_of(own, [&](placing::HostIndex host) { return barred[host]; })) {
+    return fail("it is already on those nodes");
+  }
+  board.occupy(mover, own, -1);
+  for (const placing::HostIndex host : own) {
+    barred[host] = barred[host] || wanted.empty();
+  }
+  std::ranges::stable_partition(own, [&](placing::HostIndex host) { return !board.hosts[host].draining; });
+  auto found = placing::destination_among(board, mover, barred);
+  for (size_t kept = 0; !found && wanted.empty() && kept + 1 < own.size(); ++kept) {
+    barred[own[kept]] = false;
+    found = placing::destination_among(board, mover, barred);
+  }
+  return found.map([&](const placing::HostList& hosts) { return board.names_of(hosts); });
 }
 
 }  // namespace bridle

@@ -74,6 +74,11 @@ JobRequest request_of(const ClusterJob& job, Time now) {
       .aging_since = runtime.aging_since,
       .queue = record.queueing->queue.value_or(""),
       .node_choice = runtime.node_choice};
+  // If others have taken that room, it goes on wherever it can.
+  constexpr Duration kMovePatience = std::chrono::seconds(10);
+  if (!job.is_placed() && !runtime.moving_to.empty() && now - runtime.placed_at < kMovePatience) {
+    request.node_choice.among = runtime.moving_to;
+  }
   add_time_left(job, now, request);
   return request;
 }

@@ -125,6 +125,10 @@ Status check_could_ever_run(const PlacementSettings& settings, std::span<const H
 Result<std::string> choose_destination(const Situation& situation, size_t request,
                                        const std::optional<std::string>& wanted);
 
+// Likewise for a job on several nodes. Unless some are wanted, it leaves as many of its own as it can.
+Result<std::vector<std::string>> choose_destinations(const Situation& situation, size_t request,
+                                                     const std::vector<std::string>& wanted);
+
 // Keeps those of a reservation's nodes that are in service, and adds the ones that are soonest free until it
 // has `count`.
 Result<std::vector<std::string>> choose_reserved_nodes(const Situation& situation,

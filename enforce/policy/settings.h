@@ -83,6 +83,7 @@ struct ClusterSettings {
   bool runs_jobs = true;
   std::vector<std::string> features;
   std::string scratch = "/var/lib/bridle-scratch";
+  std::optional<std::string> address;  // for jobs' private networks. Absent: the one that reaches the broker
 };
 
 struct SamplerSettings {

@@ -1,7 +1,7 @@
 add_executable(bench arrays.cpp checkpoints.cpp cluster.cpp compat.cpp crowd.cpp daemon_use.cpp faults.cpp figure.cpp following.cpp
-                     footprint.cpp gangs.cpp growth.cpp limits.cpp login.cpp main.cpp mpi.cpp overhead.cpp schedule.cpp
+                     footprint.cpp gangs.cpp growth.cpp joint_saves.cpp limits.cpp login.cpp main.cpp mpi.cpp overhead.cpp schedule.cpp
                      signals.cpp slurm.cpp soak.cpp soak_episodes.cpp steps.cpp sweep.cpp throughput.cpp)
-target_sources(bench PRIVATE ../cluster/lab.cpp ../cluster/compat_lab.cpp)
+target_sources(bench PRIVATE ../cluster/lab.cpp ../cluster/compat_lab.cpp ../cluster/joint_lab.cpp)
 target_link_libraries(bench PRIVATE rpc controller_schedule sqlite test_cgroup)
 # Of two copies of a template the linker keeps the first, which must not be this program's unoptimised one.
 target_link_options(bench PRIVATE LINKER:--whole-archive,$<TARGET_FILE:controller_schedule>,--no-whole-archive)
@@ -19,3 +19,4 @@ add_dependencies(bench bridle bridled bridle-controller witness)
 # that building the tests does not need MPI.
 set_target_properties(bench witness PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 configure_file(barrier.c.in barrier.c COPYONLY)
+configure_file(ping_pong.c.in ping_pong.c COPYONLY)

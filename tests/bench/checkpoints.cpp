@@ -1,4 +1,4 @@
-// What Bridle adds to CRIU's own time, and what a pre-dump takes off a job's pause.
+// What Bridle adds to CRIU's own time, and what tracking a job's changes saves.
 #include <fmt/format.h>
 
 #include <filesystem>
@@ -72,17 +72,38 @@ Figures compare_with_criu(bool shared) {
   return {save, save_ratio, restore, restore_ratio};
 }
 
-Json evidence_of_a_save(const Args& options) {
-  const Agent agent;
-  const std::string id = start_large_job(agent, {});
+// It changes 1% of its memory each second, or as much less as the machine is slower.
+std::string start_scribbler(const Agent& agent) {
+  std::string id = agent.detach({"--checkpoint-dir", agent.path("images"), "--", "payload", "touch", "1024",
+                                 "mark", "ready", "scribble", std::to_string(1.0 / slowness()), "go"});
+  agent.await_pid("ready");
+  return id;
+}
+
+Json evidence_of_a_save(const Agent& agent, const std::string& id, const Args& options) {
   output_of(agent.bridle(join(join({"checkpoint"}, options), {id}), {.timeout = Seconds(600)}));
-  const Json record = agent.record(id);
-  for (const Json& event : record.at("events")) {
-    if (event.contains("evidence") && event["evidence"].contains("pause_seconds")) {
-      return event["evidence"];
-    }
+  return events_with_rule(agent.record(id), "request").back().at("evidence");
+}
+
+// A job that is suspended is not copied in rounds.
+RoundTrip pauses_of_a_move(bool is_live) {
+  const Agent agent;
+  const std::string id = start_scribbler(agent);
+  time_script(agent, is_live ? "true" : "bridle suspend " + id);
+  const double save = evidence_of_a_save(agent, id, {"--vacate"}).at("pause_seconds");
+  return {1000 * save, time_script(agent, "bridle restore " + id)};
+}
+
+// Nothing if the kernel does not track changes.
+std::optional<double> share_written_again() {
+  const Agent agent;
+  const std::string id = start_scribbler(agent);
+  const Json first = evidence_of_a_save(agent, id, {});
+  if (first.at("pre_dumps") == 0) {
+    return std::nullopt;
   }
-  throw std::runtime_error("no event of the job gives the pause of its checkpoint");
+  return evidence_of_a_save(agent, id, {}).at("written_bytes").get<double>() /
+         first.at("written_bytes").get<double>();
 }
 
 }  // namespace
@@ -91,23 +112,25 @@ Figures bench_checkpoint() { return compare_with_criu(false); }
 
 Figures bench_checkpoint_shared() { return compare_with_criu(true); }
 
-Figures bench_pre_dump() {
-  Figure pause{.what = "Pause of a job of 1 GiB with a pre-dump", .unit = "ms"};
-  Figure ratio{.what = "That pause, against the pause of a vacate",
-               .unit = "x",
-               .goal = Goal{Goal::kMedianAtMost, 0.2}};
-  for (int round = 0; round < kCheckpointRounds; ++round) {
-    const Json evidence = evidence_of_a_save({});
-    if (evidence.at("pre_dumps") == 0) {
-      fmt::print(stderr,
-                 "bench: pre-dump cannot be measured here: the kernel lacks soft-dirty page tracking\n");
+Figures bench_live() {
+  const Goal tenth{Goal::kMedianAtMost, 0.1};
+  Figure written{.what = "A second save of 1 GiB writes, against the first", .unit = "x", .goal = tenth};
+  Figure save{.what = "Pause of a live vacate, against a plain one", .unit = "x"};
+  Figure move{.what = "That pause with the restore, against a plain one", .unit = "x", .goal = tenth};
+  for (int round = 0; round < (in_vm() ? 1 : kCheckpointRounds); ++round) {
+    const auto share = share_written_again();
+    if (!share) {
+      fmt::print(stderr, "bench: live cannot be measured here: the kernel lacks soft-dirty page tracking\n");
       return {};
     }
-    const double seconds = evidence.at("pause_seconds");
-    pause.samples.push_back(1000 * seconds);
-    ratio.samples.push_back(seconds / evidence_of_a_save({"--vacate"}).at("pause_seconds").get<double>());
+    written.samples.push_back(*share);
+    const RoundTrip live = pauses_of_a_move(true);
+    const RoundTrip plain = pauses_of_a_move(false);
+    save.samples.push_back(live.save_milliseconds / plain.save_milliseconds);
+    move.samples.push_back((live.save_milliseconds + live.restore_milliseconds) /
+                           (plain.save_milliseconds + plain.restore_milliseconds));
   }
-  return {pause, ratio};
+  return {written, save, move};
 }
 
 }  // namespace bridle::test

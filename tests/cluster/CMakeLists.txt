@@ -1,5 +1,6 @@
 bridle_tests(cluster_tests USES proto test_support)
-configure_file(ranks.c.in ${PROJECT_BINARY_DIR}/tests/data/ranks.c COPYONLY)
-configure_file(saving_ranks.c.in ${PROJECT_BINARY_DIR}/tests/data/saving_ranks.c COPYONLY)
+foreach(program ranks saving_ranks exchanging_ranks)
+  configure_file(${program}.c.in ${PROJECT_BINARY_DIR}/tests/data/${program}.c COPYONLY)
+endforeach()
 add_dependencies(cluster_tests bridle bridled bridle-controller bridle-compat)
 configure_file(${PROJECT_SOURCE_DIR}/tools/cluster ${PROJECT_BINARY_DIR}/tests/bin/cluster COPYONLY)

@@ -127,8 +127,6 @@ TEST_F(SpreadSaves, OneRankThatFailsToSaveSpoilsTheGeneration) {
 }
 
 TEST_F(SpreadSaves, OneThatCannotSaveItselfRunsOn) {
-  EXPECT_THAT(refusal(lab_.bridle({"submit", "--nodes", "2", "--checkpoint", "criu", "--", "true"})),
-              HasSubstr("--checkpoint signal"));
   const std::string id = lab_.running_job(join(kWide, {"--", "bridle", "launch", "payload", "await", "go"}));
   EXPECT_THAT(refusal(lab_.bridle({"checkpoint", "--vacate", id})),
               HasSubstr("none of its processes handles SIGTSTP"));

@@ -124,6 +124,23 @@ static void thrash(struct State* state, char** args) {
   }
 }
 
+// Each page holds how often it has been written, so one that a restore has from an earlier time shows.
+static void scribble(struct State* state, char** args) {
+  const size_t pages = state->memory_bytes / kPage;
+  const size_t each_time = (size_t)(number(args[0]) / 100 / 10 * (double)pages);
+  size_t written = 0;
+  for (; access(args[1], F_OK) != 0; usleep(100000)) {
+    for (size_t left = each_time; left > 0; --left) {
+      ++state->memory[written++ % pages * kPage];
+    }
+  }
+  for (size_t page = 0; page < pages; ++page) {
+    if (state->memory[page * kPage] != (char)(1 + written / pages + (page < written % pages))) {
+      errx(1, "page %zu is out of date", page);
+    }
+  }
+}
+
 static void report_and_exit(int signal) {
   static const char kText[] = "trapped\n";
   _exit(write(STDOUT_FILENO, kText, sizeof kText - 1) < 0);
@@ -260,13 +277,15 @@ static void count(struct State* state, char** args) {
 }
 
 static const struct Step kSteps[] = {
-    {"count", 2, count},       // N SECONDS: prints that many numbered lines, that far apart
-    {"spin", 1, spin},         // SECONDS: of CPU time, summed over the threads
-    {"threads", 1, threads},   // N: how many later spins use
-    {"touch", 1, touch},       // MIB: of private memory, kept
-    {"share", 1, share},       // MIB: of shared memory, kept
-    {"free", 0, release},      // the latest of those
-    {"thrash", 0, thrash},     // writes to every page of the latest, again and again
+    {"count", 2, count},      // N SECONDS: prints that many numbered lines, that far apart
+    {"spin", 1, spin},        // SECONDS: of CPU time, summed over the threads
+    {"threads", 1, threads},  // N: how many later spins use
+    {"touch", 1, touch},      // MIB: of private memory, kept
+    {"share", 1, share},      // MIB: of shared memory, kept
+    {"free", 0, release},     // the latest of those
+    {"thrash", 0, thrash},    // writes to every page of the latest, again and again
+    {"scribble", 2,
+     scribble},  // PERCENT FILE: writes so many of its pages each second until that exists, and checks all
     {"write", 2, write_file},  // FILE MIB: to the disk, leaving none of it in the page cache
     {"read", 1, read_file},    // FILE: through the page cache
     {"sleep", 1, nap},         // SECONDS

@@ -42,7 +42,7 @@ class ProgramCopies {
   ProgramCopies() : folder_(make_root()) {
     for (const char* name :
          {"bin/bridle", "bin/bridled", "bin/bridle-helper", "bin/bridle-checkpoint", "bin/bridle-criu",
-          "bin/bridle-step", "bin/bridle-controller", "tests/bin/payload"}) {
+          "bin/bridle-gateway", "bin/bridle-step", "bin/bridle-controller", "tests/bin/payload"}) {
       const fs::path program = build_directory() / name;
       if (fs::exists(program)) {
         link_or_copy(program, folder_ / program.filename());

@@ -22,6 +22,7 @@ struct NoCheckpoints final : Checkpointer {
   void restore_or_launch(const JobPtr& /*job*/, const Done& launch) override { launch(); }
   void resume_saves(const JobPtr& /*job*/) override {}
   void save(const JobPtr& /*job*/, const Verdict& /*verdict*/) override { ADD_FAILURE(); }
+  void follow_order(const JobPtr& /*job*/) override { ADD_FAILURE(); }
   void judge_exit(const JobPtr& /*job*/, const Done& done) override { done(); }
   void retire_images(const JobPtr& /*job*/, const Done& done) override { done(); }
 };

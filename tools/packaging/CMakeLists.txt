@@ -3,7 +3,7 @@ find_program(SCDOC scdoc REQUIRED)
 # The programs find one another by these relative paths, so the tree works under any prefix.
 install(TARGETS bridle DESTINATION bin)
 install(TARGETS bridled DESTINATION sbin)
-install(TARGETS bridle-helper bridle-checkpoint bridle-step DESTINATION libexec/bridle)
+install(TARGETS bridle-helper bridle-checkpoint bridle-gateway bridle-step DESTINATION libexec/bridle)
 install(TARGETS bridle-controller DESTINATION sbin COMPONENT controller)
 
 foreach(page bridle.1 libbridle.3 bridled.toml.5 bridled.8 bridle-controller.8 bridle-compat.1)
@@ -59,7 +59,7 @@ set(CPACK_DEBIAN_UNSPECIFIED_DESCRIPTION
 their processes, and records why it acted. Jobs outlive a restart or upgrade of
 its agent.")
 set(CPACK_DEBIAN_UNSPECIFIED_PACKAGE_DEPENDS "default-dbus-system-bus | dbus-system-bus") # to reach systemd
-set(CPACK_DEBIAN_UNSPECIFIED_PACKAGE_RECOMMENDS "criu, nftables")
+set(CPACK_DEBIAN_UNSPECIFIED_PACKAGE_RECOMMENDS "criu, iproute2, nftables")
 set(CPACK_DEBIAN_UNSPECIFIED_PACKAGE_CONTROL_EXTRA conffiles postinst prerm postrm triggers)
 list(TRANSFORM CPACK_DEBIAN_UNSPECIFIED_PACKAGE_CONTROL_EXTRA PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/debian/)
 

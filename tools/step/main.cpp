@@ -10,6 +10,7 @@
 
 #include "common/util/files.h"
 #include "tools/client/output.h"
+#include "tools/step/server.h"
 #include "tools/step/step.h"
 #include "tools/step/topology.h"
 
@@ -38,6 +39,10 @@ int end_as(int wait_status) {
   return WEXITSTATUS(wait_status);
 }
 
+int end_as(const Result<int>& status) {
+  return status ? end_as(*status) : cli::misuse(status.error().message);
+}
+
 int run(std::vector<std::string> command) {
   std::vector<std::string> environment = own_environment();
   const std::string address(value_in(environment, "BRIDLE_STREAM").value_or(""));
@@ -45,13 +50,19 @@ int run(std::vector<std::string> command) {
   if (words.empty() && command == std::vector<std::string>{"--topology"}) {
     return print_topology();
   }
+  if (words.empty() && command == std::vector<std::string>{"--serve"}) {
+    return end_as(serve_steps());
+  }
   if (words.size() != 2 || command.empty()) {
     return cli::misuse("bridle-step is started by bridled, and is of no use by itself");
   }
   environment = merge_environment(std::move(environment), std::vector<std::string>{"BRIDLE_STREAM"});
-  const auto status =
-      run_step({std::string(words[0]), std::string(words[1])}, std::move(command), std::move(environment));
-  return status ? end_as(*status) : cli::misuse(status.error().message);
+  const std::string token(words[0]);
+  Fd signals = take_over_signals();
+  auto session = stream::Session::open({token, true, {std::string(words[1])}});
+  return end_as(
+      session ? run_step(*session, std::move(signals), token, std::move(command), std::move(environment))
+              : Failure(session.error()));
 }
 
 }  // namespace

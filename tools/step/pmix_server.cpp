@@ -13,13 +13,13 @@
 namespace bridle::step {
 namespace {
 
-using Request = std::function<void(const RankEvents&)>;
+using Notification = std::function<void(const RankEvents&)>;
 
 // The library's callbacks have no argument that could lead here.
 struct Inbox {
   Fd wake{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
   std::mutex mutex;
-  std::vector<Request> requests;
+  std::vector<Notification> notifications;
 };
 
 Inbox& inbox() {
@@ -27,9 +27,9 @@ Inbox& inbox() {
   return only;
 }
 
-void post(Request request) {
+void post(Notification notification) {
   const std::scoped_lock lock(inbox().mutex);
-  inbox().requests.push_back(std::move(request));
+  inbox().notifications.push_back(std::move(notification));
   eventfd_write(inbox().wake.get(), 1);
 }
 
@@ -200,10 +200,10 @@ void PmixServer::serve() const {
   std::unique_lock lock(inbox().mutex);
   eventfd_t count = 0;
   eventfd_read(fd(), &count);
-  const std::vector<Request> requests = std::exchange(inbox().requests, {});
+  const std::vector<Notification> notifications = std::exchange(inbox().notifications, {});
   lock.unlock();
-  for (const Request& request : requests) {
-    request(events_);
+  for (const Notification& notification : notifications) {
+    notification(events_);
   }
 }
 

@@ -10,7 +10,6 @@
 
 #include "tools/step/open_mpi.h"
 #include "tools/step/ranks.h"
-#include "tools/stream/session.h"
 
 namespace bridle::step {
 namespace {
@@ -20,18 +19,6 @@ using stream::kErrors;
 
 constexpr Duration kFirstWordPatience = std::chrono::minutes(1);
 constexpr Duration kLongestSilence = std::chrono::minutes(15);
-
-// A signal for the whole job reaches the tasks by itself, and this process must outlive them.
-Fd take_over_signals() {
-  sigset_t signals;
-  sigfillset(&signals);
-  sigprocmask(SIG_SETMASK, &signals, nullptr);
-  sigemptyset(&signals);
-  sigaddset(&signals, SIGCHLD);
-  sigaddset(&signals, SIGTERM);
-  sigaddset(&signals, relaying_signal());
-  return Fd(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK));
-}
 
 class Step {
  public:
@@ -278,11 +265,20 @@ class Step {
 
 }  // namespace
 
-Result<int> run_step(const StreamAddress& address, std::vector<std::string> command,
-                     std::vector<std::string> environment) {
-  Fd signals = take_over_signals();
-  stream::Session session = TRY(stream::Session::open({address.token, true, {address.peer}}));
-  return Step(session, std::move(signals), address.token, {std::move(command), std::move(environment)}).run();
+Fd take_over_signals() {
+  sigset_t signals;
+  sigfillset(&signals);
+  sigprocmask(SIG_SETMASK, &signals, nullptr);
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGCHLD);
+  sigaddset(&signals, SIGTERM);
+  sigaddset(&signals, relaying_signal());
+  return Fd(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK));
+}
+
+Result<int> run_step(stream::Session& session, Fd signals, const std::string& token,
+                     std::vector<std::string> command, std::vector<std::string> environment) {
+  return Step(session, std::move(signals), token, {std::move(command), std::move(environment)}).run();
 }
 
 }  // namespace bridle::step

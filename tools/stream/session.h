@@ -1,38 +1,27 @@
-// One end of a stream: its connection to the node's agent, which it makes again whenever that is lost, and
-// its peers.
+// One end of a stream: its peers, and its route to them.
 #pragma once
 
-#include <poll.h>
-
-#include <map>
-
-#include "common/proto/messages.h"
-#include "common/util/handles.h"
-#include "tools/stream/peer.h"
+#include "tools/stream/route.h"
 
 namespace bridle::stream {
 
 class Session {
  public:
-  static Result<Session> open(AttachRequest request);
+  Session(std::unique_ptr<Route> route, const std::vector<std::string>& nodes)
+      : peers(nodes.begin(), nodes.end()), route_(std::move(route)) {}
+  // Through the agent.
+  static Result<Session> open(const AttachRequest& request);
 
   // Sends what is due, and waits until a peer has spoken, one of `others` is ready or the deadline has come.
   // It may return sooner.
   Status turn(std::vector<pollfd>& others, Instant deadline = Instant::max());
   void send_what_is_due();
+  [[nodiscard]] const std::optional<std::string>& trouble() const { return route_->trouble; }
 
-  std::vector<Peer> peers;  // in the order of the request
-  // Why this node cannot reach the others, as far as is known.
-  std::optional<std::string> trouble;
+  std::vector<Peer> peers;  // in the order of the nodes
 
  private:
-  void reconnect();
-  void read_datagrams();
-  void start_over();
-
-  AttachRequest request_;
-  std::map<std::string, size_t> places_;
-  Fd socket_;
+  std::unique_ptr<Route> route_;
 };
 
 }  // namespace bridle::stream

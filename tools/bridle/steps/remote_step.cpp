@@ -8,12 +8,14 @@
 #include <thread>
 #include <utility>
 
+#include "common/model/virtual_nodes.h"
 #include "common/text/record_text.h"
 #include "common/util/environment.h"
 #include "tools/bridle/caught_signals.h"
 #include "tools/bridle/paths.h"
 #include "tools/bridle/steps/local_terminal.h"
 #include "tools/bridle/steps/rank_hub.h"
+#include "tools/bridle/steps/virtual_steps.h"
 #include "tools/client/client.h"
 #include "tools/client/output.h"
 #include "tools/client/own_process.h"
@@ -71,7 +73,8 @@ class StepRelay {
       }
       take_signals();
       take_messages();
-      TRY(notice_silence());
+      // Virtual nodes are silent while they are saved, and the job ends if it loses one.
+      TRY(is_virtual_ ? Status() : notice_silence());
     }
     return finish();
   }
@@ -240,7 +243,7 @@ class StepRelay {
     const JobState state = shown ? shown->record.state : JobState::kRunning;
     const bool is_suspended = state == JobState::kSuspended;
     const std::string cause = is_suspended ? fmt::format("job {} is suspended", step_.job.text)
-                                           : session_.trouble.value_or(silent->node + " does not answer");
+                                           : session_.trouble().value_or(silent->node + " does not answer");
     if (state != JobState::kRunning && !is_suspended) {
       silent->is_gone = true;
     } else if (!silent->has_spoken && !is_suspended && silent->silence >= kFirstWordPatience) {
@@ -279,6 +282,7 @@ class StepRelay {
   std::array<Sink, 2> sinks_{{{step_.streams[1], kData}, {step_.streams[2], kErrors}}};
   std::string buffer_ = std::string(stream::kLargestSegment, '\0');
   StepOutcome outcome_;
+  bool is_virtual_ = is_on_virtual_node(step_.job);
   int passed_on_ = 0;
   bool is_silent_ = false;
   Instant next_look_;
@@ -323,10 +327,7 @@ void set_alarm_interval(time_t seconds) {
   setitimer(ITIMER_REAL, &interval, nullptr);
 }
 
-}  // namespace
-
-Result<StepOutcome> attend(const RemoteStep& step) {
-  stream::Session session = TRY(stream::Session::open({step.token, false, step.where.nodes}));
+Result<StepOutcome> attend_through(stream::Session session, const RemoteStep& step) {
   // The alarm cuts short a write that blocks, so that the step still hears from us.
   std::signal(SIGALRM, SIG_DFL);
   catch_signals({SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH, SIGCONT, SIGPIPE, SIGALRM});
@@ -339,10 +340,18 @@ Result<StepOutcome> attend(const RemoteStep& step) {
   return outcome;
 }
 
+}  // namespace
+
+Result<StepOutcome> attend(const RemoteStep& step) {
+  return attend_through(TRY(stream::Session::open({step.token, false, step.where.nodes})), step);
+}
+
 Result<int> run_step(ExecRequest request, RemoteStep step) {
   step.job = request.id;
   step.token = request.token = TRY(random_token());
-  Reply reply = TRY(Client().ask(request, {.patience = std::nullopt}));
+  const bool is_virtual = is_on_virtual_node(request.id);
+  Reply reply = is_virtual ? TRY(place_on_virtual_nodes(request))
+                           : TRY(Client().ask(request, {.patience = std::nullopt}));
   if (const auto* refusal = std::get_if<Refusal>(&reply)) {
     say(refusal->message);
     return refusal->exit_status;
@@ -350,7 +359,9 @@ Result<int> run_step(ExecRequest request, RemoteStep step) {
   if (auto started = TRY(Client::answer_in<StepStarted>(std::move(reply))); step.where.nodes.empty()) {
     step.where = std::move(started);
   }
-  const auto [status, signal, has_lost_ranks] = TRY(attend(step));
+  const auto [status, signal, has_lost_ranks] =
+      TRY(is_virtual ? attend_through(TRY(start_on_virtual_nodes(request, step.where.nodes)), step)
+                     : attend(step));
   if (signal) {
     die_of(*signal);
   }

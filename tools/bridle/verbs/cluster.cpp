@@ -80,12 +80,13 @@ Command release_command() {
 Command migrate_command() {
   return {.name = "migrate",
           .operands = "ID",
-          .summary = "Move a job to another node, and return once it runs there",
+          .summary = "Move a job to other nodes, and return once it runs there",
           .details =
               "It needs --checkpoint, and its images in a shared directory. If it cannot move, it runs on.",
           .min_operands = 1,
           .max_operands = 1,
-          .options = {{"to", "NODE", "Where to (default: the best that has room)"}, kJsonOption},
+          .options = {{"to", "NODES", "Where to, as many as it has (default: the best that have room)"},
+                      kJsonOption},
           .action = migrate};
 }
 

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <span>
 
+#include "common/model/virtual_nodes.h"
 #include "common/text/file_patterns.h"
 #include "common/util/files.h"
 #include "common/util/text.h"
@@ -121,11 +122,14 @@ Result<int> run_tasks(const Draft& asked, const JobBrief& job, const std::vector
 }
 
 Result<int> run_in_job(Draft& asked, const JobId& id) {
-  const std::vector<JobBrief> found = TRY(find_jobs({.ids = {id}}));
+  std::vector<JobBrief> found = TRY(find_jobs({.ids = {id}}));
   const auto job = std::ranges::find(found, id, &JobBrief::id);
   if (job == found.end() || !is_placed(*job) || job->state == JobState::kEnded) {
     return fail("job {} is not running{}", serial_of(id),
                 asked.given.has("--jobid") ? "" : "; unset SLURM_JOB_ID to ask for a new one");
+  }
+  if (is_on_virtual_node(id)) {
+    job->nodes = virtual_names(id, job->nodes.size());
   }
   for (const Use& use : asked.given.uses) {
     const auto of_jobs = allocation_options();
