@@ -108,7 +108,7 @@ A foreground job inherits the terminal, descriptors and credentials as it would 
 	Keep queued jobs from starting, and let them start. A hold by an owner, coordinator or operator is lifted only at that
 	level or above.
 
-*migrate* _ID_ [*--to* _NODE_]
+*migrate* _ID_ [*--to* _NODES_]
 	Move a checkpointable job to another node. If it cannot move, it runs on.
 
 *exec* _ID_ [*--node* _NODE_] [*-t*|*--pty*] -- _CMD_..., *rsh* _NODE_ _WORDS_...
