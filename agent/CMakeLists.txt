@@ -10,7 +10,7 @@ function(agent_layer name)
   bridle_compile_small(agent_${name})
 endfunction()
 
-agent_layer(core FOLDER core USES agent_state cgroups policy runtime sqlite)
+agent_layer(core FOLDER core USES agent_state cgroups policy runtime store)
 agent_layer(launch FOLDER launch USES agent_core sampler)
 agent_layer(accounting FOLDER accounting USES agent_core sampler)
 agent_layer(lifecycle FOLDER lifecycle USES agent_accounting agent_launch isolation)

@@ -141,7 +141,7 @@ Status serve(const ServiceOptions& options, const Loaded<Settings>& loaded, cons
   const cgroup::Position position = TRY(layout.position_of(getpid()));
   Instance instance = TRY(claim_instance(options.state_directory, options.socket, options.embedded));
   TRY(check_socket_is_free(instance.socket));
-  JobStore store = TRY(JobStore::open(instance.state_directory + "/jobs.db"));
+  NodeStore store = TRY(NodeStore::open(instance.state_directory + "/jobs.db"));
   auto [settings, settings_fault] = TRY(choose_settings(loaded, options, store));
   EventLoop loop = TRY(EventLoop::create());
   ChosenSampler chosen = choose_sampler(instance, settings.sampler, log);

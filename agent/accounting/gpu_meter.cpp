@@ -57,7 +57,7 @@ void add_sample(Attempt& attempt, const Readings& readings, Duration interval) {
 void sample(Accounting& accounting, const std::shared_ptr<Meter>& meter) {
   Core& core = accounting.core;
   std::map<JobPtr, std::vector<std::string>> held;
-  for (const JobPtr& job : core.jobs.all()) {
+  for (const JobPtr& job : core.jobs.unqueued()) {
     if (auto gpus = gpus_of(core, *job); !gpus.empty()) {
       held[job] = std::move(gpus);
     }

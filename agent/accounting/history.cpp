@@ -38,14 +38,25 @@ void add_point(std::vector<UsagePoint>& history, UsagePoint point) {
   history = std::move(kept);
 }
 
-void take_points(Core& core, const std::vector<JobPtr>& jobs, const std::vector<Usage>& readings, Time time) {
+// The memory's file is the costly one.
+void read_if_awake(const cgroup::Group& group, Reading& reading) {
+  if (!reading.cpu || cgroup::cpu_time(group) != reading.cpu) {
+    Usage usage;
+    cgroup::read_usage(group, usage);
+    reading = {usage.cpu, usage.memory};
+  }
+}
+
+void take_points(Core& core, const std::vector<JobPtr>& jobs, const std::vector<Reading>& readings,
+                 Time time) {
   for (size_t index = 0; index < jobs.size(); ++index) {
     Job& job = *jobs[index];
     auto& history = job.record.history;
     bool asleep = true;
+    job.last_reading = readings[index];
     if (job.is_active() && readings[index].cpu) {
       const Duration cpu =
-          with_earlier_runs(readings[index], job.runtime.earlier_runs).cpu.value_or(Duration(0));
+          with_earlier_runs({.cpu = readings[index].cpu}, job.runtime.earlier_runs).cpu.value_or(Duration(0));
       asleep = !history.empty() && history.back().cpu == cpu;
       add_point(history, {time, cpu, readings[index].memory});
       if (history.size() % kPointsBetweenSaves == 0) {
@@ -59,25 +70,26 @@ void take_points(Core& core, const std::vector<JobPtr>& jobs, const std::vector<
 void look_at_due_jobs(Accounting& accounting) {
   std::vector<JobPtr> due;
   std::vector<std::shared_ptr<const cgroup::Group>> groups;
-  for (const auto& job : accounting.core.jobs.all()) {
+  std::vector<Reading> readings;
+  for (const auto& job : accounting.core.jobs.unqueued()) {
     if (job->is_active() && job->group && job->next_point <= instant_now()) {
       due.push_back(job);
       groups.push_back(job->group);
+      readings.push_back(job->last_reading);
     }
   }
   accounting.next_point = Instant::min();
   accounting.core.queries.run(
-      [groups = std::move(groups)] {
-        std::vector<Usage> readings(groups.size());
+      [groups = std::move(groups), readings = std::move(readings)]() mutable {
         for (size_t index = 0; index < groups.size(); ++index) {
-          cgroup::read_usage(*groups[index], readings[index]);
+          read_if_awake(*groups[index], readings[index]);
         }
-        return readings;
+        return std::move(readings);
       },
-      [&accounting, due = std::move(due), time = time_now()](const std::vector<Usage>& readings) {
+      [&accounting, due = std::move(due), time = time_now()](const std::vector<Reading>& readings) {
         take_points(accounting.core, due, readings, time);
         accounting.next_point = Instant::max();
-        for (const auto& job : accounting.core.jobs.all()) {
+        for (const auto& job : accounting.core.jobs.unqueued()) {
           if (job->is_active() && job->group) {
             keep_history(accounting, *job);
           }

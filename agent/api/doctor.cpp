@@ -203,7 +203,7 @@ void add_own_settings_checks(const Api& api, const Call& call, const Status& che
   }
 }
 
-// The controller checks its own settings, and refuses with whatever it finds wrong.
+// The controller's first check is of its own settings.
 void reply_with_controllers_word(Api& api, const Call& call, Diagnosis diagnosis) {
   if (!api.link || api.link->trouble()) {
     call.reply(std::move(diagnosis));
@@ -220,10 +220,12 @@ void reply_with_controllers_word(Api& api, const Call& call, Diagnosis diagnosis
     if (reply == nullptr) {
       whole.checks.push_back(
           check_of("controller", fail("it does not answer; see `systemctl status bridle-controller`"), ""));
-    } else {
-      const auto* refusal = std::get_if<Refusal>(reply);
-      add_settings_checks(api.core, call, "controller",
-                          refusal != nullptr ? fail("{}", refusal->message) : Status(), whole.checks);
+    } else if (const auto* theirs = std::get_if<Diagnosis>(reply);
+               theirs != nullptr && !theirs->checks.empty()) {
+      const Check& settings = theirs->checks.front();
+      add_settings_checks(api.core, call, "controller", settings.ok ? Status() : fail("{}", settings.detail),
+                          whole.checks);
+      whole.checks.insert(whole.checks.end(), theirs->checks.begin() + 1, theirs->checks.end());
     }
     call.reply(std::move(whole));
     *held = {};

@@ -5,7 +5,7 @@
 #include "agent/core/drain.h"
 #include "agent/core/users.h"
 #include "bpf/host_activity.h"
-#include "common/sqlite/event_query.h"
+#include "common/store/event_query.h"
 
 namespace bridle::agent {
 namespace {
@@ -32,7 +32,7 @@ void with_user(Core& core, const Call& call, const std::string& name,
 
 void with_events(Core& core, const Call& call, EventFilter filter, std::function<Reply(EventList)> answer) {
   core.queries.run(
-      [path = core.store.path(), filter = std::move(filter)] { return find_events(path, filter); },
+      [reader = core.store.reader(), filter = std::move(filter)] { return find_events(reader, filter); },
       [call, answer = std::move(answer)](Result<EventList> found) {
         call.refuse_if(
             std::move(found).map([&](EventList&& events) { call.reply(answer(std::move(events))); }));

@@ -13,7 +13,7 @@ namespace {
 Result<JobPtr> job_for_login(const Core& core, uid_t uid) {
   JobPtr chosen;
   JobPtr suspended;
-  for (const JobPtr& job : core.jobs.all()) {
+  for (const JobPtr& job : core.jobs.unqueued()) {
     if (job->record.uid == uid && !job->record.parent && job->phase() == Phase::kRunning && job->group &&
         !job->runtime.origin.guest && !is_vacating(*job) && !job->runtime.vacated) {
       (is_set_aside(*job) ? suspended : chosen) = job;

@@ -3,42 +3,48 @@
 #include "agent/api/api.h"
 #include "agent/api/lookup.h"
 #include "agent/core/records.h"
-#include "common/sqlite/job_pages.h"
-#include "common/sqlite/usage_query.h"
+#include "common/store/job_pages.h"
+#include "common/store/usage_query.h"
 
 namespace bridle::agent {
 namespace {
 
-// With the checkpointed ones. One past a page is enough to show that there are more.
-Result<PageOfIds> live_ids(Core& core, const ListRequest& request) {
+// With the checkpointed ones.
+Result<JobPage> page_of_live_jobs(Core& core, const ListRequest& request) {
   const int64_t after = job_number(request.after.value_or(JobId())).value_or(0);
-  std::vector<JobId> ids;
+  JobPage page;
+  auto& entries = page.entries;
   for (const auto& job : core.jobs.all(after)) {
-    if (std::ssize(ids) <= kRecordsInAPage && (!job->settled || job->runtime.vacated)) {
-      ids.push_back(job->record.id);
+    if (std::ssize(entries) <= kLiveJobsInAPage && (!job->settled || job->runtime.vacated)) {
+      entries.push_back({job->record.id});
     }
   }
   for (const auto& id : TRY(core.store.checkpointed_after(after))) {
     if (!core.jobs.find(id)) {
-      ids.push_back(id);
+      entries.push_back({id});
     }
   }
-  std::ranges::sort(ids, {}, [](const JobId& id) { return job_number(id); });
-  return PageOfIds{std::move(ids)};
+  std::ranges::sort(entries, {}, [](const JobPage::Entry& entry) { return job_number(entry.id); });
+  page.has_more = std::ssize(entries) > kLiveJobsInAPage;
+  entries.resize(page.has_more ? kLiveJobsInAPage : entries.size());
+  return page;
 }
 
-Status reply_with_page(Accounting& accounting, const Call& call, const PageOfIds& wanted) {
-  JobList page = TRY(fill_page(wanted, [&](const JobId& id) {
-    const JobPtr job = accounting.core.jobs.find(id);
-    return job ? std::optional(public_record(accounting.core, *job))
-               : accounting.core.store.record_with_events(id);
-  }));
-  measure(accounting, std::move(page.records), false,
-          [&accounting, call, next = page.next_after](std::vector<JobRecord> records) {
+Status reply_with_page(Accounting& accounting, const Call& call, JobPage page) {
+  Core& core = accounting.core;
+  std::vector<JobRecord> live;
+  for (const JobId& id : page.live_ids()) {
+    const JobPtr job = core.jobs.find(id);
+    if (auto record = job ? public_record(core, *job) : TRY(core.store.record_with_events(id))) {
+      live.push_back(*std::move(record));
+    }
+  }
+  measure(accounting, std::move(live), false,
+          [&core, call, page = std::move(page)](std::vector<JobRecord> records) mutable {
             for (auto& record : records) {
-              redact_for(accounting.core, call, record);
+              redact_for(core, call, record);
             }
-            call.reply(JobList{.records = std::move(records), .next_after = next});
+            call.reply(fill_page(std::move(page), std::move(records)));
           });
   return {};
 }
@@ -90,13 +96,15 @@ bool is_over(const Job& job) { return job.phase() == Phase::kFinishing || job.ph
 
 Status handle(Api& api, const Call& call, const ListRequest& request) {
   if (!request.all) {
-    return reply_with_page(api.accounting, call, TRY(live_ids(api.core, request)));
+    return reply_with_page(api.accounting, call, TRY(page_of_live_jobs(api.core, request)));
   }
+  const auto viewer =
+      may(api.core, call, Act::kInspect) ? std::nullopt : std::optional(call.caller->identity.uid);
   api.core.queries.run(
-      [path = api.core.store.path(), request] { return find_page_of_ids(path, "", request); },
-      [&api, call](const Result<PageOfIds>& found) {
-        call.refuse_if(
-            found.and_then([&](const PageOfIds& ids) { return reply_with_page(api.accounting, call, ids); }));
+      [reader = api.core.store.reader(), request, viewer] { return read_page(reader, "", request, viewer); },
+      [&api, call](Result<JobPage> page) {
+        call.refuse_if(page ? reply_with_page(api.accounting, call, *std::move(page))
+                            : Failure(page.error()));
       });
   return {};
 }
@@ -119,7 +127,7 @@ Status handle(Api& api, const Call& call, const UsageRequest& request) {
   const bool own_only = request.by == UsageGrouping::kCommand && !may(api.core, call, Act::kInspect);
   const auto user = own_only ? std::optional(call.caller->identity.uid) : std::nullopt;
   api.core.queries.run(
-      [path = api.core.store.path(), request, user] { return sum_usage(path, request, user); },
+      [reader = api.core.store.reader(), request, user] { return sum_usage(reader, request, user); },
       [call](Result<UsageReport> report) {
         call.refuse_if(std::move(report).map([&](UsageReport&& rows) { call.reply(std::move(rows)); }));
       });

@@ -111,7 +111,7 @@ Status check_same_process(const Core& core, const JobId& id, const std::optional
 
 // Until it is back where it came from, its cgroups would be taken for its caller's.
 bool is_being_given_back(const Core& core, int pidfd) {
-  return std::ranges::any_of(core.jobs.all(), [&](const JobPtr& job) {
+  return std::ranges::any_of(core.jobs.unqueued(), [&](const JobPtr& job) {
     const auto& leader = job->runtime.attempt.leader;
     return job->phase() == Phase::kClearing && leader && pid_of(pidfd) == leader->pid;
   });

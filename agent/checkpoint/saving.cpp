@@ -73,7 +73,7 @@ void dump_job(Checkpoints& checkpoints, const JobPtr& job) {
   }
   job->saving.was_tried = true;
   std::vector<JobRecord> records{job->record};
-  for (const JobPtr& other : checkpoints.core.jobs.all()) {
+  for (const JobPtr& other : checkpoints.core.jobs.unqueued()) {
     const Saving& saving = other->record.sharing.saving;
     if (other->is_active() && other->record.uid != job->record.uid && saving.by == SavedBy::kCriu &&
         saving.directory == job->record.sharing.saving.directory) {

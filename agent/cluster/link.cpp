@@ -53,7 +53,7 @@ void Link::on_connected() {
   core.queries.run([settings = core.settings.cluster] { return own_address(settings); },
                    [this](std::string address) {
                      address_ = std::move(address);
-                     beat();
+                     beat(Beat::kWhole);
                    });
 }
 
@@ -159,12 +159,13 @@ void Link::pass_on_mail(const std::vector<LoggedEvent>& mail) {
       mailed_.erase(mailed_.begin());
     }
   }
-  send(std::move(report));
+  send_report(std::move(report));
 }
 
 void Link::take_orders(Orders orders) {
   constexpr auto kSlowestUsefulEcho = std::chrono::milliseconds(50);
   core.controller_heard = instant_now();
+  echoed_ = orders.heartbeat ? instant_now() : echoed_;
   // The controller read its clock somewhere within the round trip, so only a short one says much.
   if (const Duration trip = time_now() - orders.heartbeat.value_or(Time()); trip < kSlowestUsefulEcho) {
     const bool is_first = !std::exchange(clock_offset_, *orders.heartbeat + trip / 2 - orders.sent);
@@ -194,20 +195,37 @@ void Link::take_orders(Orders orders) {
     replay(*orders.wants_replay_after);
   }
   if (orders.wants_heartbeat) {
-    beat();
+    beat(Beat::kWhole);
     remote.repeat();
   }
 }
 
 void Link::beat_soon() {
-  heartbeat_ = core.loop.after(Duration(0), [this] { beat(); });
+  heartbeat_ = core.loop.after(Duration(0), [this] { beat(Beat::kWhole); });
 }
 
-void Link::beat() {
-  heartbeat_ = core.loop.after(kHeartbeat, [this] { beat(); });
+void Link::beat(Beat kind) {
+  constexpr Duration kEchoInterval = 5 * kHeartbeat;
+  heartbeat_ = core.loop.after(kHeartbeat, [this] { beat(Beat::kBrief); });
   std::ignore = receipts.flush();
-  report(parts.ids(), true);
-  if (!heard_ || instant_now() - *heard_ > 2 * kHeartbeat) {
+  Report blank{.offer = offer(),
+               .sent = time_now(),
+               .clock_offset = clock_offset_,
+               .highest_id = highest_id_,
+               .last_receipt = receipts.last_number(),
+               .controller_session = controller_session_};
+  // A save on several nodes is called off if the controller falls silent.
+  blank.wants_echo = instant_now() - echoed_ >= kEchoInterval || !clock_offset_ || checkpoints.operations > 0;
+  if (kind == Beat::kBrief && blank.offer == offered_) {
+    blank.offer.reset();
+  } else {
+    offered_ = blank.offer;
+    receipts.review_soon();
+  }
+  const std::set<PartId> ids = blank.offer ? parts.ids() : parts.with_news();
+  report(ids, std::move(blank));
+  parts.measure_those_due();
+  if (!heard_ || instant_now() - *heard_ > kEchoInterval + 2 * kHeartbeat) {
     send(Hello{});
   }
 }
@@ -217,23 +235,21 @@ void Link::report_soon(const PartId& part) {
   if (!report_timer_) {
     report_timer_ = core.loop.after(Duration(0), [this] {
       report_timer_ = {};
-      report(std::exchange(unreported_, {}), false);
+      report(std::exchange(unreported_, {}), {});
     });
   }
 }
 
+void Link::send_report(Report report) {
+  report.number = ++reports_;
+  send(std::move(report));
+}
+
 // Nothing waits between reading the parts and sending them, so a heartbeat never omits one that has been
-// reported. Their figures are those of the measurement that the last heartbeat began.
-void Link::report(const std::set<PartId>& ids, bool is_heartbeat) {
-  Report blank{.faults = lifecycle.launcher.health.texts()};
-  if (is_heartbeat) {
-    blank.offer = offer();
-    blank.sent = time_now();
-    blank.clock_offset = clock_offset_;
-    blank.highest_id = highest_id_;
-    blank.controller_session = controller_session_;
-    blank.last_receipt = receipts.last_number();
-  }
+// reported. Their figures are those of the last measurement.
+void Link::report(const std::set<PartId>& ids, Report blank) {
+  const bool is_heartbeat = blank.sent.has_value();
+  blank.faults = lifecycle.launcher.health.texts();
   Report page = blank;
   for (const PartId& id : ids) {
     if (auto part = parts.report(id, !is_heartbeat)) {
@@ -241,19 +257,17 @@ void Link::report(const std::set<PartId>& ids, bool is_heartbeat) {
     }
     if (page.parts.size() == kMostPartsInAMessage) {
       page.until = blank.after = id;
-      send(std::exchange(page, blank));
+      send_report(std::exchange(page, blank));
     }
   }
   if (is_heartbeat) {
     page.open_receipts = receipts.some_open();
     page.frozen = parts.frozen();
     page.bill = billing_.outstanding_bill();
+    page.wants_echo |= page.bill || !page.frozen.empty();
   }
   if (is_heartbeat || !page.parts.empty()) {
-    send(std::move(page));
-  }
-  if (is_heartbeat) {
-    parts.measure_all();
+    send_report(std::move(page));
   }
 }
 
@@ -278,7 +292,7 @@ Offer Link::offer() const {
   std::map<uid_t, Resources> by_user;
   std::set<int> pinned;
   std::map<JobClass, LocalLoad> preemptible;
-  for (const auto& job : core.jobs.all()) {
+  for (const auto& job : core.jobs.unqueued()) {
     if (!job->record.parent && !job->runtime.desired && job->is_active()) {
       const Resources demand = demand_of(core, *job, job->record.limits);
       offer.local_cpus = offer.local_cpus + demand.slots;

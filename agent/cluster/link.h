@@ -50,8 +50,11 @@ class Link {
   void read(std::span<Broker::Message> messages);
   void take_orders(Orders orders);
   void on_connected();
-  void beat();
-  void report(const std::set<PartId>& ids, bool is_heartbeat);
+  // A whole heartbeat has the offer and every part, and a brief one only what has changed.
+  enum class Beat { kBrief, kWhole };
+  void beat(Beat kind);
+  void report(const std::set<PartId>& ids, Report blank);
+  void send_report(Report report);
   void on_protocol(int64_t protocol);
   void raise_highest_id(int64_t number);
   void replay(int64_t after);
@@ -69,6 +72,9 @@ class Link {
   std::optional<int64_t> controller_session_;
   int64_t protocol_ = kProtocol;  // the controller's
   std::optional<Instant> heard_;
+  Instant echoed_;
+  std::optional<Offer> offered_;
+  int64_t reports_ = 0;
   Watch report_timer_;
   Watch heartbeat_;
 };

@@ -78,7 +78,7 @@ void LocalBilling::on_job_changed(const Job& job) {
 // A young job is billed often, so that it soon counts.
 void LocalBilling::measure_running_jobs() {
   std::vector<JobRecord> due;
-  for (const JobPtr& job : core_.jobs.all()) {
+  for (const JobPtr& job : core_.jobs.unqueued()) {
     if (job->is_active() && is_billed(*job)) {
       Usage now;
       read_clock(*job, now);

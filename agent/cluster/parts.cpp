@@ -24,7 +24,8 @@ namespace bridle::agent {
 namespace {
 
 constexpr std::string_view kPartKind = "part";
-constexpr Duration kLongestUnmeasured = std::chrono::seconds(30);
+constexpr Duration kLongestUnmeasured = std::chrono::minutes(5);
+constexpr Duration kLongestBetweenLooks = std::chrono::seconds(30);
 
 // The node's own record need not repeat all that the controller has.
 Status shorten_record(Core& core, const JobId& id) {
@@ -39,19 +40,28 @@ Status shorten_record(Core& core, const JobId& id) {
 
 std::string part_name(const PartId& id) { return fmt::format("{} {}", id.job.text, id.attempt); }
 
-// A job that has used no CPU time since it was measured has changed little but its clocks.
-bool carry_forward_if_asleep(const Job& job, Usage& measured) {
-  Usage now{.cpu = job.group ? cgroup::cpu_time(*job.group) : std::nullopt};
+Usage with_present_clock(const Job& job, Usage measured) {
+  Usage now;
   read_clock(job, now);
   now = with_earlier_runs(now, job.runtime.earlier_runs);
-  if (!now.cpu || now.cpu != measured.cpu) {
-    return false;
-  }
   measured.wall = now.wall;
   measured.suspended = now.suspended;
   measured.suspended_by_owner = now.suspended_by_owner;
   measured.gpu = now.gpu;
-  return true;
+  return measured;
+}
+
+// A job that has used no CPU time since it was measured has changed little but its clocks.
+bool has_slept(const Job& job, const Usage& measured) {
+  const Usage now{.cpu = job.group ? cgroup::cpu_time(*job.group) : std::nullopt};
+  return now.cpu && with_earlier_runs(now, job.runtime.earlier_runs).cpu == measured.cpu;
+}
+
+// Any change to such a part is reported as it happens, apart from its usage and its cores.
+bool runs_steadily(const Job& job) {
+  return job.phase() == Phase::kRunning && job.record.state == JobState::kRunning &&
+         job.runtime.desired->phase == DesiredPhase::kRun && !job.runtime.attempt.operation &&
+         !job.record.sharing.is_gang() && !is_virtual_node(job) && !job.runtime.vacated;
 }
 
 std::string vacate_setback(const JobRecord& record) {
@@ -115,7 +125,7 @@ void Parts::take(Assignment assignment) {
 }
 
 JobPtr Parts::frozen_part_of(const JobId& cluster_job) const {
-  const auto jobs = link_.core.jobs.all();
+  const auto jobs = link_.core.jobs.unqueued();
   const auto found = std::ranges::find_if(
       jobs, [&](const JobPtr& job) { return is_left_frozen(*job) && job->record.part_of == cluster_job; });
   return found == jobs.end() ? nullptr : *found;
@@ -123,7 +133,7 @@ JobPtr Parts::frozen_part_of(const JobId& cluster_job) const {
 
 std::vector<PartId> Parts::frozen() const {
   std::vector<PartId> ids;
-  for (const JobPtr& job : link_.core.jobs.all()) {
+  for (const JobPtr& job : link_.core.jobs.unqueued()) {
     if (is_left_frozen(*job) && job->runtime.desired && ids.size() < kMostPartsInAMessage) {
       ids.push_back(job->runtime.desired->id);
     }
@@ -305,8 +315,12 @@ std::optional<PartReport> Parts::report(const PartId& id, bool with_events) {
   if (found == known_.end() || (!found->second.job && !found->second.refusal)) {
     return std::nullopt;
   }
-  const Known& part = found->second;
+  Known& part = found->second;
   const JobPtr job = part.job ? link_.core.jobs.find(*part.job) : nullptr;
+  part.told.reset();
+  if (job && runs_steadily(*job)) {
+    part.told.emplace(job->runtime.observed_generation, job->record.cores);
+  }
   if (!job) {
     auto record = part.job ? stored_record(link_.core, *part.job) : *part.refusal;
     if (record) {
@@ -337,8 +351,9 @@ std::optional<PartReport> Parts::report(const PartId& id, bool with_events) {
   report.wish = wish_of(*job);
   abridge(record);
   if (!record.is_at_rest()) {
-    record.usage = job->is_active() ? part.usage.value_or(record.usage) : record.usage;
-
+    if (job->is_active()) {
+      record.usage = with_present_clock(*job, part.usage.value_or(record.usage));
+    }
     record.history.clear();
     record.events.resize(with_events ? record.events.size() : 0);
     record.steps.resize(with_events ? record.steps.size() : 0);
@@ -346,15 +361,32 @@ std::optional<PartReport> Parts::report(const PartId& id, bool with_events) {
   return report;
 }
 
-void Parts::measure_all() {
+std::set<PartId> Parts::with_news() const {
+  std::set<PartId> ids;
+  for (const auto& [id, part] : known_) {
+    const JobPtr job = part.job ? link_.core.jobs.find(*part.job) : nullptr;
+    if (!job || !runs_steadily(*job) ||
+        part.told != std::pair(job->runtime.observed_generation, job->record.cores)) {
+      ids.insert(id);
+    }
+  }
+  return ids;
+}
+
+// A young part is looked at often, and one that sleeps less so.
+void Parts::measure_those_due() {
+  const Instant now = instant_now();
   std::vector<JobRecord> records;
   for (auto& [id, part] : known_) {
-    const JobPtr job = part.job ? link_.core.jobs.find(*part.job) : nullptr;
-    if (!job || !job->is_active()) {
+    const JobPtr job = part.job && now >= part.next_look ? link_.core.jobs.find(*part.job) : nullptr;
+    if (!job || !job->is_active() || measuring_) {
       continue;
     }
-    const bool is_recent = part.usage && instant_now() - part.measured < kLongestUnmeasured;
-    if (!is_recent || !carry_forward_if_asleep(*job, *part.usage)) {
+    const bool sleeps =
+        part.usage && now - part.measured < kLongestUnmeasured && has_slept(*job, *part.usage);
+    const Duration age = now - job->runtime.attempt.started.value_or(now);
+    part.next_look = now + std::min(sleeps ? age : age / 4, kLongestBetweenLooks);
+    if (!sleeps) {
       records.push_back(job->record);
     }
   }
@@ -372,6 +404,7 @@ void Parts::measure_all() {
           if (const auto usage = usage_by_job.find(part.job.value_or(JobId())); usage != usage_by_job.end()) {
             part.usage = *usage->second;
             part.measured = instant_now();
+            part.told.reset();
           }
         }
       });

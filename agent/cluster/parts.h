@@ -26,7 +26,9 @@ class Parts {
   [[nodiscard]] JobPtr live_part_of(const JobId& cluster_job) const;
   // Nothing for a part that is not a job yet. One that is over always has its events.
   std::optional<PartReport> report(const PartId& id, bool with_events);
-  void measure_all();
+  // Those that a brief heartbeat has to have.
+  [[nodiscard]] std::set<PartId> with_news() const;
+  void measure_those_due();
 
   // The parts that were vacated for a move and are still here. They count as over, and are soon forgotten.
   [[nodiscard]] std::vector<PartId> frozen() const;
@@ -39,6 +41,10 @@ class Parts {
     std::optional<JobRecord> refusal;
     std::optional<Usage> usage;
     Instant measured;
+    Instant next_look;
+    // The generation and the cores in its last report, if it ran steadily then and has not been measured
+    // since.
+    std::optional<std::pair<int64_t, CoreList>> told;
     bool is_suspect = false;
   };
 

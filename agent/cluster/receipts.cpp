@@ -63,7 +63,12 @@ void Receipts::close(const PartId& id, const std::optional<DesiredState>& desire
 }
 
 std::vector<std::string> Receipts::some_open() {
+  constexpr Duration kReviewInterval = std::chrono::minutes(5);
   std::vector<std::string> submissions;
+  if (last_open_ == 0 && instant_now() < next_review_) {
+    return submissions;
+  }
+  next_review_ = instant_now() + kReviewInterval;
   core_.log.warn_if(core_.store.database().run(
       "SELECT number, name FROM receipts WHERE time_usec IS NULL AND number > ? AND instr(name, ' ') = 0"
       " ORDER BY number LIMIT ?",

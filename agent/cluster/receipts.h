@@ -18,6 +18,8 @@ class Receipts {
   void close(const PartId& id, const std::optional<DesiredState>& desired, const JobRecord& outcome);
   // The next few of the submissions that have yet to be closed.
   std::vector<std::string> some_open();
+  // Otherwise that goes through them only now and then, since word of an end is seldom lost.
+  void review_soon() { next_review_ = {}; }
   // Fails if some still wait.
   Status flush();
 
@@ -31,6 +33,7 @@ class Receipts {
 
   Core& core_;
   std::deque<Receipt> unwritten_;
+  Instant next_review_;
   int64_t last_open_ = 0;
 };
 

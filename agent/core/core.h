@@ -7,7 +7,7 @@
 #include "agent/core/job_table.h"
 #include "common/runtime/log.h"
 #include "common/runtime/workers.h"
-#include "common/sqlite/job_store.h"
+#include "common/store/node_store.h"
 #include "common/util/subscribers.h"
 
 namespace bridle::agent {
@@ -36,7 +36,7 @@ struct Core {
   Settings settings;
   // Why no new job may start: the site's settings have a mistake, and no earlier ones were kept.
   std::optional<std::string> settings_fault;
-  JobStore store;
+  NodeStore store;
   EventLoop loop;
   // Apart, so that clients' questions and a slow user database cannot hold up the start or end of a job.
   Workers workers{loop, 16};

@@ -53,7 +53,7 @@ void retry_unsaved(Core& core) {
 // A failure is left for the store's own writes to report.
 void checkpoint_wal_soon(Core& core) {
   if (!core.stopping && !std::exchange(core.upkeep.is_checkpointing, true)) {
-    core.queries.run([path = core.store.path()] { return Database::checkpoint_wal(path); },
+    core.queries.run([path = core.store.path()] { return Sqlite::checkpoint_wal(path); },
                      [&core](const Status& /*done*/) { core.upkeep.is_checkpointing = false; });
   }
 }
@@ -110,6 +110,7 @@ Status save(Core& core, Job& job) {
   if (core.jobs.find(job.record.id).get() != &job) {
     return {};
   }
+  core.jobs.refile(job);
   if (!job.record.events.empty()) {
     core.job_changed.notify(job);
   }
@@ -166,7 +167,7 @@ Status save_before_exit(Core& core) {
 }
 
 void when_durable(Core& core, std::function<void()> done) {
-  core.workers.run([path = core.store.path()] { return Database::sync_wal(path); },
+  core.workers.run([path = core.store.path()] { return Sqlite::sync_wal(path); },
                    [&core, done = std::move(done)](const Status& synced) {
                      core.log.warn_if(synced);
                      done();
@@ -211,7 +212,7 @@ void notify_observers(Job& job) {
 }
 
 void tend_wal(Core& core) {
-  core.store.database().tend_wal_elsewhere(
+  core.store.file().tend_wal_elsewhere(
       [&core](bool is_long) { is_long ? checkpoint_wal_soon(core) : sync_wal_soon(core); });
 }
 

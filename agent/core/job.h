@@ -91,6 +91,12 @@ struct SaveProgress {
   bool is_parked = false;  // it is suspended until the controller orders the vacate that it has wished for
 };
 
+// What its cgroups said at the last point of its history.
+struct Reading {
+  std::optional<Duration> cpu;
+  std::optional<Bytes> memory;
+};
+
 // A job from when it is accepted until nothing is left of it but its record.
 struct Job {
   JobRecord record;  // its events are only those not stored yet
@@ -117,6 +123,7 @@ struct Job {
   SaveProgress saving;
   std::shared_ptr<ProgramRun> hook;  // its prolog or epilog
   Instant next_point;                // of its history
+  Reading last_reading;
   bool unsaved = false;
   bool settled = false;  // its end, or that it never began, may be told
   std::vector<Observer> observers;

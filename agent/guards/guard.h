@@ -25,7 +25,7 @@ std::unique_ptr<Guard> make_owner_guard(Lifecycle& lifecycle);
 
 // Those that have processes. A nested job answers with the job around it.
 inline std::vector<JobPtr> top_level_jobs(const Core& core) {
-  std::vector<JobPtr> jobs = core.jobs.all();
+  std::vector<JobPtr> jobs = core.jobs.unqueued();
   std::erase_if(jobs,
                 [](const JobPtr& job) { return job->record.parent || !job->group || !job->is_active(); });
   return jobs;

@@ -47,7 +47,7 @@ class OwnerGuard final : public Guard {
       return;
     }
     OwnerWatch::Groups groups;
-    for (const JobPtr& job : core_.jobs.all()) {
+    for (const JobPtr& job : core_.jobs.unqueued()) {
       if (job->runtime.desired && job->group) {
         groups.push_back(job->group);
       }

@@ -61,7 +61,7 @@ Paths free_gpus(const Core& core, const Job& job) {
     return gpus_among(core.settings.devices, parent->record.limits.devices);
   }
   Paths free = core.settings.devices.gpus;
-  for (const auto& other : core.jobs.all()) {
+  for (const auto& other : core.jobs.unqueued()) {
     if (other.get() != &job && other->phase() != Phase::kQueued && other->phase() != Phase::kEnded) {
       std::erase_if(free, [&](const auto& gpu) { return has(other->record.limits.devices, gpu); });
     }

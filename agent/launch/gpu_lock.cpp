@@ -91,7 +91,7 @@ void GpuLock::configure() {
 
 std::map<std::string, JobPtr> GpuLock::holders() const {
   std::map<std::string, JobPtr> found;
-  for (const JobPtr& job : core_.jobs.all()) {
+  for (const JobPtr& job : core_.jobs.unqueued()) {
     if (!job->record.parent && job->phase() != Phase::kQueued && job->phase() != Phase::kEnded) {
       for (const std::string& path : job->record.limits.devices) {
         found[path] = job;

@@ -31,7 +31,7 @@ void transition(Lifecycle& lifecycle, const JobPtr& job, Trigger trigger) {
   job->runtime.phase = *next;
   job->record.state = state_of(*job);
   job->watches.retry = {};
-
+  lifecycle.core.jobs.refile(*job);
   apply_suspension(lifecycle.core, job);
   if (job->record.sharing.is_gang()) {
     lifecycle.room_changed.notify();
@@ -45,6 +45,7 @@ void transition(Lifecycle& lifecycle, const JobPtr& job, Trigger trigger) {
 }
 
 void enter_phase(Lifecycle& lifecycle, const JobPtr& job) {
+  lifecycle.core.jobs.refile(*job);
   switch (job->phase()) {
     case Phase::kQueued:
       return enter_queued(lifecycle, job);

@@ -34,6 +34,7 @@ struct Lifecycle {
   Checkpointer* checkpointer = nullptr;
 
   Subscribers<> room_changed;  // a job may have freed or taken some
+  Subscribers<const JobPtr&> joined_queue;
   Subscribers<const JobPtr&> began_running;
 };
 

@@ -32,6 +32,7 @@ void enter_queued(Lifecycle& lifecycle, const JobPtr& job) {
         lifecycle.core.loop.at(job->queue.yields_until, [&lifecycle] { lifecycle.room_changed.notify(); });
   }
   tether(lifecycle, job);
+  lifecycle.joined_queue.notify(job);
   lifecycle.room_changed.notify();
   review_deadlines(lifecycle, job);
 }

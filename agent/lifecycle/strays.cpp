@@ -34,7 +34,7 @@ void round_up(Lifecycle& lifecycle, const std::shared_ptr<Roundup>& roundup) {
     return;
   }
   Groups groups;
-  for (const auto& job : lifecycle.core.jobs.all()) {
+  for (const auto& job : lifecycle.core.jobs.unqueued()) {
     if (job->group && job->is_active() && lifecycle.accounting.sampler->had_strays(job->group->id())) {
       groups[job->record.id] = job->group;
     }

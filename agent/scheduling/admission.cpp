@@ -8,6 +8,7 @@
 #include "agent/lifecycle/change_limits.h"
 #include "agent/lifecycle/starting.h"
 #include "agent/lifecycle/time_grants.h"
+#include "agent/scheduling/job_requests.h"
 #include "agent/scheduling/own_cores.h"
 #include "common/text/file_patterns.h"
 #include "common/text/unit_text.h"
@@ -25,8 +26,6 @@ namespace {
 
 constexpr int kDeepestNesting = 16;
 constexpr Bytes kMostTextForEachUser = mebibytes(64);
-// Three quarters of the agent's descriptors are for jobs, and the rest for connections.
-constexpr int64_t kDescriptorsForEachJob = 5;
 
 // A job that is refused for one of these could start later.
 Status check_live_quotas(const Core& core, const Application& application) {
@@ -40,7 +39,7 @@ Status check_live_quotas(const Core& core, const Application& application) {
     return fail("the command lines of {}'s live jobs would pass {} together; wait for some to end",
                 application.owner.user, format_size(kMostTextForEachUser));
   }
-  if (std::ssize(core.jobs) >= descriptor_limit() * 3 / 4 / kDescriptorsForEachJob) {
+  if (core.jobs.holding_descriptors() >= most_jobs_with_descriptors()) {
     return fail("the agent has {} live jobs, all that its limit on open files allows; wait for some to end",
                 core.jobs.size());
   }

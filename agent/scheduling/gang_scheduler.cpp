@@ -137,7 +137,7 @@ void review_gangs(Scheduler& scheduler) {
   const std::vector<JobPtr> before = std::exchange(gangs.local, {});
   Cpus cpus = scheduler.capacity.slots;
   gangs.all.clear();
-  for (const auto& job : scheduler.core.jobs.all()) {
+  for (const auto& job : scheduler.core.jobs.unqueued()) {
     if (takes_turns(*job)) {
       gangs.all.push_back(job);
     } else if (job->record.state == JobState::kRunning && !job->record.parent &&

@@ -71,24 +71,45 @@ void LocalRequests::add(const Core& core, const JobPtr& job) {
   facts.push_back(std::move(request));
 }
 
-LocalRequests local_requests(const Launcher& launcher) {
+LocalRequests local_requests(const Launcher& launcher, size_t depth) {
   LocalRequests requests;
-  requests.jobs.reserve(launcher.core.jobs.size() + 1);
-  requests.facts.reserve(launcher.core.jobs.size() + 1);
-  const auto jobs = launcher.core.jobs.all();
-  const auto yields = [now = instant_now()](const JobPtr& job) {
-    return job->phase() == Phase::kQueued && job->queue.yields_until > now;
-  };
-  const bool others_wait = std::ranges::any_of(jobs, [&](const JobPtr& job) {
-    return job->phase() == Phase::kQueued && !yields(job) && !is_kept_back(launcher, *job);
+  std::vector<JobPtr> jobs = launcher.core.jobs.unqueued();
+  std::erase_if(jobs, [](const JobPtr& job) {
+    return job->record.parent || job->phase() == Phase::kEnded || job->phase() == Phase::kClearing;
   });
-  for (const auto& job : jobs) {
-    const bool gone = job->phase() == Phase::kEnded || job->phase() == Phase::kClearing;
-    if (!job->record.parent && !gone && !is_kept_back(launcher, *job) && !(others_wait && yields(job))) {
-      requests.add(launcher.core, job);
+  std::vector<JobPtr> yielding;
+  const size_t unqueued = jobs.size();
+  const bool is_closed = launcher.core.drain || !launcher.health.is_well();
+  for (const auto& [kind, line] : launcher.core.jobs.lines()) {
+    size_t taken = 0;
+    // That keeps back all of the node's own.
+    auto next = is_closed && !line.begin()->second->runtime.desired ? line.end() : line.begin();
+    for (; next != line.end() && taken < depth; ++next) {
+      if (const JobPtr& job = next->second; !job->record.parent && !is_kept_back(launcher, *job)) {
+        const bool yields = job->queue.yields_until > instant_now();
+        (yields ? yielding : jobs).push_back(job);
+        taken += yields ? 0 : 1;
+      }
+    }
+    if (next != line.end() && taken > 0) {
+      requests.last_seen.insert(jobs.back());
     }
   }
+  if (jobs.size() == unqueued) {
+    std::ranges::move(yielding, std::back_inserter(jobs));
+  }
+  std::ranges::sort(jobs, {}, [](const JobPtr& job) {
+    return std::pair<size_t, std::string_view>(job->record.id.text.size(), job->record.id.text);
+  });
+  for (const JobPtr& job : jobs) {
+    requests.add(launcher.core, job);
+  }
   return requests;
+}
+
+int64_t most_jobs_with_descriptors() {
+  constexpr int64_t kDescriptorsForEachJob = 5;
+  return descriptor_limit() * 3 / 4 / kDescriptorsForEachJob;
 }
 
 Status check_could_fit(const Scheduler& scheduler, const Job& job, const Limits& limits) {

@@ -8,12 +8,17 @@ namespace bridle::agent {
 struct LocalRequests {
   std::vector<JobPtr> jobs;
   std::vector<LocalRequest> facts;  // in the same order
+  std::set<JobPtr> last_seen;       // of the lines that have more
 
   void add(const Core& core, const JobPtr& job);
 };
 
-// The top-level jobs. Those that are queued are left out while they may not start, as during a drain.
-LocalRequests local_requests(const Launcher& launcher);
+// The top-level jobs, with the first `depth` of each line. Those that are queued are left out while they may
+// not start, as during a drain.
+LocalRequests local_requests(const Launcher& launcher, size_t depth);
+
+// Three quarters of the agent's descriptors are for jobs, and the rest for connections.
+int64_t most_jobs_with_descriptors();
 
 Resources demand_of(const Core& core, const Job& job, const Limits& limits);
 

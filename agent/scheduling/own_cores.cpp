@@ -43,7 +43,7 @@ struct Occupancy {
 
 // --cores comes first, and then the older job.
 Occupancy occupancy_of(const Scheduler& scheduler) {
-  std::vector<JobPtr> jobs = scheduler.core.jobs.all();
+  std::vector<JobPtr> jobs = scheduler.core.jobs.unqueued();
   std::erase_if(jobs, [](const JobPtr& job) {
     return (job->record.cores.empty() && job->record.limits.cores.empty()) || !uses_its_cores(*job);
   });

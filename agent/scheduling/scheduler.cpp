@@ -22,6 +22,31 @@ constexpr size_t kMostJobsNamed = 20;
 constexpr std::string_view kGpusTaken = "another job has a GPU that it needs";
 constexpr std::string_view kAwaitingPreemption = "jobs of a lower class are making way for it";
 
+constexpr size_t kUsualDepth = 2;
+
+struct Plan {
+  LocalRequests requests;
+  std::vector<Move> moves;
+};
+
+// It looks further down a line only if the last job that it has seen of it does not have to wait.
+Plan make_plan(const Scheduler& scheduler, size_t depth, const JobPtr& arrival = nullptr) {
+  for (;; depth *= 4) {
+    Plan plan{local_requests(scheduler.lifecycle.launcher, depth)};
+    if (arrival) {
+      plan.requests.add(scheduler.core, arrival);
+    }
+    plan.moves = plan_room(scheduler.capacity, scheduler.core.settings.gang, plan.requests.facts);
+    if (std::ranges::none_of(plan.moves, [&](const Move& move) {
+          const bool waits = move.kind == Move::Kind::kWait || move.kind == Move::Kind::kWaitInLine;
+          return (!waits || move.can_never_start) &&
+                 plan.requests.last_seen.contains(plan.requests.jobs[move.request]);
+        })) {
+      return plan;
+    }
+  }
+}
+
 Preemption preemption_for(const LocalRequests& requests, const Move& move) {
   const JobRecord& arrival = requests.jobs.at(move.for_request)->record;
   std::string considered;
@@ -62,6 +87,10 @@ void make_move(Lifecycle& lifecycle, const LocalRequests& requests, const Move& 
   const JobPtr& job = requests.jobs.at(move.request);
   switch (move.kind) {
     case Move::Kind::kStart:
+      if (std::ssize(lifecycle.core.jobs) - lifecycle.core.jobs.queued() >= most_jobs_with_descriptors()) {
+        return keep_waiting(lifecycle.core, *job,
+                            {.text = "the agent runs all the jobs that its limit on open files allows"});
+      }
       if (job->phase() == Phase::kQueued && claim_gpus(lifecycle.core, *job)) {
         job->queue.wait.reset();
         transition(lifecycle, job, Trigger::kRoomFound);
@@ -105,8 +134,10 @@ void lift_stale_restraints(Lifecycle& lifecycle, const JobPtr& job) {
 }
 
 // Every move of a plan is for such a job.
-bool waits_for_room(const JobPtr& job) {
-  return job->phase() == Phase::kQueued || is_suspended_for(*job, SuspendReason::kPreemption);
+bool any_waits_for_room(const Core& core) {
+  return core.jobs.queued() > 0 || std::ranges::any_of(core.jobs.unqueued(), [](const JobPtr& job) {
+           return is_suspended_for(*job, SuspendReason::kPreemption);
+         });
 }
 
 const Move& move_of(const std::vector<Move>& moves, size_t request) {
@@ -115,17 +146,15 @@ const Move& move_of(const std::vector<Move>& moves, size_t request) {
 
 bool outranks_a_local_job(const Core& core, const Job& job) {
   const JobClass rank = job.record.sharing.rank();
-  return std::ranges::any_of(core.jobs.all(), [&](const JobPtr& other) {
+  return std::ranges::any_of(core.jobs.unqueued(), [&](const JobPtr& other) {
     return !other->runtime.desired && !other->record.parent && other->record.sharing.rank() < rank;
   });
 }
 
 // The error says why the job cannot start.
 tl::expected<Arrival, Wait> find_room(Scheduler& scheduler, const JobPtr& job) {
-  LocalRequests requests = local_requests(scheduler.lifecycle.launcher);
-  requests.add(scheduler.core, job);
-  const auto moves = plan_room(scheduler.capacity, scheduler.core.settings.gang, requests.facts);
-  const Move& own = move_of(moves, requests.jobs.size() - 1);
+  const Plan plan = make_plan(scheduler, kUsualDepth, job);
+  const Move& own = move_of(plan.moves, plan.requests.jobs.size() - 1);
   if (own.kind == Move::Kind::kWait || own.kind == Move::Kind::kWaitInLine) {
     return tl::unexpected(Wait{rule_of(own), own.shortfall});
   }
@@ -135,9 +164,9 @@ tl::expected<Arrival, Wait> find_room(Scheduler& scheduler, const JobPtr& job) {
   }
   return Arrival{
       .wait = starts ? std::nullopt : std::optional(Wait{.text = std::string(kAwaitingPreemption)}),
-      .make_room = [&scheduler, requests = std::move(requests), moves] {
-        for (const Move& move : moves) {
-          make_move(scheduler.lifecycle, requests, move);
+      .make_room = [&scheduler, plan] {
+        for (const Move& move : plan.moves) {
+          make_move(scheduler.lifecycle, plan.requests, move);
         }
       }};
 }
@@ -212,6 +241,8 @@ void start_scheduling(Scheduler& scheduler) {
     review_room_soon(scheduler);
   });
   scheduler.lifecycle.room_changed.subscribe([&scheduler] { review_room_soon(scheduler); });
+  scheduler.lifecycle.joined_queue.subscribe(
+      [&scheduler](const JobPtr& job) { scheduler.newly_queued.push_back(job); });
   // Before the job is let go, so that a gang never runs out of its turn.
   scheduler.lifecycle.began_running.subscribe([&scheduler](const JobPtr& job) {
     if (!scheduler.core.recovering && (job->record.sharing.is_gang() || !scheduler.gangs.local.empty())) {
@@ -232,7 +263,7 @@ Status check_growth(const Scheduler& scheduler, const Job& job, const Limits& li
   }
   // As if it arrived now at its new size, alone, and with no right to preempt.
   std::vector<LocalRequest> requests;
-  for (LocalRequest request : local_requests(scheduler.lifecycle.launcher).facts) {
+  for (LocalRequest request : local_requests(scheduler.lifecycle.launcher, 0).facts) {
     if (request.id == job.record.id) {
       request = {.id = request.id,
                  .demand = after,
@@ -257,18 +288,25 @@ Status check_growth(const Scheduler& scheduler, const Job& job, const Limits& li
 void review_room(Scheduler& scheduler) {
   scheduler.review_timer = {};
   if (!scheduler.core.stopping) {
-    const auto jobs = scheduler.core.jobs.all();
-    if (std::ranges::any_of(jobs, waits_for_room)) {
-      scheduler.lifecycle.launcher.health.refresh();
+    const Core& core = scheduler.core;
+    auto& health = scheduler.lifecycle.launcher.health;
+    if (any_waits_for_room(core)) {
+      health.refresh();
     }
+    // When that changes, so does every queued job's reason.
+    const std::string closed_for =
+        (core.drain ? drain_text(*core.drain) : "") + (health.is_well() ? "" : "unhealthy");
+    const bool has_news_for_all = std::exchange(scheduler.closed_for, closed_for) != closed_for;
+    std::vector<JobPtr> jobs = has_news_for_all ? core.jobs.all() : core.jobs.unqueued();
+    std::ranges::copy_if(std::exchange(scheduler.newly_queued, {}), std::back_inserter(jobs),
+                         [](const JobPtr& job) { return job->phase() == Phase::kQueued; });
     for (const auto& job : jobs) {
       lift_stale_restraints(scheduler.lifecycle, job);
     }
-    const LocalRequests requests = std::ranges::any_of(jobs, waits_for_room)
-                                       ? local_requests(scheduler.lifecycle.launcher)
-                                       : LocalRequests();
-    for (const Move& move : plan_room(scheduler.capacity, scheduler.core.settings.gang, requests.facts)) {
-      make_move(scheduler.lifecycle, requests, move);
+    const Plan plan =
+        any_waits_for_room(core) ? make_plan(scheduler, has_news_for_all ? SIZE_MAX : kUsualDepth) : Plan();
+    for (const Move& move : plan.moves) {
+      make_move(scheduler.lifecycle, plan.requests, move);
     }
     review_cores(scheduler);
     scheduler.lifecycle.launcher.gpu_lock.review();

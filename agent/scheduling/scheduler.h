@@ -29,6 +29,8 @@ struct Scheduler {
   GangState gangs;
   std::set<Open<Rule>> said_once;
   Watch review_timer;
+  std::vector<JobPtr> newly_queued;  // since the last review
+  std::string closed_for;            // what kept all its own jobs waiting at the last review
 };
 
 // From then on it reviews the queue after each change that could matter.

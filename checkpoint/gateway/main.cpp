@@ -80,7 +80,12 @@ int watch(int fd, int events, void* opaque) {
 }
 
 int events_of(int index, void* opaque) {
-  const int happened = static_cast<std::vector<pollfd>*>(opaque)->at(index).revents;
+  const pollfd& watched = static_cast<std::vector<pollfd>*>(opaque)->at(index);
+  // After an ICMP error libslirp would forget a connection that is still being made, and not tell the job.
+  if (watched.revents == POLLERR && (watched.events & (POLLIN | POLLOUT)) == POLLOUT) {
+    shutdown(watched.fd, SHUT_RDWR);
+  }
+  const int happened = watched.revents;
   int events = 0;
   for (const auto& [theirs, ours] : kPollEvents) {
     events |= (happened & ours) != 0 ? theirs : 0;

@@ -160,34 +160,48 @@ Status start_gateway(const Order& order, const Fd& tap) {
   return complaint.empty() ? Status() : network_fault(printable(trim(complaint)));
 }
 
+// The kernel hands a packet for a device on the same host straight to it, still routed as outgoing, and so it
+// is dropped there. Such a node has a veth pair in between, which makes the packet forget its route.
+bool shares_its_host(const VirtualNode& node) {
+  return std::ranges::count(node.addresses, node.addresses.at(node.index)) > 1;
+}
+
+std::string_view tunnel_of(const VirtualNode& node) { return shares_its_host(node) ? "tunnel0" : "eth0"; }
+
 // In the host's namespace, where the device's socket stays.
 Status make_device(const VirtualNode& node, const Fd& space, int mtu) {
-  return run_batch(
-      "ip", fmt::format("link add name eth0 netns /proc/{}/fd/{} address {} mtu {} type vxlan id "
-                        "{} local {} dstport {} srcport 512 1023 nolearning\n",
-                        getpid(), space.get(), hardware_address(node.index), mtu, node.first_vni + node.index,
-                        node.addresses.at(node.index), kVxlanPort));
+  return run_batch("ip", fmt::format("link add name {} netns /proc/{}/fd/{} mtu {} type vxlan id {} local {} "
+                                     "dstport {} srcport 512 1023 nolearning\n",
+                                     tunnel_of(node), getpid(), space.get(), mtu, node.first_vni + node.index,
+                                     node.addresses.at(node.index), kVxlanPort));
 }
 
 // gate0 has no address, so that MPI finds only one.
-Status configure_interfaces(const VirtualNode& node) {
+Status configure_interfaces(const VirtualNode& node, int mtu) {
   // A save or a restore may keep a connection silent for hours.
   TRY(write_control("/proc/sys/net/ipv4/tcp_retries2", "255"));
   TRY(write_control("/proc/sys/net/ipv4/tcp_keepalive_probes", "127"));
-  for (const char* device : {"eth0", "gate0"}) {
+  for (const char* device : {"default", "eth0", "tunnel0", "gate0"}) {
     std::ignore = write_control(fmt::format("/proc/sys/net/ipv6/conf/{}/disable_ipv6", device), "1");
   }
-  std::string links = fmt::format(
-      "link set lo up\naddress add {0}/16 dev eth0\nlink set eth0 up\nlink set gate0 mtu {1} up\n"
-      "route add default via {2} dev gate0 onlink src {0}\n",
-      virtual_address(node.index), kGatewayMtu, kGatewayAddress);
+  std::ignore = write_control("/proc/sys/net/ipv6/conf/lo/disable_ipv6", "0");
+  std::string links = !shares_its_host(node)
+                          ? ""
+                          : fmt::format(
+                                "link add bridge0 up type bridge\nlink set tunnel0 up master bridge0\n"
+                                "link add port0 up mtu {0} master bridge0 type veth peer eth0 mtu {0}\n",
+                                mtu);
+  links += fmt::format(
+      "link set lo up\naddress add {0}/16 dev eth0\nlink set eth0 address {3}\nlink set eth0 up\n"
+      "link set gate0 mtu {1} up\nroute add default via {2} dev gate0 onlink src {0}\n",
+      virtual_address(node.index), kGatewayMtu, kGatewayAddress, hardware_address(node.index));
   std::string tunnels;
   for (size_t other = 0; other < node.addresses.size(); ++other) {
     if (other != node.index) {
       links += fmt::format("neighbour add {} lladdr {} dev eth0 nud permanent\n", virtual_address(other),
                            hardware_address(other));
-      tunnels += fmt::format("fdb add {} dev eth0 self permanent dst {} vni {}\n", hardware_address(other),
-                             node.addresses[other], node.first_vni + other);
+      tunnels += fmt::format("fdb add {} dev {} self permanent dst {} vni {}\n", hardware_address(other),
+                             tunnel_of(node), node.addresses[other], node.first_vni + other);
     }
   }
   TRY(run_batch("ip", links));
@@ -212,7 +226,7 @@ Status make_private_network(const Order& order) {
   TRY(in_network(hosts.get(), [&] {
     return start_gateway(order, tap).and_then([&] { return make_device(node, own, mtu); });
   }));
-  return configure_interfaces(node);
+  return configure_interfaces(node, mtu);
 }
 
 // A queue that refused packets would have TCP try twice a second, and give up within minutes.

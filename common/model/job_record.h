@@ -127,6 +127,7 @@ struct JobAccounting {
   std::vector<ProcessUsage> live_processes;  // only from `show`
   std::vector<UsagePoint> history;           // not in lists
   std::vector<StepRecord> steps;             // the latest
+  std::optional<Duration> restored_cpu;      // the CPU time in the image that it last went on from
 };
 
 struct JobRecord : JobSpec, JobStatus, JobAccounting {
@@ -136,7 +137,7 @@ struct JobRecord : JobSpec, JobStatus, JobAccounting {
                 reason, pid, exit_code, signal, submitted_at, started_at, ended_at, sampler, usage,
                 live_processes, events, sharing, suspended_by, parties, party_count, announced_stop, restarts,
                 throttled_cpus, history, image, transfer, comes_back, uncharged, part_of, queueing,
-                node_count, lasting_suspensions, array, cores, steps, error, labels);
+                node_count, lasting_suspensions, array, cores, steps, error, labels, restored_cpu);
 };
 
 }  // namespace bridle

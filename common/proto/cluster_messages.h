@@ -236,11 +236,13 @@ struct PartReport {
 
 struct Report {
   static constexpr const char* kName = "report";
-  // With these it is one page of a heartbeat, and has every part in that range. An absent end is open.
+  // With these it is one page of a whole heartbeat, and has every part in that range. An absent end is open.
   std::optional<Offer> offer;
   std::optional<PartId> after;
   std::optional<PartId> until;
+  // With these and no offer it is a brief heartbeat, and has only the parts that have changed.
   std::optional<Time> sent;
+  bool wants_echo = false;
   std::optional<Duration> clock_offset;
   std::optional<int64_t> highest_id;  // absent if it has never heard from a controller
   int64_t last_receipt = 0;
@@ -253,9 +255,10 @@ struct Report {
   std::vector<std::string> faults;  // in every report, so that they come no later than what they cause
   std::vector<Time> mailed;         // of `Orders::mail`
   std::optional<Bill> bill;
+  int64_t number = 0;  // counts the agent's reports, so that a lost one shows
 
   BRIDLE_FIELDS(offer, after, until, sent, clock_offset, highest_id, last_receipt, controller_session,
-                open_receipts, frozen, parts, faults, mailed, bill);
+                open_receipts, frozen, parts, faults, mailed, bill, number, wants_echo);
 };
 
 // A node's own note of a job that was submitted through it, or of a part that it was given. From these a

@@ -179,10 +179,21 @@ struct NodeRecord {
                 held_memory, held_gpus);
 };
 
+struct Leadership {
+  std::string name;  // of the controller that answers
+  std::vector<std::string> standbys;
+  bool can_fail_over = false;  // its store is one that others can share
+  BRIDLE_FIELDS(name, standbys, can_fail_over);
+};
+
+// "head1 leads, and head2 stands by"
+std::string leadership_text(const Leadership& leadership);
+
 struct NodeList {
   static constexpr const char* kName = "nodes";
   std::vector<NodeRecord> nodes;
-  BRIDLE_FIELDS(nodes);
+  std::optional<Leadership> leadership;
+  BRIDLE_FIELDS(nodes, leadership);
 };
 
 }  // namespace bridle

@@ -25,6 +25,23 @@ const JobId* job_named_in(const Request& request) {
       request);
 }
 
+std::string leadership_text(const Leadership& leadership) {
+  const auto& [name, standbys, can_fail_over] = leadership;
+  return standbys.empty()
+             ? fmt::format("{} {}", name,
+                           can_fail_over ? "leads, and has no standby" : "is the only controller")
+             : fmt::format("{} leads, and {} {} by", name, fmt::join(standbys, ", "),
+                           standbys.size() == 1 ? "stands" : "stand");
+}
+
+Status JobList::unpack() {
+  records.reserve(records.size() + encoded.size());
+  for (const std::string& bytes : std::exchange(encoded, {})) {
+    records.push_back(TRY(decode<JobRecord>(bytes)));
+  }
+  return {};
+}
+
 }  // namespace bridle
 
 BRIDLE_MESSAGE(Request, request);

@@ -70,8 +70,10 @@ struct ListRequest {
   std::optional<JobId> array;  // lists those of its tasks that are jobs, which other lists leave out
   bool with_tasks = false;     // with `all`, those of every array too
   std::optional<JobId> only;   // with `all`
+  bool without_events = false;
 
-  BRIDLE_FIELDS(all, after, cluster, user, since, without_parts, with_image, array, with_tasks, only);
+  BRIDLE_FIELDS(all, after, cluster, user, since, without_parts, with_image, array, with_tasks, only,
+                without_events);
 };
 
 // Answered by JobReply, with the live processes.
@@ -253,8 +255,12 @@ struct JobReply {
 struct JobList {
   static constexpr const char* kName = "jobs";
   std::vector<JobRecord> records;
-  std::optional<JobId> next_after;  // present if there may be more
-  BRIDLE_FIELDS(records, next_after);
+  std::optional<JobId> next_after;   // present if there may be more
+  std::vector<std::string> encoded;  // further records, which the daemons need not read
+
+  // Moves those to `records`.
+  Status unpack();
+  BRIDLE_FIELDS(records, next_after, encoded);
 };
 
 // Sums over the jobs that have ended. A nested job is counted as a job, but its usage only through its

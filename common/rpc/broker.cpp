@@ -13,6 +13,7 @@
 #include <thread>
 
 #include "common/proto/framing.h"
+#include "common/rpc/session_filter.h"
 #include "common/util/handles.h"
 
 namespace bridle {
@@ -26,8 +27,6 @@ constexpr size_t kMostUnsent = 200'000;
 // Well within the smallest max_payload that a broker has by default.
 constexpr size_t kPieceBytes = 256 << 10;
 constexpr auto kLastSendPatience = std::chrono::milliseconds(500);
-// After that an earlier session is heard again, since its clock may only have been set back.
-constexpr auto kLateMessageWindow = std::chrono::seconds(10);
 
 Status nats_status(natsStatus status, std::string_view attempt) {
   const char* detail = nats_GetLastError(nullptr);
@@ -80,11 +79,11 @@ struct Broker::Shared {
   bool has_sent_all = false;
   std::condition_variable sending;
 
-  const int64_t session = time_now().time_since_epoch().count();
+  int64_t session = 0;
 
   // By sender, and only for the listening thread.
   std::map<std::string, Envelope> unfinished;
-  std::map<std::string, std::pair<int64_t, Instant>> latest_sessions;
+  std::map<std::string, SessionFilter> sessions;
 
   template <typename Change>
   bool tell_loop(Change change) {
@@ -104,12 +103,9 @@ struct Broker::Shared {
     if (envelope.protocol != kProtocol) {
       return Hello{envelope.protocol};
     }
-    auto& [latest, heard] = latest_sessions[sender];
-    if (envelope.session < latest && instant_now() - heard < kLateMessageWindow) {
+    if (!sessions[sender].admits(envelope.session, instant_now())) {
       return fail("it is from a daemon that has been replaced");
     }
-    latest = envelope.session;
-    heard = instant_now();
     if (auto before = unfinished.extract(sender); envelope.index > 0) {
       if (!before || before.mapped().index + 1 != envelope.index ||
           before.mapped().piece.size() > kMaxReplySize) {
@@ -231,11 +227,13 @@ struct Broker::Shared {
 };
 
 Result<std::unique_ptr<Broker>> Broker::open(EventLoop& loop, const Log* log, const BrokerSettings& settings,
-                                             const std::string& subject, Listener listener) {
+                                             const std::string& subject, Listener listener,
+                                             std::optional<int64_t> session) {
   std::unique_ptr<Broker> broker(new Broker());
   const auto shared = broker->shared_ = std::make_shared<Shared>();
   shared->options = TRY(nats_options(settings));
   shared->subject = subject;
+  shared->session = session.value_or(time_now().time_since_epoch().count());
   const auto logged = std::make_shared<std::optional<std::string>>(shared->trouble);
   broker->watch_ =
       loop.on_ready(shared->wake.get(), EPOLLIN, [log, shared, logged, listener = std::move(listener)] {

@@ -27,7 +27,8 @@ class Broker {
   // Both of the listener's functions are called on the loop. `log`, if given, hears of each connection and
   // loss, and of messages that could not be sent or read.
   static Result<std::unique_ptr<Broker>> open(EventLoop& loop, const Log* log, const BrokerSettings& settings,
-                                              const std::string& subject, Listener listener);
+                                              const std::string& subject, Listener listener,
+                                              std::optional<int64_t> session = std::nullopt);
   Broker(const Broker&) = delete;
   Broker& operator=(const Broker&) = delete;
   // Gives what is still to be sent a moment to go.
@@ -40,6 +41,7 @@ class Broker {
     publish(std::move(subject), std::make_shared<const ClusterMessage>(std::move(message)));
   }
   // Tells this daemon from those before it. Once a peer has heard it, their late messages are dropped.
+  // Unless `open` was given one, it is the time.
   [[nodiscard]] int64_t session() const;
   // Why there is no connection, if there is none.
   [[nodiscard]] std::optional<std::string> trouble() const;

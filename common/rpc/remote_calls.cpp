@@ -3,7 +3,10 @@
 namespace bridle {
 
 void RpcClient::start(RpcRequest request, Call call) {
-  const std::string number = request.number = fmt::format("{}.{}", session_, ++count_);
+  if (request.number.empty() || open_.contains(request.number)) {
+    request.number = fmt::format("{}.{}", session_, ++count_);
+  }
+  const std::string number = request.number;
   const auto message = std::make_shared<const ClusterMessage>(std::move(request));
   send_(call.peer, message);
   open_[number] = {std::move(call), message, instant_now()};

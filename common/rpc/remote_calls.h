@@ -26,6 +26,7 @@ class RpcClient {
   // `session` tells this process's requests from those of earlier ones.
   RpcClient(std::string session, SendMessage send) : session_(std::move(session)), send_(std::move(send)) {}
 
+  // It numbers a request that has no number.
   void start(RpcRequest request, Call call);
   void on_response(const std::string& peer, RpcResponse response);
   // Call it about once a second, until it returns false.

@@ -96,7 +96,14 @@ size_t edit_distance(std::string_view from, std::string_view to) {
 
 }  // namespace
 
+bool is_plain_ascii(std::string_view text) {
+  return std::ranges::all_of(text, [](char character) { return character >= ' ' && character <= '~'; });
+}
+
 std::string printable(std::string_view text) {
+  if (is_plain_ascii(text)) {
+    return std::string(text);
+  }
   std::string result;
   while (!text.empty()) {
     const Character character = first_character(text);

@@ -7,6 +7,8 @@
 // Keeps users' text as text wherever it is shown.
 namespace bridle {
 
+// Each byte then takes one column.
+bool is_plain_ascii(std::string_view text);
 // One line that a terminal shows as it is: control characters (C1 and bidirectional ones too) and bytes that
 // are not UTF-8 become backslash escapes. Applying it twice changes nothing more.
 std::string printable(std::string_view text);

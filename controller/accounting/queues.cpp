@@ -63,7 +63,7 @@ Status check_open(const std::map<std::string, QueueState>& states, const Queue& 
 }
 
 Status route(const Accounting& accounting, const std::map<std::string, QueueState>& states,
-             std::span<const Host> hosts, const Queue& router, ClusterJob& job) {
+             const EmptyCluster& nodes, const Queue& router, ClusterJob& job) {
   const PlacementSettings& settings = accounting.settings.placement;
   std::vector<std::string> refusals;
   for (const std::string& name : router.route) {
@@ -73,7 +73,7 @@ Status route(const Accounting& accounting, const std::map<std::string, QueueStat
     fill_limits(accounting, queue, tried);
     const Status admitted =
         check_open(states, queue).and_then([&] { return check_admits(queue, tried); }).and_then([&] {
-          return check_could_ever_run(settings, hosts, request_of(tried));
+          return nodes.check_could_run(request_of(tried));
         });
     if (admitted) {
       job.record = std::move(tried.record);
@@ -99,7 +99,7 @@ Result<const Queue*> find_queue(const PlacementSettings& settings, const std::st
 
 Result<std::vector<std::string>> enter_queue(const Accounting& accounting,
                                              const std::map<std::string, QueueState>& states,
-                                             std::span<const Host> hosts, std::optional<std::string> wanted,
+                                             const EmptyCluster& nodes, std::optional<std::string> wanted,
                                              ClusterJob& job) {
   const PlacementSettings& settings = accounting.settings.placement;
   if (const auto usual = std::ranges::find(settings.queues, true, &Queue::is_default);
@@ -122,7 +122,7 @@ Result<std::vector<std::string>> enter_queue(const Accounting& accounting,
   job.record.queueing->queue = queue.name;
   fill_limits(accounting, queue, job);
   TRY(check_admits(queue, job));
-  TRY(queue.route.empty() ? Status() : route(accounting, states, hosts, queue, job));
+  TRY(queue.route.empty() ? Status() : route(accounting, states, nodes, queue, job));
   unwrap(for_each_scalar([&](const auto& limit) {
     limit.in(from_queue) = limit.in(asked) ? std::nullopt : limit.in(job.record.limits);
     return Status();

@@ -2,10 +2,9 @@
 #pragma once
 
 #include <map>
-#include <span>
 
 #include "controller/accounting/accounting.h"
-#include "controller/schedule/schedule.h"
+#include "controller/schedule/empty_cluster.h"
 
 namespace bridle::controller {
 
@@ -15,7 +14,7 @@ Result<const Queue*> find_queue(const PlacementSettings& settings, const std::st
 // to. It says which limits the queue has given the job.
 Result<std::vector<std::string>> enter_queue(const Accounting& accounting,
                                              const std::map<std::string, QueueState>& states,
-                                             std::span<const Host> hosts, std::optional<std::string> wanted,
+                                             const EmptyCluster& nodes, std::optional<std::string> wanted,
                                              ClusterJob& job);
 
 // For a job whose limits have changed.

@@ -31,6 +31,25 @@ SendMessage after_commit(Cluster& cluster) {
   };
 }
 
+// The last controller may have committed it, and gone before it could answer.
+void serve_once(Api& api, Call call, const Request& request) {
+  ClusterStore& store = api.cluster.store;
+  if (const auto earlier = store.reply_to(call.number).value_or(std::nullopt)) {
+    call.reply(*earlier);
+    return;
+  }
+  const auto* reserve = std::get_if<ReserveRequest>(&request);
+  if (reserve == nullptr || reserve->create || reserve->remove) {
+    call.reply = [&store, number = call.number, send = call.reply](const Reply& reply) {
+      if (!std::holds_alternative<Refusal>(reply)) {
+        store.put_reply(number, reply);
+      }
+      send(reply);
+    };
+  }
+  serve_any(api, std::move(call), request);
+}
+
 }  // namespace
 
 Api::Api(Cluster& its_cluster)
@@ -67,7 +86,10 @@ void on_request(Api& api, const std::string& node, const RpcRequest& rpc) {
     call.inside = rpc.inside;
     call.interest = responder->interest;
     call.reply = responder->reply;
-    serve_any(api, call, rpc.request);
+    call.number = fmt::format("{}/{}", node, rpc.number);
+    const bool fails_if_repeated = std::holds_alternative<BankRequest>(rpc.request) ||
+                                   std::holds_alternative<ReserveRequest>(rpc.request);
+    (fails_if_repeated ? serve_once : serve_any)(api, call, rpc.request);
   }
 }
 
@@ -87,8 +109,12 @@ void relay(Api& api, const Call& call, const std::vector<std::string>& nodes, Re
         done(std::move(*replies));
       }
     };
+    // By this the node knows a signal that the last controller has passed on already.
+    const std::string number = std::holds_alternative<SignalRequest>(request) && !call.number.empty()
+                                   ? fmt::format("{}/{}/{}", call.number, part.job.text, nodes[index])
+                                   : "";
     api.client.start(
-        {"", {call.caller.uid, call.caller.user}, request, call.is_operator, call.inside, part},
+        {number, {call.caller.uid, call.caller.user}, request, call.is_operator, call.inside, part},
         {nodes[index], is_patient ? kRelayPatience : kShowPatience, is_patient, std::nullopt, take});
   }
 }

@@ -12,6 +12,7 @@
 #include "controller/api/reruns.h"
 #include "controller/rounds/arrays.h"
 #include "controller/rounds/attempts.h"
+#include "controller/rounds/eligibility.h"
 #include "controller/rounds/intake.h"
 #include "controller/rounds/rounds.h"
 #include "enforce/policy/requests.h"
@@ -84,7 +85,7 @@ JobRecord record_of_task(Cluster& cluster, const Selection& selection, int64_t i
     task->record.events = cluster.store.with_events(selection.array->record).events;
     task->record.ended_at = selection.array->record.ended_at;
   } else {
-    task->waiting_for = selection.array->waiting_for;
+    task->waiting_for = reasons_for_waiting(*selection.array);
     add_outlook(cluster, *task, task->record);
   }
   return task->record;

@@ -4,7 +4,7 @@
 
 #include "controller/accounting/entitlement.h"
 #include "controller/api/api.h"
-#include "controller/rounds/eligibility.h"
+#include "controller/rounds/gathering.h"
 #include "controller/schedule/fair_share.h"
 #include "controller/schedule/gates.h"
 

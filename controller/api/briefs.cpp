@@ -97,6 +97,7 @@ Status serve(Api& api, const Call& call, const BriefsRequest& request) {
   if (request.jobs.size() > kMostNamed) {
     return fail("name at most {} jobs at once", kMostNamed);
   }
+  api.cluster.survey.is_wanted = true;
   Page page(call, request);
   TRY(add_named(api.cluster, request.jobs, page));
   const auto& jobs = api.cluster.jobs;

@@ -14,7 +14,9 @@
 #include "controller/api/api.h"
 #include "controller/api/array_requests.h"
 #include "controller/rounds/attempts.h"
+#include "controller/rounds/dependencies.h"
 #include "controller/rounds/eligibility.h"
+#include "controller/rounds/hosts.h"
 #include "controller/rounds/reports.h"
 #include "controller/rounds/rounds.h"
 #include "controller/schedule/job_request.h"
@@ -280,7 +282,7 @@ Status serve(Api& api, const Call& call, const SetRequest& request) {
   std::vector<std::string> actions = TRY(grant_wishes(api.cluster.accounting, call, request.wishes, changed));
   TRY(change_conditions(api.cluster, call, request.wishes, changed));
   if (request.wishes.queue) {
-    TRY(enter_queue(api.cluster.accounting, api.cluster.queue_states, hosts_of(api.cluster),
+    TRY(enter_queue(api.cluster.accounting, api.cluster.queue_states, empty_cluster(api.cluster),
                     request.wishes.queue, changed));
     actions.push_back("moved it to queue " + changed.record.queueing->queue.value_or(""));
   } else if (request.options.limits != Limits() && !call.is_operator) {
@@ -289,9 +291,8 @@ Status serve(Api& api, const Call& call, const SetRequest& request) {
   if (request.options.limits != Limits() || request.wishes.bank) {
     TRY(call.is_operator && job->is_placed() ? Status() : fit_to_bank(api.cluster.accounting, changed));
   }
-  TRY(job->is_placed()
-          ? check_keeps_its_room(api.cluster, call, *job, changed)
-          : check_could_ever_run(api.cluster.settings.placement, hosts_of(api.cluster), request_of(changed)));
+  TRY(job->is_placed() ? check_keeps_its_room(api.cluster, call, *job, changed)
+                       : empty_cluster(api.cluster).check_could_run(request_of(changed)));
   if (job->is_placed() && changes_limits) {
     job->record.labels = changed.record.labels;
     set_on_nodes(api, call, job, request, TRY(running_on(*job)));

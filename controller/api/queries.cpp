@@ -3,9 +3,9 @@
 
 #include <algorithm>
 
-#include "common/sqlite/event_query.h"
-#include "common/sqlite/job_pages.h"
-#include "common/sqlite/usage_query.h"
+#include "common/store/event_query.h"
+#include "common/store/job_pages.h"
+#include "common/store/usage_query.h"
 #include "common/text/record_text.h"
 #include "common/util/overlay.h"
 #include "controller/accounting/entitlement.h"
@@ -57,17 +57,24 @@ void show_with(Cluster& cluster, const Call& call, const ClusterJob& job,
   call.reply(JobReply{as_seen_by(call, std::move(record))});
 }
 
-Status reply_with_page(Cluster& cluster, const Call& call, const PageOfIds& wanted) {
-  JobList page = TRY(fill_page(wanted, [&](const JobId& id) {
+Status reply_with_page(Cluster& cluster, const Call& call, JobPage page) {
+  std::vector<JobRecord> records;
+  for (const JobId& id : page.live_ids()) {
     const auto live = cluster.jobs.find(id);
-    return live != cluster.jobs.end() ? std::optional(shown_record(cluster, *live->second))
-                                      : cluster.store.record_with_events(id);
-  }));
-  for (JobRecord& record : page.records) {
-    record = as_seen_by(call, std::move(record));
+    if (auto record = live != cluster.jobs.end() ? shown_record(cluster, *live->second)
+                                                 : TRY(cluster.store.record_with_events(id))) {
+      records.push_back(as_seen_by(call, *std::move(record)));
+    }
   }
-  call.reply(std::move(page));
+  call.reply(fill_page(std::move(page), std::move(records)));
   return {};
+}
+
+// Nothing for one who may see all.
+std::optional<uid_t> viewer_of(const Call& call) {
+  return may(call, Act::kInspect)
+             ? std::nullopt
+             : std::optional(call.is_vouched_for ? call.caller.uid : static_cast<uid_t>(-1));
 }
 
 NodeRecord record_of(const Cluster& cluster, const std::string& name, const Member& member) {
@@ -114,7 +121,8 @@ void add_outlook(Cluster& cluster, const ClusterJob& job, JobRecord& record) {
     queueing.estimated_start = is_held || !job.runtime.after.empty() ? std::nullopt : job.runtime.begin;
     if (queueing.conditions.empty()) {
       std::tie(queueing.conditions, queueing.priority, queueing.position, queueing.estimated_start) =
-          std::tie(job.waiting_for, job.priority, job.position, job.estimated_start);
+          std::tie(reasons_for_waiting(job), job.priority, job.position, job.estimated_start);
+      cluster.survey.is_wanted = true;
     }
   }
   if (record.array) {
@@ -177,31 +185,31 @@ Result<ClusterJobPtr> find_live_job(Cluster& cluster, const Call& call, const Jo
 
 Status serve(Api& api, const Call& call, const ListRequest& request) {
   if (!request.all) {
-    PageOfIds page;
+    JobPage page;
     const auto& jobs = api.cluster.jobs;
     auto live = jobs.upper_bound(request.after.value_or(request.array.value_or(JobId())));
     const auto has_more = [&] {
       return live != jobs.end() && (!request.array || array_of(live->first) == request.array);
     };
-    for (; has_more() && std::ssize(page.ids) < kRecordsInAPage; ++live) {
+    for (; has_more() && std::ssize(page.entries) < kLiveJobsInAPage; ++live) {
       if (request.array || !index_of(live->first)) {
-        page.ids.push_back(live->first);
+        page.entries.push_back({live->first});
       }
     }
     page.has_more = has_more();
-    return reply_with_page(api.cluster, call, page);
+    return reply_with_page(api.cluster, call, std::move(page));
   }
-  api.workers.run(
-      [path = api.cluster.store.path(), request] { return find_page_of_ids(path, kClusterPrefix, request); },
-      [&api, call](const Result<PageOfIds>& found) {
-        run_round(api.cluster, [&] {
-          const Status replied =
-              found.and_then([&](const PageOfIds& ids) { return reply_with_page(api.cluster, call, ids); });
-          if (!replied) {
-            call.refuse(replied.error());
-          }
-        });
-      });
+  api.workers.run([reader = api.cluster.store.reader(), request,
+                   viewer = viewer_of(call)] { return read_page(reader, kClusterPrefix, request, viewer); },
+                  [&api, call](Result<JobPage> page) {
+                    run_round(api.cluster, [&] {
+                      const Status replied =
+                          page ? reply_with_page(api.cluster, call, *std::move(page)) : Failure(page.error());
+                      if (!replied) {
+                        call.refuse(replied.error());
+                      }
+                    });
+                  });
   return {};
 }
 
@@ -236,14 +244,13 @@ Status serve(Api& api, const Call& call, const WaitRequest& request) {
 
 Status serve(Api& api, const Call& call, const EventsRequest& request) {
   constexpr int64_t kEventsInAPage = 1000;
-  const uid_t reader = call.is_vouched_for ? call.caller.uid : static_cast<uid_t>(-1);
-  const EventFilter filter{.reader = call.is_operator ? std::nullopt : std::optional(reader),
+  const EventFilter filter{.reader = viewer_of(call),
                            .since = request.since,
                            .rule = request.rule,
                            .after = request.after,
                            .most = kEventsInAPage};
   api.workers.run(
-      [path = api.cluster.store.path(), filter] { return find_events(path, filter); },
+      [reader = api.cluster.store.reader(), filter] { return find_events(reader, filter); },
       [&api, call, user = request.user](Result<EventList> found) {
         if (found) {
           std::erase_if(found->events, [&](const LoggedEvent& logged) {
@@ -261,11 +268,10 @@ Status serve(Api& api, const Call& call, const EventsRequest& request) {
 
 Status serve(Api& api, const Call& call, const UsageRequest& request) {
   // The names of commands would show what others run.
-  const bool own_only = request.by == UsageGrouping::kCommand && !call.is_operator;
-  const uid_t reader = call.is_vouched_for ? call.caller.uid : static_cast<uid_t>(-1);
+  const bool own_only = request.by == UsageGrouping::kCommand;
   api.workers.run(
-      [path = api.cluster.store.path(), request, user = own_only ? std::optional(reader) : std::nullopt] {
-        return sum_usage(path, request, user);
+      [reader = api.cluster.store.reader(), request, user = own_only ? viewer_of(call) : std::nullopt] {
+        return sum_usage(reader, request, user);
       },
       [&api, call](Result<UsageReport> report) {
         run_round(api.cluster,
@@ -275,7 +281,7 @@ Status serve(Api& api, const Call& call, const UsageRequest& request) {
 }
 
 Status serve(Api& api, const Call& call, const NodesRequest& /*request*/) {
-  NodeList list;
+  NodeList list{.leadership = api.cluster.leadership};
   for (const auto& [name, member] : api.cluster.members) {
     list.nodes.push_back(record_of(api.cluster, name, member));
   }

@@ -5,6 +5,7 @@
 
 #include "controller/accounting/queues.h"
 #include "controller/api/api.h"
+#include "controller/rounds/filing.h"
 #include "controller/schedule/gates.h"
 #include "controller/schedule/job_request.h"
 
@@ -17,7 +18,7 @@ void change_queue(Cluster& cluster, const Call& call, const std::string& name, Q
   (change == QueueChange::kStop || change == QueueChange::kStart ? state.stopped : state.closed) =
       change == QueueChange::kStop || change == QueueChange::kClose;
   cluster.store.put(name, state);
-  cluster.needs_plan = true;
+  refile_all(cluster);
   note_of_site(cluster.accounting,
                event_by(call, EventKind::kSet,
                         fmt::format("{} queue {}", kDone.at(static_cast<size_t>(change)), name)));

@@ -8,7 +8,8 @@
 #include "controller/api/api.h"
 #include "controller/rounds/arrays.h"
 #include "controller/rounds/attempts.h"
-#include "controller/rounds/eligibility.h"
+#include "controller/rounds/dependencies.h"
+#include "controller/rounds/hosts.h"
 #include "controller/rounds/intake.h"
 #include "controller/rounds/rounds.h"
 #include "controller/rounds/spread_saves.h"
@@ -60,7 +61,7 @@ Status check_may_wait(Cluster& cluster, ClusterJob& job) {
   TRY(check_dependencies(cluster, job));
   TRY(find_bank(cluster.accounting, job.bank()));
   TRY(fit_to_bank(cluster.accounting, job));
-  return check_could_ever_run(cluster.settings.placement, hosts_of(cluster), request_of(job));
+  return empty_cluster(cluster).check_could_run(request_of(job));
 }
 
 Event waits_again_for(const JobId& blocker) {

@@ -6,7 +6,7 @@
 #include "common/util/text.h"
 #include "controller/accounting/entitlement.h"
 #include "controller/api/api.h"
-#include "controller/rounds/eligibility.h"
+#include "controller/rounds/gathering.h"
 #include "controller/schedule/windows.h"
 
 namespace bridle::controller {

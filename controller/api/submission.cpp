@@ -8,7 +8,8 @@
 #include "controller/accounting/queues.h"
 #include "controller/api/api.h"
 #include "controller/api/array_requests.h"
-#include "controller/rounds/eligibility.h"
+#include "controller/rounds/dependencies.h"
+#include "controller/rounds/hosts.h"
 #include "controller/rounds/intake.h"
 #include "controller/rounds/rounds.h"
 #include "controller/schedule/gates.h"
@@ -171,15 +172,15 @@ Status serve(Api& api, const Call& call, const SubmitRequest& request) {
   QueueWishes wishes = request.wishes;
   wishes.job_class = record.sharing.job_class;
   const std::vector<std::string> privileges = TRY(grant_wishes(api.cluster.accounting, call, wishes, *job));
-  const std::vector<Host> hosts = hosts_of(api.cluster);
+  const EmptyCluster& nodes = empty_cluster(api.cluster);
   if (request.node_choice.exclusive) {
-    size_to_a_node(hosts, *job);
+    size_to_a_node(nodes.hosts(), *job);
   }
   const std::vector<std::string> notices =
-      TRY(enter_queue(api.cluster.accounting, api.cluster.queue_states, hosts, wishes.queue, *job));
+      TRY(enter_queue(api.cluster.accounting, api.cluster.queue_states, nodes, wishes.queue, *job));
   TRY(fit_to_bank(api.cluster.accounting, *job));
   record.queueing->held_by.resize(request.held ? 1 : 0, Authority::kOwner);
-  TRY(check_could_ever_run(api.cluster.settings.placement, hosts, request_of(*job)));
+  TRY(nodes.check_could_run(request_of(*job)));
   if (request.dry_run) {
     call.reply(Done{});
     return {};

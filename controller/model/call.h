@@ -18,6 +18,7 @@ struct Call {
   std::optional<JobId> inside;  // the job that the caller is in
   std::weak_ptr<const void> interest;
   std::function<void(Reply)> reply;
+  std::string number;    // the same when it is repeated, even to another controller
   Act act = Act::kList;  // what the request does to the job that it names
 
   void refuse(const Error& error) const { reply(Refusal{.message = error.message, .code = error.code}); }

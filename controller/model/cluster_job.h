@@ -19,6 +19,7 @@ struct Part {
   // Not stored, since every report has them.
   std::optional<JointProgress> joint;
   std::optional<SaveWish> wish;
+  Instant clocked_at = instant_now();  // when the record's wall time was true
 
   [[nodiscard]] bool is_over() const { return record && record->is_at_rest(); }
   [[nodiscard]] bool has_begun() const {
@@ -126,6 +127,8 @@ struct Declines {
   Instant yields_until;  // it lets other waiting jobs go first, in case it is what makes the node fail
 };
 
+struct QueueLine;
+
 struct ClusterJob {
   JobRecord record;  // its events are only those not stored yet
   ClusterRuntimeState runtime;
@@ -134,6 +137,8 @@ struct ClusterJob {
   std::optional<Priority> priority;
   std::optional<int64_t> position;
   std::optional<Time> estimated_start;
+  QueueLine* line = nullptr;            // see QueueIndex
+  bool is_explained = false;            // by a plan, since it joined that
   std::optional<AccountKey> queued_in;  // where it is counted as waiting
   Declines declines;
   std::set<std::string> saved_parts;  // the nodes that have saved themselves since the last generation

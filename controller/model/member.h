@@ -22,7 +22,10 @@ struct Member {
   int64_t last_receipt = 0;   // the store has all that its receipts say, up to this one
   bool is_caught_up = false;  // and that was its last, at some time since the controller started
   bool unsaved = false;
-  Time last_bill;  // that has been charged
+  int64_t last_report = 0;
+  bool is_in_step = false;    // no report has been lost since a whole heartbeat, so changes are enough
+  bool has_new_offer = true;  // that the scheduler's hosts lack
+  Time last_bill;             // that has been charged
 
   [[nodiscard]] bool takes_jobs() const {
     return is_up && is_caught_up && faults.empty() && strays.empty() && !offer.has_owner;

@@ -4,8 +4,11 @@
 
 #include "common/rpc/remote_calls.h"
 #include "common/runtime/event_loop.h"
+#include "common/runtime/workers.h"
 #include "controller/accounting/accounting.h"
 #include "controller/model/member.h"
+#include "controller/model/queue_index.h"
+#include "controller/schedule/empty_cluster.h"
 
 namespace bridle::controller {
 
@@ -41,6 +44,17 @@ struct UnsentMail {
   std::string node;
 };
 
+// See survey.h.
+struct SurveyState {
+  Workers worker;
+  bool is_needed = false;  // the last plan did not see every job
+  bool is_wanted = false;  // someone has asked where jobs stand since the last survey
+  bool is_under_way = false;
+  Instant ended;
+  Duration cost{};
+  Watch next_slice;
+};
+
 // The cluster's nodes and live jobs.
 struct Cluster {
   const Log& log;
@@ -53,9 +67,14 @@ struct Cluster {
   const Instant started = instant_now();
   Accounting accounting{log, settings, store};
 
+  Leadership leadership;
   std::map<std::string, Member> members;
+  // Made from those when they are needed; see hosts.h.
+  std::vector<Host> hosts;
+  std::unique_ptr<EmptyCluster> empty;
   std::map<JobId, ClusterJobPtr, ByArrival> jobs;
   std::set<JobId> arrays;  // among those
+  QueueIndex queue;
   std::map<uid_t, int64_t> jobs_by_user;
   std::map<std::string, QueueState> queue_states;
   std::map<Time, UnsentMail> mail;
@@ -67,6 +86,7 @@ struct Cluster {
   bool needs_plan = true;
   Instant next_plan;
   Watch plan_timer;
+  SurveyState survey{{loop, 1}};
 };
 
 }  // namespace bridle::controller

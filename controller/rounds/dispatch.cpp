@@ -6,8 +6,10 @@
 #include "controller/rounds/arrays.h"
 #include "controller/rounds/attempts.h"
 #include "controller/rounds/eligibility.h"
+#include "controller/rounds/gathering.h"
 #include "controller/rounds/joint_saves.h"
 #include "controller/rounds/rounds.h"
+#include "controller/rounds/survey.h"
 #include "controller/schedule/job_request.h"
 
 namespace bridle::controller {
@@ -65,17 +67,15 @@ void announce(Cluster& cluster, const ClusterJobPtr& job, const Decision& decisi
 }
 
 void leave_in_queue(Cluster& cluster, const ClusterJobPtr& job, Decision&& decision) {
-  job->planned_reason = decision.is_over_a_limit ? WaitReason::kLimit
-                        : job->position == 1     ? WaitReason::kResources
-                                                 : WaitReason::kPriority;
-  job->priority = decision.priority;
-  job->estimated_start = decision.time;
   if (decision.ages && !job->runtime.aging_since) {
     job->runtime.aging_since = time_now();
     cluster.round.changed.insert(job);
   }
-  decision.further_reasons.insert(decision.further_reasons.begin(), std::move(decision.reason));
-  keep_waiting(cluster, job, std::move(decision.further_reasons));
+  keep_waiting(cluster, job, reasons_in(std::move(decision)));
+  if (QueueLine* line = job->line) {
+    line->waiting_for = job->waiting_for;
+    line->reason = job->planned_reason == WaitReason::kLimit ? WaitReason::kLimit : WaitReason::kPriority;
+  }
 }
 
 void move_job(Cluster& cluster, const ClusterJobPtr& job, const std::vector<std::string>& to,
@@ -151,17 +151,57 @@ void publish_timetable(Cluster& cluster, JobRequests requests) {
   }
 }
 
+// If the last job that a pass has seen of a line is given room, those behind it might have been too, and
+// ahead of other lines. Returns whether there was such a line.
+bool deepen_lines(const Cluster& cluster, const JobRequests& requests, std::span<const Decision> decisions) {
+  constexpr int64_t kGrowth = 4;
+  bool has_deepened = false;
+  for (const Decision& decision : decisions) {
+    if (requests.facts[decision.request].hidden_behind > 0 &&
+        (decision.kind == Decision::Kind::kStart || decision.time == requests.now)) {
+      QueueLine& line = *requests.jobs[decision.request]->line;
+      line.depth = kGrowth * depth_of(cluster, line);
+      has_deepened = true;
+    }
+  }
+  return has_deepened;
+}
+
+// The next plan sees twice as many of a line, or of an array's tasks, as this one starts.
+void reset_depths(Cluster& cluster, const JobRequests& requests) {
+  for (const ClusterJobPtr& job : requests.jobs) {
+    job->tasks_to_offer = 0;
+    if (job->line != nullptr) {
+      job->line->depth = 1;
+    }
+  }
+  cluster.queue.singled_out.clear();
+  cluster.survey.is_needed = std::ranges::any_of(requests.facts, &JobRequest::hidden_behind);
+}
+
 }  // namespace
 
 void make_plan(Cluster& cluster) {
   if (cluster.jobs.empty()) {
     return;
   }
-  JobRequests requests = requests_of(cluster);
+  JobRequests requests;
+  std::vector<Decision> decisions;
+  do {
+    requests = requests_of(cluster);
+    decisions = schedule(requests.situation(cluster));
+  } while (deepen_lines(cluster, requests, decisions));
+  reset_depths(cluster, requests);
   int64_t position = 0;
+  bool is_exact = true;  // until a job is passed that has hidden ones behind it
   const ClusterJob* last_array = nullptr;
-  for (Decision& decision : schedule(requests.situation(cluster))) {
+  for (Decision& decision : decisions) {
     const size_t index = decision.request;
+    const bool was_exact = std::exchange(is_exact, is_exact && requests.facts[index].hidden_behind == 0);
+    if (QueueLine* line = requests.jobs[index]->line;
+        line != nullptr && decision.kind == Decision::Kind::kStart) {
+      line->depth += 2;
+    }
     if (const ClusterJob* array = requests.jobs.at(index).get(); array->record.array) {
       if (decision.kind == Decision::Kind::kStart) {
         make_job_of_task(cluster, requests, index);
@@ -171,7 +211,12 @@ void make_plan(Cluster& cluster) {
       }
     }
     const ClusterJobPtr& job = requests.jobs.at(index);
-    job->position = decision.kind == Decision::Kind::kWait ? std::optional(++position) : std::nullopt;
+    if (decision.kind != Decision::Kind::kWait) {
+      job->position.reset();
+    } else if (take_outlook(*job, decision, ++position == 1); was_exact) {
+      job->position = position;
+      job->estimated_start = decision.time;
+    }
     carry_out(cluster, job, requests.facts[index], std::move(decision));
   }
   if (std::ranges::any_of(requests.facts, &JobRequest::gang)) {

@@ -7,6 +7,7 @@
 
 #include "common/util/text.h"
 #include "controller/rounds/attempts.h"
+#include "controller/rounds/hosts.h"
 #include "controller/rounds/resync.h"
 #include "controller/rounds/rounds.h"
 #include "controller/rounds/spread_saves.h"
@@ -102,6 +103,39 @@ void compare_parts(Cluster& cluster, const std::string& node, const Report& hear
   }
 }
 
+// A brief heartbeat says that its other parts run on as they did. An order may have been lost, though.
+void carry_parts_forward(Cluster& cluster, const std::string& node) {
+  const Member& member = cluster.members[node];
+  bool is_behind = !member.strays.empty();
+  for (const JobId& id : member.jobs) {
+    ClusterJob& job = *cluster.jobs.at(id);
+    Part& part = *part_on(job, node);
+    is_behind |= !part.is_over() && (!part.record || part.generation != job.runtime.desired.generation);
+    if (part.record && part.record->state == JobState::kRunning && part.record->usage.wall) {
+      const Instant now = instant_now();
+      *part.record->usage.wall += now - std::exchange(part.clocked_at, now);
+      sum_parts(job.runtime, job.record);
+    }
+  }
+  if (is_behind) {
+    cluster.round.orders[node].wants_heartbeat = true;
+  }
+}
+
+// Whether a heartbeat can be taken. After a lost report, only a whole one can.
+bool keep_in_step(Cluster& cluster, const std::string& node, const Report& report) {
+  const auto found = cluster.members.find(node);
+  Member* member = found != cluster.members.end() ? &found->second : nullptr;
+  if (member != nullptr) {
+    member->is_in_step &= std::exchange(member->last_report, report.number) + 1 == report.number;
+  }
+  if (report.offer || (member != nullptr && member->is_in_step && member->is_up)) {
+    return true;
+  }
+  cluster.round.orders[node].wants_heartbeat |= report.sent.has_value();
+  return false;
+}
+
 void take_faults(Cluster& cluster, const std::string& node, const std::vector<std::string>& faults) {
   Member& member = cluster.members[node];
   if (std::exchange(member.faults, faults).empty() != faults.empty()) {
@@ -131,8 +165,8 @@ void take_heartbeat(Cluster& cluster, const std::string& node, const Report& rep
   cluster.needs_plan |= !std::exchange(member.is_up, true);
   member.heard = instant_now();
   member.protocol = kProtocol;
-  if (std::exchange(member.is_dead, false) || member.offer != *report.offer) {
-    member.offer = *report.offer;
+  if (report.offer && (std::exchange(member.is_dead, false) || member.offer != *report.offer)) {
+    take_offer(cluster, member, *report.offer);
     cluster.needs_plan = true;
     save_member(cluster, node, member);
   }
@@ -146,7 +180,9 @@ void take_heartbeat(Cluster& cluster, const std::string& node, const Report& rep
         fmt::format("the clock of {} is off by {:.3f}s, and gangs switch by it; have it synchronised", node,
                     to_seconds(offset)));
   }
-  cluster.round.orders[node].heartbeat = report.sent;
+  if (report.wants_echo || report.offer) {
+    cluster.round.orders[node].heartbeat = report.sent;
+  }
   if (const auto& bill = report.bill) {
     cluster.round.orders[node].settled_bill = bill->closed_at;
     if (std::exchange(member.last_bill, bill->closed_at) != bill->closed_at) {
@@ -179,6 +215,7 @@ void take_part_report(Cluster& cluster, const std::string& node, PartReport repo
   }
   take_events(cluster, job, *part, std::exchange(report.record.events, {}));
   part->record = std::move(report.record);
+  part->clocked_at = instant_now();
   part->generation = report.generation;
   part->joint = std::move(report.joint);
   part->wish = std::move(report.wish);
@@ -229,11 +266,19 @@ std::optional<std::string> trouble_of(const Member& member) {
 
 // Until the node is caught up, a part that the controller does not know may be one that it has forgotten.
 void on_report(Cluster& cluster, const std::string& node, Report report) {
-  if (report.offer) {
+  if (keep_in_step(cluster, node, report) && report.sent) {
     take_heartbeat(cluster, node, report);
   }
-  if (const auto member = cluster.members.find(node);
-      member == cluster.members.end() || !member->second.is_caught_up) {
+  const auto member = cluster.members.find(node);
+  if (member == cluster.members.end()) {
+    return;
+  }
+  if (report.offer && !report.after) {
+    member->second.last_report = report.number;
+    member->second.is_in_step =
+        member->second.is_caught_up && cluster.resync.is_settled && !cluster.resync.put_back_at;
+  }
+  if (!member->second.is_caught_up) {
     return;
   }
   take_faults(cluster, node, report.faults);
@@ -247,10 +292,15 @@ void on_report(Cluster& cluster, const std::string& node, Report report) {
     reported.insert(part.id);
     take_part_report(cluster, node, std::move(part));
   }
-  std::ranges::copy_if(report.frozen, std::back_inserter(cluster.round.orders[node].let_go),
-                       [&](const PartId& id) { return !may_need_frozen_part(cluster, id); });
+  for (const PartId& id : report.frozen) {
+    if (!may_need_frozen_part(cluster, id)) {
+      cluster.round.orders[node].let_go.push_back(id);
+    }
+  }
   if (report.offer) {
     compare_parts(cluster, node, report, reported);
+  } else if (report.sent && member->second.is_in_step) {
+    carry_parts_forward(cluster, node);
   }
 }
 

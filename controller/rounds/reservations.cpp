@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "controller/rounds/eligibility.h"
+#include "controller/rounds/gathering.h"
 #include "controller/schedule/windows.h"
 
 namespace bridle::controller {

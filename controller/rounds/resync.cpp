@@ -10,7 +10,8 @@
 #include "controller/accounting/queues.h"
 #include "controller/rounds/arrays.h"
 #include "controller/rounds/attempts.h"
-#include "controller/rounds/eligibility.h"
+#include "controller/rounds/filing.h"
+#include "controller/rounds/hosts.h"
 #include "controller/rounds/intake.h"
 #include "controller/rounds/reports.h"
 #include "controller/rounds/rounds.h"
@@ -43,6 +44,7 @@ void note_news(Cluster& cluster, const std::string& node) {
   if (!cluster.resync.put_back_at) {
     cluster.resync.put_back_at = time_now();
     cluster.store.set_put_back_at(time_now());
+    refile_all(cluster);
     note_of_node(cluster, Rule::kStore,
                  fmt::format("{} knows of jobs that the store does not, so the store is an older copy or a "
                              "new one; the jobs are taken back from the nodes",
@@ -76,7 +78,7 @@ Result<ClusterJobPtr> add_from(Cluster& cluster, const std::string& node, const 
     job->runtime.array = {};
     job->runtime.mail.clear();
   } else if (!receipt.desired) {
-    std::ignore = enter_queue(cluster.accounting, {}, hosts_of(cluster), record.queueing->queue, *job);
+    std::ignore = enter_queue(cluster.accounting, {}, empty_cluster(cluster), record.queueing->queue, *job);
   }
   const bool keeps_id = number && number < kHighestBelievedId && !TRY(cluster.store.record(receipt.id.job));
   record.state = receipt.work.held || !keeps_id ? JobState::kHeld : JobState::kQueued;
@@ -289,7 +291,8 @@ void review_resync(Cluster& cluster) {
   if (!resync.began || (resync.is_settled && !resync.put_back_at)) {
     return;
   }
-  const bool has_heard_all = awaited_nodes(cluster).empty();
+  const bool has_heard_all =
+      std::ranges::none_of(cluster.members, [](const auto& member) { return member.second.is_awaited(); });
   const bool knows_all = !cluster.members.empty() && !resync.expects_strangers;
   if (!resync.is_settled &&
       ((has_heard_all && knows_all) || instant_now() - *resync.began >= kSettlingTime)) {
@@ -302,7 +305,7 @@ void review_resync(Cluster& cluster) {
   if (resync.is_settled && has_heard_all && resync.put_back_at) {
     resync.put_back_at.reset();
     cluster.store.set_put_back_at(std::nullopt);
-    cluster.needs_plan = true;
+    refile_all(cluster);
   }
 }
 
@@ -314,7 +317,7 @@ void catch_up_with(Cluster& cluster, const std::string& node, const Report& hear
     skip_ids_up_to(cluster, *heartbeat.highest_id);
     cluster.resync.expects_strangers = true;
   }
-  if (member.offer.instance != heartbeat.offer->instance) {
+  if (heartbeat.offer && member.offer.instance != heartbeat.offer->instance) {
     member.last_receipt = 0;
     member.is_caught_up = false;
   }

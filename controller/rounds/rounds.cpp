@@ -5,11 +5,13 @@
 #include "common/text/unit_text.h"
 #include "common/util/text.h"
 #include "controller/rounds/arrays.h"
+#include "controller/rounds/dependencies.h"
 #include "controller/rounds/dispatch.h"
-#include "controller/rounds/eligibility.h"
+#include "controller/rounds/filing.h"
 #include "controller/rounds/mail.h"
 #include "controller/rounds/reservations.h"
 #include "controller/rounds/resync.h"
+#include "controller/rounds/survey.h"
 
 namespace bridle::controller {
 namespace {
@@ -47,9 +49,23 @@ Status store_changes(Cluster& cluster) {
       // For those who wait for it.
       cluster.round.changed.insert(array);
     }
+    refile(cluster, job);
     std::erase_if(job->observers, [&](const auto& answered) { return answered(*job); });
   }
   return cluster.store.status();
+}
+
+// The end of one job can cancel the next, and so on down a chain. What is left of a long one is for the next
+// round.
+Status follow_changes(Cluster& cluster) {
+  constexpr int kMostLinksInARound = 200;
+  TRY(store_changes(cluster));
+  for (int link = 0; link < kMostLinksInARound && cluster.resync.is_settled && !cluster.queue.unfiled.empty();
+       ++link) {
+    file_jobs(cluster);
+    TRY(store_changes(cluster));
+  }
+  return {};
 }
 
 // However long a plan takes, it gets at most a fifth of the time.
@@ -161,6 +177,7 @@ void track(Cluster& cluster, const ClusterJobPtr& job) {
   if (job->record.array) {
     cluster.arrays.insert(job->record.id);
   }
+  refile(cluster, job);
   ++cluster.jobs_by_user[job->record.uid];
   count_if_queued(cluster.accounting, *job);
   cluster.needs_plan = true;
@@ -175,7 +192,7 @@ void run_round(Cluster& cluster, const std::function<void()>& work) {
   cluster.store.require(cluster.store.batch([&]() -> Status {
     work();
     review_resync(cluster);
-    TRY(store_changes(cluster));
+    TRY(follow_changes(cluster));
     if (cluster.needs_plan && cluster.resync.is_settled) {
       plan_when_due(cluster);
     }
@@ -190,6 +207,11 @@ void run_round(Cluster& cluster, const std::function<void()>& work) {
   if (cluster.needs_plan && cluster.resync.is_settled) {
     cluster.plan_timer = cluster.loop.at(cluster.next_plan, [&cluster] { run_round(cluster, [] {}); });
   }
+}
+
+void take_new_settings(Cluster& cluster) {
+  cluster.empty = nullptr;
+  refile_all(cluster);
 }
 
 void note(Cluster& cluster, const ClusterJobPtr& job, Event event) {
@@ -231,7 +253,9 @@ void do_upkeep(Cluster& cluster) {
     cluster.log.warn_if(
         cluster.store.expire(time_now() - keep, kExpiredInATick).map([](int64_t /*count*/) {}));
   }
-  // Begin times, and times not to be disturbed, run out.
+  wake_sleepers(cluster);
+  survey_if_due(cluster);
+  // Priorities drift, and times not to be disturbed run out.
   cluster.needs_plan = !cluster.jobs.empty();
 }
 

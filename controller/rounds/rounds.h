@@ -9,6 +9,7 @@ namespace bridle::controller {
 
 Status recover(Cluster& cluster);
 void run_round(Cluster& cluster, const std::function<void()>& work);
+void take_new_settings(Cluster& cluster);
 // So that the node's receipt cannot bring the job back.
 void tell_of_end(Cluster& cluster, const std::string& node, PartId id, JobRecord record);
 // Puts a job that is in the store among the live ones.

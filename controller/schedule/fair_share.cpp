@@ -112,7 +112,7 @@ ShareTree::ShareTree(const Situation& situation) {
   for (const JobRequest& request : situation.requests) {
     Node& node = nodes_[request_accounts_.emplace_back(index.find(request.bank, request.owner.user))];
     if (request.standing == Standing::kQueued) {
-      ++node.waiting;
+      node.waiting += 1 + request.hidden_behind;
     } else {
       ++node.running;
       node.usage += running_cost(settings, request);

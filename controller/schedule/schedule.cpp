@@ -354,14 +354,4 @@ std::vector<Decision> schedule(const Situation& situation) {
   return placing::Pass(situation).run();
 }
 
-Status check_could_ever_run(const PlacementSettings& settings, std::span<const Host> hosts,
-                            const JobRequest& request) {
-  const Accounts accounts;
-  JobRequest alone = request;
-  alone.standing = Standing::kQueued;
-  const Situation situation{settings, hosts, std::span(&alone, 1), accounts};
-  TRY(placing::pools_for(placing::Board(situation), alone, false));
-  return {};
-}
-
 }  // namespace bridle

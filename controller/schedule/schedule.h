@@ -75,6 +75,7 @@ struct JobRequest {
 
   std::string queue;  // empty: none
   NodeChoice node_choice;
+  int64_t hidden_behind = 0;  // like jobs that are not among the requests
 
   [[nodiscard]] bool names_nodes() const { return !node_choice.among.empty() || !node_choice.barred.empty(); }
 
@@ -115,10 +116,6 @@ struct Situation {
 // Each request that is queued or preempted gets a kStart, a kResume or a kWait, and the waits come in the
 // order of the queue.
 std::vector<Decision> schedule(const Situation& situation);
-
-// Refuses a job that would not start on an empty cluster with every node up, by the gate or size in its way.
-Status check_could_ever_run(const PlacementSettings& settings, std::span<const Host> hosts,
-                            const JobRequest& request);
 
 // Where a running job can go now: to `wanted`, or else to the best other node. The error says what rules it
 // out.

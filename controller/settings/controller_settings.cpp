@@ -1,18 +1,36 @@
 #include "controller/settings/controller_settings.h"
 
+#include <libpq-fe.h>
+
 #include <algorithm>
 
 #include "common/config/cluster_values.h"
 #include "common/config/loader.h"
+#include "common/util/files.h"
+#include "common/util/handles.h"
 #include "controller/settings/controller_schema.h"
 
 namespace bridle {
+namespace {
+
+// The error has no word of it, since it may hold a password.
+Result<std::string> read_connection_string(const TomlValue& node) {
+  std::string text = TRY(read_text(node));
+  const Handle<PQconninfoOption, PQconninfoFree> parsed(PQconninfoParse(text.c_str(), nullptr));
+  if (!parsed || trim(text).empty()) {
+    return fail(R"(it is no libpq connection string; write one such as "host=db dbname=bridle")");
+  }
+  return text;
+}
+
+}  // namespace
 
 std::vector<ControllerTable> controller_schema() {
   using namespace std::chrono_literals;
   using All = ControllerSettings;
   std::vector<ControllerTable> tables{
       {"broker", broker_keys<&All::broker>()},
+      {"store", {key<&All::store>("postgres", &StoreSettings::postgres, read_connection_string)}},
       {"access",
        {key<&All::access>("uids", &ControllerAccess::uids, read_uid_range<UidRange>),
         key<&All::access>("operators", &ControllerAccess::operators, read_principals)

@@ -19,8 +19,14 @@ struct NodeWatchSettings {
   Duration clock_offset = std::chrono::milliseconds(50);
 };
 
+struct StoreSettings {
+  std::optional<std::string> postgres;  // a libpq connection string
+};
+
 struct ControllerSettings {
   BrokerSettings broker;
+  StoreSettings store;
+  MetricsSettings metrics;
   ControllerAccess access;
   NodeWatchSettings nodes;
   PlacementSettings placement;

@@ -8,6 +8,9 @@
 #include "common/util/files.h"
 #include "common/util/text.h"
 #include "controller/store/cluster_store.h"
+#include "controller/store/copy.h"
+#include "controller/store/leadership.h"
+#include "controller/store/schema.h"
 
 namespace bridle::controller {
 namespace {
@@ -39,11 +42,16 @@ struct Draft {
   [[nodiscard]] Status copy_from(const std::string& source) const {
     TRY(open_file(source, O_RDONLY));
     TRY(open_file(path, O_WRONLY | O_CREAT | O_EXCL, 0600));
-    Database database = TRY(Database::open_read_only(source));
-    if (!database.integer("SELECT count(*) FROM sqlite_schema")) {
+    const auto database = TRY(Sqlite::open_read_only(source));
+    if (!database->integer("SELECT count(*) FROM sqlite_schema")) {
       return fail("{} is damaged, or is no store of Bridle's", printable(source));
     }
-    return database.run("VACUUM INTO ?", {path});
+    return database->run("VACUUM INTO ?", {path});
+  }
+
+  [[nodiscard]] Status copy_from(Postgres& source) const {
+    return TRY(format_of(source)) == 0 ? fail("{} has no store of Bridle's", source.name())
+                                       : copy_to_file(*TRY(source.reader()()), path);
   }
 
   [[nodiscard]] Status publish(const std::string& destination) const {
@@ -56,12 +64,12 @@ struct Draft {
 };
 
 Status check_is_the_controllers(const std::string& path) {
-  Database database = TRY(Database::open_read_only(path));
-  if (TRY(database.integer("PRAGMA user_version")) == 0) {
+  const auto database = TRY(Sqlite::open_read_only(path));
+  if (TRY(database->integer("PRAGMA user_version")) == 0) {
     return fail("it is not a store of Bridle's");
   }
-  bool is_a_nodes = TRY(database.integer("SELECT 1 FROM sqlite_schema WHERE name = 'receipts'")).has_value();
-  TRY(database.run("SELECT record FROM jobs ORDER BY id LIMIT 1", {}, [&](const Row& row) {
+  bool is_a_nodes = TRY(database->integer("SELECT 1 FROM sqlite_schema WHERE name = 'receipts'")).has_value();
+  TRY(database->run("SELECT record FROM jobs ORDER BY id LIMIT 1", {}, [&](const Row& row) {
     return decode<JobRecord>(row.bytes(0)).map([&](const JobRecord& first) {
       is_a_nodes |= !first.id.text.starts_with(kClusterPrefix);
     });
@@ -81,52 +89,89 @@ Result<size_t> prepare_copy(const std::string& path, int64_t highest_id) {
 
 // One that is damaged says nothing, and the nodes will.
 int64_t highest_id_in(const std::string& path) {
-  auto database = Database::open_read_only(path);
-  return database ? database->integer("SELECT seq FROM sqlite_sequence WHERE name = 'jobs'")
-                        .value_or(0)
-                        .value_or(0)
-                  : 0;
+  const auto database = Sqlite::open_read_only(path);
+  return database ? (*database)->last_job_number().value_or(0) : 0;
+}
+
+// Root may be doing this for the service's own user.
+Status give_to_owner_of(const std::string& directory, const std::string& path) {
+  struct stat status {};
+  return stat(directory.c_str(), &status) == 0 && chown(path.c_str(), status.st_uid, status.st_gid) == 0
+             ? Status()
+             : fail_errno("cannot give {} to the owner of {}", printable(path), printable(directory));
+}
+
+std::string name_for_replaced(const StorePlace& place) {
+  return fmt::format("{}.replaced-{}", place.file(), time_now().time_since_epoch().count());
+}
+
+// Returns what to say of it.
+Result<std::string> move_file_aside(const StorePlace& place) {
+  const std::string aside = name_for_replaced(place);
+  for (const char* suffix : kStoreSuffixes) {
+    if (rename((place.file() + suffix).c_str(), (aside + suffix).c_str()) != 0 && errno != ENOENT) {
+      return fail_errno("cannot move {} aside", printable(place.file()));
+    }
+  }
+  return access(aside.c_str(), F_OK) == 0 ? fmt::format(" What it replaces is {}.", printable(aside)) : "";
+}
+
+// With the lock, so that no controller leads meanwhile.
+Result<std::unique_ptr<Postgres>> claim_server(const std::string& settings) {
+  auto server = TRY(Postgres::connect(settings, "bridle restore"));
+  if (!TRY(try_to_lead(*server))) {
+    return fail("a controller uses {}; stop it and its standbys", server->name());
+  }
+  TRY(migrate(*server));
+  return server;
+}
+
+Result<std::string> replace_on_server(const StorePlace& place, const Draft& draft, Postgres& server) {
+  std::string said;
+  if (TRY(server.last_job_number()) > 0 || TRY(server.integer("SELECT count(*) FROM banks")) > 0) {
+    const std::string aside = name_for_replaced(place);
+    TRY(back_up(place, aside));
+    said = fmt::format(" What it had is in {}.", printable(aside));
+  }
+  TRY(copy_to_server(*TRY(Sqlite::open_read_only(draft.path)), server));
+  return said + TRY(move_file_aside(place));
+}
+
+Result<std::string> replace_file(const StorePlace& place, const Draft& draft) {
+  TRY(give_to_owner_of(place.state_directory, draft.path));
+  const std::string said = TRY(move_file_aside(place));
+  return draft.publish(place.file()).map([&] { return said; });
 }
 
 }  // namespace
 
-Result<std::string> back_up(const std::string& state_directory, const std::string& file) {
-  const std::string store = fs::path(state_directory) / kStoreName;
-  if (std::error_code ignored; fs::equivalent(store, file, ignored)) {
+Result<std::string> back_up(const StorePlace& place, const std::string& file) {
+  if (std::error_code ignored; fs::equivalent(place.file(), file, ignored)) {
     return fail("{} is the store itself; name another file", printable(file));
   }
+  const auto server = place.postgres ? TRY(Postgres::connect(*place.postgres, "bridle backup")) : nullptr;
   const Draft draft(file);
-  TRY(draft.copy_from(store));
+  TRY(server ? draft.copy_from(*server) : draft.copy_from(place.file()));
   TRY(draft.publish(file));
   return fmt::format("{} has a copy of {}. Keep it secret: it holds users' scripts and environments.",
-                     printable(file), printable(store));
+                     printable(file), server ? server->name() : printable(place.file()));
 }
 
-Result<std::string> restore_backup(const std::string& state_directory, const std::string& file) {
-  const std::string store = fs::path(state_directory) / kStoreName;
-  const Draft draft(store);
-  const auto live =
-      draft.copy_from(file).and_then([&] { return prepare_copy(draft.path, highest_id_in(store)); });
+Result<std::string> restore_backup(const StorePlace& place, const std::string& file) {
+  const auto server = place.postgres ? TRY(claim_server(*place.postgres)) : nullptr;
+  const int64_t highest_id =
+      std::max(highest_id_in(place.file()), server ? TRY(server->last_job_number()) : 0);
+  const Draft draft(place.file());
+  const auto live = draft.copy_from(file).and_then([&] { return prepare_copy(draft.path, highest_id); });
   if (!live) {
     return fail("{} cannot be restored, and nothing was changed: {}", printable(file), live.error().message);
   }
-  // Root may be doing this for the service's own user.
-  if (struct stat status{}; stat(state_directory.c_str(), &status) != 0 ||
-                            chown(draft.path.c_str(), status.st_uid, status.st_gid) != 0) {
-    return fail_errno("cannot give {} to the owner of {}", printable(store), printable(state_directory));
-  }
-  const std::string aside = fmt::format("{}.replaced-{}", store, time_now().time_since_epoch().count());
-  for (const char* suffix : kStoreSuffixes) {
-    if (rename((store + suffix).c_str(), (aside + suffix).c_str()) != 0 && errno != ENOENT) {
-      return fail_errno("cannot move {} aside", printable(store));
-    }
-  }
-  TRY(draft.publish(store));
+  const std::string replaced =
+      TRY(server ? replace_on_server(place, draft, *server) : replace_file(place, draft));
   return fmt::format(
       "{} is restored, with {} live jobs.{}\nStart the controller, which takes newer jobs back from the "
       "nodes.",
-      printable(store), *live,
-      access(aside.c_str(), F_OK) == 0 ? fmt::format(" What it replaces is {}.", printable(aside)) : "");
+      server ? server->name() : printable(place.file()), *live, replaced);
 }
 
 }  // namespace bridle::controller

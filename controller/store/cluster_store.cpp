@@ -2,31 +2,10 @@
 
 #include <fmt/ranges.h>
 
+#include "controller/store/schema.h"
+
 namespace bridle::controller {
 namespace {
-
-// As for jobs, a blob is a message of the schema, and columns repeat from it what a query may want.
-constexpr const char* kVersion3 = R"sql(
-  CREATE TABLE attempts (
-    job INTEGER NOT NULL,
-    attempt INTEGER NOT NULL,
-    nodes TEXT NOT NULL,  -- with commas between
-    placed_at_usec INTEGER NOT NULL,
-    ended_at_usec INTEGER,
-    outcome TEXT,  -- a reason for an end, or 'checkpointed'
-    PRIMARY KEY (job, attempt)
-  ) WITHOUT ROWID;
-  CREATE TRIGGER attempts_deleted AFTER DELETE ON jobs BEGIN DELETE FROM attempts WHERE job = old.id; END;
-  CREATE TABLE banks (name TEXT PRIMARY KEY, parent TEXT NOT NULL, shares INTEGER NOT NULL, bank BLOB NOT NULL);
-  CREATE TABLE accounts (bank TEXT, user TEXT, usage REAL NOT NULL, account BLOB NOT NULL, PRIMARY KEY (bank, user));
-  CREATE TABLE reservations (
-    name TEXT PRIMARY KEY, start_usec INTEGER NOT NULL, length_usec INTEGER NOT NULL, reservation BLOB NOT NULL);
-  CREATE TABLE nodes (name TEXT PRIMARY KEY, node BLOB NOT NULL);
-CREATE TABLE queues (name TEXT PRIMARY KEY, stopped INTEGER NOT NULL, closed INTEGER NOT NULL);
-CREATE TABLE put_back (time_usec INTEGER NOT NULL)
-)sql";
-
-int64_t usec(Time time) { return time.time_since_epoch().count(); }
 
 template <typename T>
 Result<std::vector<T>> decode_all(Database& database, const char* query,
@@ -41,9 +20,17 @@ Result<std::vector<T>> decode_all(Database& database, const char* query,
 }  // namespace
 
 Result<ClusterStore> ClusterStore::open(const std::string& path) {
-  ClusterStore store(TRY(JobStore::open(path, kClusterPrefix, kVersion3)));
+  auto file = TRY(open_sqlite_store(path));
+  TRY(file->make_durable());
+  ClusterStore store(std::move(file));
   TRY(store.batch([&] { return store.leave_node_table(); }));
+  TRY(store.fill_new_columns());
   return store;
+}
+
+Result<ClusterStore> ClusterStore::open(std::unique_ptr<Postgres> database) {
+  TRY(migrate(*database));
+  return ClusterStore(std::move(database));
 }
 
 template <typename T>
@@ -67,28 +54,35 @@ Status ClusterStore::leave_node_table() {
 }
 
 void ClusterStore::put(const Bank& bank) {
-  require(database().run("REPLACE INTO banks VALUES (?, ?, ?, ?)",
-                         {bank.name, bank.parent, bank.shares, Blob{encode(bank)}}));
+  require(
+      database().run("INSERT INTO banks VALUES (?1, ?2, ?3, ?4) ON CONFLICT (name) DO UPDATE SET parent = "
+                     "?2, shares = ?3, bank = ?4",
+                     {bank.name, bank.parent, bank.shares, Blob{encode(bank)}}));
 }
 
 void ClusterStore::put(const Account& account) {
-  require(database().run("REPLACE INTO accounts VALUES (?, ?, ?, ?)",
-                         {account.bank, account.user, account.usage, Blob{encode(account)}}));
+  require(
+      database().run("INSERT INTO accounts VALUES (?1, ?2, ?3, ?4) ON CONFLICT (bank, \"user\") DO UPDATE "
+                     "SET usage = ?3, account = ?4",
+                     {account.bank, account.user, account.usage, Blob{encode(account)}}));
 }
 
 void ClusterStore::put(const Reservation& reservation) {
   require(database().run(
-      "REPLACE INTO reservations VALUES (?, ?, ?, ?)",
-      {reservation.name, usec(reservation.start), reservation.length.count(), Blob{encode(reservation)}}));
+      "INSERT INTO reservations VALUES (?1, ?2, ?3, ?4)"
+      " ON CONFLICT (name) DO UPDATE SET start_usec = ?2, length_usec = ?3, reservation = ?4",
+      {reservation.name, sql(reservation.start), reservation.length.count(), Blob{encode(reservation)}}));
 }
 
 void ClusterStore::put(const KnownNode& node) {
-  require(database().run("REPLACE INTO nodes VALUES (?, ?)", {node.name, Blob{encode(node)}}));
+  require(database().run("INSERT INTO nodes VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET node = ?2",
+                         {node.name, Blob{encode(node)}}));
 }
 
 void ClusterStore::put(const std::string& queue, const QueueState& state) {
-  require(database().run("REPLACE INTO queues VALUES (?, ?, ?)",
-                         {queue, int64_t{state.stopped ? 1 : 0}, int64_t{state.closed ? 1 : 0}}));
+  require(database().run(
+      "INSERT INTO queues VALUES (?1, ?2, ?3) ON CONFLICT (name) DO UPDATE SET stopped = ?2, closed = ?3",
+      {queue, sql(state.stopped), sql(state.closed)}));
 }
 
 void ClusterStore::erase_bank(const std::string& name) {
@@ -103,17 +97,31 @@ void ClusterStore::erase_reservation(const std::string& name) {
 void ClusterStore::put_attempt(const ClusterJob& job, const JobRecord* outcome) {
   const DesiredState& desired = job.runtime.desired;
   require(database().run(
-      "REPLACE INTO attempts VALUES (?, ?, ?, ?, ?, ?)",
+      "INSERT INTO attempts VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT (job, attempt)"
+      " DO UPDATE SET nodes = ?3, placed_at_usec = ?4, ended_at_usec = ?5, outcome = ?6",
       {row_key(job.record.id, kClusterPrefix).value_or(0), desired.id.attempt,
-       fmt::format("{}", fmt::join(desired.nodes, ",")), usec(job.runtime.attempt_began),
-       outcome != nullptr ? SqlValue(usec(outcome->ended_at.value_or(time_now()))) : SqlValue(),
+       fmt::format("{}", fmt::join(desired.nodes, ",")), sql(job.runtime.attempt_began),
+       outcome != nullptr ? sql(outcome->ended_at.value_or(time_now())) : SqlValue(),
        outcome != nullptr ? SqlValue(outcome->reason ? word_for(*outcome->reason) : word_for(outcome->state))
                           : SqlValue()}));
 }
 
 void ClusterStore::set_put_back_at(std::optional<Time> time) {
   require(database().run("DELETE FROM put_back"));
-  require(time ? database().run("INSERT INTO put_back VALUES (?)", {usec(*time)}) : Status());
+  require(time ? database().run("INSERT INTO put_back VALUES (?)", {sql(*time)}) : Status());
+}
+
+void ClusterStore::put_reply(const std::string& request, const Reply& reply) {
+  constexpr Duration kKept = std::chrono::minutes(10);
+  require(database().run("DELETE FROM replies WHERE time_usec < ? OR request = ?",
+                         {sql(time_now() - kKept), request}));
+  require(database().run("INSERT INTO replies VALUES (?, ?, ?)",
+                         {request, sql(time_now()), Blob{encode(reply)}}));
+}
+
+Result<std::optional<Reply>> ClusterStore::reply_to(const std::string& request) {
+  auto found = TRY(decode_all<Reply>(database(), "SELECT reply FROM replies WHERE request = ?", {request}));
+  return found.empty() ? std::nullopt : std::optional(std::move(found.front()));
 }
 
 Result<Accounts> ClusterStore::accounts() {

@@ -150,7 +150,8 @@ class Planner {
       if (const auto lowered = total_over(request, {})) {
         moves_.push_back({.request = index,
                           .shortfall = fmt::format("by itself it would pass its owner's {}", *lowered),
-                          .is_over_a_total = true});
+                          .is_over_a_total = true,
+                          .can_never_start = true});
       } else if (const auto ahead = own != over_a_total_.end() ? own->second : ahead_; ahead && is_in_line) {
         moves_.push_back({.kind = Move::Kind::kWaitInLine,
                           .request = index,

@@ -44,6 +44,7 @@ struct Move {
   std::vector<size_t> considered;  // with kPreempt: all that could have been chosen, in order
   std::string shortfall;  // with kPreempt and the waits: "it needs 2 of the node's slots, and finds 1 free"
   bool is_over_a_total = false;
+  bool can_never_start = false;  // and so it holds up no other job
 };
 
 // `requests` are in order of arrival. Higher classes go first, then the user who holds the fewest slots, and

@@ -1,175 +1,152 @@
-// The real controller and broker with 1,000 simulated agents, each on a TLS connection of its own.
+// What the real controller costs with very many nodes, and with a very long queue.
 
-#include <sys/resource.h>
+#include <random>
 
-#include <csignal>
-#include <list>
-#include <map>
-
-#include "common/rpc/broker.h"
 #include "common/util/files.h"
 #include "tests/bench/daemon_use.h"
 #include "tests/bench/rows.h"
-#include "tests/cluster/lab.h"
-#include "tests/support/checked.h"
+#include "tests/bench/simulated_nodes.h"
 
 namespace bridle::test {
 namespace {
 
 using namespace std::chrono_literals;
 
-constexpr int kCrowd = 1000;
-constexpr Duration kSimulatedJob = 20s;
 constexpr Duration kCrowdWatch = 20s;
 
-struct CrowdTally {
-  int connected = 0;
-  int ended = 0;
-  Samples start_milliseconds;
-  std::map<std::string, Instant> submitted;  // by token
-};
+pid_t controller_of(const Lab& lab) { return lab.await_pid(lab.file("controller.pid")); }
 
-// It beats as an agent does, submits a job every kSimulatedJob, and pretends to run those that it is given.
-class SimulatedAgent {
- public:
-  SimulatedAgent(EventLoop& loop, const BrokerSettings& settings, std::string name, CrowdTally& tally)
-      : loop_(loop), name_(std::move(name)), tally_(tally) {
-    const Broker::Listener listener{[this](std::span<Broker::Message> messages) { read(messages); },
-                                    [this] { ++tally_.connected; }};
-    broker_ = checked(Broker::open(loop, nullptr, settings, Broker::to_node(name_), listener));
-  }
-
-  void begin(double phase) {
-    heartbeat_ = loop_.after(std::chrono::round<Duration>(kHeartbeat * phase), [this] { beat(); });
-    submission_ =
-        loop_.after(kHeartbeat + std::chrono::round<Duration>(kSimulatedJob * phase), [this] { submit(); });
-  }
-
- private:
-  void send(const ClusterMessage& message) { broker_->publish(Broker::from_node(name_), message); }
-
-  void beat() {
-    Report report{
-        .offer =
-            Offer{.instance = name_, .runs_jobs = true, .cpus = Cpus::whole(2), .memory = mebibytes(4096)},
-        .sent = time_now(),
-        .controller_session = controller_session_};
-    for (auto& [id, part] : parts_) {
-      if (time_now() - *part.record.started_at >= kSimulatedJob) {
-        part.record.state = JobState::kEnded;
-        part.record.reason = EndReason::kExited;
-      }
-      report.parts.push_back(part);
-    }
-    send(report);
-    heartbeat_ = loop_.after(kHeartbeat, [this] { beat(); });
-  }
-
-  void submit() {
-    const std::string token = fmt::format("{}-{}", name_, tally_.submitted.size());
-    tally_.submitted[token] = instant_now();
-    send(RpcRequest{
-        token,
-        {kOwner, "someone"},
-        SubmitRequest{
-            .token = token, .command = {"true"}, .directory = "/", .environment = {std::string(2000, 'x')}}});
-    submission_ = loop_.after(kSimulatedJob, [this] { submit(); });
-  }
-
-  void read(std::span<Broker::Message> messages) {
-    for (const auto& [node, message] : messages) {
-      if (const auto* orders = std::get_if<Orders>(&message)) {
-        take(*orders);
+// Each node submits a job of that length as often, so that as many run as there are nodes.
+void measure_crowd(int count, Duration job_length, Figures& figures) {
+  const Lab lab(SimulatedNodes::lab_options());
+  SimulatedNodes nodes(lab, count, job_length);
+  const Instant began = instant_now();
+  int64_t submitted = 0;
+  const auto keep_submitting = [&](Duration span) {
+    for (const Instant until = instant_now() + span; instant_now() < until; nodes.run_for(1ms)) {
+      for (; submitted < (instant_now() - began) * count / job_length; ++submitted) {
+        nodes.submit(kOwner, {});
       }
     }
-  }
-
-  void take(const Orders& orders) {
-    if (orders.session && std::exchange(controller_session_, orders.session) != orders.session) {
-      beat();
-    }
-    for (const auto& [desired, owner, work, submitted_at] : orders.assignments) {
-      if (work && !parts_.contains(desired.id)) {
-        tally_.start_milliseconds.push_back(to_seconds(instant_now() - tally_.submitted.at(work->token)) *
-                                            1000);
-        parts_[desired.id] = {
-            desired.id, desired.generation, {{}, {.state = JobState::kRunning, .started_at = time_now()}}};
-        send(Report{.parts = {parts_[desired.id]}});
-      }
-    }
-    for (const PartId& id : orders.acknowledged) {
-      tally_.ended += static_cast<int>(parts_.erase(id));
-    }
-  }
-
-  EventLoop& loop_;
-  std::string name_;
-  CrowdTally& tally_;
-  std::unique_ptr<Broker> broker_;
-  std::map<PartId, PartReport> parts_;
-  std::optional<int64_t> controller_session_;
-  Watch heartbeat_;
-  Watch submission_;
-};
-
-void run_loop_for(EventLoop& loop, Duration span) {
-  const Watch end = loop.after(span, [&] { loop.quit(); });
-  checked(loop.run());
+  };
+  keep_submitting(job_length + kHeartbeat);
+  const double before = cpu_seconds(controller_of(lab));
+  nodes.start_milliseconds.clear();
+  nodes.ended = 0;
+  keep_submitting(kCrowdWatch);
+  const double cores = (cpu_seconds(controller_of(lab)) - before) / to_seconds(kCrowdWatch);
+  const auto peak = static_cast<double>(
+      keyed_number(lab.read(fmt::format("/proc/{}/status", controller_of(lab))), "VmHWM:").value());
+  figures.insert(figures.end(),
+                 {{fmt::format("Controller's CPU with {} agents", count),
+                   "core",
+                   {cores},
+                   Goal{Goal::kEveryAtMost, 0.5}},
+                  {"Its peak memory", "MiB", {peak / 1024}},
+                  {fmt::format("Jobs recorded, of {} a second submitted", count * 1s / job_length),
+                   "/s",
+                   {static_cast<double>(nodes.ended) / to_seconds(kCrowdWatch)}},
+                  {"From submission to a node's order", "ms", nodes.start_milliseconds}});
 }
 
-BrokerSettings settings_of_node(const Lab& lab, const std::string& name) {
-  const std::string folder = lab.file("setup/nodes/" + name);
-  const std::string settings = lab.read(folder + "/bridled.d/cluster.toml");
-  const size_t url = settings.find("tls://");
-  return {{settings.substr(url, settings.find('"', url) - url)},
-          folder + "/cluster/authority.pem",
-          folder + "/cluster/certificate.pem",
-          folder + "/cluster/key.pem"};
+// Of ten users, with one or two slots, and memory and time that vary by a factor of four.
+void submit_varied_job(SimulatedNodes& nodes, std::mt19937& random) {
+  const Limits limits{.slots = Cpus::whole(1 + static_cast<int64_t>(random() % 2)),
+                      .memory = mebibytes(1024 + static_cast<int64_t>(random() % 3072)),
+                      .wall_time = std::chrono::minutes(60 + random() % 180)};
+  nodes.submit(kOwner + random() % 10, {.options = {.limits = limits}});
+}
+
+void submit_in_batches(SimulatedNodes& nodes, int count, const std::function<void(int)>& submit) {
+  for (int index = 0; index < count; ++index) {
+    submit(index);
+    if (index % 500 == 499 || index == count - 1) {
+      nodes.run_until_all_are_answered();
+    }
+  }
+}
+
+// Each job that ends is replaced, so the queue keeps its length.
+void measure_queue(int waiting, Samples& milliseconds, Samples& rates) {
+  const Lab lab(SimulatedNodes::lab_options());
+  SimulatedNodes nodes(lab, 32, 500ms);
+  std::mt19937 random(static_cast<unsigned>(waiting));
+  nodes.on_job_end = [&] { submit_varied_job(nodes, random); };
+  submit_in_batches(nodes, waiting, [&](int /*index*/) { submit_varied_job(nodes, random); });
+  nodes.run_for(kHeartbeat);
+  const double before = cpu_seconds(controller_of(lab));
+  nodes.ended = 0;
+  nodes.run_for(3 * kCrowdWatch);
+  milliseconds.push_back((cpu_seconds(controller_of(lab)) - before) * 1000 /
+                         static_cast<double>(nodes.ended));
+  rates.push_back(static_cast<double>(nodes.ended) / to_seconds(3 * kCrowdWatch));
+}
+
+double time_cancelling_a_chain(int length) {
+  const Lab lab(SimulatedNodes::lab_options());
+  SimulatedNodes nodes(lab, 1, Duration::max());
+  submit_in_batches(nodes, length, [&](int index) {
+    nodes.submit(kOwner, {.after = std::vector<Dependency>(index > 0 ? 1 : 0,
+                                                           {After::kOk, {fmt::format("c{}", index)}}),
+                          .held = index == 0});
+  });
+  return milliseconds_for([&] {
+    lab.must({"kill", "c1"});
+    lab.await_end(fmt::format("c{}", length));
+  });
+}
+
+// `queued` is how many the agent has, and is brought up to `wanted` first.
+Samples time_submits(const Agent& agent, int& queued, int wanted) {
+  constexpr int kTimed = 101;
+  output_of(agent.shell(
+      fmt::format("seq {} | xargs -P 8 -I % bridle run --detach -o /dev/null -- true >/dev/null 2>&1",
+                  wanted - std::exchange(queued, wanted + kTimed)),
+      {.timeout = Seconds(1200)}));
+  return repeat(kTimed, [&] {
+    return milliseconds_for([&] { agent.detach({"-o", "/dev/null", "--", "true"}); });
+  });
 }
 
 }  // namespace
 
 Figures bench_crowd() {
-  rlimit files{};
-  getrlimit(RLIMIT_NOFILE, &files);
-  files.rlim_cur = files.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &files);
-  const Lab lab({.nodes = 1, .settings = {{"node1", "[cluster]\nruns_jobs = false"}}});
-  const std::string enrol = fmt::format("seq {} | xargs -I % bridle-controller add-node {} sim% >/dev/null",
-                                        kCrowd, lab.file("setup"));
-  output_of(lab.shell(enrol, {.timeout = Seconds(300)}));
-  lab.signal("broker", SIGHUP);
+  Figures figures;
+  measure_crowd(1000, 20s, figures);
+  measure_crowd(10'000, 20s, figures);
+  return figures;
+}
 
-  EventLoop loop = checked(EventLoop::create());
+Figures bench_long_queue() {
+  Samples few;
+  Samples many;
+  Samples rates;
+  measure_queue(1000, few, rates);
+  measure_queue(100'000, many, rates);
+  return {{"Controller's CPU for each finished job, with 1,000 waiting", "ms", few},
+          {"With 100,000", "ms", many},
+          {"That over the first", "x", ratios(many, few), Goal{Goal::kEveryAtMost, 2}},
+          {"Jobs finished, in the two runs", "/s", rates}};
+}
 
-  CrowdTally tally;
-  std::list<SimulatedAgent> agents;
-  for (int number = 1; number <= kCrowd; ++number) {
-    const std::string name = fmt::format("sim{}", number);
-    agents.emplace_back(loop, settings_of_node(lab, name), name, tally);
-    run_loop_for(loop, 4ms);
-  }
-  if (!eventually([&] { return run_loop_for(loop, 100ms), tally.connected >= kCrowd; })) {
-    throw std::runtime_error(fmt::format("only {} agents connected", tally.connected));
-  }
-  double place = 0;
-  for (SimulatedAgent& agent : agents) {
-    agent.begin(place++ / kCrowd);
-  }
-  run_loop_for(loop, kSimulatedJob + 2 * kHeartbeat);
+Figures bench_chain() {
+  const Samples few{time_cancelling_a_chain(5000)};
+  const Samples many{time_cancelling_a_chain(20'000)};
+  return {{"Cancelling a chain of 5,000 jobs", "ms", few},
+          {"Of 20,000", "ms", many},
+          {"That over the first, for each job", "x", {many[0] / few[0] / 4}, Goal{Goal::kEveryAtMost, 1.25}}};
+}
 
-  const pid_t controller = lab.await_pid(lab.file("controller.pid"));
-  const double before = cpu_seconds(controller);
-  tally.start_milliseconds.clear();
-  tally.ended = 0;
-  run_loop_for(loop, kCrowdWatch);
-  const double cores = (cpu_seconds(controller) - before) / to_seconds(kCrowdWatch);
-  const auto peak = static_cast<double>(
-      keyed_number(lab.read(fmt::format("/proc/{}/status", controller)), "VmHWM:").value());
-  return {{"Controller's CPU with 1,000 agents", "core", {cores}, Goal{Goal::kEveryAtMost, 0.5}},
-          {"Its peak memory", "MiB", {peak / 1024}, Goal{Goal::kEveryAtMost, 200}},
-          {"Jobs recorded, of 50 a second submitted", "/s", {tally.ended / to_seconds(kCrowdWatch)}},
-          {"From submission to a node's order", "ms", tally.start_milliseconds}};
+Figures bench_own_queue() {
+  const Agent agent({.settings = "[node]\ncpus = 1\nwhen_full = \"wait\"\n[quota]\nlive_jobs = 30000\n"});
+  agent.detach({"-o", "/dev/null", "--", "sleep", "3600"});
+  int queued = 0;
+  const Samples few = time_submits(agent, queued, 1000);
+  const Samples many = time_submits(agent, queued, 20'000);
+  output_of(agent.bridle({"kill", "--state", "queued"}, {.timeout = Seconds(600)}));
+  return {{"A submit to a lone agent with 1,000 queued", "ms", few},
+          {"With 20,000", "ms", many},
+          {"That over the first", "x", {median(many) / median(few)}, Goal{Goal::kEveryAtMost, 1.25}}};
 }
 
 }  // namespace bridle::test

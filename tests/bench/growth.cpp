@@ -96,6 +96,7 @@ void ask_a_node_of_many_records(Figures& figures) {
   add_growth("usage over a million records", kManyRecords, of_many, of_few, figures);
   add_growth("ls --all of a million", kManyRecords, {time_bridle(agent, {"ls", "--all"})}, {listing_few},
              figures);
+  figures.at(figures.size() - 2).goal = Goal{Goal::kEveryAtMost, 10'000};
   const std::string lately = agent.detach({"--output", "/dev/null", "--", "true"});
   const std::string since = agent.await_end(lately)["submitted_at"];
   figures.push_back({"ls --since, which finds two of a million", "ms", repeat(kGrowthRounds, [&] {

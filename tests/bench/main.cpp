@@ -47,6 +47,10 @@ std::vector<Row> usual_rows() {
           {"cluster-switch", bench_cluster_switch},
           {"hung-broker", bench_hung_broker},
           {"crowd", bench_crowd},
+          {"long-queue", bench_long_queue},
+          {"chain", bench_chain},
+          {"own-queue", bench_own_queue},
+          {"failover", bench_failover},
           {"schedule", bench_schedule}};
 }
 

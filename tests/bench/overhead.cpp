@@ -75,11 +75,13 @@ std::pair<Daemons, Daemons> slurm_with_sleepers() {
   return {all, node};
 }
 
-void compare_daemons(std::string_view whose, const Daemons& ours, const Daemons& slurm, Figures& figures) {
+void compare_daemons(std::string_view whose, const Daemons& ours, const Daemons& slurm, Figures& figures,
+                     double cpu_goal = 0.2) {
   for (const auto& [what, unit, use] : {std::tuple("PSS", "MiB", &Daemons::mebibytes),
                                         std::tuple("CPU time", "ms", &Daemons::cpu_milliseconds)}) {
     figures.push_back({fmt::format("{} of {}", what, whose), unit, {ours.*use}, {}, "Slurm", {slurm.*use}});
-    figures.push_back({"That over Slurm's", "x", {ours.*use / slurm.*use}, Goal{Goal::kEveryAtMost, 0.2}});
+    const double goal = use == &Daemons::cpu_milliseconds ? cpu_goal : 0.2;
+    figures.push_back({"That over Slurm's", "x", {ours.*use / slurm.*use}, Goal{Goal::kEveryAtMost, goal}});
   }
 }
 
@@ -91,7 +93,7 @@ Figures bench_daemons() {
   const auto [cluster, cluster_node] = cluster_with_sleepers();
   Figures figures;
   compare_daemons("the agent of a lone host", lone_agent_with_sleepers(), slurm, figures);
-  compare_daemons("a cluster's compute node", cluster_node, slurm_node, figures);
+  compare_daemons("a cluster's compute node", cluster_node, slurm_node, figures, 0.1);
   compare_daemons("agent, controller and broker", cluster, slurm, figures);
   return figures;
 }

@@ -20,15 +20,16 @@ const Args kBareSlurm{"ProctrackType=proctrack/linuxproc", "TaskPlugin=task/none
                       "JobAcctGatherType=jobacct_gather/none"};
 
 // Prints how many microseconds each run of `commands` took.
-std::string timing_script(std::string_view commands, int runs = 1) {
+std::string timing_script(std::string_view commands, int runs = 1, std::string_view pause = ":") {
   return fmt::format(R"(set -e
     for _ in {{1..{}}}; do
+      {}
       began=${{EPOCHREALTIME/./}}
       {{ {}
       }} >/dev/null
       echo $((${{EPOCHREALTIME/./}} - began))
     done)",
-                     runs, commands);
+                     runs, pause, commands);
 }
 
 void add_milliseconds(const std::string& microseconds, Samples& samples) {
@@ -79,25 +80,39 @@ Samples rates_in_slurm(const std::string& submission, const Args& settings = {})
 
 }  // namespace
 
+// A person's launches come apart, and the kernel then makes the move into the job's cgroups wait.
 Figures bench_launch() {
   constexpr int kRounds = 10;
-  constexpr int kRunsInARound = 20;
+  constexpr int kRunsInARound = 10;
+  const std::string run = "bridle run --mem 100M -- true";
   const Agent agent;
   Slurm slurm;
   Slurm bare_slurm(kBareSlurm);
-  Figure ours{.what = "bridle run --mem 100M -- true", .unit = "ms", .floor_what = "env true"};
-  Figure theirs{.what = "srun true", .unit = "ms"};
-  Figure bare{.what = "The same with no limits or accounting", .unit = "ms"};
-  Figure ratio{.what = "srun's time over Bridle's", .unit = "x", .goal = Goal{Goal::kMedianAtLeast, 5}};
+  const auto time_ours = [&](const std::string& command, std::string_view pause, Samples& samples) {
+    add_milliseconds(
+        output_of(agent.shell(timing_script(command, kRunsInARound, pause), {.user = User{kOwner}})),
+        samples);
+  };
   const auto last_round = [](const Samples& all) { return median({all.end() - kRunsInARound, all.end()}); };
-  for (int round = 0; round < kRounds; ++round) {
-    add_milliseconds(output_of(agent.shell(timing_script(ours.what, kRunsInARound))), ours.samples);
-    add_milliseconds(output_of(agent.shell(timing_script(ours.floor_what, kRunsInARound))), ours.floor);
-    add_milliseconds(slurm.shell(timing_script(theirs.what, kRunsInARound)), theirs.samples);
-    add_milliseconds(bare_slurm.shell(timing_script(theirs.what, kRunsInARound)), bare.samples);
-    ratio.samples.push_back(last_round(theirs.samples) / last_round(ours.samples));
+  Figures figures;
+  for (const auto& [when, pause] :
+       {std::pair("after a pause of 50 ms", "sleep 0.05"), {"back to back", ":"}}) {
+    Figure ours{.what = fmt::format("{}, {}", run, when), .unit = "ms", .floor_what = "env true"};
+    Figure detached{.what = "The same with --detach", .unit = "ms"};
+    Figure theirs{.what = "srun true", .unit = "ms"};
+    Figure bare{.what = "The same with no limits or accounting", .unit = "ms"};
+    Figure ratio{.what = "srun's time over Bridle's", .unit = "x", .goal = Goal{Goal::kMedianAtLeast, 5}};
+    for (int round = 0; round < kRounds; ++round) {
+      time_ours(run, pause, ours.samples);
+      time_ours("bridle run --detach --mem 100M -o /dev/null -- true", pause, detached.samples);
+      time_ours(ours.floor_what, pause, ours.floor);
+      add_milliseconds(slurm.shell(timing_script(theirs.what, kRunsInARound, pause)), theirs.samples);
+      add_milliseconds(bare_slurm.shell(timing_script(theirs.what, kRunsInARound, pause)), bare.samples);
+      ratio.samples.push_back(last_round(theirs.samples) / last_round(ours.samples));
+    }
+    figures.insert(figures.end(), {ours, detached, theirs, bare, ratio});
   }
-  return {ours, theirs, bare, ratio};
+  return figures;
 }
 
 Figures bench_rate() {

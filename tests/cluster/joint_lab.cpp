@@ -9,8 +9,8 @@
 
 namespace bridle::test {
 
-JointLab::JointLab(int nodes, const std::map<std::string, std::string>& settings)
-    : CompatLab({.nodes = nodes, .options = {"--apart"}, .settings = settings}) {
+JointLab::JointLab(int nodes, const std::map<std::string, std::string>& settings, const Args& options)
+    : CompatLab({.nodes = nodes, .options = join({"--apart"}, options), .settings = settings}) {
   const testing::TestInfo* test = testing::UnitTest::GetInstance()->current_test_info();
   random.seed(std::hash<std::string>()(test != nullptr ? test->name() : "") + GTEST_FLAG_GET(random_seed));
   // Only root's processes can be saved where root lacks CAP_SYS_RESOURCE.

@@ -9,7 +9,8 @@ namespace bridle::test {
 // A cluster whose nodes have a network namespace each, for jobs that CRIU saves on several of them.
 class JointLab : public CompatLab {
  public:
-  explicit JointLab(int nodes, const std::map<std::string, std::string>& settings = {});
+  explicit JointLab(int nodes, const std::map<std::string, std::string>& settings = {},
+                    const Args& options = {});
 
   // It runs that shell line, with its output in `out`.
   std::string start_job(int nodes, const std::string& line, const Args& options = {}) const;

@@ -147,10 +147,12 @@ void Lab::expect_clean_end() const {
 
 void Lab::print_logs() const {
   constexpr size_t kShownBytes = 1500;
-  for (const std::string& name : join({"controller"}, nodes_)) {
+  for (const std::string& name : join({"controller", "controller2", "postgres"}, nodes_)) {
     const std::string text = read_file(file(name + ".log")).value_or("");
-    fmt::print("The end of the log of {}:\n{}", name,
-               &text[text.size() - std::min(text.size(), kShownBytes)]);
+    if (!text.empty()) {
+      fmt::print("The end of the log of {}:\n{}", name,
+                 &text[text.size() - std::min(text.size(), kShownBytes)]);
+    }
   }
 }
 

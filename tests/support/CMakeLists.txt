@@ -6,7 +6,7 @@ add_library(test_support STATIC
   process.cpp
   sandbox.cpp
   waiting.cpp)
-target_link_libraries(test_support PUBLIC text GTest::gmock nlohmann_json::nlohmann_json PRIVATE sqlite)
+target_link_libraries(test_support PUBLIC text GTest::gmock nlohmann_json::nlohmann_json PRIVATE store)
 target_precompile_headers(test_support REUSE_FROM test_headers)
 bridle_compile_together(test_support)
 set_source_files_properties(guide.cpp PROPERTIES COMPILE_DEFINITIONS BRIDLE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")

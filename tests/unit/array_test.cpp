@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "common/sqlite/job_rows.h"
+#include "common/store/job_rows.h"
 #include "common/text/array_text.h"
 #include "tests/unit/properties.h"
 

@@ -33,7 +33,7 @@ struct TestAgent {
              .log = Log(false),
              .layout = checked(cgroup::Layout::discover()),
              .own_position = checked(checked(cgroup::Layout::discover()).position_of(getpid())),
-             .store = checked(JobStore::open(directory + "/jobs.db")),
+             .store = checked(NodeStore::open(directory + "/jobs.db")),
              .loop = checked(EventLoop::create())} {
     core.settings.node = {.cpus = Cpus::whole(1), .when_full = WhenFull::kWait};
     lifecycle.checkpointer = &checkpoints;

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "controller/schedule/schedule.h"
+#include "controller/schedule/empty_cluster.h"
 #include "tests/unit/properties.h"
 #include "tests/unit/refusals.h"
 
@@ -98,7 +98,7 @@ struct Site {
     return lines;
   }
   [[nodiscard]] std::string refusal_of(const JobRequest& request) const {
-    return refusal(check_could_ever_run(settings, hosts, request));
+    return refusal(EmptyCluster(settings, hosts).check_could_run(request));
   }
 
   PlacementSettings settings;

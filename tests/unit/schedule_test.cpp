@@ -174,7 +174,7 @@ TEST(Schedule, AJobGoesWhereItsCoresAndDevicesAre) {
   EXPECT_THAT(site.plan(), ElementsAre("0 start n1", "1 start n3", "2 start n4"));
   JobRequest both = site.requests[1];
   both.devices = {"/dev/fpga"};
-  EXPECT_THAT(refusal(check_could_ever_run(site.settings, site.hosts, both)),
+  EXPECT_THAT(refusal(EmptyCluster(site.settings, site.hosts).check_could_run(both)),
               HasSubstr("it needs 1 node with the managed device /dev/fpga, and the cluster has 0"));
 }
 

@@ -5,54 +5,62 @@
 namespace bridle::cli {
 namespace {
 
-// A place in one daemon's list.
+// A place in one daemon's list. It has a connection of its own, on which the daemon works at the next page
+// while this one is read.
 struct ListCursor {
-  Client& client;
   ListRequest request;
+  Client client = Client();
   JobList page;
   size_t taken = 0;
+  std::optional<JobRecord> current;
+
+  [[nodiscard]] size_t size() const { return page.records.size() + page.encoded.size(); }
 
   Status fetch_page() {
     page = TRY(query<JobList>(client, request));
     request.after = page.next_after;
     taken = 0;
-    return {};
+    return page.next_after ? client.post(request) : Status();
   }
 
-  // Null at the end.
+  // Null at the end. It gives the same one until `current` is reset.
   Result<JobRecord*> next() {
-    while (taken == page.records.size() && page.next_after) {
+    while (!current && taken == size() && page.next_after) {
       TRY(fetch_page());
     }
-    return taken < page.records.size() ? &page.records[taken] : nullptr;
+    if (!current && taken < size()) {
+      const size_t index = taken++;
+      current = index < page.records.size()
+                    ? std::move(page.records[index])
+                    : TRY(decode<JobRecord>(page.encoded[index - page.records.size()]));
+    }
+    return current ? &*current : nullptr;
   }
 };
 
 }  // namespace
 
-Status visit_tasks(Client& client, const JobRecord& array, bool all,
-                   const std::function<Status(JobRecord&&)>& visit) {
-  ListCursor cursor{client, {.all = all, .cluster = true, .array = array_of(array.id)}};
+Status visit_tasks(const JobRecord& array, bool all, const std::function<Status(JobRecord&&)>& visit) {
+  ListCursor cursor{{.all = all, .cluster = true, .array = array_of(array.id)}};
   TRY(cursor.fetch_page());
   while (JobRecord* task = TRY(cursor.next())) {
-    ++cursor.taken;
     if (array.array->tasks.contains(index_of(task->id).value_or(-1))) {
       TRY(visit(std::move(*task)));
     }
+    cursor.current.reset();
   }
   return {};
 }
 
-Status visit_jobs(Client& client, const ListRequest& request,
-                  const std::function<Status(JobRecord&&)>& visit) {
-  ListCursor own{client, request};
-  ListCursor clusters{client, request};
+Status visit_jobs(const ListRequest& request, const std::function<Status(JobRecord&&)>& visit) {
+  ListCursor own{request};
+  ListCursor clusters{request};
   clusters.request.cluster = true;
   TRY(own.fetch_page());
   if (const Status fetched = clusters.fetch_page(); !fetched) {
     say("only this node's jobs are listed: " + fetched.error().message);
   }
-  own.request.without_parts = !clusters.page.records.empty();
+  own.request.without_parts = clusters.size() > 0;
   while (true) {
     JobRecord* of_node = TRY(own.next());
     JobRecord* of_cluster = TRY(clusters.next());
@@ -61,10 +69,10 @@ Status visit_jobs(Client& client, const ListRequest& request,
     }
     const bool is_own =
         of_cluster == nullptr || (of_node != nullptr && of_node->submitted_at <= of_cluster->submitted_at);
-    ++(is_own ? own : clusters).taken;
     if (!is_own || !of_node->part_of || !own.request.without_parts) {
       TRY(visit(std::move(is_own ? *of_node : *of_cluster)));
     }
+    (is_own ? own : clusters).current.reset();
   }
 }
 

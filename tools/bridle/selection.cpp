@@ -52,7 +52,10 @@ Result<Selection> Selection::of(const Invocation& invocation) {
       invocation.has("state")
           ? selection.failed_ || std::ranges::count(selection.states_, JobState::kEnded) > 0
           : invocation.has("all") || since || !invocation.operands.empty();
-  selection.request_ = {.all = with_ended, .user = invocation.value("user"), .since = since};
+  selection.request_ = {.all = with_ended,
+                        .user = invocation.value("user"),
+                        .since = since,
+                        .without_events = !invocation.has("json") && !invocation.has("columns")};
   selection.ids_ = invocation.operands;
   selection.name_ = invocation.value("name");
   selection.queue_ = invocation.value("queue");
@@ -83,8 +86,7 @@ Status Selection::visit_family(const JobRecord& record,
       !(with_tasks_ || (!matches && !record.array->live.empty() && (queue_ || !states_.empty())))) {
     return {};
   }
-  Client client;
-  return visit_tasks(client, record, request_.all,
+  return visit_tasks(record, request_.all,
                      [&](JobRecord&& task) { return has(task) ? each(task) : Status(); });
 }
 
@@ -92,10 +94,8 @@ Status Selection::visit(const std::function<Status(const JobRecord&)>& each) con
   for (const std::string& id : ids_) {
     TRY(visit_family(TRY(fetch_job(id)), each));
   }
-  Client client;
-  return !ids_.empty()
-             ? Status()
-             : visit_jobs(client, request_, [&](JobRecord&& record) { return visit_family(record, each); });
+  return !ids_.empty() ? Status()
+                       : visit_jobs(request_, [&](JobRecord&& record) { return visit_family(record, each); });
 }
 
 Result<std::vector<std::string>> Selection::ids_for(const Invocation& invocation, std::string_view verb) {

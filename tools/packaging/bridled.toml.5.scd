@@ -242,6 +242,9 @@ Joins the node to a cluster. The first five keys are required.
 *authority*, *certificate*, *key*
 	The absolute paths of three PEM files: the certificate that signed the cluster's others, the node's own, and its key.
 
+*address*
+	The node's IP address on the network that carries jobs' private networks. The default is the one from which it reaches the broker.
+
 *uids*
 	The users whose jobs it runs. The default is "1000-59999". A range from 0 lets the controller run jobs here as root.
 

@@ -124,7 +124,7 @@ bool is_changeable_limit(const JobOption& option) { return option.changeable && 
 Result<int> list_images(bool as_json) {
   Client client;
   auto records = TRY(query<JobList>(client, ImagesRequest{})).records;
-  TRY(visit_jobs(client, {.all = true, .with_image = true}, [&](JobRecord&& record) {
+  TRY(visit_jobs({.all = true, .with_image = true}, [&](JobRecord&& record) {
     if (record.image && !record.redacted && record.id.text.starts_with(kClusterPrefix)) {
       // It is the controller's, and not for --resume.
       record.sharing.saving.key.reset();

@@ -2,6 +2,7 @@
 
 #include "common/text/record_text.h"
 #include "common/text/unit_text.h"
+#include "common/util/text.h"
 #include "tools/bridle/command.h"
 #include "tools/bridle/job_request.h"
 #include "tools/bridle/selection.h"
@@ -39,13 +40,13 @@ Result<int> migrate(const Invocation& invocation) {
 
 Result<int> list_nodes(const Invocation& invocation) {
   Client client;
-  const std::vector<NodeRecord> nodes = TRY(query<NodeList>(client, NodesRequest{})).nodes;
+  const NodeList list = TRY(query<NodeList>(client, NodesRequest{}));
   if (invocation.has("json")) {
-    return print(nodes_json(nodes));
+    return print(nodes_json(list));
   }
   Table table("llrrrrrrl");
   table.add({"NODE", "STATE", "CPUS", "FREE", "MEMORY", "GPUS", "JOBS", "CLOCK", "FEATURES"});
-  for (const NodeRecord& node : nodes) {
+  for (const NodeRecord& node : list.nodes) {
     table.add({node.name, word_for(node.state), format_cpus(node.cpus), format_cpus(node.free_cpus),
                format_size(node.memory), std::to_string(node.gpus), std::to_string(node.jobs.size()),
                node.clock_offset ? fmt::format("{:+.1f}ms", to_seconds(*node.clock_offset) * 1000) : "-",
@@ -54,7 +55,10 @@ Result<int> list_nodes(const Invocation& invocation) {
       say(fmt::format("{}: {}", node.name, *node.problem));
     }
   }
-  return print(table.text());
+  const bool shows_leader = list.leadership && list.leadership->can_fail_over;
+  return print(
+      table.text() +
+      (shows_leader ? fmt::format("\nController {}\n", printable(leadership_text(*list.leadership))) : ""));
 }
 
 }  // namespace

@@ -33,13 +33,15 @@ class Candidates {
 void add_jobs(Candidates& candidates, bool with_ended) {
   constexpr auto kLately = std::chrono::hours(24);
   for (const bool cluster : {false, true}) {
-    const auto reply = Client().ask_once(
-        ListRequest{
-            .all = with_ended, .cluster = cluster, .since = time_now() - kLately, .without_parts = true},
-        kAgentTimeout);
-    const JobList* list = reply ? std::get_if<JobList>(&*reply) : nullptr;
+    auto reply = Client().ask_once(ListRequest{.all = with_ended,
+                                               .cluster = cluster,
+                                               .since = time_now() - kLately,
+                                               .without_parts = true,
+                                               .without_events = true},
+                                   kAgentTimeout);
+    JobList* list = reply ? std::get_if<JobList>(&*reply) : nullptr;
     for (const JobRecord& record :
-         list != nullptr ? std::span(list->records) : std::span<const JobRecord>()) {
+         list != nullptr && list->unpack() ? std::span(list->records) : std::span<JobRecord>()) {
       if (!record.part_of) {
         candidates.add(record.id.text, record.name.value_or(record.command.empty() ? "" : record.command[0]));
       }

@@ -105,7 +105,7 @@ Status print_tasks(Client& client, const JobRecord& array, bool follows) {
                                                            : print_output(client, std::move(task), until);
   };
   if (!follows) {
-    return visit_tasks(client, array, true, [&](JobRecord&& task) {
+    return visit_tasks(array, true, [&](JobRecord&& task) {
       return task.started_at ? print_task(std::move(task)) : Status();
     });
   }

@@ -20,7 +20,7 @@ constexpr Duration kFirstWait = std::chrono::milliseconds(250);
 Result<Snapshot> take_snapshot(Client& client) {
   Snapshot snapshot;
   snapshot.host = TRY(query<Overview>(client, OverviewRequest{}));
-  TRY(visit_jobs(client, {}, [&](JobRecord&& record) {
+  TRY(visit_jobs({}, [&](JobRecord&& record) {
     snapshot.jobs.push_back(std::move(record));
     return Status();
   }));

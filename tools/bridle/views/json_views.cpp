@@ -97,8 +97,8 @@ std::string usage_json(const UsageReport& report, UsageGrouping by) {
   return json_text(json_array(report.rows, row_json)) + "\n";
 }
 
-std::string nodes_json(const std::vector<NodeRecord>& nodes) {
-  const auto node_json = [](const NodeRecord& node) {
+std::string nodes_json(const NodeList& list) {
+  const auto node_json = [&](const NodeRecord& node) {
     Json json;
     json["name"] = node.name;
     json["state"] = word_for(node.state);
@@ -110,9 +110,11 @@ std::string nodes_json(const std::vector<NodeRecord>& nodes) {
     json["jobs"] = json_array(node.jobs, [](const JobId& id) { return Json(id.text); });
     json["clock_offset_seconds"] = json_of(node.clock_offset);
     json["problem"] = json_of(node.problem);
+    json["controller"] = list.leadership ? Json(list.leadership->name) : Json();
+    json["standbys"] = list.leadership.value_or(Leadership()).standbys;
     return json;
   };
-  return json_text(json_array(nodes, node_json)) + "\n";
+  return json_text(json_array(list.nodes, node_json)) + "\n";
 }
 
 std::string queues_json(const std::vector<QueueRecord>& queues) {

@@ -35,6 +35,9 @@ struct Extent {
 
 // The longest start of `text` that fits in `max_columns`.
 Extent measure(std::string_view text, size_t max_columns = SIZE_MAX) {
+  if (is_plain_ascii(text)) {
+    return {std::min(text.size(), max_columns), std::min(text.size(), max_columns)};
+  }
   Extent extent;
   while (extent.bytes < text.size()) {
     wchar_t character = L'?';
@@ -62,7 +65,9 @@ std::string clipped(const std::string& text, size_t columns) {
 
 void Table::add(std::vector<std::string> cells) {
   for (std::string& text : cells) {
-    text = printable(text);
+    if (!is_plain_ascii(text)) {
+      text = printable(text);
+    }
   }
   rows_.push_back(std::move(cells));
 }

@@ -20,7 +20,7 @@ std::vector<std::string> explain(const UserStanding& user);
 std::string jobs_json(std::span<const JobRecord> records);
 std::string explanation_json(const JobRecord& record, const std::vector<std::string>& lines);
 std::string usage_json(const UsageReport& report, UsageGrouping by);
-std::string nodes_json(const std::vector<NodeRecord>& nodes);
+std::string nodes_json(const NodeList& list);
 std::string queues_json(const std::vector<QueueRecord>& queues);
 std::string status_json(const StatusReply& status);
 std::string suspensions_json(const std::vector<std::pair<std::string, Suspended>>& suspensions);

@@ -43,6 +43,7 @@ Status add_listed(cli::Client& client, ListRequest request, std::vector<JobRecor
   request.all = request.cluster = true;
   do {
     JobList page = TRY(cli::query<JobList>(client, request));
+    TRY(page.unpack());
     std::ranges::move(page.records, std::back_inserter(records));
     request.after = page.next_after;
   } while (request.after);

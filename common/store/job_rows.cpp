@@ -1,4 +1,4 @@
-#include "common/sqlite/job_rows.h"
+#include "common/store/job_rows.h"
 
 #include "common/model/array.h"
 #include "common/util/files.h"

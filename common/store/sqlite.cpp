@@ -1,7 +1,8 @@
-#include "common/sqlite/database.h"
+#include "common/store/sqlite.h"
 
 #include <sqlite3.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
 #include "common/util/files.h"
 #include "common/util/handles.h"
@@ -39,67 +40,65 @@ struct Binder {
   }
 };
 
+SqlValue column_of(sqlite3_stmt* statement, int column) {
+  const int type = sqlite3_column_type(statement, column);
+  if (type == SQLITE_NULL) {
+    return {};
+  }
+  if (type == SQLITE_INTEGER) {
+    return int64_t{sqlite3_column_int64(statement, column)};
+  }
+  if (type == SQLITE_FLOAT) {
+    return sqlite3_column_double(statement, column);
+  }
+  const auto* data = static_cast<const char*>(sqlite3_column_blob(statement, column));
+  const std::string_view bytes(data, static_cast<size_t>(sqlite3_column_bytes(statement, column)));
+  return type == SQLITE_BLOB ? SqlValue(Blob{bytes}) : SqlValue(bytes);
+}
+
 }  // namespace
 
-std::optional<int64_t> Row::integer(int column) const {
-  if (sqlite3_column_type(statement_, column) == SQLITE_NULL) {
-    return std::nullopt;
-  }
-  return sqlite3_column_int64(statement_, column);
-}
+void Sqlite::Closer::operator()(sqlite3* connection) const { sqlite3_close_v2(connection); }
+void Sqlite::Closer::operator()(sqlite3_stmt* statement) const { sqlite3_finalize(statement); }
 
-std::optional<double> Row::real(int column) const {
-  if (sqlite3_column_type(statement_, column) == SQLITE_NULL) {
-    return std::nullopt;
-  }
-  return sqlite3_column_double(statement_, column);
-}
-
-std::string_view Row::bytes(int column) const {
-  const auto* data = static_cast<const char*>(sqlite3_column_blob(statement_, column));
-  return {data, static_cast<size_t>(sqlite3_column_bytes(statement_, column))};
-}
-
-void Database::Closer::operator()(sqlite3* connection) const { sqlite3_close_v2(connection); }
-void Database::Closer::operator()(sqlite3_stmt* statement) const { sqlite3_finalize(statement); }
-
-Result<Database> Database::connect(const std::string& path, int flags) {
-  Database database;
-  database.path_ = path;
+Result<std::unique_ptr<Sqlite>> Sqlite::connect(const std::string& path, int flags) {
+  auto database = std::make_unique<Sqlite>();
+  database->path_ = path;
   sqlite3* connection = nullptr;
   const int result = sqlite3_open_v2(path.c_str(), &connection, flags | SQLITE_OPEN_NOMUTEX, nullptr);
-  database.connection_.reset(connection);
+  database->connection_.reset(connection);
   if (result != SQLITE_OK) {
-    return database.last_error();
+    return database->last_error();
   }
   return database;
 }
 
-Result<Database> Database::open_read_only(const std::string& path) {
-  Database database = TRY(connect(path, SQLITE_OPEN_READONLY));
-  sqlite3_busy_timeout(database.connection_.get(), 1000);
+Result<std::unique_ptr<Sqlite>> Sqlite::open_read_only(const std::string& path) {
+  auto database = TRY(connect(path, SQLITE_OPEN_READONLY));
+  sqlite3_busy_timeout(database->connection_.get(), 1000);
   return database;
 }
 
-Result<Database> Database::open(const std::string& path, std::span<const char* const> migrations) {
+Result<std::unique_ptr<Sqlite>> Sqlite::open(const std::string& path,
+                                             std::span<const char* const> migrations) {
   // SQLite would let everyone read it. Its other files take the mode of this one.
   if (mknod(path.c_str(), S_IFREG | S_IRUSR | S_IWUSR, 0) != 0 && errno != EEXIST) {
     return fail_errno("cannot make {}", path);
   }
-  Database database = TRY(connect(path, SQLITE_OPEN_READWRITE));
+  auto database = TRY(connect(path, SQLITE_OPEN_READWRITE));
   // The log and its index are kept between runs, so that the store can be opened on a full disk.
   int keep = 1;
-  sqlite3_file_control(database.connection_.get(), "main", SQLITE_FCNTL_PERSIST_WAL, &keep);
+  sqlite3_file_control(database->connection_.get(), "main", SQLITE_FCNTL_PERSIST_WAL, &keep);
   // A commit survives any crash of ours without an fsync. Without recursive_triggers, a REPLACE fires no
   // trigger for the row that it deletes.
-  TRY(
-      database.run_script("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -512; "
-                          "PRAGMA recursive_triggers = ON"));
-  TRY(database.migrate(migrations));
+  TRY(database->run_script(
+      "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -512; "
+      "PRAGMA recursive_triggers = ON"));
+  TRY(database->migrate(migrations));
   return database;
 }
 
-Status Database::migrate(std::span<const char* const> migrations) {
+Status Sqlite::migrate(std::span<const char* const> migrations) {
   const auto stored = static_cast<size_t>(TRY(integer("PRAGMA user_version")).value_or(0));
   if (stored > migrations.size()) {
     return fail(
@@ -114,14 +113,14 @@ Status Database::migrate(std::span<const char* const> migrations) {
   return {};
 }
 
-Status Database::run_script(const std::string& sql) {
+Status Sqlite::run_script(const std::string& sql) {
   if (sqlite3_exec(connection_.get(), sql.c_str(), nullptr, nullptr, nullptr) != SQLITE_OK) {
     return last_error();
   }
   return {};
 }
 
-Result<sqlite3_stmt*> Database::prepared(const char* sql) {
+Result<sqlite3_stmt*> Sqlite::prepared(const char* sql) {
   auto& statement = statements_[sql];
   if (!statement) {
     sqlite3_stmt* fresh = nullptr;
@@ -134,7 +133,7 @@ Result<sqlite3_stmt*> Database::prepared(const char* sql) {
   return statement.get();
 }
 
-Status Database::run(const char* sql, const std::vector<SqlValue>& parameters, const RowReader& each_row) {
+Status Sqlite::execute(const char* sql, const std::vector<SqlValue>& parameters, const RowReader& each_row) {
   const Handle<sqlite3_stmt, sqlite3_reset> statement(TRY(prepared(sql)));
   int index = 0;
   for (const auto& value : parameters) {
@@ -143,25 +142,16 @@ Status Database::run(const char* sql, const std::vector<SqlValue>& parameters, c
     }
   }
   int result = SQLITE_OK;
-  while ((result = sqlite3_step(statement.get())) == SQLITE_ROW) {
-    if (each_row) {
-      TRY(each_row(Row(statement.get())));
+  for (Row row; (result = sqlite3_step(statement.get())) == SQLITE_ROW; row.values.clear()) {
+    for (int column = 0; column < sqlite3_column_count(statement.get()); ++column) {
+      row.values.push_back(column_of(statement.get(), column));
     }
+    TRY(each_row ? each_row(row) : Status());
   }
   return result == SQLITE_DONE ? Status() : last_error();
 }
 
-Result<std::optional<int64_t>> Database::integer(const char* sql, const std::vector<SqlValue>& parameters) {
-  std::optional<int64_t> first;
-  TRY(run(sql, parameters, [&](const Row& row) {
-    first = first ? first : row.integer(0);
-    return Status();
-  }));
-  return first;
-}
-
-Status Database::transaction(const std::function<Status()>& work) {
-  // Inside another, it is undone only with that one.
+Status Sqlite::transaction(const std::function<Status()>& work) {
   if (sqlite3_get_autocommit(connection_.get()) == 0) {
     return work();
   }
@@ -173,22 +163,54 @@ Status Database::transaction(const std::function<Status()>& work) {
   return done;
 }
 
-void Database::tend_wal_elsewhere(std::function<void(bool)> on_commit) {
-  on_commit_ = std::make_unique<std::function<void(bool)>>(std::move(on_commit));
-  sqlite3_wal_hook(connection_.get(), after_commit, on_commit_.get());
+Result<int64_t> Sqlite::last_job_number() {
+  return TRY(integer("SELECT seq FROM sqlite_sequence WHERE name = 'jobs'")).value_or(0);
+}
+
+Status Sqlite::set_last_job_number(int64_t number) {
+  return transaction([&]() -> Status {
+    TRY(run("DELETE FROM sqlite_sequence WHERE name = 'jobs'"));
+    return run("INSERT INTO sqlite_sequence VALUES ('jobs', ?)", {number});
+  });
+}
+
+// What is free on the disk, and within the file.
+Result<Bytes> Sqlite::room() {
+  struct statvfs disk {};
+  if (statvfs(path_.c_str(), &disk) != 0 || disk.f_blocks == 0) {
+    return Bytes::max();
+  }
+  const auto unused =
+      TRY(integer("SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size"));
+  return Bytes{static_cast<int64_t>(disk.f_bavail * disk.f_frsize) + unused.value_or(0)};
+}
+
+Reader Sqlite::reader() const {
+  return [path = path_]() -> Result<std::unique_ptr<Database>> { return TRY(open_read_only(path)); };
+}
+
+// With a limit on its size, the log is emptied at a clean exit. It could else spoil an older copy that is put
+// in the store's place.
+Status Sqlite::make_durable() {
+  return run_script("PRAGMA journal_size_limit = 67108864; PRAGMA synchronous = FULL");
+}
+
+void Sqlite::tend_wal_elsewhere(std::function<void(bool)> on_commit) {
+  on_commit_ = std::move(on_commit);
+  sqlite3_wal_hook(connection_.get(), after_commit, &on_commit_);
 }
 
 // SQLite holds no lock on this file, so closing it here drops none.
-Status Database::sync_wal(const std::string& path) {
+Status Sqlite::sync_wal(const std::string& path) {
   const Fd log = TRY(open_file(path + "-wal", O_RDONLY));
   return fdatasync(log.get()) == 0 ? Status() : fail_errno("cannot sync {}", path);
 }
 
-Status Database::checkpoint_wal(const std::string& path) {
-  return TRY(connect(path, SQLITE_OPEN_READWRITE)).run_script("PRAGMA wal_checkpoint(PASSIVE)");
+Status Sqlite::checkpoint_wal(const std::string& path) {
+  return TRY(connect(path, SQLITE_OPEN_READWRITE))->run_script("PRAGMA wal_checkpoint(PASSIVE)");
 }
 
-Failure Database::last_error() const {
+Failure Sqlite::last_error() const {
   const bool full = sqlite3_errcode(connection_.get()) == SQLITE_FULL;
   return Failure(
       Error{fmt::format("cannot use {}: {}", path_, sqlite3_errmsg(connection_.get())), full ? ENOSPC : EIO});

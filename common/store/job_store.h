@@ -6,8 +6,8 @@
 
 #include "common/model/job_record.h"
 #include "common/proto/host_messages.h"
-#include "common/sqlite/database.h"
-#include "common/sqlite/job_rows.h"
+#include "common/store/database.h"
+#include "common/store/job_rows.h"
 
 namespace bridle {
 
@@ -15,6 +15,9 @@ namespace bridle {
 std::string purge_text(const PurgeRequest& request);
 
 constexpr Duration kKeptForReruns = std::chrono::days(30);
+
+// Those of the job with that row, in order. Of very many, the first and the last few hundred.
+Result<std::vector<Event>> read_events(Database& database, int64_t key);
 
 // A daemon's jobs, live and past. Each call is one transaction. A record is stored apart from its events:
 // those in a record that is written are appended, and only `events` reads them.
@@ -25,17 +28,20 @@ class JobStore {
     std::string runtime;
   };
 
-  // A node's.
-  static Result<JobStore> open(const std::string& path);
-  // Its ids are `id_prefix` and a number. `own_tables` makes what only that kind of daemon has.
-  static Result<JobStore> open(const std::string& path, std::string_view id_prefix, const char* own_tables);
-  // From now on a commit waits for the disk, and so outlasts a loss of power.
-  Status make_durable();
+  // Its ids are `id_prefix` and a number.
+  JobStore(std::unique_ptr<Database> database, std::string_view id_prefix)
+      : database_(std::move(database)), id_prefix_(id_prefix) {}
+  JobStore(JobStore&&) = default;
+  JobStore& operator=(JobStore&&) = default;
+  virtual ~JobStore() = default;
+
+  // The rest of the migration to format 4, which SQL cannot do.
+  Status fill_new_columns();
   // For the tables that are not about this store's own jobs.
-  Database& database() { return database_; }
+  Database& database() { return *database_; }
   // Makes one commit of all the calls in `work`.
-  Status batch(const std::function<Status()>& work) { return database_.transaction(work); }
-  [[nodiscard]] const std::string& path() const { return database_.path(); }
+  Status batch(const std::function<Status()>& work) { return database_->transaction(work); }
+  [[nodiscard]] Reader reader() const { return database_->reader(); }
 
   // Gives the job its id, and stores it with the runtime state that `name_job` returns for that id.
   Status add(JobRecord& record, std::string_view token, const std::optional<std::string>& launch,
@@ -43,7 +49,7 @@ class JobStore {
   // For an array that was stored without one.
   Status put_launch(const JobId& id, std::string_view launch);
   // Of every id that was ever given.
-  Result<int64_t> highest_number();
+  Result<int64_t> highest_number() { return database_->last_job_number(); }
   Status give_no_number_up_to(int64_t number);
   Status save(const JobRecord& record, std::string_view runtime);
   // Makes a job that was only a record live again, and gives it that token.
@@ -75,8 +81,7 @@ class JobStore {
   Result<std::optional<JobId>> job_with_token(uid_t uid, std::string_view token);
   Result<std::string> token_of(const JobId& id);
   Result<std::string> launch(const JobId& id);
-  // In order. Of very many, the first and the last few hundred.
-  Result<std::vector<Event>> events(const JobId& id);
+  Result<std::vector<Event>> events(const JobId& id) { return read_events(*database_, key_of(id)); }
   // A live job's record with all its events, stored or not.
   JobRecord with_events(JobRecord record);
   // Deletes up to `most` jobs that ended before `time`, and returns how many. Older events of no job go too.
@@ -90,27 +95,30 @@ class JobStore {
   // others. Their oldest reruns and receipts go to make room.
   Status check_share(uid_t uid, std::string_view user, Bytes more, Bytes quota);
 
-  Status put_node_value(std::string_view kind, std::string_view name, std::string_view value);
-  Status erase_node_value(std::string_view kind, std::string_view name);
-  Result<std::vector<std::string>> node_values(std::string_view kind);
+ protected:
+  Result<std::vector<int64_t>> numbers(const char* query, const std::vector<SqlValue>& parameters);
+  Result<std::vector<std::string>> texts(const char* query, const std::vector<SqlValue>& parameters);
 
  private:
-  JobStore(Database database, std::string_view id_prefix)
-      : database_(std::move(database)), id_prefix_(id_prefix) {}
+  // Only a node has receipts. It deletes up to `most` that were closed before then, and returns how many.
+  virtual Result<int64_t> delete_receipts(std::optional<uid_t> /*owner*/, Time /*before*/, int64_t /*most*/) {
+    return 0;
+  }
+
   [[nodiscard]] int64_t key_of(const JobId& id) const { return row_key(id, id_prefix_).value_or(0); }
   [[nodiscard]] JobId id_of(int64_t key) const { return id_of_row(key, id_prefix_); }
 
   Status write(const JobRecord& record, std::string_view runtime);
+  Status write_row(const JobRecord& record);
   Result<std::vector<LiveJob>> jobs_with_runtime(const char* query,
                                                  const std::vector<SqlValue>& parameters = {});
-  Result<std::vector<int64_t>> numbers(const char* query, const std::vector<SqlValue>& parameters);
   Result<std::vector<JobId>> ids(const char* query, const std::vector<SqlValue>& parameters);
   Status delete_rerun(int64_t number);
   Status delete_unused_launch(int64_t number);
   Status delete_live(int64_t number);
   Status delete_job(int64_t number);
 
-  Database database_;
+  std::unique_ptr<Database> database_;
   std::string id_prefix_;
 };
 

@@ -69,6 +69,7 @@ class SettingsKeeper {
     report(checked);
     if (settings) {
       settings_ = *settings;
+      take_new_settings(cluster_);
       cluster_.log.info("reloaded the settings");
     }
   }
@@ -77,13 +78,22 @@ class SettingsKeeper {
     std::string faults = checked ? "" : checked.error().message + "\n";
     faults +=
         is_stale_ ? "older settings are in force; reload the controller once its files are correct" : "";
+    const Diagnosis diagnosis{.checks = {{.name = "controller", .ok = faults.empty(), .detail = faults},
+                                         check_of_leadership(cluster_.leadership)}};
     run_round(cluster_, [&] {
       for (const auto& [node, number] : askers) {
-        send_after_commit(
-            cluster_, node,
-            RpcResponse{number, faults.empty() ? Reply(Done{}) : Reply(Refusal{.message = faults})});
+        send_after_commit(cluster_, node, RpcResponse{number, diagnosis});
       }
     });
+  }
+
+  static Check check_of_leadership(const Leadership& leadership) {
+    const bool lacks_standby = leadership.can_fail_over && leadership.standbys.empty();
+    return {.name = "leader",
+            .ok = !lacks_standby,
+            .detail = leadership_text(leadership),
+            .remedy =
+                lacks_standby ? std::optional("start another controller, or see its journal") : std::nullopt};
   }
 
   // In the log, and on the status line of `systemctl status`.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "common/proto/messages.h"
+#include "common/store/database.h"
 
 namespace bridle {
 
@@ -15,6 +16,6 @@ struct EventFilter {
 };
 
 // Verdicts and people's acts, oldest first. Slow; it has a connection of its own, so a worker may call it.
-Result<EventList> find_events(const std::string& store_path, const EventFilter& filter);
+Result<EventList> find_events(const Reader& reader, const EventFilter& filter);
 
 }  // namespace bridle

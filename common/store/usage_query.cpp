@@ -1,17 +1,17 @@
-#include "common/sqlite/usage_query.h"
+#include "common/store/usage_query.h"
 
 #include <cmath>
 
-#include "common/sqlite/database.h"
+#include "common/store/database.h"
 
 namespace bridle {
 namespace {
 
 // Sums are taken as reals, which cannot overflow, and are null where no job has the figure.
 constexpr const char* kSumUsage = R"sql(
-SELECT CASE ?1 WHEN 'user' THEN user WHEN 'command' THEN program WHEN 'bank' THEN ifnull(bank, '')
+SELECT CASE ?1 WHEN 'user' THEN "user" WHEN 'command' THEN program WHEN 'bank' THEN coalesce(bank, '')
                ELSE CAST(ended_at_usec / 900000000 * 900 AS TEXT) END AS key,
-       count(*), sum(ended_by_bridle),
+       count(*), count(*) FILTER (WHERE ended_by_bridle),
        sum(1.0 * cpu_usec) FILTER (WHERE counted) AS cpu,
        sum(1.0 * wall_usec) FILTER (WHERE counted),
        max(peak_memory_bytes),
@@ -23,8 +23,8 @@ SELECT CASE ?1 WHEN 'user' THEN user WHEN 'command' THEN program WHEN 'bank' THE
        sum(1.0 * wall_usec) FILTER (WHERE counted AND requested_wall_usec IS NOT NULL),
        sum(1.0 * requested_memory_bytes) FILTER (WHERE counted AND peak_memory_bytes IS NOT NULL),
        sum(1.0 * peak_memory_bytes) FILTER (WHERE counted AND requested_memory_bytes IS NOT NULL)
-FROM (SELECT *, NOT nested AS counted FROM jobs)
-WHERE ended_at_usec >= ?2 AND (?3 IS NULL OR uid = ?3) AND NOT (?4 AND part) AND is_array IS NOT TRUE
+FROM (SELECT *, NOT nested AS counted FROM jobs) AS jobs
+WHERE ended_at_usec >= ?2 AND (uid = ?3 OR ?3 IS NULL) AND NOT (?4 AND part) AND is_array IS NOT TRUE
 GROUP BY key ORDER BY cpu DESC, key
 )sql";
 
@@ -37,14 +37,14 @@ std::optional<Unit> quantity(const Row& row, int column) {
 
 }  // namespace
 
-Result<UsageReport> sum_usage(const std::string& store_path, const UsageRequest& request,
+Result<UsageReport> sum_usage(const Reader& reader, const UsageRequest& request,
                               std::optional<uid_t> only_user) {
-  Database database = TRY(Database::open_read_only(store_path));
+  const auto database = TRY(reader());
   const std::vector<SqlValue> parameters = {
       word_for(request.by), request.since.value_or(Time::min()).time_since_epoch().count(),
       only_user ? SqlValue(int64_t{*only_user}) : SqlValue(), int64_t{request.without_parts ? 1 : 0}};
   UsageReport report;
-  TRY(database.run(kSumUsage, parameters, [&](const Row& row) {
+  TRY(database->run(kSumUsage, parameters, [&](const Row& row) {
     report.rows.push_back({.key = std::string(row.bytes(0)),
                            .jobs = row.integer(1).value_or(0),
                            .ended_by_bridle = row.integer(2).value_or(0),

@@ -1,4 +1,4 @@
-#include "common/sqlite/schema.h"
+#include "common/store/schema.h"
 
 #include <array>
 
@@ -117,10 +117,32 @@ constexpr const char* kNodesVersion3 = R"sql(
     INSERT INTO growth VALUES (old.uid, -length(old.receipt)); END
 )sql";
 
+// JobStore::fill_new_columns gives older rows their values.
+constexpr const char* kVersion4 = R"sql(
+ALTER TABLE jobs ADD COLUMN state TEXT;
+ALTER TABLE jobs ADD COLUMN reason TEXT;
+ALTER TABLE jobs ADD COLUMN exit_code INTEGER;
+ALTER TABLE jobs ADD COLUMN name TEXT;
+ALTER TABLE jobs ADD COLUMN queue TEXT;
+ALTER TABLE jobs ADD COLUMN nodes TEXT;  -- with commas between
+ALTER TABLE jobs ADD COLUMN gpus INTEGER;  -- over all its nodes
+ALTER TABLE jobs ADD COLUMN gpu_utilization REAL;
+ALTER TABLE jobs ADD COLUMN submitted_at_usec INTEGER;
+ALTER TABLE jobs ADD COLUMN started_at_usec INTEGER;
+ALTER TABLE jobs ADD COLUMN restored_cpu_usec INTEGER;
+CREATE INDEX unfilled_jobs ON jobs (id) WHERE state IS NULL;
+DROP INDEX notable_events;
+CREATE INDEX notable_events ON events (notable, id) WHERE notable = TRUE;
+
+-- The CPU time that users' processes had outside any job, by the quarter of an hour.
+CREATE TABLE outside_use (
+  time_usec INTEGER NOT NULL, "user" TEXT NOT NULL, cpu_usec INTEGER NOT NULL, PRIMARY KEY (time_usec, "user"))
+)sql";
+
 }  // namespace
 
 std::vector<const char*> migrations_with(const char* own_tables) {
-  return {kVersion1, kVersion2, own_tables};
+  return {kVersion1, kVersion2, own_tables, kVersion4};
 }
 
 const char* node_tables() { return kNodesVersion3; }

@@ -1,7 +1,5 @@
 // What keeps a store from growing without end: expiry, purges and each user's share.
-#include <sys/statvfs.h>
-
-#include "common/sqlite/job_store.h"
+#include "common/store/job_store.h"
 #include "common/text/unit_text.h"
 #include "common/util/text.h"
 
@@ -11,30 +9,19 @@ namespace {
 // Small, so that a daemon's deadlines are served in between.
 constexpr int64_t kRowsInAStep = 250;
 
-// What is free on the disk, and within the file.
-Result<Bytes> room_in(Database& database) {
-  struct statvfs disk {};
-  if (statvfs(database.path().c_str(), &disk) != 0 || disk.f_blocks == 0) {
-    return Bytes::max();
-  }
-  const auto unused =
-      TRY(database.integer("SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size"));
-  return Bytes{static_cast<int64_t>(disk.f_bavail * disk.f_frsize) + unused.value_or(0)};
-}
-
 }  // namespace
 
 Result<int64_t> JobStore::expire(Time time, int64_t most) {
   const int64_t before = time.time_since_epoch().count();
-  const auto expired =
-      TRY(numbers("SELECT id FROM jobs WHERE ended_at_usec < ? AND id NOT IN (SELECT job FROM live UNION "
-                  "SELECT job FROM images) LIMIT ?",
-                  {before, most}));
-  TRY(database_.transaction([&]() -> Status {
+  const auto expired = TRY(
+      numbers("SELECT id FROM jobs WHERE ended_at_usec < ? AND NOT EXISTS (SELECT 1 FROM live WHERE job = id)"
+              " AND NOT EXISTS (SELECT 1 FROM images WHERE job = id) LIMIT ?",
+              {before, most}));
+  TRY(database_->transaction([&]() -> Status {
     for (const int64_t number : expired) {
       TRY(delete_job(number));
     }
-    return database_.run("DELETE FROM events WHERE job IS NULL AND time_usec < ?", {before});
+    return database_->run("DELETE FROM events WHERE job IS NULL AND time_usec < ?", {before});
   }));
   return std::ssize(expired);
 }
@@ -42,20 +29,13 @@ Result<int64_t> JobStore::expire(Time time, int64_t most) {
 Result<int64_t> JobStore::expire_reruns(int64_t most) {
   const int64_t before = (time_now() - kKeptForReruns).time_since_epoch().count();
   const auto reruns = TRY(numbers("SELECT job FROM reruns WHERE ended_at_usec < ? LIMIT ?", {before, most}));
-  TRY(database_.transaction([&]() -> Status {
+  TRY(database_->transaction([&]() -> Status {
     for (const int64_t number : reruns) {
       TRY(delete_rerun(number));
     }
     return {};
   }));
-  const auto receipts =
-      !id_prefix_.empty()
-          ? std::vector<int64_t>()
-          : TRY(numbers(
-                "DELETE FROM receipts WHERE number IN (SELECT number FROM receipts WHERE time_usec < ? "
-                "LIMIT ?) RETURNING number",
-                {before, most}));
-  return std::ssize(reruns) + std::ssize(receipts);
+  return std::ssize(reruns) + TRY(delete_receipts(std::nullopt, time_now() - kKeptForReruns, most));
 }
 
 std::string purge_text(const PurgeRequest& request) {
@@ -69,12 +49,13 @@ Result<Purged> JobStore::purge(const PurgeRequest& request) {
   const auto page =
       TRY(numbers("SELECT id FROM jobs WHERE id > ? ORDER BY id LIMIT ?", {after, kRowsInAStep}));
   const auto chosen = TRY(numbers(
-      "SELECT id FROM jobs WHERE id > ?1 AND id <= ?2 AND ended_at_usec < ?3 AND (?4 IS NULL OR "
-      "?4 IN (user, CAST(uid AS TEXT)))"
-      " AND id NOT IN (SELECT job FROM live) AND id NOT IN (SELECT job FROM images)",
+      "SELECT id FROM jobs WHERE id > ?1 AND id <= ?2 AND ended_at_usec < ?3"
+      " AND (\"user\" = ?4 OR CAST(uid AS TEXT) = ?4 OR ?4 IS NULL)"
+      " AND NOT EXISTS (SELECT 1 FROM live WHERE job = id) AND NOT EXISTS (SELECT 1 FROM images WHERE job = "
+      "id)",
       {after, page.empty() ? 0 : page.back(), request.before.value_or(Time::max()).time_since_epoch().count(),
        request.user ? SqlValue(*request.user) : SqlValue()}));
-  TRY(database_.transaction([&]() -> Status {
+  TRY(database_->transaction([&]() -> Status {
     for (const int64_t number : chosen) {
       TRY(delete_job(number));
     }
@@ -91,8 +72,8 @@ Status JobStore::check_share(uid_t uid, std::string_view user, Bytes more, Bytes
   const int64_t owner = uid;
   for (int64_t shed = 0;; shed += kShedAtOnce) {
     const Bytes taken{
-        TRY(database_.integer("SELECT bytes FROM footprints WHERE uid = ?", {owner})).value_or(0)};
-    const Bytes room = TRY(room_in(database_));
+        TRY(database_->integer("SELECT bytes FROM footprints WHERE uid = ?", {owner})).value_or(0)};
+    const Bytes room = TRY(database_->room());
     if (taken + more <= std::min(quota, room)) {
       return {};
     }
@@ -102,15 +83,8 @@ Status JobStore::check_share(uid_t uid, std::string_view user, Bytes more, Bytes
     for (const int64_t number : reruns) {
       TRY(delete_rerun(number));
     }
-    const auto receipts =
-        !id_prefix_.empty()
-            ? std::vector<int64_t>()
-            : TRY(numbers(
-                  "DELETE FROM receipts WHERE number IN (SELECT number FROM receipts WHERE uid = ? AND "
-                  "time_usec IS NOT NULL"
-                  " ORDER BY number LIMIT ?) RETURNING number",
-                  {owner, to_shed}));
-    if ((reruns.empty() && receipts.empty()) || shed > kRowsInAStep) {
+    const int64_t receipts = TRY(delete_receipts(uid, Time::max(), to_shed));
+    if ((reruns.empty() && receipts == 0) || shed > kRowsInAStep) {
       return fail(
           "the jobs of {0} take {2} of the store, and this one would pass {3}; an operator can make room "
           "with `bridle purge{1} --user {0}`",
