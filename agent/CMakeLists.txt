@@ -1,4 +1,3 @@
-pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 
 bridle_library(agent_settings FOLDER settings USES config policy)
 bridle_compile_small(agent_settings)
@@ -21,7 +20,7 @@ agent_layer(guards FOLDER guards USES agent_lifecycle)
 agent_layer(notify FOLDER notify USES agent_core)
 agent_layer(cluster FOLDER cluster USES agent_checkpoint agent_scheduling rpc)
 agent_layer(api FOLDER api USES agent_cluster agent_guards agent_settings agent_steps)
-agent_layer(service metrics.cpp service.cpp USES agent_api agent_notify PkgConfig::prometheus)
+agent_layer(service metrics.cpp service.cpp USES agent_api agent_notify metrics)
 
 add_executable(bridled main.cpp)
 target_link_libraries(bridled PRIVATE agent_service)

@@ -1,11 +1,11 @@
 #pragma once
 
 #include "agent/api/api.h"
+#include "common/metrics/metrics.h"
 
 namespace bridle::agent {
 
-// Replaces the metrics file, off the loop, and then calls `done`. Anyone can read that file, so it holds no
-// job's name or command.
-void write_metrics(Api& api, const std::string& file, std::function<void(const Status&)> done);
+// Anyone can read them, so they hold no job's name or command.
+void collect_metrics(Api& api, const std::function<void(Metrics)>& done);
 
 }  // namespace bridle::agent

@@ -15,7 +15,6 @@
 #include "agent/launch/scope.h"
 #include "agent/lifecycle/shutdown.h"
 #include "agent/lifecycle/strays.h"
-#include "agent/metrics.h"
 #include "agent/scheduling/gang_scheduler.h"
 #include "agent/scheduling/own_cores.h"
 #include "agent/settings/load_settings.h"
@@ -217,31 +216,8 @@ void Service::apply_settings() {
   api_.core.log.warn_if(api_.core.settings_fault ? Status() : list_operators(api_.core));
   configure_guards(api_);
   review_room(api_.scheduler);
-  publish_metrics();
+  metrics_.configure(api_.core.settings.metrics.file, api_.core.settings.metrics.interval);
   expire_records();
-}
-
-void Service::publish_metrics() {
-  metrics_timer_ = {};
-  const auto& file = api_.core.settings.metrics.file;
-  if (api_.core.stopping || writing_metrics_) {
-    return;
-  }
-  // Or else its last figures would be reported for ever.
-  if (const auto old = std::exchange(metrics_file_, file); old && old != file) {
-    unlink(old->c_str());
-  }
-  if (!file) {
-    return;
-  }
-  writing_metrics_ = true;
-  write_metrics(api_, *file, [this](const Status& written) {
-    writing_metrics_ = false;
-    if (!std::exchange(metrics_failed_, !written)) {
-      api_.core.log.warn_if(written);
-    }
-    metrics_timer_ = api_.core.loop.after(api_.core.settings.metrics.interval, [this] { publish_metrics(); });
-  });
 }
 
 void Service::expire_records() {
@@ -305,6 +281,7 @@ void Service::stop_when_wound_down(Instant deadline) {
 }
 
 void Service::stop() {
+  metrics_.configure(std::nullopt, {});
   if (std::exchange(api_.core.stopping, true)) {
     return;
   }
@@ -333,6 +310,7 @@ void Service::clear_up() {
   }
   api_.core.log.warn_if(save_before_exit(api_.core));
   watches_.clear();
+  metrics_.remove();
   api_.launcher.parent_cgroups.release_unused_now();
   if (api_.core.jobs.size() > 0) {
     api_.core.log.info(fmt::format("stopped; live jobs left for the next agent: {}", api_.core.jobs.size()));
@@ -342,9 +320,6 @@ void Service::clear_up() {
   // A service is likely to be restarted, and clients wait a little only for a socket that is there.
   if (std::getenv("NOTIFY_SOCKET") == nullptr) {
     server_.remove_socket();
-  }
-  if (metrics_file_) {
-    unlink(metrics_file_->c_str());
   }
   if (!api_.core.workers.busy() && !api_.core.queries.busy()) {
     api_.accounting.sampler->dismantle();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "agent/api/server.h"
+#include "agent/metrics.h"
 #include "agent/notify/notifier.h"
 #include "common/config/loaded.h"
 
@@ -28,7 +29,6 @@ class Service {
   void take_settings(Settings settings);
   void report_settings(const Status& checked);
   void apply_settings();
-  void publish_metrics();
   void expire_records();
   void leave_if_idle(bool was_idle);
   void on_stop_signal();
@@ -42,15 +42,13 @@ class Service {
   ServiceOptions options_;
   Server server_;
   Notifier notifier_;
+  MetricsFile metrics_{api_.core.loop, api_.core.queries, api_.core.log,
+                       [this](const auto& done) { collect_metrics(api_, done); }};
   std::vector<Watch> watches_;
-  Watch metrics_timer_;
   Watch expiry_timer_;
   Watch leave_timer_;
-  std::optional<std::string> metrics_file_;
   bool reloading_ = false;
   bool reload_again_ = false;
-  bool writing_metrics_ = false;
-  bool metrics_failed_ = false;
 };
 
 }  // namespace bridle::agent

@@ -97,7 +97,9 @@ class BpfUserWatch final : public UserWatch {
       }
     }));
     for (const uid_t uid : totals_.keys()) {
-      add_spent(users[uid].total, totals_.find(uid).value_or(Spent{}));
+      const UserTotal total = totals_.find(uid).value_or(UserTotal{});
+      add_spent(users[uid].total, total.spent);
+      users[uid].outside_jobs = std::chrono::floor<Duration>(std::chrono::nanoseconds(total.outside_ns));
     }
     return users;
   }
@@ -115,7 +117,7 @@ class BpfUserWatch final : public UserWatch {
 
   UsersSkeleton skeleton_;
   Fd iterator_;
-  KernelMap<uid_t, Spent> totals_;
+  KernelMap<uid_t, UserTotal> totals_;
   KernelMap<uint64_t, uint8_t> exempt_;
   KernelMap<UidPrefix, uid_t> subordinates_;
   std::map<uint64_t, Fd> held_;  // so that the kernel reuses none of those addresses

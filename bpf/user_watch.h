@@ -29,7 +29,8 @@ struct ProcessExpense {
 };
 
 struct UserExpense {
-  Expense total;  // it only grows, and takes in processes that have ended
+  Expense total;            // it only grows, and takes in processes that have ended
+  Duration outside_jobs{};  // of that CPU time
   std::map<pid_t, ProcessExpense> processes;
 };
 

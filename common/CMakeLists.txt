@@ -1,10 +1,12 @@
 pkg_check_modules(nats REQUIRED IMPORTED_TARGET libnats)
+pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 
 bridle_library(util FOLDER util USES tl::expected)
 bridle_library(model FOLDER model USES util)
 bridle_library(text FOLDER text USES model)
 add_subdirectory(proto)
 bridle_library(runtime FOLDER runtime USES model PkgConfig::libsystemd Threads::Threads)
+bridle_library(metrics FOLDER metrics USES runtime PkgConfig::prometheus)
 bridle_library(store FOLDER store USES proto text PkgConfig::sqlite)
 bridle_library(config FOLDER config USES text)
 target_link_libraries(config PRIVATE PkgConfig::toml)

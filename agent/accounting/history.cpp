@@ -8,42 +8,48 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr size_t kMostPoints = 96;
 constexpr size_t kPointsBetweenSaves = 8;
-
-// Points are never closer than this in a history that is thinned, so that leaves half as many.
-Duration spacing_for(Duration age) { return age / (kMostPoints / 2); }
 
 // A job that sleeps is looked at less often. Looks fall on whole seconds, so that jobs share them.
 Instant next_look(const Job& job, bool asleep) {
   const Duration age = time_now() - job.record.started_at.value_or(time_now());
-  const Duration delay = std::max<Duration>(spacing_for(age), asleep ? std::min<Duration>(age, 1min) : 0s);
+  const Duration delay = std::max<Duration>(point_spacing(age), asleep ? std::min<Duration>(age, 1min) : 0s);
   return std::chrono::ceil<std::chrono::seconds>(instant_now() + delay + 1ms);
 }
 
-void add_point(std::vector<UsagePoint>& history, UsagePoint point) {
-  history.push_back(point);
-  if (history.size() <= kMostPoints) {
-    return;
+// The threads that are there now stand for all that have run since the last look.
+Duration estimate_wait(const Reading& before, const Reading& now) {
+  cgroup::ThreadTimes sum;
+  for (const auto& [thread, times] : now.threads) {
+    const auto known = before.threads.find(thread);
+    const bool is_same = known != before.threads.end() && known->second.ran <= times.ran;
+    sum.ran += times.ran - (is_same ? known->second.ran : Duration(0));
+    sum.waited += times.waited - (is_same ? known->second.waited : Duration(0));
   }
-  const Duration spacing = spacing_for(point.time - history.front().time);
-  std::vector<UsagePoint> kept;
-  for (const UsagePoint& each : history) {
-    if (kept.size() >= 2 && kept.back().time - kept[kept.size() - 2].time < spacing) {
-      kept.back() = {each.time, each.cpu, std::max(each.memory, kept.back().memory)};
-    } else {
-      kept.push_back(each);
-    }
-  }
-  history = std::move(kept);
+  const Duration cpu = now.cpu.value_or(Duration(0)) - before.cpu.value_or(Duration(0));
+  // Threads that have hardly run, such as a shell that starts the real work, say little about the others.
+  return sum.ran > cpu / 100 ? scaled(std::max(sum.waited, Duration(0)), as_real(cpu) / as_real(sum.ran))
+                             : Duration(0);
 }
 
-// The memory's file is the costly one.
+// The other files are the costly ones.
 void read_if_awake(const cgroup::Group& group, Reading& reading) {
+  reading.new_wait = {};
   if (!reading.cpu || cgroup::cpu_time(group) != reading.cpu) {
     Usage usage;
     cgroup::read_usage(group, usage);
-    reading = {usage.cpu, usage.memory};
+    Reading now{usage.cpu, usage.memory, cgroup::thread_times(group)};
+    now.new_wait = estimate_wait(reading, now);
+    reading = std::move(now);
+  }
+}
+
+// An agent's first look at a job sees all its waits so far, which an earlier agent may have counted.
+void count_wait(Job& job, const Reading& reading) {
+  auto& wait = job.runtime.attempt.cpu_wait;
+  if (!reading.threads.empty()) {
+    const Duration before = wait.value_or(Duration(0));
+    wait = job.last_reading.cpu ? before + reading.new_wait : std::max(before, reading.new_wait);
   }
 }
 
@@ -53,8 +59,9 @@ void take_points(Core& core, const std::vector<JobPtr>& jobs, const std::vector<
     Job& job = *jobs[index];
     auto& history = job.record.history;
     bool asleep = true;
-    job.last_reading = readings[index];
     if (job.is_active() && readings[index].cpu) {
+      count_wait(job, readings[index]);
+      job.last_reading = readings[index];
       const Duration cpu =
           with_earlier_runs({.cpu = readings[index].cpu}, job.runtime.earlier_runs).cpu.value_or(Duration(0));
       asleep = !history.empty() && history.back().cpu == cpu;

@@ -2,7 +2,7 @@
 
 #include "agent/accounting/measure.h"
 
-// A job's CPU time and memory over its life, in a bounded number of points.
+// Looks at each job now and then, for its history and for how long its threads wait for a CPU.
 namespace bridle::agent {
 
 // Goes on for as long as the job is active.

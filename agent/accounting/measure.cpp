@@ -67,6 +67,7 @@ void read_clock(const Job& job, Usage& usage) {
   usage.suspended = suspended_time(job, now);
   usage.suspended_by_owner = time_suspended_by_owner(job, now);
   usage.gpu = job.runtime.attempt.gpu;
+  usage.cpu_wait = job.runtime.attempt.cpu_wait;
 }
 
 void combine_usage(const cgroup::Group& group, const std::optional<SampledUsage>& sampled, Usage& usage) {

@@ -19,7 +19,8 @@ struct Accounting {
 // Polls a sampler that needs it, for as long as there are jobs.
 void keep_sampling(Accounting& accounting);
 
-// Sets what the agent itself counts of the job's present run: its wall time, its suspended time and its GPUs.
+// Sets what the agent itself counts of the job's present run: its wall time, its suspended time, its waits
+// for a CPU and its GPUs.
 void read_clock(const Job& job, Usage& usage);
 
 // Joins a sampler's figures with the cgroup's. It may run on a worker.

@@ -123,14 +123,27 @@ Status handle(Api& api, const Call& call, const WaitRequest& request) {
 }
 
 Status handle(Api& api, const Call& call, const UsageRequest& request) {
-  // The names of commands would show what others run.
-  const bool own_only = request.by == UsageGrouping::kCommand && !may(api.core, call, Act::kInspect);
-  const auto user = own_only ? std::optional(call.caller->identity.uid) : std::nullopt;
-  api.core.queries.run(
-      [reader = api.core.store.reader(), request, user] { return sum_usage(reader, request, user); },
-      [call](Result<UsageReport> report) {
-        call.refuse_if(std::move(report).map([&](UsageReport&& rows) { call.reply(std::move(rows)); }));
-      });
+  UsageContext context;
+  if (!may(api.core, call, Act::kInspect)) {
+    std::tie(context.viewer, context.viewer_name) =
+        std::tie(call.caller->identity.uid, call.caller->identity.user);
+  }
+  std::vector<JobRecord> running;
+  for (const JobPtr& job : api.core.jobs.unqueued()) {
+    running.push_back({{.id = job->record.id}, {}, {.usage = job->record.usage}});
+  }
+  measure(api.accounting, std::move(running), false,
+          [&api, call, request, context](const std::vector<JobRecord>& measured) mutable {
+            for (const JobRecord& record : measured) {
+              context.running[record.id] = record.usage;
+            }
+            api.core.queries.run([reader = api.core.store.reader(), request,
+                                  context] { return sum_usage(reader, request, context); },
+                                 [call](Result<UsageReport> report) {
+                                   call.refuse_if(std::move(report).map(
+                                       [&](UsageReport&& rows) { call.reply(std::move(rows)); }));
+                                 });
+          });
   return {};
 }
 

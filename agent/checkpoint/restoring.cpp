@@ -55,6 +55,7 @@ void take_over_record(const Core& core, Job& job, const checkpoint::Outcome& out
                         std::min(record.uncharged.wall, granted.wall)};
   }
   ++record.restarts;
+  record.restored_cpu = outcome.job ? outcome.job->usage.cpu : record.usage.cpu;
   record.image = {outcome.generation, outcome.time, outcome.size};
 }
 

@@ -181,6 +181,8 @@ void begin_save(Checkpoints& checkpoints, const JobPtr& job) {
 
 void fall_back(Lifecycle& lifecycle, const JobPtr& job, Verdict verdict, const Error& cause) {
   const std::string message = "it could not be checkpointed: " + cause.message;
+  const std::vector evidence{fact(kFailedSave, int64_t{1})};
+  ++lifecycle.core.counts.failed_saves;
   const bool is_at_limit = verdict.action == Action::kVacate && verdict.fallback == Action::kEnd &&
                            (verdict.reason == EndReason::kWallTime || verdict.reason == EndReason::kCpuTime);
   const bool tries_again =
@@ -188,9 +190,10 @@ void fall_back(Lifecycle& lifecycle, const JobPtr& job, Verdict verdict, const E
   // Whoever has asked for it gets the answer, and an end is explained anyway.
   if (verdict.rule != Rule::kRequest && (tries_again || !is_at_limit) && job->phase() == Phase::kRunning &&
       job->runtime.origin.runs_command && !job->runtime.attempt.leader_gone && job->saving.failures++ == 0) {
-    tell_owner(lifecycle, job, Rule::kCheckpoint, message);
+    tell_owner(lifecycle, job, Rule::kCheckpoint, message, evidence);
   } else {
-    note(lifecycle.core, *job, {.action = EventKind::kNotice, .rule = Rule::kCheckpoint, .message = message});
+    note(lifecycle.core, *job,
+         {.action = EventKind::kNotice, .rule = Rule::kCheckpoint, .message = message, .evidence = evidence});
   }
   if (tries_again) {
     try_again_later(lifecycle, job);

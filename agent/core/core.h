@@ -16,6 +16,7 @@ namespace bridle::agent {
 struct Counts {
   std::map<EndReason, int64_t> ended;
   std::map<std::pair<std::string, std::string>, int64_t> events;  // by action and rule
+  int64_t failed_saves = 0;
 };
 
 struct StoreUpkeep {

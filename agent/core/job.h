@@ -10,6 +10,7 @@
 #include "bpf/cgroup_programs.h"
 #include "common/runtime/event_loop.h"
 #include "enforce/cgroup/alarms.h"
+#include "enforce/cgroup/members.h"
 
 namespace bridle::agent {
 
@@ -95,6 +96,8 @@ struct SaveProgress {
 struct Reading {
   std::optional<Duration> cpu;
   std::optional<Bytes> memory;
+  std::map<pid_t, cgroup::ThreadTimes> threads;
+  Duration new_wait{};  // for a CPU, since the point before
 };
 
 // A job from when it is accepted until nothing is left of it but its record.

@@ -5,6 +5,7 @@
 
 #include "agent/core/processes.h"
 #include "agent/guards/slice_bus.h"
+#include "common/store/usage_query.h"
 #include "common/text/unit_text.h"
 #include "common/util/pidfd.h"
 #include "common/util/text.h"
@@ -28,6 +29,16 @@ Event hard_cap_event(Bytes cap) {
               format_size(cap)),
           .advice = "that cap acts with no warning",
           .evidence = {fact("limit_memory_bytes", cap)}};
+}
+
+void record_outside_use(Core& core, const LoginSubjects& subjects) {
+  std::map<std::string, Duration> cpu;
+  for (const auto& [uid, subject] : subjects) {
+    if (subject.outside_jobs > 0s) {
+      cpu[subject.identity.user] += subject.outside_jobs;
+    }
+  }
+  core.log.warn_if(cpu.empty() ? Status() : add_outside_use(core.store.database(), cpu));
 }
 
 }  // namespace
@@ -102,6 +113,7 @@ void LoginGuard::begin_round() {
 
 void LoginGuard::judge(LoginSubjects subjects) {
   const LoginSubjects before = std::exchange(subjects_, std::move(subjects));
+  record_outside_use(accounting_.core, subjects_);
   for (const auto& [uid, subject] : subjects_) {
     if (subject.exempt) {
       forget(uid);

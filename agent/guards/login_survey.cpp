@@ -139,6 +139,7 @@ Result<LoginSubjects> LoginSurvey::look(Sampler& sampler, const std::set<uid_t>&
     LoginSubject& subject = subjects[uid] = describe_user(uid);
     if (earlier) {
       subject.use = use_between(before[uid], expense, now - *earlier);
+      subject.outside_jobs = expense.outside_jobs - before[uid].outside_jobs;
     }
   }
   for (const uid_t uid : also) {

@@ -14,6 +14,7 @@ struct LoginSubject {
   Identity identity;
   bool exempt = false;
   LoginUse use;
+  Duration outside_jobs{};           // CPU time, in that period
   std::optional<std::string> slice;  // its cgroup's directory, while systemd has one for the user
   int64_t slice_shortages = 0;       // how often that has run out of memory
 };

@@ -40,10 +40,9 @@ std::vector<std::string> job_environment(const Core& core, const Job& job) {
                                   "BRIDLE_SOCKET=" + core.instance.socket,
                                   fmt::format("BRIDLE_RESTARTS={}", record.restarts)};
   add_allotment(record, own);
-  // Programs that use libyogrt ask how long they have left only where this is set.
-  if (const Limits& limits = record.limits; limits.cpu_time || limits.wall_time || limits.stop_at) {
-    own.emplace_back("LRM_ENVIRONMENT=BATCH");
-  }
+  // Programs that use libyogrt ask how long they have left only where this is set. A drain can give any job
+  // an end.
+  own.emplace_back("LRM_ENVIRONMENT=BATCH");
   if (const auto visible = cuda_visible_devices(devices_managed_for(core.settings, seen), record.limits)) {
     own.push_back("CUDA_VISIBLE_DEVICES=" + *visible);
   }

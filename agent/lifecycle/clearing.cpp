@@ -38,6 +38,9 @@ void forget_attempt(Job& job) {
   job.record.pid.reset();
   job.init = {};
   job.saving.image_lock = {};
+  if (auto& attempts = job.record.attempts; !attempts.empty() && !attempts.back().outcome) {
+    attempts.pop_back();
+  }
   if (!job.runtime.earlier_runs) {
     job.record.started_at.reset();
     job.record.sampler.reset();

@@ -141,9 +141,14 @@ void deliver_ending(Lifecycle& lifecycle, const JobPtr& job, std::function<void(
   deliver(lifecycle, job, std::move(files), std::move(done));
 }
 
-void tell_owner(Lifecycle& lifecycle, const JobPtr& job, Open<Rule> rule, const std::string& message) {
+void tell_owner(Lifecycle& lifecycle, const JobPtr& job, Open<Rule> rule, const std::string& message,
+                std::vector<Fact> evidence) {
   note_verdict(lifecycle.core, *job,
-               {.job = job->record.id, .rule = std::move(rule), .message = message, .notify = true});
+               {.job = job->record.id,
+                .rule = std::move(rule),
+                .message = message,
+                .evidence = std::move(evidence),
+                .notify = true});
   const Origin& origin = job->runtime.origin;
   const auto relayed = relayed_streams(origin);
   const std::string file =

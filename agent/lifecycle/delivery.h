@@ -10,6 +10,7 @@ void deliver_ending(Lifecycle& lifecycle, const JobPtr& job, std::function<void(
 
 // Records it, and tells the owner of a running job: by a notice, and in its error file or else through its
 // `bridle run`.
-void tell_owner(Lifecycle& lifecycle, const JobPtr& job, Open<Rule> rule, const std::string& message);
+void tell_owner(Lifecycle& lifecycle, const JobPtr& job, Open<Rule> rule, const std::string& message,
+                std::vector<Fact> evidence = {});
 
 }  // namespace bridle::agent

@@ -8,6 +8,7 @@
 #include "agent/lifecycle/delivery.h"
 #include "agent/lifecycle/ending.h"
 #include "agent/lifecycle/strays.h"
+#include "common/model/attempts.h"
 #include "common/text/unit_text.h"
 
 namespace bridle::agent {
@@ -50,6 +51,17 @@ void take_exit_status(Job& job, const LeaderExit& exit) {
   if (exit.time) {
     job.runtime.attempt.leader_gone = exit.time;
   }
+}
+
+EndReason reason_for_end(const Job& job) {
+  return job.runtime.attempt.end_reason.value_or(job.record.signal ? EndReason::kSignaled
+                                                                   : EndReason::kExited);
+}
+
+Time time_of_end(const Job& job) {
+  const auto& gone = job.runtime.attempt.leader_gone;
+  return std::max(time_now() - (gone ? instant_now() - *gone : Duration(0)),
+                  job.record.started_at.value_or(job.record.submitted_at));
 }
 
 std::string how_it_finished(const Job& job) {
@@ -101,6 +113,8 @@ void close_run(Lifecycle& lifecycle, const JobPtr& job, LastLook look) {
   job->record.throttled_cpus.reset();
   lifecycle.checkpointer->judge_exit(job, [&lifecycle, job] {
     const auto& vacated = job->runtime.vacated;
+    close_attempt(job->record, time_of_end(*job),
+                  vacated ? std::nullopt : std::optional(reason_for_end(*job)));
     // Where a cluster's job goes on is for the controller to say.
     job->record.comes_back = vacated && vacated->comes_back && !job->runtime.desired;
     job->runtime.attempt.requeue &= !job->runtime.desired;
@@ -200,10 +214,9 @@ void enter_finishing(Lifecycle& lifecycle, const JobPtr& job) {
 
 void finalise_record(Core& core, Job& job) {
   JobRecord& record = job.record;
-  const Attempt& attempt = job.runtime.attempt;
-  record.reason = attempt.end_reason.value_or(record.signal ? EndReason::kSignaled : EndReason::kExited);
-  const Duration since_end = attempt.leader_gone ? instant_now() - *attempt.leader_gone : Duration(0);
-  record.ended_at = std::max(time_now() - since_end, record.started_at.value_or(record.submitted_at));
+  record.reason = reason_for_end(job);
+  record.ended_at = time_of_end(job);
+  close_attempt(record, std::nullopt, record.reason);
   close_history(record);
   ++core.counts.ended[*record.reason];
   note(core, job,

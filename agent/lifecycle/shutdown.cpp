@@ -1,6 +1,7 @@
 #include "agent/lifecycle/shutdown.h"
 
 #include "agent/lifecycle/finishing.h"
+#include "common/model/attempts.h"
 
 namespace bridle::agent {
 namespace {
@@ -90,6 +91,7 @@ void count_lost_run(Core& core, Job& job) {
                                  record.image ? "goes on from its image" : "runs again")});
   }
   // What that run used is unknown.
+  close_attempt(record, std::nullopt, EndReason::kNodeFailure);
   job.runtime.earlier_runs = record.usage = Usage();
   record.restarts += record.image ? 0 : 1;
 }

@@ -21,6 +21,7 @@
 #include "agent/lifecycle/readiness.h"
 #include "agent/lifecycle/suspension.h"
 #include "checkpoint/isolation/isolation.h"
+#include "common/model/attempts.h"
 #include "common/util/files.h"
 #include "enforce/cgroup/write_limits.h"
 
@@ -168,7 +169,9 @@ void proceed(Lifecycle& lifecycle, const JobPtr& job, Prepared prepared) {
 
 void start_clock(const Accounting& accounting, Job& job) {
   job.runtime.attempt.started = instant_now();
-  job.record.started_at = job.record.started_at.value_or(time_now());
+  open_attempt(job.record, time_now());
+  job.record.started_at = job.record.started_at.value_or(job.record.attempts.back().started_at);
+  job.last_reading = {};
   job.record.sampler = accounting.sampler->name();
   job.freezer_on = false;
 }

@@ -107,7 +107,8 @@ struct Attempt {
   std::optional<Instant> suspended_by_owner_since;
   std::optional<GpuUsage> gpu;
   std::optional<int64_t> gpu_millijoules;  // the sum of its GPUs' counters at the last sample
-  int64_t tracked_generation = 0;          // the kernel marks the pages that have changed since that image
+  std::optional<Duration> cpu_wait;
+  int64_t tracked_generation = 0;  // the kernel marks the pages that have changed since that image
   // Of a virtual node.
   std::optional<Verdict> wished_save;  // until the whole job has been saved, or cannot be
   std::optional<JointProgress> joint;  // until the controller has decided it
@@ -117,7 +118,7 @@ struct Attempt {
                 noted_stuck, suspended, suspended_since, preemption, requeue, registrations, init,
                 wait_status, saves, operation, needs_epilog, may_have_begun, suspended_by_owner,
                 suspended_by_owner_since, gpu, gpu_millijoules, tracked_generation, wished_save, joint,
-                joint_serves_wish, joint_is_tracked);
+                joint_serves_wish, joint_is_tracked, cpu_wait);
 };
 
 struct RuntimeState {

@@ -19,6 +19,7 @@ struct Mark {
   struct Spent charged;
   bool exempt;
   bool ended_in_spared_job;
+  bool ended_in_job;
 };
 
 struct {
@@ -33,7 +34,7 @@ struct {
   __uint(map_flags, BPF_F_NO_PREALLOC);
   __uint(max_entries, 65536);
   __type(key, __u32);
-  __type(value, struct Spent);
+  __type(value, struct UserTotal);
 } totals SEC(".maps");
 
 // By the address of the inode, which the agent holds open. Device and inode numbers repeat on some file
@@ -126,23 +127,24 @@ static __always_inline __u64 advance(__u64* charged, __u64 spent) {
 }
 
 // Returns whether the task counts.
-static __always_inline bool charge(struct task_struct* task, struct Mark* mark, bool in_spared_job) {
+static __always_inline bool charge(struct task_struct* task, struct Mark* mark, __u64 job) {
   const struct Spent spent = spent_by(task);
   const __u64 cpu_ns = advance(&mark->charged.cpu_ns, spent.cpu_ns);
   const __u64 io_bytes = advance(&mark->charged.io_bytes, spent.io_bytes);
-  if (in_spared_job || mark->exempt || mark->ended_in_spared_job) {
+  if (is_spared(job) || mark->exempt || mark->ended_in_spared_job) {
     return false;
   }
   const __u32 uid = uid_of(task);
-  struct Spent* total = bpf_map_lookup_elem(&totals, &uid);
+  struct UserTotal* total = bpf_map_lookup_elem(&totals, &uid);
   if (!total) {
-    const struct Spent none = {};
+    const struct UserTotal none = {};
     bpf_map_update_elem(&totals, &uid, &none, BPF_NOEXIST);
     total = bpf_map_lookup_elem(&totals, &uid);
   }
   if (total && (cpu_ns || io_bytes)) {
-    __sync_fetch_and_add(&total->cpu_ns, cpu_ns);
-    __sync_fetch_and_add(&total->io_bytes, io_bytes);
+    __sync_fetch_and_add(&total->spent.cpu_ns, cpu_ns);
+    __sync_fetch_and_add(&total->spent.io_bytes, io_bytes);
+    __sync_fetch_and_add(&total->outside_ns, job != 0 || mark->ended_in_job ? 0 : cpu_ns);
   }
   return true;
 }
@@ -165,7 +167,7 @@ int BPF_PROG(on_user_exec, struct task_struct* task) {
   const bool exempt = runs_exempt_program(task);
   struct Mark* mark = exempt ? make_mark(task, false) : find_mark(task);
   if (mark) {
-    charge(task, mark, is_spared(job_of(task)));
+    charge(task, mark, job_of(task));
     mark->exempt = exempt;
   }
   return 0;
@@ -176,8 +178,10 @@ int BPF_PROG(on_user_exit, struct task_struct* task) {
   struct Mark* mark = is_watched(task) ? make_mark(task, false) : NULL;
   if (mark) {
     // The agent may have forgotten the job by the time that the task is freed.
-    mark->ended_in_spared_job = is_spared(job_of(task));
-    charge(task, mark, false);
+    const __u64 job = job_of(task);
+    mark->ended_in_spared_job = is_spared(job);
+    mark->ended_in_job = job != 0;
+    charge(task, mark, 0);
   }
   return 0;
 }
@@ -187,7 +191,7 @@ SEC("tp_btf/sched_process_free")
 int BPF_PROG(on_user_free, struct task_struct* task) {
   struct Mark* mark = find_mark(task);
   if (mark && is_watched(task)) {
-    charge(task, mark, false);
+    charge(task, mark, 0);
   }
   return 0;
 }
@@ -200,7 +204,7 @@ int list_user_tasks(struct bpf_iter__task* context) {
   }
   struct Mark* mark = find_mark(task);
   mark = mark ? mark : make_mark(task, runs_exempt_program(task));
-  if (!mark || !charge(task, mark, is_spared(job_of(task)))) {
+  if (!mark || !charge(task, mark, job_of(task))) {
     return 0;
   }
   struct mm_struct* mm = task->mm;

@@ -10,6 +10,11 @@ struct Spent {
   __u64 io_bytes;
 };
 
+struct UserTotal {
+  struct Spent spent;
+  __u64 outside_ns;  // of that CPU time, what was in no job
+};
+
 // A key of a longest-prefix trie.
 struct UidPrefix {
   __u32 bits;

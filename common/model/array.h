@@ -6,6 +6,7 @@
 
 #include "common/model/index_set.h"
 #include "common/model/job_id.h"
+#include "common/model/spread.h"
 
 namespace bridle {
 
@@ -28,6 +29,7 @@ struct ArrayStatus : ArraySpec {
   int64_t running = 0;
   int64_t suspended = 0;
   int64_t checkpointed = 0;  // and not to come back by themselves
+  TaskUsage used;
 
   [[nodiscard]] bool is_over() const { return waiting.empty() && live.empty(); }
   [[nodiscard]] bool has_failures() const { return !failed.empty() || !killed.empty() || !withdrawn.empty(); }
@@ -38,7 +40,8 @@ struct ArrayStatus : ArraySpec {
   [[nodiscard]] int64_t succeeded() const {
     return tasks.size() - waiting.size() - withdrawn.size() - live.size() - failed.size() - killed.size();
   }
-  BRIDLE_FIELDS(tasks, limit, waiting, withdrawn, live, failed, killed, running, suspended, checkpointed);
+  BRIDLE_FIELDS(tasks, limit, waiting, withdrawn, live, failed, killed, running, suspended, checkpointed,
+                used);
 };
 
 // "c12_7"

@@ -70,6 +70,12 @@ struct Event {
   BRIDLE_FIELDS(time, action, rule, message, advice, evidence, lifts, dry_run);
 };
 
+// The evidence of a notice that a checkpoint could not be made.
+constexpr const char* kFailedSave = "failed_save";
+inline bool is_failed_save(const Event& event) {
+  return !event.evidence.empty() && event.evidence.front().name == kFailedSave;
+}
+
 // An event of a job, of a user, or with neither of the whole host.
 struct LoggedEvent {
   std::optional<JobId> job;

@@ -10,6 +10,7 @@
 
 #include "common/model/array.h"
 #include "common/model/event.h"
+#include "common/model/history.h"
 #include "common/model/limits.h"
 #include "common/model/queueing.h"
 #include "common/model/sharing.h"
@@ -40,11 +41,24 @@ BRIDLE_WORDS(EndReason, "exited", "signaled", "cpu-time", "wall-time", "memory",
              "memory-pressure", "preempted", "drained", "node-failure", "launch-failed", "cpu-offender",
              "idle");
 
-struct UsagePoint {
-  Time time;
-  Duration cpu{};  // so far
-  std::optional<Bytes> memory;
-  BRIDLE_FIELDS(time, cpu, memory);
+// One run of a job, from a start or a restore until it stopped.
+struct AttemptRecord {
+  Time started_at;
+  std::optional<Time> ended_at;  // absent while it runs, and if its node went down at an unknown time
+  std::vector<std::string> nodes;
+  std::optional<std::string> outcome;  // a reason for an end, or "checkpointed"
+  BRIDLE_FIELDS(started_at, ended_at, nodes, outcome);
+};
+
+// What a job has used on one of its nodes.
+struct NodeUsage {
+  std::string node;
+  std::optional<Duration> wall;
+  std::optional<Duration> cpu;
+  std::optional<Duration> cpu_wait;
+  std::optional<Bytes> peak_memory;
+  std::optional<double> gpu_utilization;
+  BRIDLE_FIELDS(node, wall, cpu, cpu_wait, peak_memory, gpu_utilization);
 };
 
 // One node's share of a command that `exec` or `launch` ran in a job, once it has ended.
@@ -128,6 +142,8 @@ struct JobAccounting {
   std::vector<UsagePoint> history;           // not in lists
   std::vector<StepRecord> steps;             // the latest
   std::optional<Duration> restored_cpu;      // the CPU time in the image that it last went on from
+  std::vector<AttemptRecord> attempts;       // see attempts.h
+  std::vector<NodeUsage> node_usage;         // of the latest attempt, if that had several nodes
 };
 
 struct JobRecord : JobSpec, JobStatus, JobAccounting {
@@ -137,7 +153,8 @@ struct JobRecord : JobSpec, JobStatus, JobAccounting {
                 reason, pid, exit_code, signal, submitted_at, started_at, ended_at, sampler, usage,
                 live_processes, events, sharing, suspended_by, parties, party_count, announced_stop, restarts,
                 throttled_cpus, history, image, transfer, comes_back, uncharged, part_of, queueing,
-                node_count, lasting_suspensions, array, cores, steps, error, labels, restored_cpu);
+                node_count, lasting_suspensions, array, cores, steps, error, labels, restored_cpu, attempts,
+                node_usage);
 };
 
 }  // namespace bridle

@@ -43,6 +43,9 @@ Usage with_earlier_runs(Usage usage, const std::optional<Usage>& earlier) {
   }
   usage.suspended_by_owner += earlier->suspended_by_owner;
   add_gpus(usage.gpu, earlier->gpu);
+  if (earlier->cpu_wait) {
+    usage.cpu_wait = usage.cpu_wait.value_or(Duration(0)) + *earlier->cpu_wait;
+  }
   SampledUsage& now = usage.sampled;
   const SampledUsage& then = earlier->sampled;
   for (const auto count : {&Counters::minor_faults, &Counters::major_faults, &Counters::voluntary_switches,

@@ -79,8 +79,9 @@ struct Usage {
   SampledUsage sampled;
   Duration suspended_by_owner{};  // it keeps its slots meanwhile, and so pays for them
   std::optional<GpuUsage> gpu;
+  std::optional<Duration> cpu_wait;  // that its threads were ready to run, and had no CPU; an estimate
   BRIDLE_FIELDS(cpu, user, system, wall, suspended, memory, cache, swap, leftover_processes, sampled,
-                suspended_by_owner, gpu);
+                suspended_by_owner, gpu, cpu_wait);
 };
 
 // The totals of a job that has been requeued. A sum is unknown if a part of it is.

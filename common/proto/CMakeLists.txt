@@ -16,4 +16,5 @@ bridle_library(proto
   framing.cpp
   messages.cpp
   reflection.cpp
+  usage_messages.cpp
   USES model proto_schema)

@@ -11,6 +11,7 @@
 #include "common/proto/checkpoint_messages.h"
 #include "common/proto/cluster_requests.h"
 #include "common/proto/host_messages.h"
+#include "common/proto/usage_messages.h"
 #include "common/proto/wire.h"
 #include "common/util/job_files.h"
 
@@ -118,19 +119,6 @@ struct SetRequest {
   JobOptions options;
   QueueWishes wishes;
   BRIDLE_FIELDS(id, options, wishes);
-};
-
-enum class UsageGrouping { kUser, kCommand, kBank, kDay };
-BRIDLE_WORDS(UsageGrouping, "user", "command", "bank", "day");
-
-// Answered by UsageReport.
-struct UsageRequest {
-  static constexpr const char* kName = "usage";
-  UsageGrouping by = UsageGrouping::kUser;
-  std::optional<Time> since;
-  bool cluster = false;        // the controller's jobs, and not the node's own
-  bool without_parts = false;  // of the cluster's jobs, which the controller counts
-  BRIDLE_FIELDS(by, since, cluster, without_parts);
 };
 
 // Answered by Diagnosis.
@@ -261,34 +249,6 @@ struct JobList {
   // Moves those to `records`.
   Status unpack();
   BRIDLE_FIELDS(records, next_after, encoded);
-};
-
-// Sums over the jobs that have ended. A nested job is counted as a job, but its usage only through its
-// parent.
-struct UsageRow {
-  std::string key;  // a name; for days, the start of a quarter of an hour, in seconds since 1970
-  int64_t jobs = 0;
-  int64_t ended_by_bridle = 0;
-  std::optional<Duration> cpu;
-  std::optional<Duration> wall;
-  std::optional<Bytes> peak_memory;  // the highest of any job
-  std::optional<double> memory_byte_seconds;
-  std::optional<Bytes> read;
-  std::optional<Bytes> written;
-  // Each request is beside what the jobs that made one used. For CPU time it is slots times running time.
-  std::optional<Duration> requested_cpu;
-  std::optional<Duration> requested_wall;
-  std::optional<Duration> used_wall;
-  std::optional<Bytes> requested_memory;
-  std::optional<Bytes> used_memory;
-  BRIDLE_FIELDS(key, jobs, ended_by_bridle, cpu, wall, peak_memory, memory_byte_seconds, read, written,
-                requested_cpu, requested_wall, used_wall, requested_memory, used_memory);
-};
-
-struct UsageReport {
-  static constexpr const char* kName = "usage";
-  std::vector<UsageRow> rows;
-  BRIDLE_FIELDS(rows);
 };
 
 struct Check {

@@ -21,6 +21,7 @@ Result<int64_t> JobStore::expire(Time time, int64_t most) {
     for (const int64_t number : expired) {
       TRY(delete_job(number));
     }
+    TRY(database_->run("DELETE FROM outside_use WHERE time_usec < ?", {before}));
     return database_->run("DELETE FROM events WHERE job IS NULL AND time_usec < ?", {before});
   }));
   return std::ssize(expired);

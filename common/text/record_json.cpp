@@ -1,4 +1,7 @@
+#include "common/model/attempts.h"
+#include "common/text/advice.h"
 #include "common/text/array_text.h"
+#include "common/text/efficiency_text.h"
 #include "common/text/json.h"
 #include "common/text/option_table.h"
 #include "common/text/record_text.h"
@@ -101,6 +104,17 @@ Json saving_json(const JobRecord& record) {
   return json;
 }
 
+Json spread_json(const ArrayStatus& array) {
+  Json json = Json::object();
+  for (const SpreadLine& line : spread_lines(array)) {
+    json[line.name] = {{"least", number_json(line.spread.least)},
+                       {"mean", number_json(line.spread.mean())},
+                       {"most", number_json(line.spread.most())},
+                       {"outliers", json_array(line.outliers, members_json<TaskFigure>)}};
+  }
+  return json;
+}
+
 Json array_json(const JobRecord& record) {
   Json json;
   if (const auto& array = record.array) {
@@ -116,16 +130,36 @@ Json array_json(const JobRecord& record) {
     json["cancelled"] = array->cancelled().size();
     json["failed_indexes"] = format_indexes(array->failed);
     json["cancelled_indexes"] = format_indexes(array->cancelled());
+    json["spread"] = spread_json(*array);
   }
   return json;
 }
 
-Json step_json(const WholeStep& step) {
+Json step_json(const WholeStep& step, const Limits& limits) {
   Json json = members_json(step.totals);
   json.erase("id");
   json.erase("node");
   json["nodes"] = step.nodes;
+  json["efficiency"] = members_json(efficiency_of(usage_of_step(step.totals, step.nodes.size()), limits));
   return json;
+}
+
+Json attempt_json(const AttemptRecord& attempt) {
+  Json json = members_json(attempt);
+  json["nodes"] = attempt.nodes;
+  return json;
+}
+
+void add_efficiency(Json& json, const JobRecord& record) {
+  json["efficiency"] = members_json(efficiency_of(record));
+  json["cpu_verdict"] = json_of(cpu_verdict(record));
+  json["advice"] = json_array(advice_for(record), members_json<Advice>);
+  json["restored_cpu_seconds"] = json_of(record.restored_cpu);
+  json["node_usage"] = json_array(usage_by_node(record), [&](const NodeUsage& used) {
+    Json node = members_json(used);
+    node["efficiency"] = members_json(efficiency_of(used, record.limits));
+    return node;
+  });
 }
 
 void add_request(Json& json, const JobRecord& record) {
@@ -173,6 +207,7 @@ void add_usage(Json& json, const Usage& usage) {
   json["cpu_seconds"] = json_of(usage.cpu);
   json["user_seconds"] = json_of(usage.user);
   json["system_seconds"] = json_of(usage.system);
+  json["cpu_wait_seconds"] = json_of(usage.cpu_wait);
   json["wall_seconds"] = json_of(usage.wall);
   json["suspended_seconds"] = json_of(usage.suspended);
   json["memory_bytes"] = json_of(usage.memory);
@@ -232,7 +267,10 @@ Json record_object(const JobRecord& record) {
   json["queue"] = queueing_json(record.queueing);
   json["array"] = array_json(record);
   add_usage(json, record.usage);
-  json["steps"] = json_array(whole_steps(record), step_json);
+  add_efficiency(json, record);
+  json["attempts"] = json_array(attempts_of(record), attempt_json);
+  json["steps"] =
+      json_array(whole_steps(record), [&](const WholeStep& step) { return step_json(step, record.limits); });
   json["live_processes"] = json_array(record.live_processes, live_process_json);
   json["history"] = json_array(record.history, members_json<UsagePoint>);
   json["events"] = json_array(record.events, event_json);

@@ -203,6 +203,19 @@ Result<Time> parse_time(std::string_view text, Time now, Tense tense) {
   return time ? time : not_a("a time", text, time.error(), "2031-05-04T17:00, 17:00, +2h or -2h");
 }
 
+Time start_of_day(Time time, int days) {
+  tzset();
+  const Reading midnight =
+      chrono::floor<chrono::days>(Reading((time + local_offset(time)).time_since_epoch())) +
+      chrono::days(days);
+  // Some zones put their clocks forward at midnight.
+  for (Reading reading = midnight;; reading += 15min) {
+    if (const std::set<Time> moments = moments_of(reading, std::nullopt); !moments.empty()) {
+      return *moments.begin();
+    }
+  }
+}
+
 std::string format_rfc3339(Time time) {
   const Duration fraction = (time.time_since_epoch() % 1s + 1s) % 1s;
   return fmt::format("{:%Y-%m-%dT%H:%M:%S}.{:06}Z", calendar(time, gmtime_r), fraction.count());

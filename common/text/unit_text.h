@@ -62,6 +62,8 @@ std::string format_signal(int signal);
 std::string format_rfc3339(Time time);
 // "2031-05-04 17:00:00 CET", in the process's time zone.
 std::string format_local_time(Time time);
+// The first moment of the day that `time` is in, or with `days` of a later one, likewise.
+Time start_of_day(Time time, int days = 0);
 
 // "1 node", "2 nodes"
 std::string counted(int64_t count, std::string_view noun);

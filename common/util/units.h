@@ -19,6 +19,9 @@ using Instant = std::chrono::time_point<std::chrono::steady_clock, Duration>;
 inline Time time_now() { return std::chrono::floor<Duration>(std::chrono::system_clock::now()); }
 inline Instant instant_now() { return std::chrono::floor<Duration>(std::chrono::steady_clock::now()); }
 inline double to_seconds(Duration duration) { return std::chrono::duration<double>(duration).count(); }
+inline Duration from_seconds(double seconds) {
+  return std::chrono::round<Duration>(std::chrono::duration<double>(seconds));
+}
 
 struct Bytes {
   int64_t count = 0;
@@ -35,6 +38,10 @@ constexpr Bytes mebibytes(int64_t count) { return {count << 20}; }
 inline double as_real(Duration duration) { return to_seconds(duration); }
 inline double as_real(Bytes size) { return static_cast<double>(size.count); }
 
+inline Duration scaled(Duration duration, double factor) {
+  return std::chrono::round<Duration>(duration * factor);
+}
+
 // A number of CPUs, in thousandths.
 struct Cpus {
   int64_t milli = 0;
@@ -47,6 +54,7 @@ struct Cpus {
 };
 
 inline double in_cpus(Cpus cpus) { return static_cast<double>(cpus.milli) / 1000; }
+inline double as_real(Cpus cpus) { return in_cpus(cpus); }
 
 constexpr int64_t kUnlimitedCount = std::numeric_limits<int64_t>::max();
 

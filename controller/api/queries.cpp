@@ -13,9 +13,9 @@
 #include "controller/rounds/arrays.h"
 #include "controller/rounds/attempts.h"
 #include "controller/rounds/eligibility.h"
-#include "controller/rounds/reports.h"
+#include "controller/rounds/members.h"
+#include "controller/rounds/part_usage.h"
 #include "controller/rounds/rounds.h"
-#include "controller/schedule/job_request.h"
 
 namespace bridle::controller {
 namespace {
@@ -49,6 +49,7 @@ void show_with(Cluster& cluster, const Call& call, const ClusterJob& job,
   }
   if (job.is_placed()) {
     sum_parts(runtime, record);
+    add_histories(runtime, record);
     if (const Part& first = runtime.parts.front(); first.has_begun()) {
       record.limits = first.record->limits;
       record.sharing = overlay(first.record->sharing, record.sharing);
@@ -75,37 +76,6 @@ std::optional<uid_t> viewer_of(const Call& call) {
   return may(call, Act::kInspect)
              ? std::nullopt
              : std::optional(call.is_vouched_for ? call.caller.uid : static_cast<uid_t>(-1));
-}
-
-NodeRecord record_of(const Cluster& cluster, const std::string& name, const Member& member) {
-  const Offer& offer = member.offer;
-  NodeRecord node{.name = name,
-                  .state = !member.is_up            ? NodeState::kDown
-                           : !member.faults.empty() ? NodeState::kUnhealthy
-                           : !member.strays.empty() ? NodeState::kDown
-                           : !offer.runs_jobs       ? NodeState::kSubmitOnly
-                           : offer.draining         ? NodeState::kDraining
-                           : offer.has_owner        ? NodeState::kOwner
-                                                    : NodeState::kUp,
-                  .cpus = offer.runs_jobs ? offer.cpus : Cpus{0},
-                  .memory = offer.memory,
-                  .gpus = offer.gpus,
-                  .features = offer.features,
-                  .jobs = {member.jobs.begin(), member.jobs.end()},
-                  .clock_offset = member.clock_offset};
-  Cpus taken = offer.local_cpus;
-  for (const JobId& id : member.jobs) {
-    const JobRequest request = request_of(*cluster.jobs.at(id));
-    taken = taken + (request.standing == Standing::kPreempted ? Cpus{0} : request.demand.slots);
-    node.held_memory = node.held_memory + request.demand.memory;
-    node.held_gpus += request.demand.gpus;
-  }
-  node.free_cpus = std::max(node.cpus - taken, Cpus{0});
-  node.problem = trouble_of(member);
-  if (member.clock_is_off && !node.problem) {
-    node.problem = "its clock is further off than clock_offset in [nodes] allows";
-  }
-  return node;
 }
 
 }  // namespace
@@ -267,16 +237,16 @@ Status serve(Api& api, const Call& call, const EventsRequest& request) {
 }
 
 Status serve(Api& api, const Call& call, const UsageRequest& request) {
-  // The names of commands would show what others run.
-  const bool own_only = request.by == UsageGrouping::kCommand;
-  api.workers.run(
-      [reader = api.cluster.store.reader(), request, user = own_only ? viewer_of(call) : std::nullopt] {
-        return sum_usage(reader, request, user);
-      },
-      [&api, call](Result<UsageReport> report) {
-        run_round(api.cluster,
-                  [&] { report ? call.reply(std::move(*report)) : call.refuse(report.error()); });
-      });
+  UsageContext context{.id_prefix = kClusterPrefix, .viewer = viewer_of(call)};
+  for (const auto& [arrival, job] : api.cluster.queue.placed) {
+    context.running[job->record.id] = job->record.usage;
+  }
+  api.workers.run([reader = api.cluster.store.reader(), request,
+                   context = std::move(context)] { return sum_usage(reader, request, context); },
+                  [&api, call](Result<UsageReport> report) {
+                    run_round(api.cluster,
+                              [&] { report ? call.reply(std::move(*report)) : call.refuse(report.error()); });
+                  });
   return {};
 }
 

@@ -4,6 +4,7 @@
 #include <set>
 #include <utility>
 
+#include "common/model/efficiency.h"
 #include "common/text/array_text.h"
 #include "controller/rounds/attempts.h"
 #include "controller/rounds/intake.h"
@@ -116,6 +117,7 @@ void count_end_of_task(Cluster& cluster, const ClusterJob& task) {
   if (const ClusterJobPtr array = live_array_of(cluster, task.record.id)) {
     ArrayStatus& status = *array->record.array;
     const int64_t index = *index_of(task.record.id);
+    count_task(status.used, task.record);
     if (status.live.erase(index) && !task.record.has_succeeded()) {
       (task.record.reason == EndReason::kCancelled ? status.killed : status.failed)
           .insert(index, status.tasks);

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 
+#include "common/model/attempts.h"
 #include "common/text/file_patterns.h"
 #include "common/text/unit_text.h"
 #include "common/util/overlay.h"
 #include "controller/rounds/arrays.h"
 #include "controller/rounds/intake.h"
 #include "controller/rounds/joint_saves.h"
+#include "controller/rounds/part_usage.h"
 #include "controller/rounds/rounds.h"
 #include "controller/rounds/spread_saves.h"
 
@@ -120,9 +122,10 @@ const Part& decider_among(const std::vector<Part>& parts, const ClusterRuntimeSt
                                                                                             : first;
 }
 
-void close_attempt(Cluster& cluster, const ClusterJobPtr& job) {
+void end_attempt(Cluster& cluster, const ClusterJobPtr& job) {
   ClusterRuntimeState& runtime = job->runtime;
   JobRecord& record = job->record;
+  add_histories(runtime, record);
   const std::vector<Part> parts = std::exchange(runtime.parts, {});
   for (const Part& part : parts) {
     cluster.members[part.node].jobs.erase(record.id);
@@ -148,6 +151,8 @@ void close_attempt(Cluster& cluster, const ClusterJobPtr& job) {
   record.announced_stop.reset();
   charge_attempt(cluster.accounting, *job);
   cluster.store.put_attempt(*job, &last);
+  const bool is_saved = (have_saved_themselves(*job, parts) || is_vacated_jointly(*job)) && !is_cancelled;
+  close_attempt(record, record.ended_at.value_or(time_now()), is_saved ? std::nullopt : last.reason);
   if (have_saved_themselves(*job, parts) && !is_cancelled) {
     count_generation(*job);
     take_vacate(cluster, *job);
@@ -226,6 +231,40 @@ void keep_parts_in_step(Cluster& cluster, const ClusterJobPtr& job) {
                       desired.phase != DesiredPhase::kRun ? desired.reason
                       : stalled                           ? "one of its nodes has suspended it"
                                                           : "all its nodes are ready");
+  }
+}
+
+// All its parts have begun.
+void take_start(Cluster& cluster, const ClusterJobPtr& job) {
+  ClusterRuntimeState& runtime = job->runtime;
+  const Time started = attempts_of(*runtime.parts.front().record).back().started_at;
+  if (job->record.attempts.empty()) {
+    cluster.counts.count_wait(started - job->record.submitted_at);
+  }
+  // A part that is thawed began long ago.
+  open_attempt(job->record,
+               job->record.attempts.empty() ? started : std::max(started, runtime.attempt_began));
+  runtime.aging_since.reset();
+  runtime.failed_on.clear();
+  runtime.failed_restores = 0;
+  job->declines = {};
+  runtime.restores_by_force = false;
+  if (const auto& image = job->record.image; image && is_spread(*job)) {
+    job->record.restored_cpu = point_at(job->record.history, image->time).cpu;
+    note(cluster, job,
+         {.action = EventKind::kRestore,
+          .rule = Rule::kCheckpoint,
+          .message = "it goes on from its checkpoint of " + format_local_time(image->time),
+          .evidence = {fact("generation", image->generation)}});
+  }
+  if (const ClusterJobPtr array = live_array_of(cluster, job->record.id);
+      array && !array->record.started_at) {
+    array->record.started_at = job->record.started_at;
+    cluster.round.changed.insert(array);
+  }
+  // Its last node is then told to let go of it.
+  if (std::exchange(runtime.desired.stays_frozen, false) && runtime.saved_on) {
+    cluster.round.orders[*runtime.saved_on].wants_heartbeat = true;
   }
 }
 
@@ -395,35 +434,21 @@ void end_job(Cluster& cluster, const ClusterJobPtr& job, EndReason reason, Event
 }
 
 void sum_parts(const ClusterRuntimeState& runtime, JobRecord& record) {
-  std::optional<Usage> sum;
-  for (const Part& part : runtime.parts) {
-    if (!part.has_begun()) {
-      continue;
-    }
-    const JobRecord& own = *part.record;
-    Usage usage = with_earlier_runs(own.usage, sum);
-    if (sum) {
-      usage.wall = std::max(own.usage.wall, sum->wall);
-      usage.suspended = std::max(own.usage.suspended, sum->suspended);
-      usage.suspended_by_owner = std::max(own.usage.suspended_by_owner, sum->suspended_by_owner);
-      usage.memory =
-          own.usage.memory && sum->memory ? std::optional(*own.usage.memory + *sum->memory) : std::nullopt;
-    } else {
-      record.started_at = record.started_at ? record.started_at : own.started_at;
-      std::tie(record.pid, record.sampler, record.history, record.announced_stop, record.throttled_cpus,
-               record.transfer, record.uncharged, record.cores) =
-          std::tie(own.pid, own.sampler, own.history, own.announced_stop, own.throttled_cpus, own.transfer,
-                   own.uncharged, own.cores);
-      // A virtual node knows only its own share, unless the store was put back.
-      const bool is_news = own.image && (!runtime.desired.network || !record.image ||
-                                         own.image->generation > record.image->generation);
-      record.image = is_news ? own.image : record.image;
-      record.restarts = std::max(record.restarts, own.restarts);
-    }
-    sum = std::move(usage);
-  }
-  if (sum) {
-    record.usage = with_earlier_runs(*sum, runtime.earlier_runs);
+  if (const auto first = std::ranges::find_if(runtime.parts, &Part::has_begun);
+      first != runtime.parts.end()) {
+    const JobRecord& own = *first->record;
+    record.started_at = record.started_at ? record.started_at : own.started_at;
+    std::tie(record.pid, record.sampler, record.announced_stop, record.throttled_cpus, record.transfer,
+             record.uncharged, record.cores) =
+        std::tie(own.pid, own.sampler, own.announced_stop, own.throttled_cpus, own.transfer, own.uncharged,
+                 own.cores);
+    // A virtual node knows only its own share, unless the store was put back.
+    const bool is_news = own.image && (!runtime.desired.network || !record.image ||
+                                       own.image->generation > record.image->generation);
+    record.image = is_news ? own.image : record.image;
+    record.restarts = std::max(record.restarts, own.restarts);
+    record.restored_cpu = runtime.nodes == 1 && own.restored_cpu ? own.restored_cpu : record.restored_cpu;
+    add_up_usage(runtime, record);
   }
   record.suspended_by = suspend_reasons_of(runtime);
   const bool waits = record.state == JobState::kQueued || record.state == JobState::kCheckpointed;
@@ -443,27 +468,7 @@ void review_parts(Cluster& cluster, const ClusterJobPtr& job) {
   const bool was_set_aside = job->is_set_aside();
   sum_parts(runtime, job->record);
   if (before != job->record.state && (before == JobState::kQueued || before == JobState::kCheckpointed)) {
-    runtime.aging_since.reset();
-    runtime.failed_on.clear();
-    runtime.failed_restores = 0;
-    job->declines = {};
-    runtime.restores_by_force = false;
-    if (const auto& image = job->record.image; image && is_spread(*job)) {
-      note(cluster, job,
-           {.action = EventKind::kRestore,
-            .rule = Rule::kCheckpoint,
-            .message = "it goes on from its checkpoint of " + format_local_time(image->time),
-            .evidence = {fact("generation", image->generation)}});
-    }
-    if (const ClusterJobPtr array = live_array_of(cluster, job->record.id);
-        array && !array->record.started_at) {
-      array->record.started_at = job->record.started_at;
-      cluster.round.changed.insert(array);
-    }
-    // Its last node is then told to let go of it.
-    if (std::exchange(runtime.desired.stays_frozen, false) && runtime.saved_on) {
-      cluster.round.orders[*runtime.saved_on].wants_heartbeat = true;
-    }
+    take_start(cluster, job);
   }
   keep_parts_in_step(cluster, job);
   // The timetable gives its turns to others meanwhile.
@@ -483,7 +488,7 @@ void review_parts(Cluster& cluster, const ClusterJobPtr& job) {
   }
   review_joint_order(cluster, job);
   if (std::ranges::all_of(runtime.parts, &Part::is_over)) {
-    close_attempt(cluster, job);
+    end_attempt(cluster, job);
   } else if (runtime.desired.phase == DesiredPhase::kPrepare &&
              std::ranges::all_of(runtime.parts, &Part::has_begun)) {
     set_desired_phase(cluster, job, DesiredPhase::kRun, "all its nodes are ready");

@@ -55,6 +55,19 @@ struct SurveyState {
   Watch next_slice;
 };
 
+// Since this controller began to lead.
+struct Counts {
+  std::map<EndReason, int64_t> ended;
+  std::array<int64_t, kWaitClasses.size() + 1> waits{};  // for a first start
+  Duration waited{};
+  int64_t failed_saves = 0;
+
+  void count_wait(Duration wait) {
+    ++waits.at(wait_class(wait));
+    waited += std::max(wait, Duration(0));
+  }
+};
+
 // The cluster's nodes and live jobs.
 struct Cluster {
   const Log& log;
@@ -79,6 +92,7 @@ struct Cluster {
   std::map<std::string, QueueState> queue_states;
   std::map<Time, UnsentMail> mail;
   int64_t highest_id = 0;
+  Counts counts;
   Resync resync;
   Time dependencies_settled_at;  // no live job needs the record of one that ended before then
 

@@ -1,6 +1,6 @@
 #include "controller/rounds/hosts.h"
 
-#include "controller/rounds/reports.h"
+#include "controller/rounds/members.h"
 
 namespace bridle::controller {
 namespace {

@@ -70,6 +70,7 @@ void abort_joint_save(Cluster& cluster, const ClusterJobPtr& job, const std::str
                       bool is_nodes_fault) {
   ClusterRuntimeState& runtime = job->runtime;
   JointOrder& order = *runtime.desired.joint;
+  ++cluster.counts.failed_saves;
   order.stage = JointStage::kAbort;
   order.error = error;
   order.is_nodes_fault = is_nodes_fault;

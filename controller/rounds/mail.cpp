@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "common/text/array_text.h"
+#include "common/text/efficiency_text.h"
 #include "common/text/record_text.h"
 
 namespace bridle::controller {
@@ -25,7 +26,8 @@ void send_mail(Cluster& cluster, UnsentMail& mail) {
   }
 }
 
-void post(Cluster& cluster, const ClusterJob& job, EventKind kind, std::string message) {
+void post(Cluster& cluster, const ClusterJob& job, EventKind kind, std::string message,
+          const std::vector<std::string>& advice = {}) {
   if (cluster.mail.size() >= kMostUnsentMail) {
     cluster.log.warn(
         fmt::format("the mail of job {} was dropped: too much waits for a node", job.record.id.text));
@@ -33,7 +35,10 @@ void post(Cluster& cluster, const ClusterJob& job, EventKind kind, std::string m
   }
   const Time time =
       std::max(time_now(), cluster.mail.empty() ? Time() : cluster.mail.rbegin()->first + Duration(1));
-  const Event event{.time = time, .action = kind, .rule = Rule::kMail, .message = std::move(message)};
+  Event event{.time = time, .action = kind, .rule = Rule::kMail, .message = std::move(message)};
+  if (!advice.empty()) {
+    event.advice = fmt::format("{}", fmt::join(advice, "; "));
+  }
   send_mail(cluster, cluster.mail[time] = {{job.record.id, job.record.uid, job.record.user, event},
                                            job.runtime.submitted_on.value_or("")});
 }
@@ -51,8 +56,9 @@ void post_mail(Cluster& cluster, ClusterJob& job) {
   }
   if (record.state == JobState::kEnded && cluster.jobs.contains(record.id) &&
       (wants(MailOn::kEnd) || (wants(MailOn::kFail) && !record.has_succeeded()))) {
+    const JobRecord whole = cluster.store.with_events(record);
     post(cluster, job, record.has_succeeded() ? EventKind::kFinish : EventKind::kEnd,
-         fmt::format("{}", fmt::join(summary(cluster.store.with_events(record)), "; ")));
+         fmt::format("{}", fmt::join(summary(whole), "; ")), efficiency_summary(whole));
   }
 }
 

@@ -8,6 +8,7 @@
 #include "common/util/text.h"
 #include "controller/rounds/attempts.h"
 #include "controller/rounds/hosts.h"
+#include "controller/rounds/members.h"
 #include "controller/rounds/resync.h"
 #include "controller/rounds/rounds.h"
 #include "controller/rounds/spread_saves.h"
@@ -31,6 +32,7 @@ void take_events(Cluster& cluster, const ClusterJobPtr& job, Part& part, std::ve
         (!is_spread(*job) || follow_saving(cluster, job, part, event))) {
       event.message += job->runtime.nodes > 1 ? fmt::format(" (on {})", part.node) : "";
       job->record.events.push_back(event);
+      cluster.counts.failed_saves += is_failed_save(event) && !job->runtime.desired.network ? 1 : 0;
     }
     part.heard_until = std::max(part.heard_until, event.time);
   }
@@ -246,22 +248,6 @@ void lose_part(Cluster& cluster, const ClusterJobPtr& job, const std::string& no
   record.state = JobState::kEnded;
   record.reason = EndReason::kNodeFailure;
   review_parts(cluster, job);
-}
-
-std::optional<std::string> trouble_of(const Member& member) {
-  if (member.protocol != kProtocol) {
-    return fmt::format("it speaks protocol {}, and the controller {}; give both the same version of Bridle",
-                       member.protocol, kProtocol);
-  }
-  if (!member.is_up) {
-    return member.is_dead ? std::optional<std::string>("an operator has declared it dead") : std::nullopt;
-  }
-  if (!member.faults.empty()) {
-    return fmt::format("{}", fmt::join(member.faults, "; and "));
-  }
-  return member.strays.empty()
-             ? std::nullopt
-             : std::optional<std::string>("it is ending jobs that were given up while it was away");
 }
 
 // Until the node is caught up, a part that the controller does not know may be one that it has forgotten.

@@ -10,8 +10,6 @@ void on_hello(Cluster& cluster, const std::string& node, const Hello& hello);
 void take_part_report(Cluster& cluster, const std::string& node, PartReport report);
 // For a part whose node will never say how it ended.
 void lose_part(Cluster& cluster, const ClusterJobPtr& job, const std::string& node, std::string why);
-// Why a node gets no jobs, where that needs more words than "down".
-std::optional<std::string> trouble_of(const Member& member);
 void ask_for_heartbeats(Cluster& cluster);
 
 }  // namespace bridle::controller

@@ -25,6 +25,9 @@ void forget_job(Cluster& cluster, const ClusterJob& job) {
                 {job.record.id, job.runtime.desired.id.attempt, submission_of(job.record.uid, token)},
                 job.record);
   }
+  if (job.record.reason && !job.record.array) {
+    ++cluster.counts.ended[*job.record.reason];
+  }
   cluster.jobs.erase(job.record.id);
   cluster.arrays.erase(job.record.id);
   --cluster.jobs_by_user[job.record.uid];
@@ -168,6 +171,7 @@ Status recover(Cluster& cluster) {
 void tell_of_end(Cluster& cluster, const std::string& node, PartId id, JobRecord record) {
   abridge(record);
   record.history.clear();
+  record.node_usage.clear();
   record.steps.clear();
   cluster.round.orders[node].ended.push_back({.id = std::move(id), .record = std::move(record)});
 }

@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "common/rpc/broker.h"
+#include "controller/service/metrics.h"
 #include "controller/store/leadership.h"
 
 namespace bridle::controller {
@@ -48,6 +49,7 @@ class Standby {
       return;
     }
     database_ = leads ? std::move(database_) : nullptr;
+    metrics_.configure(service_.settings.metrics.file, service_.settings.metrics.interval);
     const std::string state =
         leads ? "standing by, since another controller leads" : "standing by, but " + leads.error().message;
     if (std::exchange(state_, state) != state) {
@@ -62,6 +64,10 @@ class Standby {
   std::unique_ptr<Broker> broker_;
   std::unique_ptr<Postgres> database_;
   std::string state_;
+  Workers worker_{service_.loop, 1};
+  MetricsFile metrics_{service_.loop, worker_, service_.log, [this](const auto& done) {
+                         done(role_metrics(service_.name, false, !broker_->trouble()));
+                       }};
   Watch timer_;
 };
 

@@ -6,6 +6,7 @@
 #include "common/rpc/broker.h"
 #include "controller/rounds/reports.h"
 #include "controller/rounds/resync.h"
+#include "controller/service/metrics.h"
 #include "controller/service/settings_keeper.h"
 #include "controller/store/leadership.h"
 
@@ -75,8 +76,15 @@ class Term {
         do_upkeep(cluster_);
         cluster_.store.require(cluster_.leadership.can_fail_over ? review_standbys() : Status());
       });
+      metrics_.configure(service_.settings.metrics.file, service_.settings.metrics.interval);
       tick_soon();
     });
+  }
+
+  Metrics collect_metrics() {
+    Metrics metrics = role_metrics(service_.name, true, !broker_->trouble());
+    run_round(cluster_, [&] { add_cluster_metrics(metrics, cluster_); });
+    return metrics;
   }
 
   // A standby shows itself only while it has a broker.
@@ -94,6 +102,8 @@ class Term {
   Cluster cluster_;
   Api api_{cluster_};
   SettingsKeeper keeper_{api_, service_.settings, service_.settings_file, service_.state_directory};
+  MetricsFile metrics_{service_.loop, api_.workers, service_.log,
+                       [this](const auto& done) { done(collect_metrics()); }};
   int ticks_without_broker_ = 0;
   Watch tick_;
 };

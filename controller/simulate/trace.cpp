@@ -34,8 +34,6 @@ std::vector<std::string_view> fields_of(std::string_view line) {
   return split(line.substr(0, line.find_first_of(";#")), " \t\xC2\xA0");
 }
 
-Duration from_seconds(double seconds) { return Duration(std::llround(seconds * 1e6)); }
-
 Result<std::array<double, kFieldCount>> numbers_in(const std::vector<std::string_view>& fields) {
   if (fields.size() != kFieldCount) {
     return fail("it has {} fields, not {}", fields.size(), size_t{kFieldCount});

@@ -72,6 +72,27 @@ int64_t load_of(const Group& job) {
   return load;
 }
 
+std::map<pid_t, ThreadTimes> thread_times(const Group& job) {
+  constexpr size_t kMostThreads = 256;
+  const auto time_in = [](std::string_view nanoseconds) {
+    return Duration(to_number<int64_t>(nanoseconds).value_or(0) / 1000);
+  };
+  std::map<pid_t, ThreadTimes> threads;
+  for (const pid_t pid : processes(job, Reach::kNestedJobsToo)) {
+    const std::string tasks = fmt::format("/proc/{}/task", pid);
+    for (const std::string& thread : list_directories(tasks).value_or(std::vector<std::string>())) {
+      const std::string line = read_file(fmt::format("{}/{}/schedstat", tasks, thread)).value_or("");
+      if (const auto words = split(line); words.size() >= 2) {
+        threads[to_number<pid_t>(thread).value_or(0)] = {time_in(words[0]), time_in(words[1])};
+      }
+      if (threads.size() == kMostThreads) {
+        return threads;
+      }
+    }
+  }
+  return threads;
+}
+
 bool is_populated(const Group& job) { return cgroup_reports(".", "populated", job.fd()); }
 
 bool is_frozen(const Group& job) { return cgroup_reports(".", "frozen", job.fd()); }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "enforce/cgroup/group.h"
@@ -12,6 +13,14 @@ enum class Reach { kOwnProcesses, kNestedJobsToo };
 std::vector<pid_t> processes(const Group& job, Reach reach);
 // Slow. How many of its threads, nested jobs' too, run or wait for a CPU or a disk.
 int64_t load_of(const Group& job);
+
+struct ThreadTimes {
+  Duration ran{};
+  Duration waited{};  // for a CPU, which includes the time that a cap held it back
+};
+// Slow. Of its first few hundred threads. Empty on a kernel without CONFIG_SCHED_INFO.
+std::map<pid_t, ThreadTimes> thread_times(const Group& job);
+
 // A cgroup that has vanished is empty.
 bool is_populated(const Group& job);
 

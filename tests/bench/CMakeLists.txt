@@ -1,5 +1,5 @@
 add_executable(bench arrays.cpp checkpoints.cpp cluster.cpp compat.cpp crowd.cpp daemon_use.cpp failover.cpp faults.cpp figure.cpp following.cpp
-                     footprint.cpp gangs.cpp growth.cpp joint_saves.cpp limits.cpp login.cpp main.cpp mpi.cpp overhead.cpp schedule.cpp
+                     footprint.cpp gangs.cpp growth.cpp joint_saves.cpp limits.cpp login.cpp main.cpp mpi.cpp overhead.cpp report.cpp schedule.cpp
                      signals.cpp simulated_nodes.cpp slurm.cpp soak.cpp soak_episodes.cpp steps.cpp sweep.cpp throughput.cpp)
 target_sources(bench PRIVATE ../cluster/lab.cpp ../cluster/compat_lab.cpp ../cluster/joint_lab.cpp ../cluster/failover_lab.cpp)
 target_link_libraries(bench PRIVATE rpc controller_schedule store test_cgroup)

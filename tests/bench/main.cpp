@@ -25,6 +25,7 @@ std::vector<Row> usual_rows() {
           {"more-jobs", bench_more_jobs},
           {"more-processes", bench_more_processes},
           {"more-records", bench_more_records},
+          {"report", bench_report},
           {"cpu-time", bench_cpu_time},
           {"wall-time", bench_wall_time},
           {"spike", bench_spike},

@@ -15,6 +15,7 @@ Figures bench_slowdown();
 Figures bench_more_jobs();
 Figures bench_more_processes();
 Figures bench_more_records();
+Figures bench_report();
 Figures bench_cpu_time();
 Figures bench_wall_time();
 Figures bench_spike();

@@ -58,7 +58,8 @@ TEST(Mail, ComesOnceForAnArrayAndOnlyForWhatWasAskedEvenIfTheNodeWasAway) {
   EXPECT_TRUE(eventually([&] {
     return subjects() == "Subject: Bridle: job c2 has failed\nSubject: Bridle: job c2 has started\n";
   })) << subjects();
-  EXPECT_THAT(mailer.shell("cat *.mail").out, HasSubstr("2 succeeded, 1 failed"));
+  EXPECT_THAT(mailer.shell("cat *.mail").out,
+              AllOf(HasSubstr("2 succeeded, 1 failed"), HasSubstr("Efficiency of the average task: CPU")));
 }
 
 }  // namespace

@@ -47,7 +47,8 @@ TEST(Install, GivesProgramsThatNeedNothingFromTheCheckout) {
   EXPECT_THAT(agent.read(root + "/lib/systemd/system/bridled.service"),
               HasSubstr("\nExecStart=" + root + "/sbin/bridled\n"));
   for (const char* file : {"man/man1/bridle.1.gz", "man/man5/bridled.toml.5.gz", "man/man8/bridled.8.gz",
-                           "bash-completion/completions/bridle", "zsh/site-functions/_bridle"}) {
+                           "bash-completion/completions/bridle", "zsh/site-functions/_bridle",
+                           "bridle/alerts.yml", "bridle/dashboard.json"}) {
     EXPECT_TRUE(agent.exists(root + "/share/" + file)) << file;
   }
 }

@@ -50,7 +50,7 @@ class LibraryPrograms : public testing::Test {
   LibraryPrograms() {
     agent.set_env("build", build_directory());
     agent.set_env("flags", "-Iinclude -Llib -Wl,-rpath,$ORIGIN/lib");
-    shell(R"(cp -r "$build"/{include,lib} "$build"/examples/* .)");
+    shell(R"(cp -r "$build"/{include,lib,python} "$build"/examples/* .)");
   }
 
   std::string shell(const std::string& script) const { return output_of(agent.shell("set -e; " + script)); }
@@ -63,13 +63,47 @@ class LibraryPrograms : public testing::Test {
   Agent agent;
 };
 
-TEST_F(LibraryPrograms, TheExamplesInCAndPythonAreWarned) {
+TEST_F(LibraryPrograms, TheExamplesInCAreWarned) {
   shell("cc -Wall -Wextra -Werror descriptor.c $flags -lbridle -o descriptor");
   shell("cc -O2 -Wall -Wextra -Werror lrmwarn.c $flags -llrm -o lrmwarn");
   EXPECT_THAT(run_near("wall-time", "./descriptor"), HasSubstr("warned of: time\njob "));
   EXPECT_EQ(run_near("cpu-time", "./lrmwarn"), "warned of: time");
-  EXPECT_THAT(run_near("wall-time", "python3 wait.py lib/libbridle.so"),
-              HasSubstr("warned of: time\nsaving"));
+}
+
+TEST_F(LibraryPrograms, TheTrainingLoopSavesItselfAndComesToTheSameResult) {
+  agent.set_env("PYTHONPATH", agent.path("python"));
+  const std::string uninterrupted = shell("bridle run -- python3 train.py 40 | tail -1");
+  const Outcome warned = agent.shell("bridle run --wall-time 29s -- python3 train.py 40");
+  EXPECT_EQ(warned.status, 75) << warned;
+  EXPECT_THAT(warned.out, HasSubstr("warned of: time\nsaved with "));
+  EXPECT_EQ(shell("bridle run -- python3 train.py 40"), "starting at step 1\n" + uninterrupted);
+}
+
+TEST_F(LibraryPrograms, ThePythonModuleHasEachCall) {
+  agent.set_env("PYTHONPATH", agent.path("python"));
+  agent.write("calls.py", R"(
+import bridle, math, os, signal, sys, time
+used = bridle.usage()
+assert used.id == os.environ["BRIDLE_JOB_ID"] and used.restarts == 0, used
+assert used.cpu_seconds > 0 and used.memory_bytes > 0 and used.memory_bytes_limit == 200 << 20, used
+assert used.wall_seconds_limit is None and bridle.time_left() == math.inf
+saves = []
+signal.signal(signal.SIGUSR2, lambda *_: saves.append(bridle.checkpoint_done()))
+bridle.checkpoint()
+while not saves:
+    time.sleep(0.01)
+bridle.on_warning(lambda: sys.exit(42), 3600)
+print("ready", flush=True)
+time.sleep(600)
+)");
+  Process job = agent.background(
+      {"bridle", "run", "--mem", "200M", "--checkpoint", "signal", "--", "python3", "calls.py"});
+  job.await_output("ready");
+  EXPECT_TRUE(eventually([&] { return agent.last_record()["checkpoint"]["generation"] == 1; }));
+  output_of(agent.bridle({"drain", "--at", "+30m"}));
+  EXPECT_EQ(job.wait().status, 42);
+  EXPECT_THAT(agent.shell("python3 -c 'import bridle; bridle.time_left()'").err,
+              HasSubstr("bridle.Error: [Errno 3]"));
 }
 
 // As they were written: C89, long for time_t, no stdio.h, and either library with either name.

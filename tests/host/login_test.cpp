@@ -37,6 +37,21 @@ TEST(Login, WarnsFirstAndThenEndsOnlyTheHog) {
   EXPECT_THAT(agent.bridle({"why", "--user", std::to_string(kVisitor)}).out, HasSubstr("killed: hog"));
 }
 
+TEST(Login, RecordsUseOutsideJobsApartFromThatOfJobs) {
+  const Agent agent({.settings = login_rule("cpus = 100\ndry_run = true")});
+  const auto usage = [&](uid_t reader) { return agent.json({"usage"}, by_user(reader)); };
+  // The first look only finds out where each user stands.
+  ASSERT_TRUE(
+      eventually([&] { return agent.run({"true"}, by_user(kBystander)), !usage(kBystander).empty(); }));
+  output_of(agent.bridle({"run", "payload", "spin", "0.6"}, by_user(kVisitor)));
+  output_of(agent.run({"payload", "spin", "0.3"}, by_user(kVisitor)));
+  ASSERT_TRUE(eventually([&] { return usage(kVisitor).at(0)["outside_cpu_seconds"] > 0.29; }));
+  if (!in_vm()) {
+    EXPECT_LT(usage(kVisitor).at(0)["outside_cpu_seconds"], 0.88);
+  }
+  EXPECT_EQ(usage(kBystander).at(0)["outside_cpu_seconds"], nullptr);
+}
+
 TEST(Login, CountsAUsersOwnJobsHoweverTheyBegan) {
   const Agent agent({.settings = login_rule(kWarnThenKill)});
   const std::string id = agent.detach({"payload", "spin", "300"}, by_user(kBystander));

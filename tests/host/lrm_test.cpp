@@ -95,9 +95,9 @@ TEST(Lrm, EachCallHasItsDocumentedUnits) {
   EXPECT_EQ(ask("status")["memory_bytes"], -1);
 }
 
-TEST(Lrm, AJobWithATimeLimitHasTheEnvironmentThatLibyogrtLooksFor) {
+TEST(Lrm, EveryJobHasTheEnvironmentThatLibyogrtLooksFor) {
   const Agent agent;
-  EXPECT_EQ(agent.run(join(in_job({"--wall-time", "1h"}), {"printenv", "LRM_ENVIRONMENT"})).out, "BATCH\n");
+  EXPECT_EQ(agent.run(join(in_job({}), {"printenv", "LRM_ENVIRONMENT"})).out, "BATCH\n");
 }
 
 }  // namespace

@@ -19,6 +19,14 @@ if(PROMTOOL)
   file(CREATE_LINK ${PROMTOOL} ${PROJECT_BINARY_DIR}/tests/bin/promtool SYMBOLIC)
 endif()
 
+# Apart from the test programs, since the VM has no use for them.
+foreach(server prometheus prometheus-node-exporter)
+  find_program(PATH_OF_${server} ${server} PATHS $ENV{BRIDLE_TEST_CACHE} /var/cache/bridle-tests)
+  if(PATH_OF_${server})
+    file(CREATE_LINK ${PATH_OF_${server}} ${PROJECT_BINARY_DIR}/tests/${server} SYMBOLIC)
+  endif()
+endforeach()
+
 configure_file(slurm_lab ${PROJECT_BINARY_DIR}/tests/bin/slurm_lab COPYONLY)
 
 # Jobs made without an agent, for the samplers' tests and benchmark.

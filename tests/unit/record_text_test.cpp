@@ -113,9 +113,10 @@ TEST(Views, UsersTextStaysText) {
 
 TEST(Views, CsvLeavesUnknownFiguresEmptyAndDefusesFormulas) {
   const UsageReport report{{{.key = "=1+1,x", .jobs = 2, .cpu = 1500ms, .peak_memory = Bytes{4096}}}};
-  EXPECT_THAT(usage_csv(report, UsageGrouping::kCommand),
-              AllOf(testing::StartsWith("command,jobs,"),
-                    testing::EndsWith("\n\"'=1+1,x\",2,0,1.500000,,4096,,,,,,,,\n")));
+  EXPECT_THAT(
+      usage_csv(report, UsageGrouping::kCommand),
+      AllOf(testing::StartsWith("command,jobs,"),
+            testing::EndsWith("\n\"'=1+1,x\",2,0,1.500000,,4096,,,,,,,,,0,,,,0,0.000000,0,0.000000\n")));
 }
 
 TEST(Views, OnlyAnEssentialCheckStopsJobs) {

@@ -2,7 +2,7 @@
 find_library(NCURSES_ARCHIVE libncursesw.a REQUIRED)
 find_library(TINFO_ARCHIVE libtinfo.a REQUIRED)
 
-bridle_library(cli FOLDER . foreground steps verbs views USES stream dialects)
+bridle_library(cli FOLDER . foreground report steps verbs views USES stream dialects)
 target_link_libraries(cli PRIVATE ${NCURSES_ARCHIVE} ${TINFO_ARCHIVE})
 
 add_executable(bridle main.cpp)

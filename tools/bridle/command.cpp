@@ -12,7 +12,7 @@ std::vector<Command> commands() {
         submit_command,  shell_command,   hold_command,        release_command, migrate_command,
         exec_command,    launch_command,  rsh_command,         queues_command,  nodes_command,
         bank_command,    share_command,   reserve_command,     pardon_command,  left_command,
-        usage_command,   purge_command,   doctor_command,      complete_command}) {
+        usage_command,   report_command,  purge_command,       doctor_command,  complete_command}) {
     all.push_back(describe_verb());
   }
   return all;

@@ -84,6 +84,7 @@ Command signal_command();
 Command suspend_command();
 Command resume_command();
 Command usage_command();
+Command report_command();
 Command submit_command();
 Command hold_command();
 Command release_command();

@@ -35,7 +35,10 @@ install(FILES nats-server.conf DESTINATION lib/systemd/system/nats-server.servic
         COMPONENT controller)
 install(SCRIPT install_controller_unit.cmake COMPONENT controller)
 
+install(FILES ../monitoring/alerts.yml ../monitoring/dashboard.json DESTINATION ${CMAKE_INSTALL_DATADIR}/bridle)
+
 install(FILES debian/copyright DESTINATION ${CMAKE_INSTALL_DOCDIR}-compat COMPONENT compat)
+install(FILES debian/copyright DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/python3-bridle COMPONENT python)
 
 set(CPACK_GENERATOR DEB)
 set(CPACK_SET_DESTDIR ON) # so that the script above sees the real prefix
@@ -79,4 +82,12 @@ set(CPACK_DEBIAN_COMPAT_DESCRIPTION
 of Bridle's, so that scripts and workflow tools run unchanged.")
 set(CPACK_DEBIAN_COMPAT_PACKAGE_DEPENDS "bridle (= ${PROJECT_VERSION})")
 set(CPACK_DEBIAN_COMPAT_PACKAGE_CONFLICTS "slurm-client, slurm-wlm-torque, torque-client, gridengine-client")
+
+set(CPACK_DEBIAN_PYTHON_PACKAGE_NAME python3-bridle)
+set(CPACK_DEBIAN_PYTHON_PACKAGE_SECTION python)
+set(CPACK_DEBIAN_PYTHON_DESCRIPTION
+    "The module lets a job of Bridle's ask how long it has left, be warned before it
+is stopped, and ask for a checkpoint.")
+set(CPACK_DEBIAN_PYTHON_PACKAGE_DEPENDS "bridle (>= ${PROJECT_VERSION}), python3 (>= 3.9)")
+set(CPACK_DEBIAN_PYTHON_PACKAGE_CONTROL_EXTRA ${CMAKE_CURRENT_SOURCE_DIR}/debian/python/prerm)
 include(CPack)

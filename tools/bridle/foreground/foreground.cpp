@@ -9,6 +9,7 @@
 #include <filesystem>
 #include <set>
 
+#include "common/text/efficiency_text.h"
 #include "common/text/record_text.h"
 #include "common/text/rlimits.h"
 #include "common/util/files.h"
@@ -171,6 +172,9 @@ class Foreground {
       for (const std::string& line : summary(record)) {
         say(line);
       }
+    }
+    for (const std::string& line : summary_ ? efficiency_summary(record) : std::vector<std::string>()) {
+      say(line);
     }
     if (explanation.empty() && attendant_.child_died_of_ctrl_c()) {
       fatal_signal_ = SIGINT;

@@ -4,6 +4,7 @@
 
 #include <csignal>
 
+#include "common/text/efficiency_text.h"
 #include "common/text/record_text.h"
 #include "tools/bridle/foreground/signal_relay.h"
 #include "tools/bridle/foreground/stream_pump.h"
@@ -33,9 +34,12 @@ class StandIn {
     pump_.drain();
     // The agent has written the explanation of an end to the job's file, if it has one.
     const bool is_told = (request.paths.error || request.paths.output) && record.state == JobState::kEnded;
-    const auto lines = options_.summary ? summary(record)
-                       : is_told        ? std::vector<std::string>()
-                                        : end_explanation(record);
+    auto lines = options_.summary ? summary(record)
+                 : is_told        ? std::vector<std::string>()
+                                  : end_explanation(record);
+    if (options_.summary) {
+      std::ranges::move(efficiency_summary(record), std::back_inserter(lines));
+    }
     for (const std::string& line : lines) {
       say(line);
     }

@@ -14,12 +14,6 @@ namespace {
 constexpr int kChartColumns = 60;
 constexpr int kChartRows = 4;
 
-// A value that holds from the end of the one before.
-struct Stretch {
-  Time end;
-  double value = 0;
-};
-
 // Each column is the highest that falls in it, so that a spike shows.
 std::vector<double> columns_of(Time start, const std::vector<Stretch>& stretches) {
   std::vector<double> columns(kChartColumns);
@@ -69,29 +63,36 @@ std::string bar(double share, size_t width) {
   return fmt::format("[{:<{}}]", marks, width);
 }
 
-std::string history_charts(const JobRecord& record) {
+HistorySeries history_series(const JobRecord& record) {
   if (record.history.empty() || !record.started_at) {
-    return "";
+    return {};
   }
-  const Time start = std::min(*record.started_at, record.history.front().time);
-  std::vector<Stretch> cpus;
-  std::vector<Stretch> memory;
-  UsagePoint before{.time = start, .memory = Bytes()};
+  HistorySeries series{std::min(*record.started_at, record.history.front().time)};
+  UsagePoint before{.time = series.start, .memory = Bytes()};
   for (UsagePoint point : record.history) {
     const Duration length = point.time - before.time;
     point.memory = point.memory ? point.memory : before.memory;
-    cpus.push_back(
-        {point.time, length > Duration(0) ? to_seconds(point.cpu - before.cpu) / to_seconds(length) : 0});
-    memory.push_back({point.time, static_cast<double>(point.memory->count)});
+    series.cpus.push_back(
+        {point.time,
+         length > Duration(0) ? std::max(to_seconds(point.cpu - before.cpu), 0.0) / to_seconds(length) : 0});
+    series.memory.push_back({point.time, as_real(*point.memory)});
     before = point;
   }
-  const bool has_memory = record.history.front().memory.has_value();
+  series.memory.resize(record.history.front().memory ? series.memory.size() : 0);
+  return series;
+}
+
+std::string history_charts(const JobRecord& record) {
+  const auto [start, cpus, memory] = history_series(record);
+  if (cpus.empty()) {
+    return "";
+  }
   return "\nOver time:\n" +
          chart("CPUs", columns_of(start, cpus), [](double rate) { return fmt::format("{:.2f}", rate); }) +
-         (has_memory ? chart("Memory", columns_of(start, memory),
-                             [](double bytes) { return format_size({static_cast<int64_t>(bytes)}); })
-                     : "") +
-         fmt::format("{:17}0{:>{}}\n", "", format_duration(before.time - start), kChartColumns - 1);
+         (!memory.empty() ? chart("Memory", columns_of(start, memory),
+                                  [](double bytes) { return format_size({static_cast<int64_t>(bytes)}); })
+                          : "") +
+         fmt::format("{:17}0{:>{}}\n", "", format_duration(cpus.back().end - start), kChartColumns - 1);
 }
 
 }  // namespace bridle::cli

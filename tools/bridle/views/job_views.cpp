@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "common/text/advice.h"
 #include "common/text/array_text.h"
 #include "common/text/option_table.h"
 #include "common/text/record_text.h"
@@ -9,6 +10,7 @@
 #include "common/util/text.h"
 #include "tools/bridle/views/charts.h"
 #include "tools/bridle/views/explanation.h"
+#include "tools/bridle/views/job_sections.h"
 #include "tools/bridle/views/table.h"
 #include "tools/bridle/views/views.h"
 
@@ -177,16 +179,26 @@ std::string process_table(const std::vector<ProcessUsage>& processes) {
   return processes.empty() ? "" : "\nLive processes:\n" + table.text("  ");
 }
 
-std::string step_table(const JobRecord& record) {
-  Table table("lrrrrll");
-  table.add({"STARTED", "TIME", "CPU", "PEAK", "EXIT", "NODES", "COMMAND"});
-  for (const auto& [step, nodes] : whole_steps(record)) {
-    const bool has_run = step.started_at && step.ended_at;
-    table.add({has_run ? format_local_time(*step.started_at) : "-",
-               has_run ? format_duration(*step.ended_at - *step.started_at) : "-", cell(step.cpu),
-               cell(step.peak_memory), std::to_string(step.exit_status), nodes_text(nodes), step.command});
+std::string titled(const Section& section) {
+  Table table(section.alignment);
+  for (const auto& row : section.rows) {
+    table.add(row);
   }
-  return record.steps.empty() ? "" : "\nSteps:\n" + table.text("  ");
+  return section.rows.empty() ? "" : fmt::format("\n{}:\n{}", section.title, table.text("  "));
+}
+
+std::string efficiency_section(const JobRecord& record) {
+  constexpr size_t kBarWidth = 20;
+  Section section{record.array ? "Efficiency of the average task" : "Efficiency", "llrl"};
+  for (const auto& [label, share, detail] : efficiency_lines(record)) {
+    section.rows.push_back({label, bar(share, kBarWidth), format_percent(share), detail});
+  }
+  const std::string verdict = cpu_verdict_text(record);
+  Section advice{"Next time, ask for"};
+  for (const auto& [option, value, reason] : advice_for(record)) {
+    advice.rows.push_back({fmt::format("{} {}", option, value), reason});
+  }
+  return titled(section) + (verdict.empty() ? "" : "  " + verdict + "\n") + titled(advice);
 }
 
 std::string event_table(const std::vector<Event>& events) {
@@ -223,8 +235,12 @@ std::string job_details(const JobRecord& record) {
     add_usage(table, record.usage);
   }
   add_known(table, "Sampler", record.sampler);
-  return table.text() + history_charts(record) + process_table(record.live_processes) + step_table(record) +
-         event_table(record.events);
+  std::string text = table.text() + efficiency_section(record) + history_charts(record) +
+                     process_table(record.live_processes);
+  for (const Section& section : job_sections(record)) {
+    text += titled(section);
+  }
+  return text + event_table(record.events);
 }
 
 }  // namespace bridle::cli

@@ -75,28 +75,6 @@ std::string explanation_json(const JobRecord& record, const std::vector<std::str
   return json_text(json) + "\n";
 }
 
-std::string usage_json(const UsageReport& report, UsageGrouping by) {
-  const auto row_json = [by](const UsageRow& row) {
-    Json json;
-    json[std::string(word_for(by))] = by == UsageGrouping::kBank && row.key.empty() ? Json() : Json(row.key);
-    json["jobs"] = row.jobs;
-    json["ended_by_bridle"] = row.ended_by_bridle;
-    json["cpu_seconds"] = json_of(row.cpu);
-    json["wall_seconds"] = json_of(row.wall);
-    json["peak_memory_bytes"] = json_of(row.peak_memory);
-    json["memory_byte_seconds"] = json_of(row.memory_byte_seconds);
-    json["read_bytes"] = json_of(row.read);
-    json["write_bytes"] = json_of(row.written);
-    json["requested_cpu_seconds"] = json_of(row.requested_cpu);
-    json["requested_wall_seconds"] = json_of(row.requested_wall);
-    json["used_wall_seconds"] = json_of(row.used_wall);
-    json["requested_memory_bytes"] = json_of(row.requested_memory);
-    json["used_memory_bytes"] = json_of(row.used_memory);
-    return json;
-  };
-  return json_text(json_array(report.rows, row_json)) + "\n";
-}
-
 std::string nodes_json(const NodeList& list) {
   const auto node_json = [&](const NodeRecord& node) {
     Json json;

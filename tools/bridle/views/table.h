@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "common/util/units.h"
+#include "common/text/efficiency_text.h"
 
 namespace bridle::cli {
 
@@ -31,5 +31,12 @@ class Table {
 std::string cell(const std::optional<Bytes>& size);
 std::string cell(const std::optional<Duration>& duration);
 std::string cell(const std::optional<int64_t>& count);
+
+// "42%"
+template <typename Figure>
+std::string part_used(const std::optional<Figure>& used, const std::optional<Figure>& requested) {
+  return format_percent(used && requested > Figure() ? std::optional(as_real(*used) / as_real(*requested))
+                                                     : std::nullopt);
+}
 
 }  // namespace bridle::cli
