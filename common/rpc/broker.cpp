@@ -87,9 +87,14 @@ struct Broker::Shared {
 
   template <typename Change>
   bool tell_loop(Change change) {
-    const std::scoped_lock lock(mutex);
+    std::unique_lock lock(mutex);
+    // The loop takes all that wait at once, so it has been woken for those.
+    const bool is_woken = !messages.empty();
     change();
-    eventfd_write(wake.get(), 1);
+    lock.unlock();
+    if (!is_woken) {
+      eventfd_write(wake.get(), 1);
+    }
     return !closing;
   }
 
@@ -277,6 +282,7 @@ void Broker::publish(std::string subject, std::shared_ptr<const ClusterMessage> 
     shared_->note_loss("a message was dropped: too many wait to be sent");
   } else if (shared_->connection) {
     shared_->unsent.emplace_back(std::move(subject), std::move(message));
+    lock.unlock();
     shared_->sending.notify_all();
   }
 }

@@ -163,17 +163,22 @@ void UsageSums::add(const JobFigures& job, const JobRecord* record) {
     return;
   }
   const Interval life{*job.started_at, std::max(job.ended_at.value_or(now_), *job.started_at + Duration(1))};
-  const auto profile = record != nullptr ? std::optional(Profile(job, *record, life)) : std::nullopt;
   UsageRow whole;
-  const auto [first, end] = spans_within(profile ? life : Interval{life.start, life.start});
-  for (size_t index = first; index < end; ++index) {
-    const Shares shares = profile ? profile->within(span(index)) : Shares();
+  const auto add_share = [&](size_t index, Shares shares) {
     if (shares.wall > 0) {
       UsageRow use = use_of(job, shares);
       use.running = !job.ended_at || *job.ended_at >= span(index).end ? 1 : 0;
       row(job.key, index).add(use);
       whole.add(use);
     }
+  };
+  if (record != nullptr) {
+    const Profile profile(job, *record, life);
+    for (auto [index, end] = spans_within(life); index < end; ++index) {
+      add_share(index, profile.within(span(index)));
+    }
+  } else if (const auto only = span_at(life.start)) {
+    add_share(*only, {});
   }
   if (whole.cpu && whole.requested_cpu && report_.is_among_idlest(*whole.requested_cpu - *whole.cpu)) {
     report_.rank({job.id, job.user, job.title, *whole.requested_cpu, *whole.cpu});

@@ -16,15 +16,15 @@ constexpr Duration kCrowdWatch = 20s;
 
 pid_t controller_of(const Lab& lab) { return lab.await_pid(lab.file("controller.pid")); }
 
-// Each node submits a job of that length as often, so that as many run as there are nodes.
-void measure_crowd(int count, Duration job_length, Figures& figures) {
+// Jobs of that length are submitted at the rate that keeps `running` of them running.
+void measure_crowd(int count, int running, Duration job_length, Figures& figures) {
   const Lab lab(SimulatedNodes::lab_options());
   SimulatedNodes nodes(lab, count, job_length);
   const Instant began = instant_now();
   int64_t submitted = 0;
   const auto keep_submitting = [&](Duration span) {
     for (const Instant until = instant_now() + span; instant_now() < until; nodes.run_for(1ms)) {
-      for (; submitted < (instant_now() - began) * count / job_length; ++submitted) {
+      for (; submitted < (instant_now() - began) * running / job_length; ++submitted) {
         nodes.submit(kOwner, {});
       }
     }
@@ -43,7 +43,7 @@ void measure_crowd(int count, Duration job_length, Figures& figures) {
                    {cores},
                    Goal{Goal::kEveryAtMost, 0.5}},
                   {"Its peak memory", "MiB", {peak / 1024}},
-                  {fmt::format("Jobs recorded, of {} a second submitted", count * 1s / job_length),
+                  {fmt::format("Jobs recorded, of {} a second submitted", running * 1s / job_length),
                    "/s",
                    {static_cast<double>(nodes.ended) / to_seconds(kCrowdWatch)}},
                   {"From submission to a node's order", "ms", nodes.start_milliseconds}});
@@ -112,8 +112,9 @@ Samples time_submits(const Agent& agent, int& queued, int wanted) {
 
 Figures bench_crowd() {
   Figures figures;
-  measure_crowd(1000, 20s, figures);
-  measure_crowd(10'000, 20s, figures);
+  measure_crowd(1000, 1000, 20s, figures);
+  measure_crowd(10'000, 1000, 20s, figures);
+  measure_crowd(10'000, 10'000, 20s, figures);
   return figures;
 }
 

@@ -8,7 +8,7 @@ namespace {
 
 using testing::Not;
 
-const std::string kHostileName = R"(</title><img src=x onerror="alert(1)" > &amp;)";
+const std::string kHostileName = "</title><img src=x onerror='alert(1)'>&amp;\"";
 
 // It shows a page as a phone would, and then replaces itself with what it has seen.
 constexpr std::string_view kViewer = R"(<!DOCTYPE html><iframe width=360 height=700 src="{}" onload="
@@ -52,17 +52,17 @@ class Reports : public testing::Test {
     lab.must({"bank", "grant", "physics", std::to_string(kOwner)});
     lab.must({"bank", "grant", "arts", std::to_string(kStranger)});
     const RunOptions owner = lab.on("node1", kOwner);
+    // Root's, since only root may save a job where CAP_SYS_RESOURCE is missing.
     const std::string moved =
         lab.running_job({"--name", kHostileName, "--mem", "500M", "--checkpoint", "criu", "--", "payload",
-                         "touch", "20", "spin", "1.6", "mark", "spun", "await", "go", "say", kHostileName},
-                        owner);
+                         "touch", "20", "spin", "1.6", "mark", "spun", "await", "go", "say", kHostileName});
     lab.await_pid("spun");
     for (const char* verb : {"suspend", "resume", "migrate"}) {
       lab.must({verb, moved});
     }
     lab.write("go", "");
     const Args ids{moved,
-                   lab.submit({"--nodes", "2", "--", "bridle", "launch", "sh", "-c",
+                   lab.submit({"--name", kHostileName, "--nodes", "2", "--", "bridle", "launch", "sh", "-c",
                                "test $BRIDLE_RANK = 1 || payload spin 1"},
                               owner),
                    lab.submit({"--array", "1-6", "--mem", "1G", "--", "sh", "-c",
@@ -97,17 +97,19 @@ TEST_F(Reports, AgreeWithUsageKeepTextAsTextAndShowOnlyWhatTheReaderMaySee) {
   const Json usage = lab.json({"usage"});
   for (const std::string figure :
        {"jobs", "cpu_seconds", "requested_cpu_seconds", "wait_seconds", "restored_cpu_seconds"}) {
+    double sum = 0;
+    for (const Json& row : usage) {
+      sum += row[figure].get<double>();
+    }
     std::string name = figure;
     std::ranges::replace(name, '_', '-');
-    EXPECT_NEAR(site["figures"].at(name),
-                usage.at(0)[figure].get<double>() + usage.at(1)[figure].get<double>(), 1e-4)
-        << figure;
+    EXPECT_NEAR(site["figures"].at(name), sum, 1e-4) << figure;
   }
   EXPECT_EQ(site["figures"]["jobs"], 11);
   EXPECT_THAT(site["text"],
               AllOf(HasSubstr("physics"), HasSubstr("75%"), HasSubstr("memory"), Not(HasSubstr("onerror"))));
 
-  const Json job = view({ids[0]}, kOwner);
+  const Json job = view({ids[0]});
   EXPECT_EQ(job["charts"], 2);
   EXPECT_EQ(job["figures"]["efficiency-memory"], moved["efficiency"]["memory"]);
   EXPECT_THAT(job["text"], AllOf(HasSubstr("Job c1: " + kHostileName), HasSubstr("--mem 96M"),

@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "common/text/array_text.h"
 #include "common/text/efficiency_text.h"
 #include "common/text/unit_text.h"
 
@@ -93,12 +94,12 @@ TEST(Advice, AlwaysParsesAndLeavesRoom) {
 TEST(Advice, ForAnArraySuitsItsLargestTaskAndNamesItsOutliers) {
   JobRecord array = fitting_job();
   ArrayStatus& status = array.array.emplace();
+  status.tasks = parse_indexes("0-99").value();
   for (int64_t index = 0; index < 100; ++index) {
     JobRecord task = fitting_job();
     task.id = task_id(array.id, index);
     const Duration wall = index == 7 ? 1h : index == 50 ? 40min : 5min + 1s * index;
     task.usage = {.cpu = 4 * wall, .wall = wall, .sampled = {.peak_memory = mebibytes(200 + index)}};
-    status.tasks.insert(index, status.tasks);
     count_task(status.used, task);
   }
   const auto lines = spread_lines(status);

@@ -6,7 +6,7 @@ bridle-controller - queue jobs and place them on a cluster of Bridle's agents
 
 # SYNOPSIS
 
-*bridle-controller* [*--config* _FILE_] [*--state-dir* _DIR_] [*--check*]
+*bridle-controller* [*--config* _FILE_] [*--state-dir* _DIR_] [*--name* _NAME_] [*--check*]
 
 *bridle-controller init* _DIR_ *--server* _HOST_[:_PORT_[:_ROUTE_PORT_]]... [*--node* _NAME_]... [*--in-place*]
 
@@ -18,7 +18,7 @@ bridle-controller - queue jobs and place them on a cluster of Bridle's agents
 
 *bridle-controller revoke-node* _DIR_ _NAME_
 
-*bridle-controller backup*|*restore* _FILE_ [*--state-dir* _DIR_]
+*bridle-controller backup*|*restore* _FILE_ [*--config* _FILE_] [*--state-dir* _DIR_]
 
 *bridle-controller simulate* _TRACE_ *--cpus* _N_ [_OPTIONS_]
 
@@ -37,6 +37,9 @@ to bridle.from._NAME_ and subscribe only to bridle.to._NAME_, and likewise for t
 
 *--state-dir* _DIR_
 	Where the queue and the records are kept.
+
+*--name* _NAME_
+	What *bridle nodes* calls this controller. The default is the host's name.
 
 *--check*
 	Report mistakes in the settings, and any user or group that they name and this host lacks, and exit.
@@ -73,7 +76,8 @@ mode 600, and certificates last 30 years. No file is overwritten but the brokers
 
 *restore*
 	Check _FILE_, and put it in the store's place. Stop the controller first. At its next start it takes newer jobs back
-	from the nodes, and it gives no id twice.
+	from the nodes, and it gives no id twice. The store is the one that the settings name, so this also moves a site
+	between SQLite and PostgreSQL.
 
 # SIMULATING
 
@@ -93,6 +97,12 @@ slowdown, utilisation and each bank's share, and names each row that it cannot u
 
 *[broker]* *servers*, *authority*, *certificate*, *key*
 	The brokers, as tls:// URLs, and three PEM files. *init* writes these.
+
+*[store]* *postgres*
+	A libpq connection string. Of the controllers that share that database, one leads and the others stand by.
+
+*[metrics]* *file*, *interval*
+	Where and how often to write metrics for Prometheus.
 
 *[access]* *uids*
 	Whom a node may speak for. The default is "1000-59999", which leaves out root.

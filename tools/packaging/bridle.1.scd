@@ -145,8 +145,11 @@ A foreground job inherits the terminal, descriptors and credentials as it would 
 *left* [_ID_]
 	Print the whole seconds left to the caller's job, or another; 2147483647 if it has no limit.
 
-*usage* [*--by* user|bank|command|day] [*--since* _TIME_] [*--csv*]
-	Sum up the jobs that have ended, beside what they asked for.
+*usage* [*--by* user|bank|command|day|month] [*--since* _TIME_] [*--until* _TIME_] [*--user* _NAME_] [*--csv*]
+	Sum up what jobs used in a period, beside what they asked for. A job that ran across its edge counts for its part.
+
+*report* [_ID_] [*--since* _TIME_] [*--until* _TIME_] [*--user* _NAME_] *--html* _FILE_
+	Write one self-contained web page about a job, a user or the site.
 
 *purge* [*--user* _NAME_] [*--before* _TIME_] [*--cluster*]
 	Delete the records of ended jobs, this node's or the controller's. For operators.
