@@ -80,8 +80,10 @@ double byte_seconds(const JobMemory& memory) {
 }
 
 bool was_sampled_throughout(const JobTotals& job, const SharedSettings& settings) {
-  return job.memory.address != 0 && settings.sampling_since_ns != 0 &&
-         settings.sampling_since_ns <= job.watched_ns;
+  // An allocation may have only its steps' processes, or none.
+  const bool is_known =
+      job.memory.address != 0 || job.memory.peak_pages > 0 || (job.memory.group != 0 && job.processes == 0);
+  return is_known && settings.sampling_since_ns != 0 && settings.sampling_since_ns <= job.watched_ns;
 }
 
 SampledUsage usage_of(const JobTotals& job, const SharedSettings& settings) {

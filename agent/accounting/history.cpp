@@ -17,7 +17,8 @@ Instant next_look(const Job& job, bool asleep) {
   return std::chrono::ceil<std::chrono::seconds>(instant_now() + delay + 1ms);
 }
 
-// The threads that are there now stand for all that have run since the last look.
+// The threads that are there now have their own figures, and stand for the others that have run since the
+// last look.
 Duration estimate_wait(const Reading& before, const Reading& now) {
   cgroup::ThreadTimes sum;
   for (const auto& [thread, times] : now.threads) {
@@ -27,9 +28,11 @@ Duration estimate_wait(const Reading& before, const Reading& now) {
     sum.waited += times.waited - (is_same ? known->second.waited : Duration(0));
   }
   const Duration cpu = now.cpu.value_or(Duration(0)) - before.cpu.value_or(Duration(0));
-  // Threads that have hardly run, such as a shell that starts the real work, say little about the others.
-  return sum.ran > cpu / 100 ? scaled(std::max(sum.waited, Duration(0)), as_real(cpu) / as_real(sum.ran))
-                             : Duration(0);
+  // A shell that starts brief programs waits far longer than it runs, which they do not.
+  const Duration waited = std::max(sum.waited, Duration(0));
+  const double ratio =
+      sum.ran > std::max(cpu / 100, Duration(0)) ? std::min(as_real(waited) / as_real(sum.ran), 1.0) : 0;
+  return waited + scaled(std::max(cpu - sum.ran, Duration(0)), ratio);
 }
 
 // The other files are the costly ones.

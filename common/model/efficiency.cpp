@@ -1,6 +1,7 @@
 #include "common/model/efficiency.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace bridle {
 namespace {
@@ -118,14 +119,29 @@ std::optional<CpuVerdict> cpu_verdict(const JobRecord& record) {
   const double used = cpus_used(mean);
   const double wanted = cpus_wanted(mean);
   // Every thread that wakes waits a little.
-  if (wanted - used < std::max(used / 3, 0.1)) {
+  if (wanted - used < std::max(used / 3, 0.1) || wanted < slots / 4) {
     return wanted < slots / 2 ? CpuVerdict::kWasteful : CpuVerdict::kEfficient;
   }
   if (throttle_event(record) != nullptr || record.throttled_cpus ||
       used >= kNearlyAll * in_cpus(record.limits.cpus.value_or(Cpus::max()))) {
     return CpuVerdict::kThrottled;
   }
-  return used >= kNearlyAll * slots ? CpuVerdict::kCrowded : CpuVerdict::kStarved;
+  if (used < kNearlyAll * slots) {
+    return CpuVerdict::kStarved;
+  }
+  return std::round(wanted) > slots && wanted > slots * 1.5 ? CpuVerdict::kCrowded : CpuVerdict::kEfficient;
+}
+
+// Without BPF, the peak of a brief job may fall between two samples.
+std::optional<Bytes> working_set(const JobRecord& record) {
+  const SampledUsage& sampled = record.usage.sampled;
+  if (!sampled.peak_memory || (record.sampler == "proc" && record.usage.wall < std::chrono::seconds(10))) {
+    return std::nullopt;
+  }
+  // The page cache also has all that was only read or written, so it counts up to the largest resident size.
+  const Bytes resident = sampled.largest_process.value_or(ProcessUsage()).memory.value_or(Bytes());
+  const Bytes mapped = std::min(record.usage.cache.value_or(Bytes()), resident);
+  return std::max(*sampled.peak_memory + mapped, resident) + sampled.peak_swap.value_or(Bytes());
 }
 
 bool ran_out_of_time(const JobRecord& record) {
@@ -150,6 +166,7 @@ void count_task(TaskUsage& used, const JobRecord& task) {
   if (const auto busy = usage.gpu.value_or(GpuUsage()).mean_utilization()) {
     used.gpu_utilization.add({*index, *busy});
   }
+  used.largest_working_set = std::max(used.largest_working_set, working_set(task));
   used.out_of_memory += task.reason == EndReason::kMemory ? 1 : 0;
   used.out_of_time += ran_out_of_time(task) ? 1 : 0;
 }

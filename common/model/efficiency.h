@@ -42,6 +42,9 @@ std::optional<CpuVerdict> cpu_verdict(const JobRecord& record);
 // The latest throttle that a rule put on it, or null.
 const Event* throttle_event(const JobRecord& record);
 
+// Its peak, with its swap and with the files that its processes had mapped, which need room under --mem too.
+std::optional<Bytes> working_set(const JobRecord& record);
+
 // Whether it was ended by its own --wall-time, and not by a stop time.
 bool ran_out_of_time(const JobRecord& record);
 void count_task(TaskUsage& used, const JobRecord& task);

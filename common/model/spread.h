@@ -2,9 +2,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "common/util/fields.h"
+#include "common/util/units.h"
 
 namespace bridle {
 
@@ -35,9 +37,11 @@ struct TaskUsage {
   Spread peak_memory;
   double cpu_wait = 0;
   Spread gpu_utilization;
+  std::optional<Bytes> largest_working_set;
   int64_t out_of_memory = 0;
   int64_t out_of_time = 0;
-  BRIDLE_FIELDS(wall, cpu, peak_memory, cpu_wait, gpu_utilization, out_of_memory, out_of_time);
+  BRIDLE_FIELDS(wall, cpu, peak_memory, cpu_wait, gpu_utilization, largest_working_set, out_of_memory,
+                out_of_time);
 };
 
 }  // namespace bridle

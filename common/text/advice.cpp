@@ -25,23 +25,33 @@ struct Need {
   bool has_succeeded = false;
   bool is_out_of_memory = false;
   bool is_out_of_time = false;
-  std::optional<Bytes> memory;
+  bool has_thrashed = false;
+  std::optional<Bytes> peak_memory;
+  std::optional<Bytes> working_set;
   std::optional<Duration> wall;
   NodeUsage busiest;
 };
 
+// The kernel drops a job's mapped files before it kills anything, so a job that is short of room for them is
+// only slow.
+bool has_thrashed(const JobRecord& record) {
+  constexpr int64_t kManyFaults = 1000;
+  const Counters& counters = record.usage.sampled.counters;
+  const double limit = as_real(record.limits.memory.value_or(Bytes::max()));
+  return counters.major_faults > kManyFaults && as_real(counters.read.value_or(Bytes())) > 4 * limit &&
+         as_real(working_set(record).value_or(Bytes())) > 0.75 * limit;
+}
+
 Need need_of_job(const JobRecord& record) {
-  const SampledUsage& sampled = record.usage.sampled;
   const std::vector<NodeUsage>& nodes = record.node_usage;
   Need need{
       .has_succeeded = record.has_succeeded(),
       .is_out_of_memory = record.reason == EndReason::kMemory,
       .is_out_of_time = ran_out_of_time(record),
+      .has_thrashed = has_thrashed(record),
+      .peak_memory = record.usage.sampled.peak_memory,
+      .working_set = working_set(record),
       .busiest = nodes.empty() ? mean_usage(record) : *std::ranges::max_element(nodes, {}, cpus_wanted)};
-  // Without BPF, the peak of a brief job may fall between two samples.
-  if (sampled.peak_memory && (record.sampler != "proc" || record.usage.wall > 10s)) {
-    need.memory = *sampled.peak_memory + sampled.peak_swap.value_or(Bytes());
-  }
   // Its last stretch does not show how long the whole takes.
   if (record.usage.wall && !(record.sharing.saving.by && record.uncharged.wall > 0s)) {
     need.wall = *record.usage.wall - record.uncharged.wall;
@@ -52,12 +62,13 @@ Need need_of_job(const JobRecord& record) {
 Need need_of_array(const JobRecord& record) {
   const TaskUsage& tasks = record.array->used;
   Need need{.subject = "its most demanding task",
-            .has_succeeded = record.array->succeeded() > 0,
+            .has_succeeded = record.has_succeeded(),
             .is_out_of_memory = tasks.out_of_memory > 0,
             .is_out_of_time = tasks.out_of_time > 0,
+            .working_set = tasks.largest_working_set,
             .busiest = mean_usage(record)};
   if (tasks.peak_memory.count > 0) {
-    need.memory = Bytes{static_cast<int64_t>(tasks.peak_memory.most())};
+    need.peak_memory = Bytes{static_cast<int64_t>(tasks.peak_memory.most())};
   }
   if (tasks.wall.count > 0) {
     need.wall = from_seconds(tasks.wall.most());
@@ -94,17 +105,29 @@ std::optional<Advice> memory_advice(const Need& need, const Limits& limits) {
     return Advice{"--mem", size_of_at_least(2 * limit),
                   fmt::format("{} needed more than {}", need.subject, asked)};
   }
-  if (!need.has_succeeded || !need.memory) {
+  if (need.has_thrashed) {
+    return Advice{"--mem", size_of_at_least(2 * limit),
+                  fmt::format("the files that it mapped did not fit in {}, and that made it slow", asked)};
+  }
+  if (!need.has_succeeded || !need.peak_memory || !need.working_set) {
     return std::nullopt;
   }
-  const double peak = as_real(*need.memory);
-  const double enough = std::max(peak * kHeadroom, peak + as_real(kOverhead));
-  if (peak <= limit * kCloseCall && (peak >= limit * kMostlyUnused || enough * kHeadroom >= limit)) {
+  const auto with_room = [&](Bytes size) {
+    return std::max(as_real(size) * kHeadroom, as_real(size + kOverhead));
+  };
+  const std::string held =
+      fmt::format("{} held at most {} of {}", need.subject, format_size(*need.peak_memory), asked);
+  if (as_real(*need.peak_memory) > limit * kCloseCall) {
+    return Advice{"--mem", size_of_at_least(with_room(*need.peak_memory)), held + ", which is a close call"};
+  }
+  const double enough = with_room(*need.working_set);
+  if (as_real(*need.working_set) >= limit * kMostlyUnused || enough * kHeadroom >= limit) {
     return std::nullopt;
   }
-  return Advice{"--mem", size_of_at_least(enough),
-                fmt::format("{} held at most {} of {}{}", need.subject, format_size(*need.memory), asked,
-                            enough > limit ? ", which is a close call" : "")};
+  const bool maps_much = *need.working_set > *need.peak_memory + mebibytes(32);
+  return Advice{
+      "--mem", size_of_at_least(enough),
+      held + (maps_much ? fmt::format(", or {} with its files", format_size(*need.working_set)) : "")};
 }
 
 std::optional<Advice> time_advice(const Need& need, const Limits& limits, bool may_be_slower) {
@@ -141,23 +164,26 @@ std::optional<Advice> cpu_advice(const JobRecord& record, const Need& need) {
                               : record.node_usage.empty() ? "it"
                                                           : "its busiest node";
   const std::string option = limits.cpus == slots_of(limits) ? "--cpus" : "--slots";
+  const auto verdict = cpu_verdict(record);
   if (need.busiest.wall < kShortestForRates) {
     return std::nullopt;
   }
   if (const double enough = std::max(std::ceil(wanted * kHeadroom - 0.3), 1.0);
-      need.has_succeeded && wanted < slots * kMostlyUnused && enough < slots) {
+      need.has_succeeded && verdict == CpuVerdict::kWasteful && wanted < slots * kMostlyUnused &&
+      enough < slots) {
     return Advice{
         option, fmt::format("{}", enough),
         fmt::format("{} had work for {:.2f} CPUs on average, of the {} asked for", subject, wanted, slots)};
   }
   const double more = std::max(std::round(wanted), 1.0);
   const bool is_capped = is_set(limits.cpus) && used >= 0.8 * in_cpus(*limits.cpus);
-  if (is_capped && more > in_cpus(*limits.cpus) && cpu_verdict(record) == CpuVerdict::kThrottled) {
+  if (is_capped && more > in_cpus(*limits.cpus) && verdict == CpuVerdict::kThrottled) {
     return Advice{"--cpus", fmt::format("{}", more),
                   fmt::format("{} had work for {:.2f} CPUs, and --cpus {} held that back", subject, wanted,
                               format_cpus(*limits.cpus))};
   }
-  if (!is_capped && more > slots && used >= 0.8 * slots && wanted > slots * 1.5) {
+  if ((verdict == CpuVerdict::kCrowded || (verdict == CpuVerdict::kEfficient && used > slots * 1.5)) &&
+      more > slots) {
     return Advice{"--slots", fmt::format("{}", more),
                   fmt::format("{} had work for {:.2f} CPUs, with only {} asked for; or run fewer threads",
                               subject, wanted, slots)};

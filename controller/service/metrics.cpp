@@ -74,7 +74,7 @@ void add_shares(Metrics& metrics, Cluster& cluster) {
   for (const ShareTree::Node& node : tree.nodes()) {
     if (node.user.empty()) {
       const Metrics::Labels labels{{"bank", printable(node.bank->name)}};
-      metrics.add("bridle_bank_share_ratio", "The part of the cluster that is a bank's due.", labels,
+      metrics.add("bridle_bank_share_ratio", "A bank's due, among the banks that have jobs.", labels,
                   node.normalised_shares);
       metrics.add("bridle_bank_usage_ratio", "A bank's part of the recent usage.", labels,
                   node.normalised_usage);

@@ -38,9 +38,9 @@ CREATE VIEW job_ids AS SELECT id, CASE WHEN id > 0 THEN 'c' || id ELSE
 FROM jobs;
 CREATE VIEW job_records AS SELECT job, "user" AS user_name, uid, bank, queue, name, program, state, reason, exit_code,
   nodes, {0}submitted_at_usec / 1e6{1} AS submitted_at, {0}started_at_usec / 1e6{1} AS started_at,
-  {0}ended_at_usec / 1e6{1} AS ended_at, millislots / 1e3 AS slots, gpus, wall_usec / 1e6 AS wall_seconds,
-  cpu_usec / 1e6 AS cpu_seconds, peak_memory_bytes, read_bytes, write_bytes, gpu_utilization,
-  requested_wall_usec / 1e6 AS requested_wall_seconds, requested_memory_bytes
+  {0}ended_at_usec / 1e6{1} AS ended_at, CAST(millislots AS float8) / 1e3 AS slots, gpus, CAST(wall_usec AS float8) / 1e6 AS wall_seconds,
+  CAST(cpu_usec AS float8) / 1e6 AS cpu_seconds, peak_memory_bytes, read_bytes, write_bytes, gpu_utilization,
+  CAST(requested_wall_usec AS float8) / 1e6 AS requested_wall_seconds, requested_memory_bytes
 FROM jobs JOIN job_ids USING (id) WHERE is_array IS NOT TRUE;
 CREATE VIEW job_attempts AS SELECT job_ids.job, attempt, nodes, {0}placed_at_usec / 1e6{1} AS placed_at,
   {0}ended_at_usec / 1e6{1} AS ended_at, outcome

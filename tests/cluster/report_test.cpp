@@ -90,6 +90,7 @@ TEST_F(Reports, AgreeWithUsageKeepTextAsTextAndShowOnlyWhatTheReaderMaySee) {
   const Json wide = lab.record(ids[1]);
   EXPECT_GT(wide["node_usage"].at(0)["cpu_seconds"], 1);
   EXPECT_LT(wide["node_usage"].at(1)["cpu_seconds"], 0.9);
+  EXPECT_GT(wide["node_usage"].at(1)["peak_memory_bytes"], 0);
   EXPECT_GT(wide["steps"].at(0)["efficiency"]["cpu"], 0);
   EXPECT_EQ(lab.record(ids[2])["array"]["spread"]["peak_memory_bytes"]["outliers"].at(0)["index"], 4);
 
@@ -107,12 +108,13 @@ TEST_F(Reports, AgreeWithUsageKeepTextAsTextAndShowOnlyWhatTheReaderMaySee) {
   }
   EXPECT_EQ(site["figures"]["jobs"], 11);
   EXPECT_THAT(site["text"],
-              AllOf(HasSubstr("physics"), HasSubstr("75%"), HasSubstr("memory"), Not(HasSubstr("onerror"))));
+              AllOf(HasSubstr("physics"), HasSubstr("60%"), HasSubstr("memory"), Not(HasSubstr("onerror"))));
 
   const Json job = view({ids[0]});
   EXPECT_EQ(job["charts"], 2);
   EXPECT_EQ(job["figures"]["efficiency-memory"], moved["efficiency"]["memory"]);
-  EXPECT_THAT(job["text"], AllOf(HasSubstr("Job c1: " + kHostileName), HasSubstr("--mem 96M"),
+  EXPECT_THAT(job["text"], AllOf(HasSubstr("Job c1: " + kHostileName),
+                                 HasSubstr("--mem " + moved["advice"].at(0)["value"].get<std::string>()),
                                  HasSubstr("suspend"), HasSubstr("restore")));
   const Args of_owner{"--user", std::to_string(kOwner)};
   EXPECT_THAT(view(of_owner, kOwner)["text"], AllOf(HasSubstr(kHostileName), HasSubstr("payload")));

@@ -13,13 +13,13 @@ class Efficiency : public OutsideTheVm {
 };
 
 TEST_F(Efficiency, AWastefulJobIsToldWhatToAskForAndThatIsEnough) {
-  const Args work{"--", "payload", "touch", "30", "sleep", "0.6"};
+  const Args work{"--", "payload", "touch", "20", "sleep", "0.6"};
   const Outcome first =
       agent.bridle(join({"run", "--summary", "--slots", "2", "--mem", "1G", "--wall-time", "4h"}, work));
   EXPECT_THAT(first.err,
-              AllOf(HasSubstr("efficiency: CPU "), HasSubstr("memory 3%"), HasSubstr("ask for --mem 96M")));
+              AllOf(HasSubstr("efficiency: CPU "), HasSubstr("memory 2%"), HasSubstr("ask for --mem 96M")));
   const Json record = agent.last_record();
-  EXPECT_NEAR(record["efficiency"]["memory"], 0.03, 0.005);
+  EXPECT_NEAR(record["efficiency"]["memory"], 0.02, 0.005);
   EXPECT_EQ(record["efficiency"]["gpu"], nullptr);
   EXPECT_EQ(record["attempts"].at(0)["outcome"], "exited");
   EXPECT_THAT(agent.bridle({"show", record["id"]}).out, HasSubstr("Next time, ask for:\n  --slots 1 "));

@@ -52,6 +52,18 @@ TEST(Advice, IsToAskForMoreOfWhatRanOutOrNearlyDid) {
   EXPECT_THAT(options_advised(job), ElementsAre("--wall-time 8h"));
 }
 
+TEST(Advice, LeavesRoomForMappedFiles) {
+  JobRecord job = fitting_job();
+  job.usage.cache = mebibytes(3000);
+  job.usage.sampled = {.peak_memory = mebibytes(4),
+                       .largest_process = ProcessUsage{.memory = mebibytes(400)}};
+  EXPECT_THAT(options_advised(job), ElementsAre("--mem 512M"));
+  job.limits.memory = mebibytes(420);
+  EXPECT_THAT(options_advised(job), IsEmpty());
+  job.usage.sampled.counters = {.major_faults = 50'000, .read = mebibytes(20'000)};
+  EXPECT_THAT(options_advised(job), ElementsAre("--mem 896M"));
+}
+
 TEST(Advice, TellsAJobThatWasHeldBackFromAWastefulOne) {
   JobRecord job = fitting_job();
   job.usage.cpu = 3h;
@@ -106,6 +118,8 @@ TEST(Advice, ForAnArraySuitsItsLargestTaskAndNamesItsOutliers) {
   EXPECT_EQ(outliers_text(array.id, lines.at(0)), "c1_7 (1h), c1_50 (40m)");
   EXPECT_THAT(lines.at(2).outliers, IsEmpty());
   EXPECT_THAT(options_advised(array), ElementsAre("--mem 384M", "--wall-time 1h30m"));
+  array.exit_code = 1;
+  EXPECT_THAT(options_advised(array), IsEmpty());
 }
 
 }  // namespace

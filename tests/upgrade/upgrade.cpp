@@ -61,6 +61,9 @@ void expect_kept(const Json& before, const Json& after, const std::string& what)
     for (size_t index = 0; index < before.size(); ++index) {
       expect_kept(before[index], after[index], fmt::format("{}[{}]", what, index));
     }
+  } else if (what.ends_with("requested_cpu_seconds")) {
+    // Each job's part is rounded to the microsecond.
+    EXPECT_NEAR(before.get<double>(), after.get<double>(), 1e-5) << what;
   } else {
     EXPECT_EQ(before.dump(), after.dump()) << what;
   }

@@ -157,6 +157,8 @@ const char* bridle_strerror(int result) {
       return "the Bridle agent hung up";
     case -EPROTO:
       return "the Bridle agent's answer made no sense";
+    case -ENOTSUP:
+      return "the job was not started with a --checkpoint that allows this";
     case -EREMOTEIO:
       return "the Bridle agent refused the request";
     default: {

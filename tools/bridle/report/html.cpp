@@ -45,12 +45,22 @@ Html section(const Html& title, const Html& body, const Html& note) {
                             note.markup().empty() ? Html() : Html::format("<p class=note>{}</p>\n", note));
 }
 
+Html prose(std::string_view text) {
+  const size_t open = text.find('`');
+  const size_t close = open == std::string_view::npos ? open : text.find('`', open + 1);
+  if (close == std::string_view::npos) {
+    return text;
+  }
+  return Html::format("{}<code>{}</code>{}", text.substr(0, open), text.substr(open + 1, close - open - 1),
+                      prose(text.substr(close + 1)));
+}
+
 Html paragraph(std::string clause) {
   if (clause.empty()) {
     return {};
   }
   clause.front() = static_cast<char>(toupper(static_cast<unsigned char>(clause.front())));
-  return Html::format("<p>{}.</p>\n", clause);
+  return Html::format("<p>{}.</p>\n", prose(clause));
 }
 
 Html meter(double share) {

@@ -51,6 +51,8 @@ class Html {
 Html page(const Html& title, const Html& subtitle, const Html& body);
 // Nothing if it has no body.
 Html section(const Html& title, const Html& body, const Html& note = {});
+// What is between backquotes is set as code.
+Html prose(std::string_view text);
 // As a sentence, with a capital and a full stop.
 Html paragraph(std::string clause);
 

@@ -22,6 +22,17 @@ std::string lower_case(std::string text) {
   return text;
 }
 
+// The figures of one that has run well are in the tiles.
+Html standing(const JobRecord& record, Time now) {
+  std::vector<std::string> lines = explain(record, now);
+  lines.resize(record.has_succeeded() || record.state == JobState::kRunning ? 1 : lines.size());
+  Html text;
+  for (const std::string& line : lines) {
+    text += paragraph(line);
+  }
+  return text;
+}
+
 Html efficiency_tiles(const JobRecord& record) {
   std::vector<Tile> figures;
   for (const auto& [label, share, detail] : efficiency_lines(record)) {
@@ -41,7 +52,7 @@ Html efficiency_tiles(const JobRecord& record) {
 Html advice_list(const JobRecord& record) {
   Html items;
   for (const auto& [option, value, reason] : advice_for(record)) {
-    items += Html::format("<li><code>{} {}</code> {}</li>\n", option, value, reason);
+    items += Html::format("<li><code>{} {}</code> {}</li>\n", option, value, prose(reason));
   }
   return items.markup().empty() ? Html() : Html::format("<ul>{}</ul>\n", items);
 }
@@ -129,7 +140,7 @@ Html event_table(const JobRecord& record) {
     rows.push_back(
         {is_marked(event) ? badge(mark_of(event, marked++)) : Html(),
          Html::format("<time>{}</time>", format_local_time(event.time)),
-         Html::format("<span class=text><b>{}</b> {}</span>", action_text(event), event_text(event))});
+         Html::format("<span class=text><b>{}</b> {}</span>", action_text(event), prose(event_text(event)))});
   }
   return table("", rows);
 }
@@ -179,7 +190,7 @@ Html facts(const JobRecord& record) {
 }  // namespace
 
 Html job_page(const JobRecord& record, Time now) {
-  Html body = paragraph(explain(record, now).front()) + efficiency_tiles(record) +
+  Html body = standing(record, now) + efficiency_tiles(record) +
               section("Next time, ask for", advice_list(record)) + section("Over time", charts(record, now));
   for (const Section& plain : job_sections(record)) {
     body += section_of(plain);

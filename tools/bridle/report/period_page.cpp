@@ -45,7 +45,7 @@ Html headlines(const PeriodFacts& facts, const UsageRow& total) {
   std::vector<Tile> figures{
       {"Jobs ended",
        grouped(total.jobs),
-       total.running > 0 ? grouped(total.running) + " more not yet" : "",
+       total.running > 0 ? "and " + grouped(total.running) + " not yet ended" : "",
        {},
        "jobs",
        static_cast<double>(total.jobs)},
@@ -60,8 +60,8 @@ Html headlines(const PeriodFacts& facts, const UsageRow& total) {
   if (facts.capacity && !facts.user) {
     const double share = ratio(held, in_cpus(*facts.capacity) * to_seconds(facts.period.length()));
     figures.insert(figures.begin() + 1,
-                   {"Utilisation", format_percent(share), "of " + counted(*facts.capacity, "slot") + " held",
-                    share, "requested-cpu-seconds", held});
+                   {"Utilisation", format_percent(share), "of " + counted(*facts.capacity, "slot"), share,
+                    "requested-cpu-seconds", held});
   }
   if (total.gpu) {
     figures.push_back({"GPU time", amount(total.gpu), part_used(total.busy_gpu, total.gpu) + " busy",
@@ -246,7 +246,8 @@ Html period_page(const PeriodFacts& facts) {
       section("Why jobs ended", count_rows("Outcome", facts.by_user.outcomes)) +
       section("Asked for and not used", waste_rows(heading, rows),
               "Each percentage is of what the jobs asked for: their slots, --mem and --wall-time.") +
-      section("The jobs that left most unused", idle_job_rows(facts), "bridle show ID has advice for each.");
+      section("The jobs that left most unused", idle_job_rows(facts),
+              prose("`bridle show ID` has advice for each."));
   return page(
       facts.user ? "Jobs of " + *facts.user : "Jobs of the site",
       fmt::format("{} to {}", format_local_time(facts.period.start), format_local_time(facts.period.end)),

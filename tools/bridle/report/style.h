@@ -72,6 +72,10 @@ path.grid { stroke: var(--line); }
   main { padding-right: 1.1rem; }
   .plot { height: 7rem; }
   time { white-space: normal; }
+  th, td { padding-right: .5rem; }
+  .text { min-width: 4.5rem; }
+  .meter { min-width: 2.5rem; }
+  td:has(.meter) { width: 20%; }
 }
 @media print {
   * { print-color-adjust: exact; -webkit-print-color-adjust: exact; }

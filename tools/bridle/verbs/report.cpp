@@ -1,3 +1,4 @@
+#include "common/text/unit_text.h"
 #include "common/util/files.h"
 #include "common/util/text.h"
 #include "tools/bridle/command.h"
@@ -61,6 +62,11 @@ Result<Html> report_on_period(UsageRequest request) {
   return period_page(facts);
 }
 
+bool looks_like_an_id(std::string_view word) {
+  word.remove_prefix(word.starts_with(kClusterPrefix) ? kClusterPrefix.size() : 0);
+  return !word.empty() && word.find_first_not_of("0123456789_") == std::string_view::npos;
+}
+
 Result<int> report(const Invocation& invocation) {
   const auto file = invocation.value("html");
   const auto period = usage_period(invocation);
@@ -69,6 +75,13 @@ Result<int> report(const Invocation& invocation) {
   }
   if (!invocation.operands.empty() && (period->since || period->until || period->user)) {
     return misuse("a report on one job covers all of it; leave out the id, or --since, --until and --user");
+  }
+  if (invocation.operands.empty() && looks_like_an_id(*file)) {
+    return misuse(fmt::format(
+        "--html needs a file's name; for a report on that job, write {0} --html {0}.html", *file));
+  }
+  if (period->since > time_now()) {
+    return misuse(fmt::format("--since {} has not come yet", format_local_time(*period->since)));
   }
   const Html page = invocation.operands.empty()
                         ? TRY(report_on_period(*period))

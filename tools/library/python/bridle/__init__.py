@@ -27,6 +27,7 @@ __all__ = [
 
 # Programs rarely take the real-time signals for themselves.
 _WARNING_SIGNAL = signal.SIGRTMIN + 7
+_NO_LEAD = -1.0
 _NO_COUNT = (-1, 2**63 - 1)  # unknown, and unlimited
 
 _in_build_folder = Path(__file__).resolve().parent / "../../lib/libbridle.so.1"
@@ -119,7 +120,7 @@ def usage() -> Usage:
 
 def on_warning(
     callback: Callable[[str], object] | Callable[[], object],
-    lead: float | datetime.timedelta,
+    lead: float | datetime.timedelta | None = None,
     memory_percent: int = 0,
 ) -> None:
     """Calls back once, `lead` seconds before the job is stopped.
@@ -130,9 +131,18 @@ def on_warning(
     between any two lines. A later request replaces an earlier one.
     """
     seconds = lead.total_seconds() if isinstance(lead, datetime.timedelta) else lead
-    if not 0 <= seconds < math.inf:
+    if seconds is None and not memory_percent:
+        raise ValueError("give lead, memory_percent or both")
+    if isinstance(seconds, str) or not 0 <= (seconds or 0) < math.inf:
         raise ValueError(f"lead must be a number of seconds, and not {lead!r}")
-    when = (ctypes.c_double(seconds), ctypes.c_int(memory_percent))
+    if not 0 <= memory_percent <= 100:
+        raise ValueError(
+            f"memory_percent must be from 1 to 100, and not {memory_percent}"
+        )
+    when = (
+        ctypes.c_double(_NO_LEAD if seconds is None else seconds),
+        ctypes.c_int(memory_percent),
+    )
     call: Callable[..., object] = callback
     takes_cause = bool(inspect.signature(callback).parameters)
 
