@@ -123,29 +123,26 @@ class UsageQuery {
 
   // A page at a time, since PostgreSQL's client holds a whole result in memory.
   Status add_ended_jobs() {
-    static const std::string query = fmt::format(
-        "{} AND ended_at_usec >= ?5 AND (ended_at_usec > ?5 OR id > ?6) ORDER BY ended_at_usec, id LIMIT ?7",
-        kChosenJobs);
-    Time last_end = request_.since.value_or(Time());
-    int64_t last_key = kBeforeAllRows;
-    for (int64_t count = kRowsInAPage; count == kRowsInAPage;) {
-      count = 0;
+    static const std::string query = fmt::format("{} AND ended_at_usec BETWEEN ?5 AND ?6", kChosenJobs);
+    for (Time first = request_.since.value_or(Time());;) {
+      const auto last = TRY(database_.integer(
+          "SELECT ended_at_usec FROM jobs WHERE ended_at_usec >= ? ORDER BY ended_at_usec LIMIT 1 OFFSET ?",
+          {sql(first), kRowsInAPage}));
       std::vector<SqlValue> parameters = choice();
-      parameters.insert(parameters.end(), {sql(last_end), last_key, kRowsInAPage});
+      parameters.insert(parameters.end(), {sql(first), last ? SqlValue(*last) : sql(Time::max())});
       TRY(database_.run(query.c_str(), parameters, [&](const Row& row) {
-        JobFigures job = figures_of(row, request_.by, context_);
-        ++count;
-        last_key = row.integer(0).value_or(0);
-        last_end = job.ended_at.value_or(last_end);
         // It may have ended since the first query.
-        if (!unended_.contains(job.id)) {
+        if (JobFigures job = figures_of(row, request_.by, context_); !unended_.contains(job.id)) {
           add_or_put_off(std::move(job));
         }
         return Status();
       }));
       TRY(add_those_put_off());
+      if (!last) {
+        return {};
+      }
+      first = Time(Duration(*last + 1));
     }
-    return {};
   }
 
   void add_or_put_off(JobFigures job) {

@@ -38,20 +38,20 @@ void give_real_name(const ClusterJob& job, std::string& node) {
 
 }  // namespace
 
-Status serve(Api& api, const Call& call, const ExecRequest& asked) {
-  const ClusterJobPtr job = TRY(find_live_job(api.cluster, call, asked.id));
-  ExecRequest request = asked;
-  give_real_name(*job, request.node);
+Status serve(Api& api, const Call& call, const ExecRequest& request) {
+  const ClusterJobPtr job = TRY(find_live_job(api.cluster, call, request.id));
+  ExecRequest order = request;
+  give_real_name(*job, order.node);
   const std::vector<std::string> nodes = TRY(running_on(*job));
-  if (!request.node.empty() && std::ranges::count(nodes, request.node) == 0) {
-    return fail("job {} does not run on {}; its nodes are {}", request.id.text, quote(request.node),
+  if (!order.node.empty() && std::ranges::count(nodes, order.node) == 0) {
+    return fail("job {} does not run on {}; its nodes are {}", order.id.text, quote(order.node),
                 fmt::join(nodes, ", "));
   }
-  const StepStarted step = request.ranks
-                               ? TRY(place_ranks(*job, nodes, *request.ranks))
-                               : StepStarted{.nodes = {request.node.empty() ? nodes.front() : request.node}};
-  request.peer = call.node;
-  relay(api, call, step.nodes, request, [call, step](const std::vector<Reply>& replies) {
+  const StepStarted step = order.ranks
+                               ? TRY(place_ranks(*job, nodes, *order.ranks))
+                               : StepStarted{.nodes = {order.node.empty() ? nodes.front() : order.node}};
+  order.peer = call.node;
+  relay(api, call, step.nodes, order, [call, step](const std::vector<Reply>& replies) {
     const auto refusal = std::ranges::find_if(
         replies, [](const Reply& reply) { return std::holds_alternative<Refusal>(reply); });
     call.reply(refusal != replies.end() ? *refusal : step);

@@ -280,7 +280,8 @@ Result<std::vector<std::string>> choose_destinations(const Situation& situation,
   for (const placing::HostIndex host : own) {
     barred[host] = barred[host] || wanted.empty();
   }
-  std::ranges::stable_partition(own, [&](placing::HostIndex host) { return !board.hosts[host].draining; });
+  std::stable_partition(own.begin(), own.end(),
+                        [&](placing::HostIndex host) { return !board.hosts[host].draining; });
   auto found = placing::destination_among(board, mover, barred);
   for (size_t kept = 0; !found && wanted.empty() && kept + 1 < own.size(); ++kept) {
     barred[own[kept]] = false;

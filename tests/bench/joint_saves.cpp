@@ -25,7 +25,8 @@ double milliseconds_to_vacate(const JointLab& lab, bool is_joint) {
   const std::string each = fmt::format("echo {} | xargs -n 1 -P 0 bridle ", fmt::join(ids, " "));
   const double taken = milliseconds_for(
       [&] { output_of(lab.shell(each + "checkpoint --vacate", {.timeout = Seconds(600)})); });
-  output_of(lab.shell(each + "checkpoints rm; rm -rf ../lab/checkpoints/*"));
+  // The agents may still be clearing up there.
+  output_of(lab.shell(each + "checkpoints rm; until rm -rf ../lab/checkpoints/*; do :; done"));
   return taken;
 }
 

@@ -8,7 +8,7 @@ namespace bridle::test {
 
 enum class Failover { kKill, kStop, kPartition, kDatabaseRestart };
 inline constexpr std::array kFailovers{Failover::kKill, Failover::kStop, Failover::kPartition,
-                                Failover::kDatabaseRestart};
+                                       Failover::kDatabaseRestart};
 
 // Two controllers on PostgreSQL, each in a network of its own, and users who keep giving commands.
 class FailoverLab : public JointLab {

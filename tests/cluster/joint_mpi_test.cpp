@@ -11,14 +11,14 @@ void move_everywhere(const JointLab& lab, const std::string& id) {
   EXPECT_THAT(lab.nodes_of(id), testing::Each(testing::Not(testing::AnyOfArray(before))));
 }
 
-struct Way {
+struct MpiStart {
   std::string library;
   std::string launcher;
   int nodes = 2;
   int slots = 1;
 };
 
-class JointMpi : public testing::TestWithParam<Way> {};
+class JointMpi : public testing::TestWithParam<MpiStart> {};
 
 TEST_P(JointMpi, GivesTheUninterruptedResultAfterThreeMovesAndAKill) {
   const auto& [library, launcher, nodes, slots] = GetParam();
@@ -42,10 +42,10 @@ TEST_P(JointMpi, GivesTheUninterruptedResultAfterThreeMovesAndAKill) {
 
 INSTANTIATE_TEST_SUITE_P(
     Ways, JointMpi,
-    testing::Values(Way{"openmpi", "bridle launch", 3, 1}, Way{"openmpi", "mpirun.openmpi", 2, 2},
-                    Way{"openmpi", "srun -n 2", 2, 1}, Way{"mpich", "bridle launch", 2, 2},
-                    Way{"mpich", "mpiexec.mpich", 3, 1}),
-    [](const testing::TestParamInfo<Way>& way) {
+    testing::Values(MpiStart{"openmpi", "bridle launch", 3, 1}, MpiStart{"openmpi", "mpirun.openmpi", 2, 2},
+                    MpiStart{"openmpi", "srun -n 2", 2, 1}, MpiStart{"mpich", "bridle launch", 2, 2},
+                    MpiStart{"mpich", "mpiexec.mpich", 3, 1}),
+    [](const testing::TestParamInfo<MpiStart>& way) {
       return way.param.library + "_" + way.param.launcher.substr(0, way.param.launcher.find_first_of(" ."));
     });
 

@@ -104,8 +104,8 @@ TEST(PrivateNetwork, TheJobReachesTheSitesServicesAsItsOwner) {
                  "launch",
                  "python3",
                  "-c",
-                 "import urllib.request as web; "
-                 "print(web.urlopen('http://192.0.2.254:8000/greeting').read().decode(), end='')"};
+                 R"py(import urllib.request as web
+print(web.urlopen('http://192.0.2.254:8000/greeting').read().decode(), end=''))py"};
   EXPECT_EQ(lab.await_end(lab.submit(join({"-o", "out"}, job), lab.on("node1", kOwner)))["exit_code"], 0);
   EXPECT_EQ(lab.read("out"), "hello\nhello\n");
   EXPECT_EQ(lab.await_end(lab.submit(job, lab.on("node1", kStranger)))["exit_code"], 1);

@@ -85,6 +85,16 @@ TEST_P(UsageOfPeriods, PutsNothingWhereAJobWasSavedOrSuspended) {
   EXPECT_THAT(daily(&UsageRow::cpu), ElementsAre(2, 0, 3, 3));
 }
 
+TEST_P(UsageOfPeriods, CountsEachJobOnceOverSeveralPages) {
+  add(ended_job(1h, 2h, 1s));
+  // Seven end at each moment.
+  checked(store.database().run(R"(
+      WITH RECURSIVE copies(number) AS (SELECT 2 UNION ALL SELECT number + 1 FROM copies WHERE number < 25000)
+      INSERT INTO jobs (id, uid, "user", part, ended_at_usec)
+      SELECT number, uid, "user", part, ended_at_usec + number / 7 FROM copies, jobs)"));
+  EXPECT_EQ(sum({}).rows.at(0).jobs, 25'000);
+}
+
 TEST_P(UsageOfPeriods, TakesARunningJobAsItIsNow) {
   JobRecord job = ended_job(70h, 70h, 0h);
   job.state = JobState::kRunning;
