@@ -228,7 +228,8 @@ class Saver {
       return {};
     };
     Status dumped = criu.call(call);
-    if (outcome_.stays_frozen && outcome_.generation > 0) {
+    const bool goes_back = is_joint() && freeze_guard && criu.was_cut_short() && order_.generation > 0;
+    if ((outcome_.stays_frozen && outcome_.generation > 0) || goes_back) {
       freeze_guard->keep();
     } else if (is_joint() && freeze_guard) {
       dumped = go_on_with_other_nodes(std::move(dumped), criu.was_cut_short());

@@ -150,7 +150,8 @@ std::optional<SaveWish> wish_of(const Job& job) {
 }
 
 void follow_joint_order(Checkpoints& checkpoints, const JobPtr& job) {
-  if (!is_virtual_node(*job) || !job->is_active() || is_being_dumped(*job) || job->runtime.vacated) {
+  if (!is_virtual_node(*job) || !job->is_active() || is_being_dumped(*job) || job->runtime.vacated ||
+      job->runtime.attempt.is_harmed) {
     return;
   }
   const DesiredState& desired = *job->runtime.desired;
@@ -185,13 +186,13 @@ void end_joint_dump(Checkpoints& checkpoints, const JobPtr& job, const checkpoin
                    .pause = outcome.pause,
                    .error = outcome.error.value_or(""),
                    .is_nodes_fault = outcome.is_nodes_fault,
-                   .may_pass = outcome.may_pass,
-                   .harmed = outcome.harmed};
+                   .may_pass = outcome.may_pass};
+  attempt.is_harmed = outcome.harmed && job->record.image;
   attempt.joint_is_tracked = outcome.is_tracked;
   attempt.saves.clear();
   job->saving.link_is_open = false;
   apply_suspension(checkpoints.core, job);
-  if (job->group && !awaits_commit_of_vacate(*job)) {
+  if (job->group && !awaits_commit_of_vacate(*job) && !attempt.is_harmed) {
     freeze_leaf(checkpoints.core, *job, false);
   }
   save_eventually(checkpoints.core, *job);

@@ -349,6 +349,7 @@ std::optional<PartReport> Parts::report(const PartId& id, bool with_events) {
   report.may_be_its_fault = part.is_suspect;
   report.joint = job->runtime.attempt.joint;
   report.wish = wish_of(*job);
+  report.is_harmed = job->runtime.attempt.is_harmed;
   abridge(record);
   if (!record.is_at_rest()) {
     if (job->is_active()) {

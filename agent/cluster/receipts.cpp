@@ -82,6 +82,7 @@ std::vector<std::string> Receipts::some_open() {
 
 Status Receipts::flush() {
   for (; !unwritten_.empty(); unwritten_.pop_front()) {
+    last_written_.reset();
     TRY(write_receipt(core_, unwritten_.front()));
   }
   return {};
@@ -103,10 +104,12 @@ Result<std::optional<Receipt>> Receipts::find(const std::string& name) const {
 }
 
 int64_t Receipts::last_written() const {
-  return core_.store.database()
-      .integer("SELECT seq FROM sqlite_sequence WHERE name = 'receipts'")
-      .value_or(0)
-      .value_or(0);
+  if (!last_written_) {
+    last_written_ = core_.store.database()
+                        .integer("SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'receipts'")
+                        .value_or(std::nullopt);
+  }
+  return last_written_.value_or(0);
 }
 
 int64_t Receipts::last_number() const { return last_written() + std::ssize(unwritten_); }

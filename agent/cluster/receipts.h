@@ -33,6 +33,7 @@ class Receipts {
 
   Core& core_;
   std::deque<Receipt> unwritten_;
+  mutable std::optional<int64_t> last_written_;  // every heartbeat has it
   Instant next_review_;
   int64_t last_open_ = 0;
 };

@@ -181,8 +181,8 @@ void on_leader_exit(Lifecycle& lifecycle, const JobPtr& job) {
   Attempt& attempt = job->runtime.attempt;
   const bool is_news = !attempt.leader_gone;
   attempt.leader_gone = attempt.leader_gone.value_or(instant_now());
-  // Only the dump's outcome can say what this means.
-  if (is_being_dumped(*job)) {
+  // Only the dump's outcome can say what this means. A death by CRIU's harm is not the job's own.
+  if (is_being_dumped(*job) || (attempt.is_harmed && job->phase() == Phase::kRunning)) {
     return;
   }
   if (is_news) {

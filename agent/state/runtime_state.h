@@ -114,11 +114,12 @@ struct Attempt {
   std::optional<JointProgress> joint;  // until the controller has decided it
   bool joint_serves_wish = false;
   bool joint_is_tracked = false;
+  bool is_harmed = false;  // by CRIU's death; it stays frozen until the controller ends the attempt
   BRIDLE_FIELDS(leader, started, leader_gone, end_reason, kill_at, terminated, noted_refused_fork,
                 noted_stuck, suspended, suspended_since, preemption, requeue, registrations, init,
                 wait_status, saves, operation, needs_epilog, may_have_begun, suspended_by_owner,
                 suspended_by_owner_since, gpu, gpu_millijoules, tracked_generation, wished_save, joint,
-                joint_serves_wish, joint_is_tracked, cpu_wait);
+                joint_serves_wish, joint_is_tracked, cpu_wait, is_harmed);
 };
 
 struct RuntimeState {

@@ -14,6 +14,7 @@
 #include <array>
 #include <csignal>
 
+#include "checkpoint/criu/watchdog.h"
 #include "checkpoint/isolation/embedded.h"
 #include "common/proto/codec.h"
 #include "common/util/files.h"
@@ -113,7 +114,8 @@ void send_request(int socket, const RpcRequest& request) {
 }
 
 // CRIU's children have its socket too, so its death is seen from its pidfd.
-std::optional<RpcResponse> await_response(int socket, int pidfd, const CriuCall& call) {
+std::optional<RpcResponse> await_response(int socket, pid_t pid, int pidfd, const CriuCall& call) {
+  Watchdog watchdog(pid);
   std::array<pollfd, 3> watched{{{.fd = socket, .events = POLLIN},
                                  {.fd = pidfd, .events = POLLIN},
                                  {.fd = call.wake, .events = POLLIN}}};
@@ -123,6 +125,9 @@ std::optional<RpcResponse> await_response(int socket, int pidfd, const CriuCall&
     }
     if (watched[0].revents != 0 || watched[1].revents != 0) {
       break;
+    }
+    if (call.kind != CriuCall::Kind::kRestore) {
+      watchdog.look();
     }
   }
   std::string bytes(kLargestResponse, '\0');
@@ -152,6 +157,7 @@ Status exec_criu(const Order& order, const Criu::Placement& placement, int socke
   const Fd log =
       TRY(open_file(order.work_directory + "/criu.log", O_WRONLY | O_CREAT | O_TRUNC | O_APPEND, 0600));
   dup2(log.get(), STDERR_FILENO);
+  setpgid(0, 0);
   for (const auto& directory : placement.v1_cgroups) {
     TRY(write_control(directory + "/tasks", "0"));
   }
@@ -214,14 +220,20 @@ Result<Criu> Criu::start(const Order& order, const Placement& placement) {
 
 Criu::~Criu() {
   socket_.reset();
-  if (pidfd_) {
-    waitpid(pid_, nullptr, 0);
+  if (!pidfd_) {
+    return;
   }
+  // Killed while it probes the kernel, it leaves a stopped child. Later, a child may have hold of the job.
+  if (siginfo_t end{};
+      waitid(P_PID, pid_, &end, WEXITED | WNOWAIT) == 0 && end.si_code != CLD_EXITED && !cut_short_) {
+    kill(-pid_, SIGKILL);
+  }
+  waitpid(pid_, nullptr, 0);
 }
 
 Status Criu::greet(const std::string& program) {
   send_request(socket_.get(), {.type = kVersionMessage, .keep_open = true});
-  const auto response = await_response(socket_.get(), pidfd_.get(), {});
+  const auto response = await_response(socket_.get(), pid_, pidfd_.get(), {});
   if (!response || !response->success) {
     const std::string said = read_file(log_path()).value_or("");
     return Failure(Error{
@@ -263,7 +275,8 @@ Status Criu::converse(const CriuCall& call) {
   // A dump has a stage before it touches the job. A pre-dump has none, and is done by a child of CRIU.
   bool has_begun = call.kind == CriuCall::Kind::kPreDump;
   std::optional<RpcResponse> response;
-  while ((response = await_response(socket_.get(), pidfd_.get(), call)) && response->type == kNotifyMessage) {
+  while ((response = await_response(socket_.get(), pid_, pidfd_.get(), call)) &&
+         response->type == kNotifyMessage) {
     has_begun = true;
     const Status staged =
         call.at_stage ? call.at_stage(response->notice.stage, response->notice.tree) : Status();

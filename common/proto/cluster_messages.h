@@ -76,8 +76,7 @@ struct JointProgress {
   std::string error;
   bool is_nodes_fault = false;
   bool may_pass = false;  // so another try is worth while
-  bool harmed = false;    // CRIU died while it had hold of the job
-  BRIDLE_FIELDS(number, stage, generation, size, written, pause, error, is_nodes_fault, may_pass, harmed);
+  BRIDLE_FIELDS(number, stage, generation, size, written, pause, error, is_nodes_fault, may_pass);
 };
 
 // A node's reason to have the whole job saved.
@@ -231,7 +230,8 @@ struct PartReport {
   bool may_be_its_fault = false;       // it did not start, though the node's checks find nothing wrong
   std::optional<JointProgress> joint;
   std::optional<SaveWish> wish;
-  BRIDLE_FIELDS(id, generation, record, setback, may_be_its_fault, joint, wish);
+  bool is_harmed = false;  // CRIU died while it had hold of it, so the job must go back to its image
+  BRIDLE_FIELDS(id, generation, record, setback, may_be_its_fault, joint, wish, is_harmed);
 };
 
 struct Report {

@@ -19,6 +19,7 @@ struct Part {
   // Not stored, since every report has them.
   std::optional<JointProgress> joint;
   std::optional<SaveWish> wish;
+  bool is_harmed = false;
   Instant clocked_at = instant_now();  // when the record's wall time was true
 
   [[nodiscard]] bool is_over() const { return record && record->is_at_rest(); }

@@ -86,22 +86,23 @@ void abort_joint_save(Cluster& cluster, const ClusterJobPtr& job, const std::str
 void take_failure(Cluster& cluster, const ClusterJobPtr& job, const Part& part) {
   const JointProgress progress = *part.joint;
   const JointOrder& order = *job->runtime.desired.joint;
-  if (progress.harmed && job->record.image) {
-    end_job(
-        cluster, job, EndReason::kPreempted,
-        {.action = EventKind::kPreempt,
-         .rule = Rule::kCheckpoint,
-         .message = fmt::format("CRIU died on {} while it had hold of the job, and may have harmed it, so "
-                                "it goes back to its last image",
-                                part.node)},
-        Duration(0));
-    job->runtime.is_interrupted = true;
-  } else if (progress.may_pass && order.tries + 1 < kMostJointTries) {
+  if (progress.may_pass && order.tries + 1 < kMostJointTries) {
     begin_joint_save(cluster, job, job->runtime.save_cause, order.tries + 1);
   } else {
     abort_joint_save(cluster, job, fmt::format("on {}, {}", part.node, progress.error),
                      progress.is_nodes_fault);
   }
+}
+
+void go_back_to_image(Cluster& cluster, const ClusterJobPtr& job, const std::string& node) {
+  end_job(cluster, job, EndReason::kPreempted,
+          {.action = EventKind::kPreempt,
+           .rule = Rule::kCheckpoint,
+           .message = fmt::format("CRIU died on {} while it had hold of the job, and may have harmed it, so "
+                                  "it goes back to its last image",
+                                  node)},
+          Duration(0));
+  job->runtime.is_interrupted = true;
 }
 
 void commit(Cluster& cluster, const ClusterJobPtr& job) {
@@ -193,6 +194,10 @@ void review_joint_order(Cluster& cluster, const ClusterJobPtr& job) {
   const std::vector<Part>& parts = job->runtime.parts;
   DesiredState& desired = job->runtime.desired;
   if (!desired.network || desired.phase == DesiredPhase::kEnd || is_vacated_jointly(*job)) {
+    return;
+  }
+  if (const auto harmed = std::ranges::find_if(parts, &Part::is_harmed); harmed != parts.end()) {
+    go_back_to_image(cluster, job, harmed->node);
     return;
   }
   const bool is_under_way = desired.joint && !desired.joint->is_decided();

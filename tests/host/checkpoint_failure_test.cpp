@@ -244,6 +244,22 @@ TEST(CheckpointFailure, NoUserCanHoldTheLockByWhichRestoresTakeTurns) {
               IsRefusedFor("Permission denied"));
 }
 
+TEST_F(OutsideTheVm, AJobWithThreadsThatIsKilledInMidDumpEnds) {
+  const Agent agent;
+  // The limit holds for its dump too, and so draws that out.
+  const std::string id = agent.detach({"--checkpoint", "criu", "--cpus", "0.2", "--", "payload", "touch",
+                                       "200", "threads", "2", "mark", "ready", "spin", "60"});
+  const pid_t leader = agent.record(id)["pid"];
+  agent.await_pid("ready");
+  Process request = agent.background({"bridle", "checkpoint", id});
+  ASSERT_TRUE(eventually([&] {
+    return !agent.run({"find", agent.state(), "-name", "pages-*.img", "-size", "+1M"}).out.empty();
+  }));
+  kill(leader, SIGKILL);
+  request.wait();
+  EXPECT_EQ(agent.await_end(id)["signal"], SIGKILL);
+}
+
 TEST_F(OutsideTheVm, KillingTheAgentOrCriuAtAnyMomentNeitherLosesNorDoublesAJob) {
   const OwnNetwork network;
   Agent agent;

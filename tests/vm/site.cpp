@@ -21,7 +21,7 @@ void Site::SetUpTestSuite() {
 
 void Site::TearDownTestSuite() {
   if (in_vm()) {
-    must("dpkg --purge bridle");
+    must("dpkg --purge python3-bridle bridle");
   }
 }
 
