@@ -25,6 +25,7 @@
 #include "checkpoint/tasks.h"
 #include "common/util/cgroup_files.h"
 #include "common/util/files.h"
+#include "common/util/text.h"
 
 namespace bridle::checkpoint {
 namespace {
@@ -37,8 +38,10 @@ Result<std::optional<ImageStore::Image>> newest_image(const Operation& operation
   auto generations = TRY(image_store.generations());
   std::erase_if(generations, [&](int64_t one) { return order.virtual_node && one > order.generation; });
   if ((generations.empty() ? 0 : generations.back()) < order.generation) {
-    return fail("its image, generation {} of {} in {}, has gone; `bridle checkpoints rm` lets it start over",
-                order.generation, order.series, order.directory.value_or(order.root));
+    return fail(
+        "its image, generation {} of {} in {}, has gone; put it back, or give it up with `bridle checkpoints "
+        "rm`",
+        order.generation, order.series, order.directory.value_or(order.root));
   }
   if (generations.empty()) {
     return std::nullopt;
@@ -224,6 +227,17 @@ Status go_on_from(const Operation& operation, const ImageStore::Image& image, co
   return revived;
 }
 
+// A restore reads every node's manifest. Each node has made its store by the time that all are here.
+Status check_directory_is_shared(const Operation& operation) {
+  const Order& order = operation.order;
+  TRY(await_other_nodes(order, JointStage::kHold));
+  const size_t next = (order.virtual_node->index + 1) % order.virtual_node->addresses.size();
+  return ImageStore(operation, next).exists()
+             ? Status()
+             : fail("its nodes do not share {}; give it a --checkpoint-dir that they do",
+                    printable(*order.directory));
+}
+
 // The job will join its follower's mounts.
 Status prepare_start(const Operation& operation, const Fd& lock) {
   const Fd proc = TRY(open_file("/proc", O_RDONLY | O_DIRECTORY));
@@ -237,6 +251,7 @@ Status restore(const Operation& operation, Outcome& outcome) {
   const Fd lock = TRY(ImageStore(operation).request());
   const auto image = TRY(newest_image(operation));
   if (!image) {
+    TRY(operation.order.virtual_node ? check_directory_is_shared(operation) : Status());
     return prepare_start(operation, lock);
   }
   const Manifest& manifest = image->manifest;

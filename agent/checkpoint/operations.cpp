@@ -21,6 +21,7 @@
 #include "common/proto/framing.h"
 #include "common/util/files.h"
 #include "common/util/pidfd.h"
+#include "common/util/programs.h"
 #include "enforce/cgroup/members.h"
 #include "enforce/cgroup/side_work.h"
 

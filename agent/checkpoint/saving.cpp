@@ -13,6 +13,7 @@
 #include "agent/lifecycle/suspension.h"
 #include "common/text/unit_text.h"
 #include "common/util/files.h"
+#include "common/util/text.h"
 #include "enforce/cgroup/members.h"
 #include "enforce/policy/totals.h"
 
@@ -106,7 +107,31 @@ void dump_job(Checkpoints& checkpoints, const JobPtr& job) {
           });
 }
 
-Status check_can_be_saved(const Job& job) {
+// They have come in from outside, and so are in no image. Returns whether some have yet to go.
+bool end_visiting_steps(Lifecycle& lifecycle, const Job& job) {
+  constexpr Duration kGrace = std::chrono::seconds(1);
+  constexpr Duration kPatience = std::chrono::seconds(10);
+  const std::vector<JobPtr> nested = lifecycle.core.jobs.nested_in(job);
+  if (!std::ranges::all_of(nested, [](const JobPtr& inner) { return is_step(*inner); })) {
+    return false;
+  }
+  bool some_remain = false;
+  for (const JobPtr& step : nested) {
+    const auto kill_at = step->runtime.attempt.kill_at;
+    some_remain |= !kill_at || instant_now() < *kill_at + kPatience;
+    if (!kill_at) {
+      carry_out(lifecycle, {.job = step->record.id,
+                            .action = Action::kEnd,
+                            .rule = Rule::kParent,
+                            .message = fmt::format("job {} is being vacated", job.record.public_id().text),
+                            .reason = EndReason::kCancelled,
+                            .grace = kGrace});
+    }
+  }
+  return some_remain;
+}
+
+Status check_can_be_saved(const Core& core, const Job& job) {
   if (!job.record.sharing.saving.by) {
     return fail("it was not started with --checkpoint");
   }
@@ -124,7 +149,11 @@ Status check_can_be_saved(const Job& job) {
     return fail("the job that it runs inside is suspended");
   }
   if (job.record.sharing.saving.by == SavedBy::kCriu && !job.nested.empty()) {
-    return fail("job {} runs inside it; try again when that has ended", job.nested.begin()->text);
+    const JobPtr inner = core.jobs.nested_in(job).front();
+    return is_step(*inner)
+               ? fail("an `exec` or a login is in it, running {}, and only a vacate would end that",
+                      quote(shell_words(inner->record.command)))
+               : fail("job {} runs inside it; try again when that has ended", inner->record.id.text);
   }
   return job.namespaces ? Status() : fail("the namespaces of its caller went away while the agent was down");
 }
@@ -164,7 +193,14 @@ bool allows_live_copy(const Verdict& verdict) {
 
 void begin_save(Checkpoints& checkpoints, const JobPtr& job) {
   job->watches.save = {};
-  if (const Status possible = check_can_be_saved(*job); !possible) {
+  if (is_being_dumped(*job) && job->runtime.attempt.saves.front().action == Action::kVacate &&
+      end_visiting_steps(checkpoints.lifecycle, *job)) {
+    constexpr Duration kLookInterval = std::chrono::milliseconds(20);
+    job->watches.save = checkpoints.core.loop.after(
+        kLookInterval, while_alive(job, [&checkpoints](const JobPtr& due) { begin_save(checkpoints, due); }));
+    return;
+  }
+  if (const Status possible = check_can_be_saved(checkpoints.core, *job); !possible) {
     is_virtual_node(*job)
         ? end_joint_dump(checkpoints, job,
                          {.error = possible.error().message, .may_pass = possible.error().code == EINTR})

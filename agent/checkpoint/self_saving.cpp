@@ -131,7 +131,9 @@ void judge_own_exit(Checkpoints& checkpoints, const JobPtr& job, const std::func
   if (job->record.sharing.saving.by != SavedBy::kSignal || job->record.exit_code != kExitVacated ||
       !may_go_on) {
     tell_awaiting_save(
-        *job, fail("it ended without saving itself, which it must show by exit status {}", kExitVacated));
+        *job, job->record.sharing.saving.by == SavedBy::kSignal && may_go_on
+                  ? fail("it ended without saving itself, which it must show by exit status {}", kExitVacated)
+                  : fail("it has ended meanwhile"));
     done();
     return;
   }

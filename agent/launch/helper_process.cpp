@@ -16,6 +16,7 @@
 #include "common/proto/framing.h"
 #include "common/util/files.h"
 #include "common/util/pidfd.h"
+#include "common/util/programs.h"
 
 namespace bridle::agent {
 namespace {
@@ -76,23 +77,6 @@ pid_t start_in_cgroup(const HelperStart& how, int cgroup_fd) {
 }
 
 }  // namespace
-
-std::string program_directory() {
-  std::error_code error;
-  return std::filesystem::read_symlink("/proc/self/exe", error).parent_path();
-}
-
-Result<std::string> installed_program(const char* name) {
-  const std::filesystem::path directory = program_directory();
-  for (const char* place : {".", "../libexec/bridle", "../bin"}) {
-    if (const std::string path = (directory / place / name).lexically_normal();
-        access(path.c_str(), X_OK) == 0) {
-      return path;
-    }
-  }
-  return fail("{} is neither in {} nor in ../libexec/bridle from there; install Bridle again", name,
-              directory.string());
-}
 
 Result<HelperProgram> HelperProgram::find(const char* name) {
   HelperProgram program;

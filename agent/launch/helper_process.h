@@ -45,12 +45,6 @@ class HelperProgram {
   const char* name_ = nullptr;
 };
 
-// The path of another of Bridle's programs.
-Result<std::string> installed_program(const char* name);
-
-// Where the running agent is.
-std::string program_directory();
-
 ActAs act_as(const Credentials& credentials, const Namespaces& namespaces);
 
 // Collects a child of ours that has exited. It does nothing to any other process.

@@ -2,10 +2,10 @@
 
 #include <unistd.h>
 
-#include "agent/launch/helper_process.h"
 #include "agent/launch/scratch.h"
 #include "common/text/unit_text.h"
 #include "common/util/files.h"
+#include "common/util/programs.h"
 
 namespace bridle::agent {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "agent/launch/helper_process.h"
 #include "agent/launch/scratch.h"
 #include "common/util/files.h"
+#include "common/util/programs.h"
 #include "enforce/cgroup/members.h"
 
 namespace bridle::agent {

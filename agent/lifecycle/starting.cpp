@@ -23,6 +23,7 @@
 #include "checkpoint/isolation/isolation.h"
 #include "common/model/attempts.h"
 #include "common/util/files.h"
+#include "common/util/programs.h"
 #include "enforce/cgroup/write_limits.h"
 
 namespace bridle::agent {

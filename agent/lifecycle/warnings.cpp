@@ -158,8 +158,9 @@ size_t signal_steps(const Core& core, const Job& job, int signal) {
   const auto is_told = [signal](pid_t pid) {
     return queue_signal(open_pidfd(pid).value_or(Fd()).get(), relaying_signal(), signal).has_value();
   };
-  const size_t own =
-      is_virtual_node(job) ? std::ranges::count_if(processes_named(job, "bridle-step"), is_told) : 0;
+  const size_t own = job.record.sharing.saving.by == SavedBy::kCriu
+                         ? std::ranges::count_if(processes_named(job, "bridle-step"), is_told)
+                         : 0;
   return own + std::ranges::count_if(core.jobs.nested_in(job), [signal](const JobPtr& step) {
            return step->runtime.origin.stream && step->phase() == Phase::kRunning &&
                   queue_signal(step->leader.get(), relaying_signal(), signal);

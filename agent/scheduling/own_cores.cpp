@@ -10,6 +10,7 @@
 #include "agent/lifecycle/change_limits.h"
 #include "common/text/unit_text.h"
 #include "common/util/files.h"
+#include "common/util/programs.h"
 
 namespace bridle::agent {
 namespace {

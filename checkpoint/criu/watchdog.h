@@ -6,8 +6,9 @@
 
 namespace bridle::checkpoint {
 
-// If a process with threads is killed while CRIU dumps it, CRIU waits for its leader for ever: the kernel
-// reports that only once CRIU has reaped the other threads. Until CRIU has gone, the job cannot end.
+// If a process with threads is killed while CRIU dumps it, CRIU may wait for it or for the job's init for
+// ever: the kernel reports their ends only once CRIU has reaped the other threads. Until CRIU has gone, the
+// job cannot end.
 class Watchdog {
  public:
   explicit Watchdog(pid_t criu) : criu_(criu) {}

@@ -139,10 +139,10 @@ void add_bystanders(const Order& order, const Directories& directories, FilesByP
   }
 }
 
-// A virtual node has them among its processes.
+// A cluster's job has them among its processes, for its steps.
 bool is_bridles_program(const Order& order, const HeldFile& file) {
   constexpr auto kNames = std::to_array<std::string_view>({"bridle", "bridle-compat", "bridle-step"});
-  return order.virtual_node && file.use == Use::kRun && std::ranges::count(kNames, name_in(file.path)) > 0;
+  return order.scratch && file.use == Use::kRun && std::ranges::count(kNames, name_in(file.path)) > 0;
 }
 
 // The lower goes first when not all fit. Nothing for one that needs no copy.

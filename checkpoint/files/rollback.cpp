@@ -246,9 +246,11 @@ class Rollback {
         }
       }
     }
-    // These come with the job to every node, which is no news.
-    std::erase_if(paths,
-                  [&](const std::string& path) { return order_.virtual_node && is_virtual_nodes_own(path); });
+    // These come with the job to every node, or are its steps' own, which is no news.
+    std::erase_if(paths, [&](const std::string& path) {
+      return (order_.virtual_node && is_virtual_nodes_own(path)) ||
+             (order_.scratch && path.starts_with(*order_.scratch + "/.step"));
+    });
     if (!paths.empty()) {
       notices.push_back(fmt::format("these were put back as they were at the checkpoint: {}{}",
                                     some_names(paths), where_set_aside()));
@@ -256,7 +258,8 @@ class Rollback {
     std::vector<std::string> occupied;
     std::ranges::copy_if(plan.made_directories, std::back_inserter(occupied),
                          [](const std::string& path) { return state_of(path).has_value(); });
-    if (!occupied.empty()) {
+    // Another virtual node may have yet to take its files out.
+    if (!occupied.empty() && !order_.virtual_node) {
       notices.push_back(
           "the job made these after the checkpoint, but they stay for the other files in them: " +
           some_names(occupied));

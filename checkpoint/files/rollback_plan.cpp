@@ -169,7 +169,7 @@ class Planner {
     } else if (!by_job && (file.is_closed || (file.appends && is_extended))) {
       plan_.left_alone.push_back(file.path);
     } else if (order_.virtual_node && file.copy_at && now.inode != file.inode &&
-               is_node_local(order_, file.path)) {
+               is_node_local(order_, file.path) && !has_another_changed(file.path, now)) {
       // Another of the job's virtual nodes has run here, and left a file of that name.
       plan_.changed.push_back(&file);
     } else {

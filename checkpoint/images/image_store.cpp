@@ -89,6 +89,11 @@ Result<Fd> ImageStore::request() const {
   return lock;
 }
 
+bool ImageStore::exists() const {
+  const AsOwner acting = keeper();
+  return state_of(directory_).has_value();
+}
+
 Result<std::vector<int64_t>> ImageStore::generations() const { return numbers_after(""); }
 
 std::vector<int64_t> ImageStore::segments() const {

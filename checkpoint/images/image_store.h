@@ -26,6 +26,7 @@ class ImageStore {
   [[nodiscard]] Result<Fd> request() const;
   // Waits until no other node has it, for as long as the result is open. Not all file systems have locks.
   [[nodiscard]] Fd await_turn() const;
+  [[nodiscard]] bool exists() const;
   // Oldest first.
   [[nodiscard]] Result<std::vector<int64_t>> generations() const;
   // Whether an image of that size could be made on the work directory, and then be put here within its

@@ -16,6 +16,9 @@ namespace {
 
 Status check_movable(const ClusterJob& job) {
   const std::string& id = job.record.id.text;
+  if (job.record.state == JobState::kSuspended) {
+    return fail("job {0} is suspended, and can be moved only while it runs; see `bridle why {0}`", id);
+  }
   if (job.record.state != JobState::kRunning || job.runtime.desired.phase != DesiredPhase::kRun) {
     return fail("job {} is not running, so there is nothing to move", id);
   }
@@ -57,7 +60,7 @@ bool answer_vacate(Cluster& cluster, const Call& call, int64_t attempt, const Cl
     return false;
   }
   goes_on || job.record.state == JobState::kEnded
-      ? call.refuse({fmt::format("job {0} did not save itself on every node; `bridle why {0}` says more",
+      ? call.refuse({fmt::format("job {0} was not saved on every node; `bridle why {0}` says more",
                                  job.record.id.text)})
       : call.reply(JobReply{record_for(cluster, call, job)});
   return true;
@@ -80,6 +83,9 @@ Status serve(Api& api, const Call& call, const CheckpointRequest& request) {
               replies, [](const Reply& reply) { return std::holds_alternative<Refusal>(reply); });
           if (refusal != replies.end()) {
             call.reply(*refusal);
+          } else if (std::holds_alternative<Done>(replies.front())) {
+            // The caller is in the job, which cannot be saved until it has hung up.
+            call.reply(Done{});
           } else if (!request.vacate) {
             call.reply(JobReply{record_for(api.cluster, call, *job)});
           } else {

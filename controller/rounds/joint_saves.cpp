@@ -184,9 +184,7 @@ void plan_virtual_nodes(Cluster& cluster, ClusterJob& job) {
       return !job.record.image && !std::ranges::binary_search(offer.cpu_features, feature);
     });
   }
-  if (job.record.image) {
-    runtime.desired.joint = JointOrder{.number = 1};
-  }
+  runtime.desired.joint = JointOrder{.number = 1};
   runtime.moving_to.clear();
 }
 

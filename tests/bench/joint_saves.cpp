@@ -7,6 +7,7 @@ namespace bridle::test {
 namespace {
 
 constexpr int kJointRounds = 5;
+constexpr int kSaveRounds = 15;
 constexpr int kSavingNodes = 3;
 
 // With one job for all nodes or one on each, whose saves share the disk and the cores in the same way.
@@ -62,9 +63,11 @@ Figures bench_joint_save() {
   Figure save{.what = "Vacating a job of 1 GiB on each of 3 nodes",
               .unit = "ms",
               .floor_what = "the slowest of 3 jobs"};
-  for (int round = 0; round < kJointRounds; ++round) {
-    save.floor.push_back(milliseconds_to_vacate(lab, false));
-    save.samples.push_back(milliseconds_to_vacate(lab, true));
+  // The time to fill the page cache varies twofold between runs, so there are many, and each kind goes first
+  // in turn.
+  for (int run = 0; run < 2 * kSaveRounds; ++run) {
+    const bool is_joint = run % 4 == 1 || run % 4 == 2;
+    (is_joint ? save.samples : save.floor).push_back(milliseconds_to_vacate(lab, is_joint));
   }
   return {save,
           {"That, against the slowest node's own", "x", ratios(save.samples, save.floor),

@@ -244,20 +244,40 @@ TEST(CheckpointFailure, NoUserCanHoldTheLockByWhichRestoresTakeTurns) {
               IsRefusedFor("Permission denied"));
 }
 
-TEST_F(OutsideTheVm, AJobWithThreadsThatIsKilledInMidDumpEnds) {
-  const Agent agent;
-  // The limit holds for its dump too, and so draws that out.
-  const std::string id = agent.detach({"--checkpoint", "criu", "--cpus", "0.2", "--", "payload", "touch",
-                                       "200", "threads", "2", "mark", "ready", "spin", "60"});
-  const pid_t leader = agent.record(id)["pid"];
-  agent.await_pid("ready");
-  Process request = agent.background({"bridle", "checkpoint", id});
-  ASSERT_TRUE(eventually([&] {
-    return !agent.run({"find", agent.state(), "-name", "pages-*.img", "-size", "+1M"}).out.empty();
-  }));
-  kill(leader, SIGKILL);
-  request.wait();
-  EXPECT_EQ(agent.await_end(id)["signal"], SIGKILL);
+// On the host, where `mark` would give the number that it has in the job's namespace.
+pid_t await_live_process(const Agent& agent, const std::string& id, std::string_view name, int threads) {
+  std::optional<pid_t> pid;
+  std::ignore = eventually([&] {
+    const Json processes = agent.record(id)["live_processes"];
+    for (const Json& process : processes) {
+      pid = process["name"] == name && process["threads"] == threads ? process["pid"].get<pid_t>() : pid;
+    }
+    return pid.has_value();
+  });
+  return pid.value();
+}
+
+TEST_F(OutsideTheVm, AJobWithThreadsEndsThoughItIsKilledAsCriuTakesHold) {
+  Agent agent;
+  // Its own alarm covers only some of its waits, and would hide this one.
+  configure_criu(agent, "timeout 600");
+  for (int round = 0; round < 3; ++round) {
+    const std::string id =
+        agent.detach({"--checkpoint", "criu", "--", "sh", "-c",
+                      "payload fork 20 hold & payload name threaded threads 2 spin 60; wait"});
+    const pid_t threaded = await_live_process(agent, id, "threaded", 2);
+    const pid_t init = await_live_process(agent, id, "bridle-init", 1);
+    Process request = agent.background({"bridle", "checkpoint", id});
+    // With no pause between looks, since the moment is brief.
+    const Instant deadline = instant_now() + std::chrono::seconds(30);
+    while (read_file(fmt::format("/proc/{}/status", threaded)).value().find("TracerPid:\t0") !=
+               std::string::npos &&
+           instant_now() < deadline) {
+    }
+    kill(init, SIGKILL);
+    request.wait();
+    EXPECT_EQ(agent.await_end(id)["signal"], SIGKILL);
+  }
 }
 
 TEST_F(OutsideTheVm, KillingTheAgentOrCriuAtAnyMomentNeitherLosesNorDoublesAJob) {

@@ -34,6 +34,15 @@ inline bool is_unbroken_count(const Agent& agent, const std::string& text) {
   return lines > 0 && agent.run({"payload", "count", std::to_string(lines), "0"}).out == text;
 }
 
+inline void configure_criu(Agent& agent, const std::string& option) {
+  agent.write("criu.conf", option + "\n");
+  agent.write("criu",
+              fmt::format("#!/bin/sh\nCRIU_CONFIG_FILE={} exec {} \"$@\"\n", agent.path("criu.conf"),
+                          (build_directory() / "bin/bridle-criu").string()),
+              0755);
+  agent.reload(fmt::format("[checkpoint]\ncriu = '{}'", agent.path("criu")));
+}
+
 // CRIU then waits at the end of each dump and restore until there is a file `go`, and the waiting process
 // marks `stalled`. That is static, since a restore follows no link to a loader.
 inline void stall_criu_after_its_work(Agent& agent) {
@@ -52,12 +61,7 @@ int main(void) {
 )");
   output_of(
       agent.run({"cc", "-static", fmt::format("-DWORK=\"{}\"", agent.path()), "-o", "stall", "stall.c"}));
-  agent.write("criu.conf", fmt::format("action-script {}\n", agent.path("stall")));
-  agent.write("criu",
-              fmt::format("#!/bin/sh\nCRIU_CONFIG_FILE={} exec {} \"$@\"\n", agent.path("criu.conf"),
-                          (build_directory() / "bin/bridle-criu").string()),
-              0755);
-  agent.reload(fmt::format("[checkpoint]\ncriu = '{}'", agent.path("criu")));
+  configure_criu(agent, "action-script " + agent.path("stall"));
 }
 
 inline void vacate(const Agent& agent, const std::string& id) {

@@ -157,6 +157,15 @@ TEST_F(Guides, SetUpACluster) {
     cat limits)")),
             "unlimited\nunlimited");
 
+  // The unit's sandbox lets it write its metrics where the manual says.
+  must(R"(install -d -g bridle-controller -m 1775 /var/lib/prometheus/node-exporter
+    printf '[metrics]\nfile = "/var/lib/prometheus/node-exporter/c.prom"\n' >/etc/bridle/controller.d/metrics.toml
+    systemctl restart bridle-controller)");
+  EXPECT_TRUE(eventually([] {
+    return as_user("ada", "grep '^bridle_controller_leader.* 1$' /var/lib/prometheus/node-exporter/c.prom")
+               .status == 0;
+  }));
+
   // The broker comes back by the drop-in that `init` made, and by the package's.
   for (const char* change :
        {"true", "rm -r /etc/systemd/system/nats-server.service.d; systemctl daemon-reload"}) {

@@ -53,6 +53,9 @@ int run(std::vector<std::string> command) {
   if (words.empty() && command == std::vector<std::string>{"--serve"}) {
     return end_as(serve_steps());
   }
+  if (command == std::vector<std::string>{"--serve-caller"}) {
+    return end_as(serve_caller());
+  }
   if (words.size() != 2 || command.empty()) {
     return cli::misuse("bridle-step is started by bridled, and is of no use by itself");
   }

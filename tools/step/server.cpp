@@ -31,6 +31,12 @@ Result<int> run_asked_step(Fd connection) {
 
 }  // namespace
 
+Result<int> serve_caller() {
+  // It must outlive a signal to its caller's group, to end the ranks.
+  setsid();
+  return run_asked_step(Fd(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)));
+}
+
 Result<int> serve_steps() {
   prctl(PR_SET_NAME, kStepServerName);
   // A signal for the whole job is for its commands.

@@ -10,4 +10,7 @@ namespace bridle::step {
 // status of that step.
 Result<int> serve_steps();
 
+// For a job on one node, which needs no server: its standard input is the connection of one step.
+Result<int> serve_caller();
+
 }  // namespace bridle::step

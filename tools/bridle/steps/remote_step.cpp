@@ -8,14 +8,13 @@
 #include <thread>
 #include <utility>
 
-#include "common/model/virtual_nodes.h"
 #include "common/text/record_text.h"
 #include "common/util/environment.h"
 #include "tools/bridle/caught_signals.h"
 #include "tools/bridle/paths.h"
 #include "tools/bridle/steps/local_terminal.h"
+#include "tools/bridle/steps/own_steps.h"
 #include "tools/bridle/steps/rank_hub.h"
-#include "tools/bridle/steps/virtual_steps.h"
 #include "tools/client/client.h"
 #include "tools/client/output.h"
 #include "tools/client/own_process.h"
@@ -73,8 +72,8 @@ class StepRelay {
       }
       take_signals();
       take_messages();
-      // Virtual nodes are silent while they are saved, and the job ends if it loses one.
-      TRY(is_virtual_ ? Status() : notice_silence());
+      // A job's own steps are silent while it is saved, and it ends if it loses a node.
+      TRY(step_.is_own ? Status() : notice_silence());
     }
     return finish();
   }
@@ -282,7 +281,6 @@ class StepRelay {
   std::array<Sink, 2> sinks_{{{step_.streams[1], kData}, {step_.streams[2], kErrors}}};
   std::string buffer_ = std::string(stream::kLargestSegment, '\0');
   StepOutcome outcome_;
-  bool is_virtual_ = is_on_virtual_node(step_.job);
   int passed_on_ = 0;
   bool is_silent_ = false;
   Instant next_look_;
@@ -349,9 +347,9 @@ Result<StepOutcome> attend(const RemoteStep& step) {
 Result<int> run_step(ExecRequest request, RemoteStep step) {
   step.job = request.id;
   step.token = request.token = TRY(random_token());
-  const bool is_virtual = is_on_virtual_node(request.id);
-  Reply reply = is_virtual ? TRY(place_on_virtual_nodes(request))
-                           : TRY(Client().ask(request, {.patience = std::nullopt}));
+  step.is_own = starts_own_step(request);
+  Reply reply =
+      step.is_own ? TRY(place_own_step(request)) : TRY(Client().ask(request, {.patience = std::nullopt}));
   if (const auto* refusal = std::get_if<Refusal>(&reply)) {
     say(refusal->message);
     return refusal->exit_status;
@@ -360,8 +358,7 @@ Result<int> run_step(ExecRequest request, RemoteStep step) {
     step.where = std::move(started);
   }
   const auto [status, signal, has_lost_ranks] =
-      TRY(is_virtual ? attend_through(TRY(start_on_virtual_nodes(request, step.where.nodes)), step)
-                     : attend(step));
+      TRY(step.is_own ? attend_through(TRY(start_own_step(request, step.where.nodes)), step) : attend(step));
   if (signal) {
     die_of(*signal);
   }

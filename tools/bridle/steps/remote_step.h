@@ -18,6 +18,7 @@ struct RemoteStep {
   bool label = false;
   bool is_the_job = false;  // so that a signal which would end this command ends the job
   bool is_for_launcher = false;
+  bool is_own = false;  // see own_steps.h
   // For ranks. What is absent is this command's own.
   std::optional<std::vector<std::string>> environment;
   std::optional<std::string> directory;

@@ -65,16 +65,36 @@ Result<int> checkpoint_job(const Invocation& invocation) {
   return invocation.has("json") ? print_json(record) : 0;
 }
 
-// The messages of those with this action, since it was last asked to go on.
-std::vector<std::string> latest_events(const JobRecord& record, EventKind action) {
-  std::vector<std::string> messages;
+// Since it was last asked to go on.
+std::optional<std::string> cause_of_failed_restore(const JobRecord& record) {
+  std::optional<std::string> cause;
   for (const Event& event : record.events) {
     if (event.action == EventKind::kRestore ||
         (event.rule == Rule::kRequest &&
          (event.action == EventKind::kRelease || event.action == EventKind::kRequeue))) {
-      messages.clear();
-    } else if (event.action == action) {
-      messages.push_back(printable(event.message));
+      cause.reset();
+    } else if (event.action == EventKind::kEnd) {
+      cause = printable(event.message);
+    }
+  }
+  return cause;
+}
+
+// Those of a job on several nodes come before the event of its restore.
+std::vector<std::string> notices_of_restore(const JobRecord& record) {
+  auto event = std::find_if(record.events.rbegin(), record.events.rend(),
+                            [](const Event& one) { return one.action == EventKind::kRestore; });
+  if (event == record.events.rend()) {
+    return {};
+  }
+  event = std::find_if(event, record.events.rend(), [](const Event& one) {
+    return one.action != EventKind::kRestore && one.action != EventKind::kStart &&
+           (one.action != EventKind::kNotice || is_failed_save(one));
+  });
+  std::vector<std::string> messages;
+  for (const Event& later : std::span(event.base(), record.events.end())) {
+    if (later.action == EventKind::kNotice) {
+      messages.push_back(printable(later.message));
     }
   }
   return messages;
@@ -98,11 +118,11 @@ Result<int> restore_job(const Invocation& invocation) {
       TRY(client.ask_for<JobReply>(WaitRequest{request.id, JobState::kCheckpointed})).record;
   if (accepted.state != JobState::kRunning && accepted.state != JobState::kEnded &&
       accepted.state != JobState::kSuspended && record.state == JobState::kCheckpointed) {
-    const auto ends = latest_events(record, EventKind::kEnd);
-    return fail("job {} was not restored{}", request.id.text, ends.empty() ? "" : ": " + ends.back());
+    const auto cause = cause_of_failed_restore(record);
+    return fail("job {} was not restored{}", request.id.text, cause ? ": " + *cause : "");
   }
   for (const std::string& notice :
-       accepted.notices.empty() ? latest_events(record, EventKind::kNotice) : std::vector<std::string>()) {
+       accepted.notices.empty() ? notices_of_restore(record) : std::vector<std::string>()) {
     say(notice);
   }
   if (record.output && !record.array) {

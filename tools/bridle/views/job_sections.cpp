@@ -19,7 +19,9 @@ Section task_section(const JobRecord& record) {
 }
 
 Section node_section(const JobRecord& record) {
-  Section section{"On each node", "lrrrrr", {{"NODE", "CPU", "OF SLOTS", "PEAK", "OF LIMIT", "GPU BUSY"}}};
+  Section section{record.attempts.size() > 1 ? "On each node of its latest attempt" : "On each node",
+                  "lrrrrr",
+                  {{"NODE", "CPU", "OF SLOTS", "PEAK", "OF LIMIT", "GPU BUSY"}}};
   for (const NodeUsage& used : record.node_usage) {
     const Efficiency efficiency = efficiency_of(used, record.limits);
     section.rows.push_back({used.node, cell(used.cpu), format_percent(efficiency.cpu), cell(used.peak_memory),

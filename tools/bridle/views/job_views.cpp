@@ -139,13 +139,15 @@ void add_progress(Table& table, const JobRecord& record) {
   add_known(table, "Ended", record.ended_at);
 }
 
-void add_usage(Table& table, const Usage& usage) {
+void add_usage(Table& table, const JobRecord& record) {
+  const Usage& usage = record.usage;
   const Counters& counters = usage.sampled.counters;
   table.add({"Running time", fmt::format("{} (suspended {})", cell(usage.wall), cell(usage.suspended))});
   table.add({"CPU time",
              fmt::format("{} (user {}, system {})", cell(usage.cpu), cell(usage.user), cell(usage.system))});
-  table.add({"Memory", fmt::format("{} (peak {}; page cache {})", cell(usage.memory),
-                                   cell(usage.sampled.peak_memory), cell(usage.cache))});
+  table.add({"Memory",
+             fmt::format("{} (peak {}{}; page cache {})", cell(usage.memory), cell(usage.sampled.peak_memory),
+                         record.nodes.size() > 1 ? " on one node" : "", cell(usage.cache))});
   table.add({"Swap", fmt::format("{} (peak {})", cell(usage.swap), cell(usage.sampled.peak_swap))});
   if (const auto& gpu = usage.gpu) {
     const auto busy = gpu->mean_utilization();
@@ -232,7 +234,7 @@ std::string job_details(const JobRecord& record) {
   add_request(table, record);
   add_progress(table, record);
   if (record.started_at && !record.array) {
-    add_usage(table, record.usage);
+    add_usage(table, record);
   }
   add_known(table, "Sampler", record.sampler);
   std::string text = table.text() + efficiency_section(record) + history_charts(record) +
