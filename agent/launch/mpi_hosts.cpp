@@ -95,6 +95,11 @@ std::vector<std::string> savable_transports(const DesiredState& desired) {
                                      "FI_PROVIDER=tcp",        "I_MPI_OFI_PROVIDER=tcp"};
   if (desired.network) {
     variables.emplace_back("UCX_NET_DEVICES=eth0");
+  } else {
+    // On one node, loopback's is the only address that goes with the job.
+    variables.insert(variables.end(),
+                     {"UCX_NET_DEVICES=lo", "OMPI_MCA_btl_tcp_if_include=lo",
+                      "OMPI_MCA_oob_tcp_if_include=lo", "HYDRA_IFACE=lo", "FI_TCP_IFACE=lo"});
   }
   return variables;
 }

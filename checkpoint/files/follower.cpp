@@ -292,7 +292,10 @@ class Follower {
   }
 
   Status begin_segment(int64_t number) {
+    constexpr off_t kReservedBytes = 16 << 10;
     journal_ = TRY(image_store_.append_to_segment(number));
+    // So that a restore can still be noted once the disk has filled. Not all file systems can do it.
+    fallocate(journal_.get(), FALLOC_FL_KEEP_SIZE, 0, kReservedBytes);
     synced_at_ = instant_now();
     segment_ = number;
     return {};

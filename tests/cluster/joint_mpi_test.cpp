@@ -44,9 +44,11 @@ INSTANTIATE_TEST_SUITE_P(
     Ways, JointMpi,
     testing::Values(MpiStart{"openmpi", "bridle launch", 3, 1}, MpiStart{"openmpi", "mpirun.openmpi", 2, 2},
                     MpiStart{"openmpi", "srun -n 2", 2, 1}, MpiStart{"mpich", "bridle launch", 2, 2},
-                    MpiStart{"mpich", "mpiexec.mpich", 3, 1}, MpiStart{"mpich", "srun -n 2", 1, 2}),
+                    MpiStart{"mpich", "mpiexec.mpich", 3, 1}, MpiStart{"mpich", "srun -n 2", 1, 2},
+                    MpiStart{"mpich", "mpiexec.mpich", 1, 2}, MpiStart{"openmpi", "mpirun.openmpi", 1, 2}),
     [](const testing::TestParamInfo<MpiStart>& way) {
-      return way.param.library + "_" + way.param.launcher.substr(0, way.param.launcher.find_first_of(" ."));
+      return way.param.library + "_" + way.param.launcher.substr(0, way.param.launcher.find_first_of(" .")) +
+             "_" + std::to_string(way.param.nodes);
     });
 
 // HPC Challenge checks its own answers, and these lines have their errors.
