@@ -111,6 +111,9 @@ Result<std::string> read_address(const TomlValue& node) {
   if (inet_pton(AF_INET, text.c_str(), &parsed) != 1 && inet_pton(AF_INET6, text.c_str(), &parsed) != 1) {
     return fail("{} is not an IP address, such as \"10.0.0.7\"", quote(text));
   }
+  if (IN6_IS_ADDR_UNSPECIFIED(&parsed)) {
+    return fail("{} is no address at which other nodes can reach this one", quote(text));
+  }
   return text;
 }
 

@@ -156,10 +156,14 @@ void count_task(TaskUsage& used, const JobRecord& task) {
       task.reason == EndReason::kLaunchFailed) {
     return;
   }
-  // A task that was run again has been counted before, with its earlier runs.
-  used.wall.add({*index, to_seconds(*usage.wall - task.uncharged.wall)});
-  used.cpu.add({*index, to_seconds(*usage.cpu - task.uncharged.cpu)});
-  used.cpu_wait += to_seconds(usage.cpu_wait.value_or(Duration(0)));
+  // A task that was run again has been counted before, with its earlier runs. One that went on from an image
+  // has not.
+  const Uncharged counted = task.restored_cpu ? Uncharged() : task.uncharged;
+  used.wall.add({*index, to_seconds(*usage.wall - counted.wall)});
+  used.cpu.add({*index, to_seconds(*usage.cpu - counted.cpu)});
+  // Waits are known only for all its runs together.
+  used.cpu_wait += to_seconds(usage.cpu_wait.value_or(Duration(0))) *
+                   share_used(std::optional(*usage.wall - counted.wall), usage.wall).value_or(0);
   if (const auto& peak = usage.sampled.peak_memory) {
     used.peak_memory.add({*index, as_real(*peak)});
   }

@@ -70,7 +70,9 @@ Need need_of_array(const JobRecord& record) {
   if (tasks.peak_memory.count > 0) {
     need.peak_memory = Bytes{static_cast<int64_t>(tasks.peak_memory.most())};
   }
-  if (tasks.wall.count > 0) {
+  // Tasks that go on from checkpoints may take many times their limit, by design.
+  const bool may_outlast = record.sharing.saving.by && record.limits.wall_time;
+  if (tasks.wall.count > 0 && !(may_outlast && from_seconds(tasks.wall.most()) > record.limits.wall_time)) {
     need.wall = from_seconds(tasks.wall.most());
   }
   return need;

@@ -70,6 +70,11 @@ bool answer_vacate(Cluster& cluster, const Call& call, int64_t attempt, const Cl
 
 Status serve(Api& api, const Call& call, const CheckpointRequest& request) {
   const ClusterJobPtr job = TRY(find_live_job(api.cluster, call, request.id.value_or(JobId())));
+  // As when the request is repeated, because its answer was lost.
+  if (request.vacate && job->record.is_at_rest()) {
+    call.reply(JobReply{record_for(api.cluster, call, *job)});
+    return {};
+  }
   if (!is_spread(*job)) {
     return serve_on_nodes(api, call, request);
   }

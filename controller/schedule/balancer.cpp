@@ -49,7 +49,11 @@ Result<HostList> destination_in(const Board& board, const JobRequest& arriving, 
   const HostList chosen = pack(board, board.now, arriving, pool, barred);
   if (chosen.empty()) {
     const std::string lack = shortage(board, board.now, arriving, pool);
-    return fail("{}", lack.empty() ? "no other node that is in service has room for it" : lack);
+    return fail(
+        "{}",
+        lack.empty()
+            ? "no other node that is in service, and that its options such as --node allow, has room for it"
+            : lack);
   }
   return chosen;
 }

@@ -208,6 +208,7 @@ TEST_P(MpiInScripts, UsesEveryNodeAndAsManyRanksAsWereAskedFor) {
       count(fmt::format("echo '{}' | qsub -W block=true -j oe -o out -l select=3:ncpus=2:mpiprocs=2", launch),
             "6 ranks, sum 15, 2 here"),
       "6");
+  EXPECT_EQ(count("sbatch -W -o out -n 6 --wrap 'bridle launch ./ranks'", "6 ranks, sum 15, 2 here"), "6");
   // The launcher's own way under Slurm, through srun.
   EXPECT_EQ(
       count(fmt::format("sbatch -W -o out -n 6 --wrap 'unset $(env | grep -oE \"^(OMPI|HYDRA)_\\w+\"); {}'",

@@ -25,7 +25,8 @@ TEST_P(SavedSteps, WhatARankHasWrittenSinceTheSaveIsRolledBack) {
   lab_.write("go", "");
   EXPECT_THAT(lab_.bridle({"restore", id}).err,
               AllOf(HasSubstr("new/result"), testing::Not(HasSubstr(".step"))));
-  EXPECT_EQ(lab_.await_end(id)["exit_code"], 0) << lab_.read("out");
+  EXPECT_EQ(lab_.await_end(id)["exit_code"], 0);
+  EXPECT_EQ(lab_.read("out"), "");
   EXPECT_EQ(lab_.read("new/result"), "line\n");
 }
 
@@ -51,6 +52,20 @@ TEST_P(SavedSteps, AJobVacatesItselfAndIsNotRestoredOverAnEditToItsInput) {
   EXPECT_THAT(refusal(lab_.bridle({"restore", id})),
               HasSubstr("something other than the job has changed it"));
   EXPECT_EQ(lab_.read("in"), "1\nmine\n");
+}
+
+TEST_P(SavedSteps, AScriptKeepsTheNamesOfItsNodesWhereverItIsRestored) {
+  const std::string id = start("payload mark ready await go; srun -N1 -n1 -w $BRIDLE_NODE echo ran");
+  lab_.await_pid("ready");
+  lab_.must({"checkpoint", "--vacate", id});
+  lab_.must({"checkpoint", "--vacate", id});
+  lab_.must({"restore", id});
+  if (GetParam() == 1) {
+    lab_.must({"migrate", id});
+  }
+  lab_.write("go", "");
+  EXPECT_EQ(lab_.await_end(id)["exit_code"], 0);
+  EXPECT_EQ(lab_.read("out"), "ran\n");
 }
 
 INSTANTIATE_TEST_SUITE_P(Nodes, SavedSteps, testing::Values(1, 2), testing::PrintToStringParamName());

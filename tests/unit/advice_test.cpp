@@ -103,6 +103,21 @@ TEST(Advice, AlwaysParsesAndLeavesRoom) {
   }
 }
 
+TEST(Advice, ForAnArrayCountsEveryStretchOfATaskThatWentOnFromCheckpoints) {
+  JobRecord array = fitting_job();
+  array.sharing.saving.by = SavedBy::kCriu;
+  JobRecord task = array;
+  task.id = task_id(array.id, 0);
+  task.usage.wall = 8h + 1min;
+  task.usage.cpu = 32h + 4min;
+  task.uncharged = {.cpu = 32h, .wall = 8h};
+  task.restored_cpu = 32h;
+  array.array.emplace().tasks = parse_indexes("0").value();
+  count_task(array.array->used, task);
+  EXPECT_EQ(from_seconds(array.array->used.wall.most()), 8h + 1min);
+  EXPECT_THAT(options_advised(array), IsEmpty());
+}
+
 TEST(Advice, ForAnArraySuitsItsLargestTaskAndNamesItsOutliers) {
   JobRecord array = fitting_job();
   ArrayStatus& status = array.array.emplace();

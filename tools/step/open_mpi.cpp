@@ -7,12 +7,12 @@
 
 namespace bridle::step {
 
-// Version 4 takes itself for the only rank unless it is told otherwise. Its transport for Omni-Path wants a
-// key that all ranks share.
+// Version 4 takes itself for the only rank unless it is told otherwise, and also where it finds a batch
+// script's SLURM_ variables. Its transport for Omni-Path wants a key that all ranks share.
 std::vector<std::string> open_mpi_rank_defaults(const std::string& token) {
   const std::hash<std::string> hash;
   return {
-      "OMPI_MCA_ess=pmi", "OMPI_MCA_schizo=^orte",
+      "OMPI_MCA_ess=pmi", "OMPI_MCA_schizo=^orte,slurm",
       fmt::format("OMPI_MCA_orte_precondition_transports={:016x}-{:016x}", hash(token), hash(token + "+"))};
 }
 

@@ -23,15 +23,6 @@ std::string variable(std::string_view name) {
   return std::string(value_in(own_environment(), name).value_or(""));
 }
 
-Result<std::vector<std::string>> nodes_of(const JobId& job) {
-  if (!is_on_virtual_node(job)) {
-    return std::vector{variable("BRIDLE_NODE")};
-  }
-  // It has a line for each.
-  const std::string hosts = TRY(read_file(fmt::format("{}/hosts", kVirtualDirectory)));
-  return virtual_names(job, split(hosts, "\n").size());
-}
-
 Result<Fd> connect_to_server(const std::vector<std::string>& all, const std::string& node) {
   const auto found = std::ranges::find(all, node);
   if (found == all.end()) {
@@ -82,8 +73,17 @@ bool starts_own_step(const ExecRequest& request) {
           (request.node.empty() || request.node == node) && read_file("/proc/1/comm") == "bridle-init\n");
 }
 
+Result<std::vector<std::string>> own_nodes(const JobId& job) {
+  if (!is_on_virtual_node(job)) {
+    return std::vector{variable("BRIDLE_NODE")};
+  }
+  // It has a line for each.
+  const std::string hosts = TRY(read_file(fmt::format("{}/hosts", kVirtualDirectory)));
+  return virtual_names(job, split(hosts, "\n").size());
+}
+
 Result<StepStarted> place_own_step(const ExecRequest& request) {
-  std::vector<std::string> nodes = TRY(nodes_of(request.id));
+  std::vector<std::string> nodes = TRY(own_nodes(request.id));
   if (!request.ranks) {
     return StepStarted{{request.node.empty() ? nodes.front() : request.node}};
   }
@@ -102,7 +102,7 @@ Result<stream::Session> start_own_step(ExecRequest request, const std::vector<st
   if (request.limits.memory || request.limits.wall_time) {
     say("in a job that CRIU saves, a step has the job's limits and none of its own");
   }
-  const std::vector<std::string> all = TRY(nodes_of(request.id));
+  const std::vector<std::string> all = TRY(own_nodes(request.id));
   const bool is_virtual = is_on_virtual_node(request.id);
   const std::string asking = encode(Request(std::move(request)));
   std::vector<Fd> connections;

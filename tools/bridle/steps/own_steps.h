@@ -10,6 +10,9 @@ namespace bridle::cli {
 // Whether the calling process is one of that job's, and the job is of this kind.
 bool starts_own_step(const ExecRequest& request);
 
+// As the job knows them, whatever real nodes it has moved to.
+Result<std::vector<std::string>> own_nodes(const JobId& job);
+
 // As the controller would answer the request.
 Result<StepStarted> place_own_step(const ExecRequest& request);
 Result<stream::Session> start_own_step(ExecRequest request, const std::vector<std::string>& nodes);

@@ -252,8 +252,12 @@ std::vector<std::string> explain(const JobRecord& record, Time now) {
     lines = explain_live(record, now);
   }
   for (const Event& event : record.events) {
-    if (event.action == EventKind::kNotice) {
-      lines.push_back("note: " + event_text(event));
+    const bool is_outdated = is_failed_save(event) && record.image && record.image->time > event.time;
+    if (event.action != EventKind::kNotice || is_outdated) {
+      continue;
+    }
+    if (std::string line = "note: " + event_text(event); std::ranges::count(lines, line) == 0) {
+      lines.push_back(std::move(line));
     }
   }
   std::erase(lines, "");

@@ -5,10 +5,10 @@
 #include <cstring>
 #include <span>
 
-#include "common/model/virtual_nodes.h"
 #include "common/text/file_patterns.h"
 #include "common/util/files.h"
 #include "common/util/text.h"
+#include "tools/bridle/steps/own_steps.h"
 #include "tools/client/output.h"
 #include "tools/compat/dialects/slurm.h"
 #include "tools/compat/programs/jobs.h"
@@ -124,12 +124,15 @@ Result<int> run_tasks(const Draft& asked, const JobBrief& job, const std::vector
 Result<int> run_in_job(Draft& asked, const JobId& id) {
   std::vector<JobBrief> found = TRY(find_jobs({.ids = {id}}));
   const auto job = std::ranges::find(found, id, &JobBrief::id);
-  if (job == found.end() || !is_placed(*job) || job->state == JobState::kEnded) {
+  // A restored job runs before the controller has heard so.
+  const bool is_own = cli::starts_own_step({.id = id});
+  if (job == found.end() || !(is_own || is_placed(*job)) || job->state == JobState::kEnded) {
     return fail("job {} is not running{}", serial_of(id),
                 asked.given.has("--jobid") ? "" : "; unset SLURM_JOB_ID to ask for a new one");
   }
-  if (is_on_virtual_node(id)) {
-    job->nodes = virtual_names(id, job->nodes.size());
+  // A job on one node may also know where it has moved to, from `hostname`.
+  if (is_own && (job->nodes.size() > 1 || asked.request.node_choice.among != job->nodes)) {
+    job->nodes = TRY(cli::own_nodes(id));
   }
   for (const Use& use : asked.given.uses) {
     const auto of_jobs = allocation_options();
