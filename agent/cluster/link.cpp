@@ -68,6 +68,7 @@ void Link::on_job_changed(const Job& job) {
   if (job.settled && job.record.image) {
     watch_saved_parts(*this);
   }
+  has_part_ended_ |= job.record.is_at_rest();
   report_soon(job.runtime.desired->id);
 }
 
@@ -235,8 +236,22 @@ void Link::report_soon(const PartId& part) {
   if (!report_timer_) {
     report_timer_ = core.loop.after(Duration(0), [this] {
       report_timer_ = {};
+      offer_before_an_end();
       report(std::exchange(unreported_, {}), {});
     });
+  }
+}
+
+// The controller fills a part's room as soon as it hears of its end. The node's own job may have taken that
+// room, as when it has preempted the part.
+void Link::offer_before_an_end() {
+  if (std::exchange(has_part_ended_, false)) {
+    if (core.jobs.queued() > 0) {
+      review_room(scheduler);
+    }
+    if (offer() != offered_) {
+      beat(Beat::kWhole);
+    }
   }
 }
 
@@ -293,7 +308,8 @@ Offer Link::offer() const {
   std::set<int> pinned;
   std::map<JobClass, LocalLoad> preemptible;
   for (const auto& job : core.jobs.unqueued()) {
-    if (!job->record.parent && !job->runtime.desired && job->is_active()) {
+    if (!job->record.parent && !job->runtime.desired &&
+        (job->is_active() || job->phase() == Phase::kStarting)) {
       const Resources demand = demand_of(core, *job, job->record.limits);
       offer.local_cpus = offer.local_cpus + demand.slots;
       offer.local_memory = offer.local_memory + demand.memory;

@@ -54,6 +54,7 @@ class Link {
   enum class Beat { kBrief, kWhole };
   void beat(Beat kind);
   void report(const std::set<PartId>& ids, Report blank);
+  void offer_before_an_end();
   void send_report(Report report);
   void on_protocol(int64_t protocol);
   void raise_highest_id(int64_t number);
@@ -75,6 +76,7 @@ class Link {
   Instant echoed_;
   std::optional<Offer> offered_;
   int64_t reports_ = 0;
+  bool has_part_ended_ = false;  // since the last report
   Watch report_timer_;
   Watch heartbeat_;
 };

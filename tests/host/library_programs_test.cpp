@@ -72,11 +72,14 @@ TEST_F(LibraryPrograms, TheExamplesInCAreWarned) {
 
 TEST_F(LibraryPrograms, TheTrainingLoopSavesItselfAndComesToTheSameResult) {
   agent.set_env("PYTHONPATH", agent.path("python"));
-  const std::string uninterrupted = shell("bridle run -- python3 train.py 40 | tail -1");
-  const Outcome warned = agent.shell("bridle run --wall-time 29s -- python3 train.py 40");
+  const Outcome warned = agent.shell("bridle run --wall-time 29s -- python3 train.py");
   EXPECT_EQ(warned.status, 75) << warned;
   EXPECT_THAT(warned.out, HasSubstr("warned of: time\nsaved with "));
-  EXPECT_EQ(shell("bridle run -- python3 train.py 40"), "starting at step 1\n" + uninterrupted);
+  const int saved = Json::parse(agent.read("model.json")).at(1);
+  const std::string training = fmt::format("bridle run -- python3 train.py {}", saved + 20);
+  const std::string continued = shell(training);
+  EXPECT_EQ(continued, fmt::format("starting at step {}\n{}", saved,
+                                   shell("rm model.json; " + training + " | tail -1")));
 }
 
 TEST_F(LibraryPrograms, ThePythonModuleHasEachCall) {
