@@ -122,8 +122,8 @@ time.sleep(600)
   const std::string id = agent.detach({"--checkpoint", "criu", "--wall-time", "1h", "python3", "-S",
                                        "swap.py", build_directory() / "lib/libbridle.so"});
   ASSERT_GT(agent.await_pid("descriptor"), 0);
-  vacate(agent, id);
-  restore(agent, id);
+  must_do(agent, {"checkpoint", "--vacate", id});
+  must_do(agent, {"restore", id});
   const Fd reader = checked(open_file(agent.path("theirs"), O_RDONLY | O_NONBLOCK));
   must_do(agent, {"set", id, "--wall-time", "10m"});
   ASSERT_EQ(warned(agent, id, 1).size(), 1);
