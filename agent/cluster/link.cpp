@@ -26,6 +26,23 @@ void add_if_preemptible(const Job& job, const Resources& demand, std::map<JobCla
   }
 }
 
+// The node's own jobs that hold room, or for which others are giving theirs up.
+std::set<JobPtr> local_jobs_with_room(const Core& core) {
+  std::set<JobPtr> jobs;
+  for (const JobPtr& job : core.jobs.unqueued()) {
+    if (job->is_active() || job->phase() == Phase::kStarting) {
+      jobs.insert(job);
+    }
+    const auto& preemption = job->runtime.attempt.preemption;
+    if (const JobPtr arrival = preemption ? core.jobs.find(preemption->for_job) : nullptr;
+        arrival && arrival->phase() == Phase::kQueued) {
+      jobs.insert(arrival);
+    }
+  }
+  std::erase_if(jobs, [](const JobPtr& job) { return job->record.parent || job->runtime.desired; });
+  return jobs;
+}
+
 }  // namespace
 
 Status Link::open() {
@@ -307,18 +324,15 @@ Offer Link::offer() const {
   std::map<uid_t, Resources> by_user;
   std::set<int> pinned;
   std::map<JobClass, LocalLoad> preemptible;
-  for (const auto& job : core.jobs.unqueued()) {
-    if (!job->record.parent && !job->runtime.desired &&
-        (job->is_active() || job->phase() == Phase::kStarting)) {
-      const Resources demand = demand_of(core, *job, job->record.limits);
-      offer.local_cpus = offer.local_cpus + demand.slots;
-      offer.local_memory = offer.local_memory + demand.memory;
-      offer.local_gpus += demand.gpus;
-      pinned.insert(job->record.limits.cores.begin(), job->record.limits.cores.end());
-      add_if_preemptible(*job, demand, preemptible);
-      if (!offer.totals.empty()) {
-        by_user[job->record.uid] += demand;
-      }
+  for (const JobPtr& job : local_jobs_with_room(core)) {
+    const Resources demand = demand_of(core, *job, job->record.limits);
+    offer.local_cpus = offer.local_cpus + demand.slots;
+    offer.local_memory = offer.local_memory + demand.memory;
+    offer.local_gpus += demand.gpus;
+    pinned.insert(job->record.limits.cores.begin(), job->record.limits.cores.end());
+    add_if_preemptible(*job, demand, preemptible);
+    if (!offer.totals.empty()) {
+      by_user[job->record.uid] += demand;
     }
   }
   for (const auto& [uid, held] : by_user) {

@@ -197,8 +197,9 @@ void ParentCgroups::make(const std::string& key, ParentCgroupRecord record) {
         auto group = cgroup::Group::make_parent(core_.layout, record.position);
         if (!group) {
           core_.log.warn_if(cgroup::remove(core_.layout, record.position));
+          return Failure(group.error());
         }
-        return Made{.parent_cgroup = {.record = record, .group = TRY(std::move(group))}};
+        return Made{.parent_cgroup = {.record = record, .group = *group}};
       },
       [this, key, attempted](Result<Made> made) {
         if (!made && !attempted.slice && !cgroup::Group::open(core_.layout, attempted.position)) {
