@@ -1,5 +1,7 @@
 #include "agent/checkpoint/joint_saves.h"
 
+#include <fcntl.h>
+
 #include "agent/checkpoint/operations.h"
 #include "agent/checkpoint/saving.h"
 #include "agent/lifecycle/deadlines.h"

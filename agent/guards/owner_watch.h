@@ -4,6 +4,7 @@
 
 #include "agent/core/bus.h"
 #include "bpf/sampler.h"
+#include "bpf/user_watch.h"
 #include "enforce/cgroup/group.h"
 #include "enforce/policy/owner.h"
 

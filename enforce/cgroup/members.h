@@ -3,6 +3,7 @@
 #include <map>
 #include <vector>
 
+#include "common/util/units.h"
 #include "enforce/cgroup/group.h"
 
 // Acts on the processes of a job. All of it works on cgroup2 and needs no controller.
