@@ -11,6 +11,7 @@
 #include "agent/launch/process_tree.h"
 #include "agent/settings/load_settings.h"
 #include "bpf/device_filter.h"
+#include "common/text/unit_text.h"
 #include "common/util/files.h"
 #include "enforce/cgroup/members.h"
 #include "enforce/cgroup/readings.h"

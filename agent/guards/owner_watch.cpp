@@ -11,6 +11,7 @@
 #include "agent/launch/devices.h"
 #include "common/text/unit_text.h"
 #include "enforce/cgroup/members.h"
+#include "enforce/policy/remedy.h"
 
 namespace bridle::agent {
 namespace {
