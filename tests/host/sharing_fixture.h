@@ -32,13 +32,6 @@ inline Args suspend_reasons_of(const Agent& agent, const std::string& id) {
   return agent.record(id)["suspended_by"];
 }
 
-inline std::vector<Json> events_with_action(const Json& record, std::string_view action) {
-  std::vector<Json> found;
-  std::ranges::copy_if(record.at("events"), std::back_inserter(found),
-                       [&](const Json& event) { return event.at("action") == action; });
-  return found;
-}
-
 // The job whose first process writes its id to `file`.
 inline std::string job_that_marked(const Agent& agent, std::string_view file) {
   const pid_t pid = agent.await_pid(file);

@@ -21,6 +21,13 @@ std::vector<std::string> describe_processes(const std::vector<pid_t>& pids) {
   return described;
 }
 
+std::vector<Json> events_with(const Json& record, const char* field, std::string_view value) {
+  std::vector<Json> found;
+  std::ranges::copy_if(record.at("events"), std::back_inserter(found),
+                       [&](const Json& event) { return event.at(field) == value; });
+  return found;
+}
+
 }  // namespace
 
 Agent::Agent(AgentOptions options) : options_(std::move(options)) {
@@ -89,8 +96,14 @@ std::string Agent::reload(std::string_view settings) {
   write(config(), settings);
   const size_t before = log().size();
   process_.value().signal(SIGHUP);
-  if (!eventually([&] { return log().find("settings", before) != std::string::npos; })) {
-    throw std::runtime_error("the agent logged nothing about its settings after SIGHUP");
+  const auto has_finished = [&] {
+    const std::string said = log().substr(before);
+    return std::ranges::any_of(
+        Args{"reloaded the settings", "the old settings stay", "corrected and reloaded"},
+        [&](const std::string& last) { return said.find(last) != std::string::npos; });
+  };
+  if (!eventually(has_finished)) {
+    throw std::runtime_error("the agent did not say how its reload ended");
   }
   return log().substr(before);
 }
@@ -166,10 +179,11 @@ void Agent::expect_clean_exit() {
 }
 
 std::vector<Json> events_with_rule(const Json& record, std::string_view rule) {
-  std::vector<Json> found;
-  std::ranges::copy_if(record.at("events"), std::back_inserter(found),
-                       [&](const Json& event) { return event.at("rule") == rule; });
-  return found;
+  return events_with(record, "rule", rule);
+}
+
+std::vector<Json> events_with_action(const Json& record, std::string_view action) {
+  return events_with(record, "action", action);
 }
 
 }  // namespace bridle::test

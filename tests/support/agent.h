@@ -87,5 +87,6 @@ class Agent : public Sandbox {
 
 // A record's events with this rule.
 std::vector<Json> events_with_rule(const Json& record, std::string_view rule);
+std::vector<Json> events_with_action(const Json& record, std::string_view action);
 
 }  // namespace bridle::test
