@@ -42,7 +42,8 @@ Status add_site(PeriodFacts& facts) {
 
 Result<Html> report_on_period(UsageRequest request) {
   UsageSource source;
-  PeriodFacts facts{.user = request.user, .period = TRY(source.extent(request))};
+  const auto period = TRY(source.extent(request));
+  PeriodFacts facts{.user = request.user, .period = period};
   // So that all the sums are of the same jobs.
   request.until = facts.period.end;
   const auto sum_by = [&](UsageGrouping by) {

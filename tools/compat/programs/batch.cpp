@@ -3,6 +3,7 @@
 #include "tools/bridle/script_options.h"
 #include "tools/client/output.h"
 #include "tools/compat/dialects/dialects.h"
+#include "tools/compat/programs/program.h"
 
 namespace bridle::compat {
 

@@ -22,11 +22,12 @@ std::span<const OptionRow> cluster_options() {
 }
 
 Result<JobFilter> filter_from(const Given& given) {
+  auto nodes = TRY(parse_node_ranges(given.value("--nodelist").value_or("")));
   return JobFilter{.users = given.has("--me") ? std::vector{std::to_string(geteuid())} : given.list("--user"),
                    .names = given.list("--name"),
                    .queues = given.list("--partition"),
                    .banks = given.list("--account"),
-                   .nodes = TRY(parse_node_ranges(given.value("--nodelist").value_or("")))};
+                   .nodes = std::move(nodes)};
 }
 
 Result<std::vector<JobBrief>> queue_entries(const JobFilter& filter, bool with_ended) {
