@@ -29,11 +29,11 @@ Result<int> usage(const Invocation& invocation) {
   UsageSource source;
   const UsageReport report =
       TRY(is_by_time(request->by) ? source.sum_by_date(*request) : source.sum(*request));
-  if (source.gap()) {
-    say("only what ran on this node is counted: " + *source.gap());
-  }
   const auto view = invocation.has("json") ? usage_json : invocation.has("csv") ? usage_csv : usage_table;
-  return print(view(report, request->by));
+  const int status = TRY(print(view(report, request->by)));
+  // A script that bills by these sums must be able to tell.
+  return source.gap() ? fail("only what ran on this node is counted: {}", *source.gap())
+                      : Result<int>(status);
 }
 
 }  // namespace
