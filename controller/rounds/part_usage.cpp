@@ -1,5 +1,7 @@
 #include "controller/rounds/part_usage.h"
 
+#include <algorithm>
+
 #include "common/model/efficiency.h"
 
 namespace bridle::controller {
@@ -37,10 +39,16 @@ void add_histories(const ClusterRuntimeState& runtime, JobRecord& record) {
   if (histories.empty()) {
     return;
   }
-  // A node that sleeps has few points, so the times are those of the one with the most.
+  // A node that sleeps has few points, so the times are those of the one with the most, and after its
+  // end those of the one that ran longest.
   const auto longest = *std::ranges::max_element(histories, {}, &std::span<const UsagePoint>::size);
+  std::vector<UsagePoint> points(longest.begin(), longest.end());
+  const auto latest =
+      *std::ranges::max_element(histories, {}, [](auto history) { return history.back().time; });
+  std::ranges::copy_if(latest, std::back_inserter(points),
+                       [&](const UsagePoint& point) { return point.time > longest.back().time; });
   std::erase_if(record.history, [&](const UsagePoint& point) { return point.time >= longest.front().time; });
-  for (const UsagePoint& each : longest) {
+  for (const UsagePoint& each : points) {
     UsagePoint sum{.time = each.time,
                    .cpu = runtime.earlier_runs.value_or(Usage()).cpu.value_or(Duration(0))};
     for (const auto history : histories) {
