@@ -10,7 +10,7 @@ function(agent_layer name)
 endfunction()
 
 agent_layer(core FOLDER core USES agent_state cgroups policy runtime store)
-agent_layer(launch FOLDER launch USES agent_core sampler)
+agent_layer(launch FOLDER launch USES agent_core checkpoint_formats sampler)
 agent_layer(accounting FOLDER accounting USES agent_core sampler)
 agent_layer(lifecycle FOLDER lifecycle USES agent_accounting agent_launch isolation)
 agent_layer(checkpoint FOLDER checkpoint USES agent_lifecycle checkpoint_network)

@@ -34,7 +34,8 @@ bridle_library(checkpoint_survey FOLDER survey USES checkpoint_formats isolation
 bridle_library(checkpoint_images FOLDER images USES checkpoint_network isolation OpenSSL::Crypto Threads::Threads)
 bridle_library(checkpoint_criu FOLDER criu USES checkpoint_images checkpoint_survey)
 bridle_library(checkpoint_files FOLDER files USES checkpoint_criu)
-bridle_library(checkpoint_tasks precopy.cpp rehearsal.cpp restore.cpp save.cpp USES checkpoint_files)
+bridle_library(checkpoint_paging FOLDER paging USES checkpoint_criu)
+bridle_library(checkpoint_tasks precopy.cpp rehearsal.cpp restore.cpp save.cpp USES checkpoint_files checkpoint_paging)
 set_source_files_properties(images/mount_calls.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 add_executable(bridle-checkpoint main.cpp)

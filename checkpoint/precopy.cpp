@@ -5,6 +5,7 @@
 
 #include "checkpoint/criu/freeze_guard.h"
 #include "checkpoint/criu/sleeping_calls.h"
+#include "checkpoint/formats/cpu_features.h"
 #include "checkpoint/images/file_state.h"
 #include "checkpoint/images/image_files.h"
 #include "checkpoint/images/layers.h"
@@ -19,17 +20,6 @@ constexpr Bytes kSmallRound = mebibytes(16);
 constexpr int64_t kMostRounds = 6;
 // A restore opens every layer of every process.
 constexpr int64_t kMostInheritedLayers = 16;
-
-// Where the kernel tracks writes, it marks a page that has just been written.
-bool has_soft_dirty() {
-  constexpr uint64_t kSoftDirty = uint64_t{1} << 55;
-  volatile char written = 1;
-  const auto page = reinterpret_cast<uintptr_t>(&written) / static_cast<uintptr_t>(getpagesize());
-  const auto map = open_file("/proc/self/pagemap", O_RDONLY);
-  uint64_t entry = 0;
-  return map && pread(map->get(), &entry, sizeof(entry), static_cast<off_t>(page * sizeof(entry))) > 0 &&
-         (entry & kSoftDirty) != 0;
-}
 
 Bytes size_of(std::span<const ImageFile> files) {
   return Manifest{.files = {files.begin(), files.end()}}.size();

@@ -4,6 +4,7 @@
 //   3. CRIU makes the processes and opens their files, following no link.
 //   4. While they are still root's and have run nothing, the owner's access to all that they hold is checked.
 //   5. CRIU gives them their credentials, and lets them go.
+//   6. After a migration, the pager loads the memory that CRIU has left out.
 
 #include <algorithm>
 
@@ -18,9 +19,11 @@
 #include "checkpoint/images/barrier.h"
 #include "checkpoint/images/file_state.h"
 #include "checkpoint/images/image_store.h"
+#include "checkpoint/images/layers.h"
 #include "checkpoint/isolation/isolation.h"
 #include "checkpoint/network/network_lock.h"
 #include "checkpoint/network/private_network.h"
+#include "checkpoint/paging/pager.h"
 #include "checkpoint/survey/access_check.h"
 #include "checkpoint/tasks.h"
 #include "common/util/cgroup_files.h"
@@ -125,9 +128,9 @@ bool has_terminals(const Manifest& manifest) {
   return found != manifest.files.end() && found->size > kEmptyImageFile;
 }
 
-// `when_made` is called once the processes have all their memory and files.
-Status revive(const Operation& operation, const ImageStore::Image& image, const Fd& lock, Outcome& outcome,
-              const std::function<Status()>& when_made) {
+// `when_made` is called once the processes have their files, and all the memory that CRIU gives them.
+Status revive(const Operation& operation, const ImageStore::Image& image, const Fd& lock, bool is_lazy,
+              Outcome& outcome, const std::function<Status()>& when_made) {
   const Order& order = operation.order;
   // On a mount that stays unguarded, since a link leads to the image's pre-dump.
   const ImageView images = TRY(view_with_pages(image.directory, image.pages));
@@ -136,6 +139,7 @@ Status revive(const Operation& operation, const ImageStore::Image& image, const 
   RestoreMounts mounts = TRY(RestoreMounts::enter());
   CriuCall call{.kind = CriuCall::Kind::kRestore,
                 .images = fmt::format("/proc/self/fd/{}", images.directory.get()),
+                .is_lazy = is_lazy,
                 .turn = operation.restore_lock.get()};
   const Streams streams = TRY(open_replacements(order, image.manifest, call.inherited));
   TRY(has_terminals(image.manifest) ? RestoreMounts::give_own_terminals() : Status());
@@ -195,9 +199,11 @@ Status go_on_from(const Operation& operation, const ImageStore::Image& image, co
   TRY(check_is_same_job(manifest.job, operation.order.job));
   TRY(check_cpu_has(manifest.cpu_features));
   TRY(check_groups(manifest.owner, operation.order.owner));
-  PagesCheck pages(image.pages, manifest.files);
+  std::optional<Pager> pager = operation.order.is_live ? Pager::start(operation, image) : std::nullopt;
+  std::optional<PagesCheck> pages(std::in_place, image.pages,
+                                  pager ? files_on_top(manifest.files) : manifest.files);
   const auto check_pages = [&] {
-    return pages.await()
+    return pages->await()
                ? Status()
                : ImageStore(operation).refuse(manifest.generation, "a file of its pages has been altered");
   };
@@ -211,19 +217,25 @@ Status go_on_from(const Operation& operation, const ImageStore::Image& image, co
       names.merge(other_names_in(manifest));
       TRY(edit_file_table(image.directory, names));
     }
-    revived = revive(operation, image, lock, outcome, [&] {
+    revived = revive(operation, image, lock, pager.has_value(), outcome, [&] {
       deleted.remove();
       return check_pages();
     });
-    if (revived || !outcome.processes.empty() || operation.order.virtual_node ||
-        !has_lost_a_copied_file(manifest)) {
+    if (revived || !outcome.processes.empty() || operation.order.virtual_node || !pages->await() ||
+        (!pager && !has_lost_a_copied_file(manifest))) {
       break;
+    }
+    // Not every kernel and CRIU can restore lazily.
+    if (pager) {
+      pager.reset();
+      pages.emplace(image.pages, files_in_layers(manifest.files));
     }
   }
   if (!revived) {
     kill_job(operation.order);
   }
   TRY(check_pages());
+  outcome.deferred = revived && pager ? pager->leave() : Bytes();
   return revived;
 }
 

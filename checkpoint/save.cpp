@@ -29,6 +29,7 @@
 #include "checkpoint/images/layers.h"
 #include "checkpoint/network/network_lock.h"
 #include "checkpoint/network/private_network.h"
+#include "checkpoint/paging/pager.h"
 #include "checkpoint/precopy.h"
 #include "checkpoint/survey/access_check.h"
 #include "checkpoint/survey/name_service.h"
@@ -103,6 +104,7 @@ class Saver {
   }
 
   Status save() {
+    TRY(await_pager(order_));
     images_ = TRY(operation_.fresh_images());
     image_store_.discard_draft();
     Status saved = is_joint() ? dump_jointly() : order_.transparent ? dump_with_patience() : Status();
@@ -198,6 +200,7 @@ class Saver {
   }
 
   Status final_dump(Criu& criu, NetworkLock& lock, const Precopy& precopy) {
+    TRY(is_joint() && order_.is_live ? await_other_nodes(order_, JointStage::kReady) : Status());
     manifest_.files = precopy.files;
     inherited_ = precopy.inherited;
     outcome_.pre_dumps = precopy.rounds;

@@ -173,7 +173,7 @@ void follow_joint_order(Checkpoints& checkpoints, const JobPtr& job) {
   keep_link_open(checkpoints, job);
   park_if_unanswered(checkpoints, job);
   // The operation closes the link, and must not be overtaken by its opening.
-  if (!own && order.stage == JointStage::kHold && !is_to_end && !job->saving.is_opening_link) {
+  if (!own && order.stage <= JointStage::kHold && !is_to_end && !job->saving.is_opening_link) {
     join_save(checkpoints, job, order);
   }
 }

@@ -5,12 +5,15 @@
 #include "agent/checkpoint/operations.h"
 #include "agent/core/processes.h"
 #include "agent/launch/guests.h"
+#include "agent/launch/side_cgroups.h"
 #include "agent/lifecycle/change_limits.h"
 #include "agent/lifecycle/init_process.h"
 #include "agent/lifecycle/starting.h"
 #include "agent/lifecycle/time_grants.h"
+#include "checkpoint/formats/paging_mark.h"
 #include "checkpoint/isolation/isolation.h"
 #include "common/text/unit_text.h"
+#include "enforce/cgroup/members.h"
 #include "enforce/cgroup/readings.h"
 
 namespace bridle::agent {
@@ -44,7 +47,7 @@ void take_over_record(const Core& core, Job& job, const checkpoint::Outcome& out
       record.sharing.saving.key) {
     job.runtime.earlier_runs = record.usage = outcome.job->usage;
     job.runtime.saved_registrations.clear();
-    record.restarts = outcome.job->restarts;
+    record.restarts = std::max(record.restarts, outcome.job->restarts);
     std::ignore = grant_afresh(core, job);
   } else if (outcome.job && job.runtime.earlier_runs && !job.runtime.earlier_runs->cpu) {
     // Its node was lost under it, and all that it did since the image with it.
@@ -66,7 +69,7 @@ void note_restore(Core& core, Job& job, const checkpoint::Outcome& outcome) {
        {.action = EventKind::kRestore,
         .rule = Rule::kCheckpoint,
         .message = message,
-        .evidence = {fact("generation", outcome.generation)}});
+        .evidence = {fact("generation", outcome.generation), fact("deferred_bytes", outcome.deferred)}});
   job.start.notices.push_back(fmt::format("job {}: {}", job.record.id.text, message));
 }
 
@@ -144,6 +147,19 @@ void after_restore(Lifecycle& lifecycle, const JobPtr& job, const checkpoint::Ou
 
 }  // namespace
 
+void watch_pager(Lifecycle& lifecycle, const JobPtr& job) {
+  constexpr Duration kLookInterval = std::chrono::milliseconds(50);
+  if (!job->record.image || job->phase() != Phase::kRunning) {
+    return;
+  }
+  if (checkpoint::has_pager(follower_cgroup(lifecycle.core, job->runtime.position))) {
+    job->watches.pager = lifecycle.core.loop.after(
+        kLookInterval, while_alive(job, [&lifecycle](const JobPtr& due) { watch_pager(lifecycle, due); }));
+  } else if (job->group && paging_fault(lifecycle.core, job->runtime.position)) {
+    lifecycle.core.log.warn_if(cgroup::kill_all(*job->group));
+  }
+}
+
 void restore_if_saved(Checkpoints& checkpoints, const JobPtr& job, const std::function<void()>& launch) {
   const auto done = [&checkpoints, job, launch](const checkpoint::Outcome& outcome) {
     after_restore(checkpoints.lifecycle, job, outcome, launch);
@@ -159,6 +175,9 @@ void restore_if_saved(Checkpoints& checkpoints, const JobPtr& job, const std::fu
   if (is_virtual_node(*job) && job->runtime.desired->joint) {
     job->runtime.attempt.joint = {.number = job->runtime.desired->joint->number};
   }
+  // Only at a migration's first try, and only for a job that may go back to its image if its pager fails.
+  order.is_live = job->runtime.desired && job->runtime.desired->stays_frozen &&
+                  job->record.sharing.outlasts_its_node(true);
   const JobPaths& paths = job->runtime.origin.paths;
   const std::array files{paths.input, paths.output, paths.error ? paths.error : paths.output};
   order.streams = relayed_streams(job->runtime.origin);

@@ -142,7 +142,7 @@ Status check_can_be_saved(const Core& core, const Job& job) {
     return fail("it has yet to start on all its nodes");
   }
   // An earlier agent had told of its progress, and so the other nodes may have gone on.
-  if (is_virtual_node(job) && job.runtime.desired->joint->stage != JointStage::kHold) {
+  if (is_virtual_node(job) && job.runtime.desired->joint->stage > JointStage::kHold) {
     return Failure(Error{"it was interrupted", EINTR});
   }
   if (is_suspended_for(job, SuspendReason::kParent)) {

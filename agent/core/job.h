@@ -31,7 +31,8 @@ struct JobWatches {
   Watch save;  // the next periodic one, or the end of the time for a job to save itself
   Watch asked_save;
   Watch save_retry;  // of one at a limit
-  Watch wish;        // a virtual node's, for a save
+  Watch pager;
+  Watch wish;  // a virtual node's, for a save
   Watch link;
   Watch host;  // the `bridle run` of a guest
   std::unique_ptr<WatchedAlarm> out_of_memory;

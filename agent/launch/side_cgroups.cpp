@@ -3,6 +3,7 @@
 #include <csignal>
 #include <thread>
 
+#include "checkpoint/formats/paging_mark.h"
 #include "common/util/cgroup_files.h"
 #include "common/util/files.h"
 
@@ -49,6 +50,10 @@ void stop_follower(const Core& core, const cgroup::Position& job) {
     }
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
+}
+
+std::optional<std::string> paging_fault(const Core& core, const cgroup::Position& job) {
+  return checkpoint::paging_mark(fmt::format("{}/{}", core.layout.directory(job), cgroup::kLeaf));
 }
 
 std::string gateway_cgroup(const Core& core, const cgroup::Position& job) {

@@ -1,5 +1,5 @@
-// The agent's side of a job's follower and gateway; see checkpoint/files/follower.h and checkpoint/gateway.
-// Each lives in a cgroup beside the job's.
+// The agent's side of a job's follower, pager and gateway; see checkpoint/files/follower.h, checkpoint/paging
+// and checkpoint/gateway. They live in cgroups beside the job's, the first two in the same.
 #pragma once
 
 #include "agent/core/core.h"
@@ -14,6 +14,9 @@ void signal_follower(const Core& core, const cgroup::Position& job, checkpoint::
 // Slow. Returns once it has closed its journal, and its cgroup has gone. Does nothing for a job that has
 // none.
 void stop_follower(const Core& core, const cgroup::Position& job);
+
+// For a job whose pager, if it had one, has gone: why some of its memory never arrived.
+std::optional<std::string> paging_fault(const Core& core, const cgroup::Position& job);
 
 std::string gateway_cgroup(const Core& core, const cgroup::Position& job);
 // Slow, and like `stop_follower`.

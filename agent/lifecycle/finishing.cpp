@@ -100,6 +100,18 @@ void wait_to_run_again(Lifecycle& lifecycle, const JobPtr& job) {
   transition(lifecycle, job, Trigger::kGivenUp);
 }
 
+// What it did with memory that never arrived, or was damaged, counts for nothing.
+void judge_paging(Core& core, Job& job) {
+  const auto fault = job.record.image ? paging_fault(core, job.runtime.position) : std::nullopt;
+  if (fault && !job.runtime.attempt.end_reason) {
+    job.runtime.attempt.end_reason = EndReason::kNodeFailure;
+    note(core, job,
+         {.action = EventKind::kNotice,
+          .rule = Rule::kMigration,
+          .message = "it went on before its memory had arrived, and was stopped again: " + *fault});
+  }
+}
+
 void close_run(Lifecycle& lifecycle, const JobPtr& job, LastLook look) {
   if (const auto status = job->runtime.attempt.wait_status; status && !look.leader_exit) {
     look.leader_exit = {.wait_status = *status};
@@ -208,6 +220,7 @@ void enter_finishing(Lifecycle& lifecycle, const JobPtr& job) {
           transition(lifecycle, job, Trigger::kKill);
           return;
         }
+        judge_paging(lifecycle.core, *job);
         run_epilog(lifecycle.launcher, job, [&lifecycle, job, look] { close_run(lifecycle, job, look); });
       });
 }

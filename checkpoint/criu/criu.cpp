@@ -45,6 +45,7 @@ struct RpcOptions {
     field("parent_img", call.parent_images);
     field("track_mem", call.tracks_memory);
     field("leave_running", call.leave_running);
+    field("lazy_pages", call.is_lazy);
     field("external", call.external);
     field("inherit_fd", call.inherited);
     field("log_file", std::string("criu.log"));

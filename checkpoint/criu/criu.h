@@ -28,6 +28,7 @@ struct CriuCall {
   std::optional<std::string> parent_images;  // relative to `images`
   bool tracks_memory = false;                // the kernel is to mark the pages that change from now on
   bool leave_running = false;
+  bool is_lazy = false;  // a restore leaves some pages to a PageServer
   std::vector<std::string> external;
   std::vector<InheritedFd> inherited;
   // CRIU waits at each of its stages for this. An error makes it undo its work, and is the call's error.

@@ -2,9 +2,9 @@
 
 #include <checkpoint.pb-c.h>
 
-#include <cstring>
 #include <functional>
 
+#include "checkpoint/criu/image_messages.h"
 #include "checkpoint/isolation/isolation.h"
 #include "common/proto/codec.h"
 #include "common/util/files.h"
@@ -12,8 +12,6 @@
 namespace bridle::checkpoint {
 namespace {
 
-// A file of CRIU's has magic numbers, and then messages, each after its length.
-constexpr size_t kMagicBytes = 8;
 constexpr size_t kInventoryMagicBytes = 4;
 
 struct NamespaceIds {
@@ -22,36 +20,25 @@ struct NamespaceIds {
   static void fields(auto& self, auto&& field) { field("mnt_ns_id", self.mounts); }
 };
 
-Failure unknown_form() { return fail("this CRIU writes images in a form that Bridle does not know"); }
-
-// Writes a new file, since the old may be a link to the stored image's. A message that comes back empty is
-// left out.
+// A message that comes back empty is left out.
 Status edit_messages(const std::string& path, size_t magic_bytes,
                      const ProtobufCMessageDescriptor& descriptor,
                      const std::function<Result<std::string>(ProtobufCMessage&)>& repack) {
-  const std::string bytes = TRY(read_file(path));
-  std::string edited = bytes.substr(0, magic_bytes);
-  uint32_t length = 0;
-  for (size_t at = magic_bytes; at + sizeof(length) <= bytes.size();) {
-    memcpy(&length, &bytes[at], sizeof(length));
-    const auto message =
-        codec::unpack(descriptor, std::string_view(bytes).substr(at + sizeof(length), length));
-    at += sizeof(length) + length;
-    const std::string packed = TRY(message ? repack(*message) : unknown_form());
-    length = static_cast<uint32_t>(packed.size());
-    edited.append(reinterpret_cast<const char*>(&length), packed.empty() ? 0 : sizeof(length)).append(packed);
+  ImageMessages file = TRY(read_messages(path, magic_bytes));
+  for (std::string& bytes : file.messages) {
+    const auto message = codec::unpack(descriptor, bytes);
+    bytes = TRY(message ? repack(*message) : unknown_form());
   }
-  unlink(path.c_str());
-  return write_all(TRY(open_file(path, O_WRONLY | O_CREAT | O_EXCL, 0600)).get(), edited);
+  std::erase(file.messages, "");
+  return write_messages(path, file);
 }
 
 }  // namespace
 
 // CRIU makes a namespace anew only if the job's differs from the one that the inventory gives as its own.
 Status leave_mounts_out(const std::string& images) {
-  const std::string ids = TRY(read_file(fmt::format("{}/ids-{}.img", images, kInitPid)));
-  const auto job = codec::decode<NamespaceIds>(
-      bridle__criu_ids__descriptor, ids.substr(std::min(kMagicBytes + sizeof(uint32_t), ids.size())));
+  const auto ids = TRY(read_messages(fmt::format("{}/ids-{}.img", images, kInitPid))).messages;
+  const auto job = codec::decode<NamespaceIds>(bridle__criu_ids__descriptor, ids.empty() ? "" : ids.front());
   return edit_messages(images + "/inventory.img", kInventoryMagicBytes, bridle__criu_inventory__descriptor,
                        [&](ProtobufCMessage& message) -> Result<std::string> {
                          auto* own = reinterpret_cast<Bridle__CriuInventory&>(message).root_ids;

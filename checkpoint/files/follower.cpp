@@ -3,14 +3,12 @@
 // them.
 #include "checkpoint/files/follower.h"
 
-#include <linux/sched.h>
 #include <linux/securebits.h>
 #include <poll.h>
 #include <sys/fanotify.h>
 #include <sys/file.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
-#include <sys/syscall.h>
 
 #include <algorithm>
 #include <csignal>
@@ -22,6 +20,7 @@
 #include "checkpoint/files/journal.h"
 #include "checkpoint/files/name_watch.h"
 #include "checkpoint/files/nfs_barrier.h"
+#include "checkpoint/images/side_process.h"
 #include "checkpoint/survey/survey.h"
 #include "common/util/cgroup_files.h"
 #include "common/util/files.h"
@@ -36,15 +35,6 @@ constexpr size_t kMostWatchedDirectories = 8192;
 constexpr int kGatheringMsec = 20;
 constexpr Duration kSyncInterval = std::chrono::seconds(1);
 constexpr Duration kCutPatience = std::chrono::seconds(30);
-
-sigset_t follower_signals() {
-  sigset_t signals;
-  sigemptyset(&signals);
-  for (const int signal : {kStopFollowing, kCutJournal, kYieldImages, kRetakeImages}) {
-    sigaddset(&signals, signal);
-  }
-  return signals;
-}
 
 // A mark takes a capability, and also the right to read, which a file server may give only to the owner.
 void as_capable_owner(const Credentials& owner, const std::function<void()>& work) {
@@ -352,18 +342,6 @@ class Follower {
 };
 
 // Whoever waits for the other end of a socket or a pipe of the operation's must not wait for the follower.
-void close_all_but(std::vector<int> kept) {
-  std::ranges::sort(kept);
-  int next = STDERR_FILENO + 1;
-  for (const int descriptor : kept) {
-    if (descriptor > next) {
-      close_range(next, descriptor - 1, 0);
-    }
-    next = std::max(next, descriptor + 1);
-  }
-  close_range(next, ~0U, 0);
-}
-
 }  // namespace
 
 Status start_follower(const Operation& operation, const Fd& proc, const Fd& lock, const Manifest* image) {
@@ -372,21 +350,8 @@ Status start_follower(const Operation& operation, const Fd& proc, const Fd& lock
   }
   Follower follower(operation, proc, lock);
   TRY(follower.prepare(image));
-  const Fd cgroup = TRY(open_file(operation.order.follower_cgroup, O_RDONLY | O_DIRECTORY));
-  const sigset_t signals = follower_signals();
-  sigset_t before;
-  sigprocmask(SIG_BLOCK, &signals, &before);
-  clone_args arguments{
-      .flags = CLONE_INTO_CGROUP, .exit_signal = SIGCHLD, .cgroup = static_cast<uint64_t>(cgroup.get())};
-  const long pid = syscall(SYS_clone3, &arguments, sizeof(arguments));
-  if (pid == 0) {
-    prctl(PR_SET_NAME, "bridle-follow");
-    close_all_but(follower.descriptors());
-    follower.run();
-    _exit(0);
-  }
-  sigprocmask(SIG_SETMASK, &before, nullptr);
-  return pid > 0 ? Status() : fail_errno("cannot start the process that follows its files");
+  TRY(start_side_process(operation.order, "bridle-follow", follower.descriptors(), [&] { follower.run(); }));
+  return {};
 }
 
 bool signal_follower(const Order& order, FollowerSignal signal) {

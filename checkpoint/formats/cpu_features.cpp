@@ -45,4 +45,15 @@ Status check_cpu_has(std::span<const std::string> features) {
   return {};
 }
 
+// Where the kernel tracks writes, it marks a page that has just been written.
+bool has_soft_dirty() {
+  constexpr uint64_t kSoftDirty = uint64_t{1} << 55;
+  volatile char written = 1;
+  const auto page = reinterpret_cast<uintptr_t>(&written) / static_cast<uintptr_t>(getpagesize());
+  const auto map = open_file("/proc/self/pagemap", O_RDONLY);
+  uint64_t entry = 0;
+  return map && pread(map->get(), &entry, sizeof(entry), static_cast<off_t>(page * sizeof(entry))) > 0 &&
+         (entry & kSoftDirty) != 0;
+}
+
 }  // namespace bridle::checkpoint

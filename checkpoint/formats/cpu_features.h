@@ -13,4 +13,7 @@ std::vector<std::string> cpu_features();
 
 Status check_cpu_has(std::span<const std::string> features);
 
+// Whether the kernel, on this CPU, can track the pages that a process changes.
+bool has_soft_dirty();
+
 }  // namespace bridle::checkpoint

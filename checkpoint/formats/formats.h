@@ -182,7 +182,7 @@ struct Order {
   bool force = false;                 // restore it even with files that cannot be put back
   bool may_stay_frozen = false;       // after this vacate, in place of being killed
   Bytes images_limit = Bytes::max();  // on all its owner's, in that place
-  bool is_live = false;               // its memory may be copied while it runs
+  bool is_live = false;               // its memory may be copied, or restored, while it runs
   bool is_tracked = false;            // the kernel has marked the pages that have changed since `generation`
   std::optional<VirtualNode> virtual_node;
   BRIDLE_FIELDS(task, criu, root, key_file, keep, work_directory, owner, namespace_files, directory, series,
@@ -224,8 +224,9 @@ struct Outcome {
   Bytes written;            // of `size`, what the last image did not have
   bool is_tracked = false;  // for the next order
   bool may_pass = false;    // the error, by another try
+  Bytes deferred;           // of its memory, what a restored job has gone on without
   BRIDLE_FIELDS(error, harmed, generation, time, size, pause, pre_dumps, job, processes, notices, pipes,
-                leader, is_nodes_fault, stays_frozen, written, is_tracked, may_pass);
+                leader, is_nodes_fault, stays_frozen, written, is_tracked, may_pass, deferred);
 };
 
 // For a job's follower.

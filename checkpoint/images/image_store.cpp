@@ -233,7 +233,8 @@ Result<std::vector<ImageFile>> ImageStore::stage_layer(const std::string& images
   return files;
 }
 
-// A dump reads its parents' page maps, and only opens their pages.
+// A dump reads its parents' page maps, and only opens their pages. A job is stopped only for pages that are
+// known to be whole.
 Status ImageStore::inherit_file(const std::string& from, const ImageFile& file,
                                 const std::string& images) const {
   int64_t size = 0;
@@ -248,8 +249,10 @@ Status ImageStore::inherit_file(const std::string& from, const ImageFile& file,
     return size == file.size ? Status() : fail("{} has been altered", from);
   }
   const Fd copy = TRY(open_file(path_in(images, file.name), O_WRONLY | O_CREAT | O_EXCL, 0600));
-  const bool is_intact = is_pages_file(file.name) || TRY(copy_bytes(old.get(), copy.get(), size,
-                                                                    [](int64_t /*count*/) {})) == file.digest;
+  const bool is_pages = is_pages_file(file.name);
+  const bool is_intact =
+      (is_pages && !order_.vacate) ||
+      TRY(copy_bytes(old.get(), is_pages ? -1 : copy.get(), size, [](int64_t /*count*/) {})) == file.digest;
   return is_intact ? Status() : fail("{} has been altered", from);
 }
 

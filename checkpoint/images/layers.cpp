@@ -6,6 +6,11 @@
 #include "checkpoint/images/image_files.h"
 
 namespace bridle::checkpoint {
+namespace {
+
+bool is_on_top(const std::string& name) { return name.find('/') == std::string::npos; }
+
+}  // namespace
 
 std::string layer_name(int64_t layer) { return layer == 1 ? "pre" : fmt::format("pre{}", layer); }
 
@@ -17,6 +22,16 @@ int64_t layers_in(std::span<const ImageFile> files) {
     ++count;
   }
   return count;
+}
+
+std::vector<ImageFile> files_in_layers(std::vector<ImageFile> files) {
+  std::erase_if(files, [](const ImageFile& file) { return is_on_top(file.name); });
+  return files;
+}
+
+std::vector<ImageFile> files_on_top(std::vector<ImageFile> files) {
+  std::erase_if(files, [](const ImageFile& file) { return !is_on_top(file.name); });
+  return files;
 }
 
 Status make_layers(const std::string& images, int64_t count) {
@@ -37,7 +52,7 @@ void link_top_layer(const std::string& images, int64_t count) {
 }
 
 std::optional<std::string> inherited_name(const std::string& name, int64_t layers) {
-  if (name.find('/') != std::string::npos) {
+  if (!is_on_top(name)) {
     return name;
   }
   const bool is_of_memory = name.starts_with("page") || name == "inventory.img";

@@ -12,6 +12,8 @@ namespace bridle::checkpoint {
 // Counted from 1, at the bottom.
 std::string layer_name(int64_t layer);
 int64_t layers_in(std::span<const ImageFile> files);
+std::vector<ImageFile> files_in_layers(std::vector<ImageFile> files);
+std::vector<ImageFile> files_on_top(std::vector<ImageFile> files);
 
 // Makes the directories of so many layers, with the links by which CRIU finds each one's parent.
 Status make_layers(const std::string& images, int64_t count);

@@ -14,13 +14,6 @@
 #include "common/util/files.h"
 
 namespace bridle::checkpoint {
-namespace {
-
-Result<std::string> digest_of_pages(const Fd& pages, const ImageFile& file) {
-  return copy_bytes(pages.get(), -1, file.size, [](int64_t /*count*/) {});
-}
-
-}  // namespace
 
 bool is_pages_file(const std::string& name) { return name_in("/" + name).starts_with("pages-"); }
 
@@ -85,11 +78,20 @@ Result<ImageView> view_with_pages(const std::string& images, const SharedPages& 
       TRY(attach_mount(mount, path_in(images, name)));
     }
     Fd directory = TRY(open_file(images, O_RDONLY | O_DIRECTORY));
-    return ImageView{std::move(directory), TRY(open_file("/proc/self/ns/mnt", O_RDONLY))};
+    Fd mounts = TRY(open_file("/proc/self/ns/mnt", O_RDONLY));
+    return ImageView{std::move(directory), std::move(mounts)};
   };
   auto made = view();
   return setns(callers.get(), CLONE_NEWNS) == 0 ? std::move(made)
                                                 : fail_errno("cannot leave the image's mounts");
+}
+
+bool are_intact(const SharedPages& pages, std::span<const ImageFile> files) {
+  return std::ranges::all_of(files, [&](const ImageFile& file) {
+    const auto found = pages.find(file.name);
+    return found == pages.end() || copy_bytes(found->second.get(), -1, file.size, [](int64_t /*count*/) {
+                                   }).value_or("") == file.digest;
+  });
 }
 
 PagesCheck::PagesCheck(const SharedPages& pages, std::span<const ImageFile> files) {
@@ -99,14 +101,7 @@ PagesCheck::PagesCheck(const SharedPages& pages, std::span<const ImageFile> file
   checker_ = fork();
   status_ = -1;
   if (checker_ == 0) {
-    _exit(std::ranges::all_of(files,
-                              [&](const ImageFile& file) {
-                                const auto found = pages.find(file.name);
-                                return found == pages.end() ||
-                                       digest_of_pages(found->second, file).value_or("") == file.digest;
-                              })
-              ? 0
-              : 1);
+    _exit(are_intact(pages, files) ? 0 : 1);
   }
 }
 

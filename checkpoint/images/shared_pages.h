@@ -56,6 +56,9 @@ struct ImageView {
 };
 Result<ImageView> view_with_pages(const std::string& images, const SharedPages& pages);
 
+// Whether those of `files` that are among the pages have their digests.
+bool are_intact(const SharedPages& pages, std::span<const ImageFile> files);
+
 // Compares their digests in a process of its own. A thread would keep the restore from changing its mounts.
 class PagesCheck {
  public:

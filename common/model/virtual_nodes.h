@@ -37,12 +37,13 @@ struct PrivateNetwork {
 // The nodes go through a save or a restore together. The controller orders each stage once all have reached
 // the one before. A restore has only kHold, for which a node rolls its files back, and then kCommit.
 enum class JointStage {
+  kReady,   // it has copied memory ahead, and still runs. A save that is short of time leaves this out
   kHold,    // its processes are frozen
   kDump,    // they have been dumped
   kSeal,    // its image is on disk
   kCommit,  // the generation counts
   kAbort,
 };
-BRIDLE_WORDS(JointStage, "hold", "dump", "seal", "commit", "abort");
+BRIDLE_WORDS(JointStage, "ready", "hold", "dump", "seal", "commit", "abort");
 
 }  // namespace bridle

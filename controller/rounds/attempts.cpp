@@ -169,7 +169,7 @@ void end_attempt(Cluster& cluster, const ClusterJobPtr& job) {
     requeue(cluster, job, "it made way, and will run again");
   } else if (!is_cancelled && node_failed && applied.outlasts_its_node(record.image.has_value())) {
     requeue(cluster, job,
-            fmt::format("{} went down under it, so it will {}", decider.node,
+            fmt::format("{} failed under it, so it will {}", decider.node,
                         record.image ? "go on from its image" : "run again"));
   } else {
     if (last.started_at) {

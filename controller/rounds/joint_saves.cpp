@@ -34,6 +34,7 @@ void begin_joint_save(Cluster& cluster, const ClusterJobPtr& job, SaveWish cause
   ClusterRuntimeState& runtime = job->runtime;
   DesiredState& desired = runtime.desired;
   desired.joint = {.number = desired.joint.value_or(JointOrder()).number + 1,
+                   .stage = cause.is_live ? JointStage::kReady : JointStage::kHold,
                    .vacate = cause.vacate,
                    .is_live = cause.is_live,
                    .tries = tries};
@@ -157,7 +158,7 @@ void advance(Cluster& cluster, const ClusterJobPtr& job) {
   if (least == JointStage::kSeal) {
     commit(cluster, job);
   } else if (least >= order.stage) {
-    order.stage = least == JointStage::kHold ? JointStage::kDump : JointStage::kSeal;
+    order.stage = static_cast<JointStage>(static_cast<int>(*least) + 1);
     give_order(cluster, job);
   }
 }

@@ -1,8 +1,8 @@
 add_executable(bench arrays.cpp checkpoints.cpp cluster.cpp compat.cpp crowd.cpp daemon_use.cpp failover.cpp faults.cpp figure.cpp following.cpp
-                     footprint.cpp gangs.cpp growth.cpp joint_saves.cpp limits.cpp login.cpp main.cpp mpi.cpp overhead.cpp report.cpp schedule.cpp
+                     footprint.cpp gangs.cpp growth.cpp joint_saves.cpp limits.cpp live.cpp login.cpp main.cpp mpi.cpp overhead.cpp report.cpp schedule.cpp
                      signals.cpp simulated_nodes.cpp slurm.cpp soak.cpp soak_episodes.cpp steps.cpp sweep.cpp throughput.cpp)
 target_sources(bench PRIVATE ../cluster/lab.cpp ../cluster/compat_lab.cpp ../cluster/joint_lab.cpp ../cluster/failover_lab.cpp)
-target_link_libraries(bench PRIVATE rpc controller_schedule store test_cgroup)
+target_link_libraries(bench PRIVATE checkpoint_formats rpc controller_schedule store test_cgroup)
 # Of two copies of a template the linker keeps the first, which must not be this program's unoptimised one.
 target_link_options(bench PRIVATE LINKER:--whole-archive,$<TARGET_FILE:controller_schedule>,--no-whole-archive)
 target_precompile_headers(bench REUSE_FROM test_headers)

@@ -1,4 +1,4 @@
-bridle_tests(cluster_tests USES proto test_support)
+bridle_tests(cluster_tests USES checkpoint_formats test_support)
 foreach(program ranks saving_ranks exchanging_ranks)
   configure_file(${program}.c.in ${PROJECT_BINARY_DIR}/tests/data/${program}.c COPYONLY)
 endforeach()

@@ -49,6 +49,25 @@ TEST_F(JointSaves, ItIsSavedPeriodicallyAndGoesOnWithASpareWhenANodeDiesForGood)
   expect_its_result();
 }
 
+TEST_F(JointSaves, ItRunsOnWhileASaveWaitsForANodeWhoseAgentIsAway) {
+  start({"--not-node", "node1"});
+  lab_.configure("controller", "[nodes]\nsilence = \"10m\"\n");
+  lab_.stop("controller");
+  lab_.start("controller");
+  const Args nodes = lab_.nodes_of(id_);
+  ASSERT_TRUE(lab_.node_comes_to(nodes.at(1), "up"));
+  lab_.crash(nodes.at(1));
+  Process asking = lab_.background({"bridle", "checkpoint", id_});
+  const std::string reached =
+      fmt::format("cat {}/checkpoints/desk-*/reached", lab_.file(nodes.at(0) + ".state"));
+  ASSERT_TRUE(eventually([&] { return !lab_.shell(reached).out.empty(); }));
+  EXPECT_TRUE(lab_.grows("out"));
+  EXPECT_THAT(lab_.shell(reached).out, HasSubstr("ready"));
+  lab_.start(nodes.at(1));
+  EXPECT_EQ(asking.wait().status, 0);
+  expect_its_result();
+}
+
 TEST_F(JointSaves, ADrainAShutdownAndAHigherClassEachMoveIt) {
   start({"--class", "standby", "--not-node", "node1"});
   EXPECT_EQ(lab_.await_end(lab_.submit({"--nodes", "3", "--slots", "2", "--", "true"}))["exit_code"], 0);

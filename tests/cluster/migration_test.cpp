@@ -1,3 +1,5 @@
+#include "checkpoint/formats/cpu_features.h"
+#include "common/util/files.h"
 #include "tests/cluster/lab.h"
 
 namespace bridle::test {
@@ -82,6 +84,90 @@ TEST(Migration, KeepsTheSourceFrozenUntilTheTargetRunsAndThawsItOtherwise) {
   lab.write("go", "");
   EXPECT_THAT(lab.await_end(id)["nodes"], ElementsAre(target));
   EXPECT_EQ(lab.read("out"), lab.run({"payload", "count", "200", "0"}).out);
+}
+
+// Its output has a line for each tenth of a second, which shows whether any work counted twice.
+class LiveMigration : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (!checkpoint::has_soft_dirty()) {
+      GTEST_SKIP() << "the kernel does not track the pages that change";
+    }
+    id_ = lab_.running_job({"--checkpoint", "criu", "-o", "out", "--", "sh", "-c",
+                            "payload count 2000 0.1 & payload touch 64 mark ready scribble 0.2 go; ended=$?; "
+                            "kill $!; exit $ended"},
+                           lab_.on("node1", in_vm() ? kOwner : 0));
+    lab_.await_pid("ready");
+    ASSERT_THAT(lab_.record(id_)["nodes"], ElementsAre("node1"));
+  }
+
+  [[nodiscard]] Json last_event(const std::string& action) const {
+    return events_with_action(lab_.record(id_), action).back();
+  }
+
+  // `meanwhile` is called when the image is complete and the pager waits for CRIU.
+  void migrate_and(const std::function<void()>& meanwhile) const {
+    hold_up_criu(lab_, "node2");
+    ASSERT_TRUE(lab_.node_comes_to("node2", "up"));
+    Process move = lab_.background({"bridle", "migrate", id_, "--to", "node2"});
+    ASSERT_TRUE(eventually([&] { return lab_.exists("criu-waits"); }));
+    meanwhile();
+    output_of(lab_.shell(
+        fmt::format("echo {}/bin/bridle-criu >draft; mv draft criu-may", build_directory().string())));
+    move.wait();
+  }
+
+  void expect_its_result() const {
+    lab_.write("go", "");
+    EXPECT_EQ(lab_.await_end(id_)["exit_code"], 0) << lab_.must({"show", id_});
+    const std::string lines = std::to_string(lab_.lines("out").size());
+    EXPECT_EQ(lab_.read("out"), lab_.run({"payload", "count", lines, "0"}).out);
+  }
+
+  Lab lab_;
+  std::string id_;
+};
+
+TEST_F(LiveMigration, GoesOnBeforeItsMemoryHasArrivedAndCanMoveAgainAtOnce) {
+  for (int moves = 1; moves <= 2; ++moves) {
+    lab_.must({"migrate", id_, "--to", moves == 1 ? "node2" : "node1"});
+    EXPECT_GT(last_event("restore")["evidence"]["deferred_bytes"], 48 << 20);
+  }
+  expect_its_result();
+  EXPECT_EQ(lab_.record(id_)["restarts"], 2);
+}
+
+TEST_F(LiveMigration, GoesBackToItsImageIfItsPagerIsKilled) {
+  // The older of its two processes is the pager, and it calls pread only to load pages.
+  const Process killer = lab_.background(
+      {"sh", "-c",
+       fmt::format(
+           "payload await criu-waits; exec strace -e trace=pread64 -e inject=pread64:signal=KILL:when=100 "
+           "-p $(find /sys/fs/cgroup -path '*/bridle-{}*-files/cgroup.procs' -exec head -n 1 {{}} +) "
+           "2>traced",
+           trim(lab_.read(lab_.file("node2.state/instance"))))});
+  migrate_and([&] {
+    EXPECT_TRUE(eventually([&] { return lab_.exists("traced") && !lab_.read("traced").empty(); }));
+  });
+  ASSERT_TRUE(eventually([&] { return lab_.record(id_)["restarts"] == 2; })) << lab_.must({"show", id_});
+  EXPECT_THAT(lab_.must({"show", id_}), HasSubstr("the process that was loading it was killed"));
+  EXPECT_EQ(last_event("restore")["evidence"]["deferred_bytes"], 0);
+  expect_its_result();
+}
+
+TEST_F(LiveMigration, DoesNotRunOnWithDamagedPages) {
+  const std::string largest = "$(ls -S lab/checkpoints/*/*/1/pre/pages-* | head -n 1)";
+  const auto in_root = [&](const std::string& line) {
+    output_of(lab_.shell(fmt::format("cd {}; {}", lab_.file(".."), line)));
+  };
+  migrate_and([&] {
+    in_root(fmt::format("cp {0} whole; echo damage | dd of={0} bs=1 seek=30000000 conv=notrunc", largest));
+  });
+  EXPECT_TRUE(lab_.explains(id_, "its last restore failed"));
+  EXPECT_THAT(lab_.must({"show", id_}), HasSubstr("stopped again: a file of its pages has been altered"));
+  in_root("cat whole >" + largest);
+  ASSERT_TRUE(eventually([&] { return lab_.bridle({"restore", id_}).status == 0; }));
+  expect_its_result();
 }
 
 TEST(Migration, LeavesNoFrozenSourceOfAJobThatIsKilledMeanwhile) {

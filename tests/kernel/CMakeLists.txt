@@ -1,1 +1,1 @@
-bridle_tests(kernel_tests USES test_cgroup)
+bridle_tests(kernel_tests USES checkpoint_paging test_cgroup)

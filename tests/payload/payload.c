@@ -23,6 +23,8 @@ struct State {
   int threads;
   char* memory;  // the latest mapping
   size_t memory_bytes;
+  double longest_stall;
+  double all_stalls;
 };
 
 static double number(const char* text) {
@@ -96,6 +98,7 @@ static void map_and_touch(struct State* state, const char* mebibytes, int sharin
   }
   for (size_t offset = 0; offset < state->memory_bytes; offset += kPage) {
     state->memory[offset] = 1;
+    ((size_t*)(state->memory + offset))[1] = offset;
   }
 }
 
@@ -124,21 +127,39 @@ static void thrash(struct State* state, char** args) {
   }
 }
 
-// Each page holds how often it has been written, so one that a restore has from an earlier time shows.
+// A restored job's monotonic clock need not have gone on.
+static double real_seconds(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_REALTIME, &now);
+  return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
+// Each page holds its place and how often it has been written, so one that a restore has got wrong shows.
 static void scribble(struct State* state, char** args) {
   const size_t pages = state->memory_bytes / kPage;
   const size_t each_time = (size_t)(number(args[0]) / 100 / 10 * (double)pages);
   size_t written = 0;
-  for (; access(args[1], F_OK) != 0; usleep(100000)) {
+  const double pause = 0.1;
+  for (double last = real_seconds(); access(args[1], F_OK) != 0;) {
     for (size_t left = each_time; left > 0; --left) {
       ++state->memory[written++ % pages * kPage];
     }
+    usleep((useconds_t)(pause * 1e6));
+    const double late = real_seconds() - last - pause;
+    last += late + pause;
+    state->longest_stall = late > state->longest_stall ? late : state->longest_stall;
+    state->all_stalls += late > pause ? late : 0;
   }
   for (size_t page = 0; page < pages; ++page) {
-    if (state->memory[page * kPage] != (char)(1 + written / pages + (page < written % pages))) {
+    if (state->memory[page * kPage] != (char)(1 + written / pages + (page < written % pages)) ||
+        ((size_t*)(state->memory + page * kPage))[1] != page * kPage) {
       errx(1, "page %zu is out of date", page);
     }
   }
+}
+
+static void stalls(struct State* state, char** args) {
+  dprintf(STDOUT_FILENO, "%f %f\n", state->longest_stall, state->all_stalls);
 }
 
 static void report_and_exit(int signal) {
@@ -286,6 +307,7 @@ static const struct Step kSteps[] = {
     {"thrash", 0, thrash},    // writes to every page of the latest, again and again
     {"scribble", 2,
      scribble},  // PERCENT FILE: writes so many of its pages each second until that exists, and checks all
+    {"stalls", 0, stalls},     // prints the longest delay of that, and the sum of those over 0.1 s
     {"write", 2, write_file},  // FILE MIB: to the disk, leaving none of it in the page cache
     {"read", 1, read_file},    // FILE: through the page cache
     {"sleep", 1, nap},         // SECONDS
