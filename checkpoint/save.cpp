@@ -200,7 +200,7 @@ class Saver {
   }
 
   Status final_dump(Criu& criu, NetworkLock& lock, const Precopy& precopy) {
-    TRY(is_joint() && order_.is_live ? await_other_nodes(order_, JointStage::kReady) : Status());
+    TRY(is_joint() ? await_other_nodes(order_, JointStage::kReady) : Status());
     manifest_.files = precopy.files;
     inherited_ = precopy.inherited;
     outcome_.pre_dumps = precopy.rounds;

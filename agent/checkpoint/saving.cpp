@@ -90,7 +90,8 @@ void dump_job(Checkpoints& checkpoints, const JobPtr& job) {
             const Verdict& verdict = job->runtime.attempt.saves.front();
             order.vacate = verdict.action == Action::kVacate;
             order.is_live =
-                !is_set_aside(*job) && !job->runtime.origin.guest &&
+                checkpoints.core.settings.checkpoint.live && !is_set_aside(*job) &&
+                !job->runtime.origin.guest &&
                 (is_virtual_node(*job) ? job->runtime.desired->joint->is_live : allows_live_copy(verdict));
             // Even a dump that fails may clear the kernel's marks.
             const int64_t tracked = std::exchange(job->runtime.attempt.tracked_generation, 0);

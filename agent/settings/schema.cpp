@@ -172,6 +172,7 @@ std::vector<SettingsTable> settings_schema() {
         key<&Settings::checkpoint>("criu", &CheckpointSettings::criu, read_path).naming(Referent::kProgram),
         key<&Settings::checkpoint>("generations", &CheckpointSettings::generations,
                                    quantity(parse_count, 1, 1000)),
+        key<&Settings::checkpoint>("live", &CheckpointSettings::live, read_boolean),
         key<&Settings::checkpoint>("files", &CheckpointSettings::files,
                                    quantity(parse_size, Bytes{0}, kLargestSize)),
         key<&Settings::checkpoint>("keep", &CheckpointSettings::keep,

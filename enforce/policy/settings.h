@@ -69,6 +69,7 @@ struct CheckpointSettings {
   std::optional<std::string> key_file;
   std::optional<std::string> criu;
   int64_t generations = 1;
+  bool live = true;                       // memory may be copied while its job runs
   Duration keep = std::chrono::days(90);  // the image of a job that is not running
   Duration timeout = std::chrono::minutes(30);
   Bytes files = mebibytes(1024);  // the most that an image keeps of the job's files

@@ -6,12 +6,12 @@
 namespace bridle::test {
 namespace {
 
-constexpr int kJointRounds = 5;
-constexpr int kSaveRounds = 15;
+constexpr int kJointRounds = 11;
+constexpr int kSaveRounds = 11;
 constexpr int kSavingNodes = 3;
 
 // With one job for all nodes or one on each, whose saves share the disk and the cores in the same way.
-double milliseconds_to_vacate(const JointLab& lab, bool is_joint) {
+double milliseconds_to_save(const JointLab& lab, bool is_joint, bool vacates) {
   output_of(lab.shell("rm -f ready; sync"));
   Args ids;
   while (std::ssize(ids) < (is_joint ? 1 : kSavingNodes)) {
@@ -24,11 +24,28 @@ double milliseconds_to_vacate(const JointLab& lab, bool is_joint) {
     throw std::runtime_error("the jobs did not fill their memory");
   }
   const std::string each = fmt::format("echo {} | xargs -n 1 -P 0 bridle ", fmt::join(ids, " "));
-  const double taken = milliseconds_for(
-      [&] { output_of(lab.shell(each + "checkpoint --vacate", {.timeout = Seconds(600)})); });
+  const double taken = milliseconds_for([&] {
+    output_of(lab.shell(each + (vacates ? "checkpoint --vacate" : "checkpoint"), {.timeout = Seconds(600)}));
+  });
+  output_of(lab.shell(vacates ? "true" : each + "kill"));
   // The agents may still be clearing up there.
   output_of(lab.shell(each + "checkpoints rm; until rm -rf ../lab/checkpoints/*; do :; done"));
   return taken;
+}
+
+Figures compare_saves(const JointLab& lab, bool vacates) {
+  Figure save{.what = fmt::format("{} a job of 1 GiB on each of 3 nodes", vacates ? "Vacating" : "Saving"),
+              .unit = "ms",
+              .floor_what = "the slowest of 3 jobs"};
+  // The time to fill the page cache varies twofold between runs, so there are many, and each kind goes first
+  // in turn.
+  for (int run = 0; run < 2 * kSaveRounds; ++run) {
+    const bool is_joint = run % 4 == 1 || run % 4 == 2;
+    (is_joint ? save.samples : save.floor).push_back(milliseconds_to_save(lab, is_joint, vacates));
+  }
+  return {save,
+          {"That, against the slowest node's own", "x", ratios(save.samples, save.floor),
+           Goal{Goal::kMedianAtMost, 1.25}}};
 }
 
 // Microseconds, and megabytes a second.
@@ -60,18 +77,9 @@ Figures compare_networks(const JointLab& lab, const std::string& link) {
 
 Figures bench_joint_save() {
   const JointLab lab(kSavingNodes);
-  Figure save{.what = "Vacating a job of 1 GiB on each of 3 nodes",
-              .unit = "ms",
-              .floor_what = "the slowest of 3 jobs"};
-  // The time to fill the page cache varies twofold between runs, so there are many, and each kind goes first
-  // in turn.
-  for (int run = 0; run < 2 * kSaveRounds; ++run) {
-    const bool is_joint = run % 4 == 1 || run % 4 == 2;
-    (is_joint ? save.samples : save.floor).push_back(milliseconds_to_vacate(lab, is_joint));
-  }
-  return {save,
-          {"That, against the slowest node's own", "x", ratios(save.samples, save.floor),
-           Goal{Goal::kMedianAtMost, 1.25}}};
+  Figures figures = compare_saves(lab, false);
+  std::ranges::move(compare_saves(lab, true), std::back_inserter(figures));
+  return figures;
 }
 
 Figures bench_private_network() {

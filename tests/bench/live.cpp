@@ -36,21 +36,18 @@ struct Stalls {
   double all_seconds = 0;
 };
 
-// By the job's own clock. A suspended job is not copied in rounds, and its restore loads everything.
+// By the job's own clock.
 Stalls stalls_of_a_move(bool is_live) {
-  const Lab lab;
+  const Lab lab({.settings = {{"nodes", fmt::format("[checkpoint]\nlive = {}\n", is_live)}}});
   const std::string id = start_scribbler(lab);
-  lab.must(is_live ? Args{"show", id} : Args{"suspend", id});
-  const double seconds = milliseconds_for([&] { lab.must({"migrate", id}, kPatiently); }) / 1000;
-  if (!is_live) {
-    return {seconds, seconds};
-  }
+  lab.must({"migrate", id}, kPatiently);
   // Its last check touches every page, and is not counted, so it must not begin while they arrive.
   const std::string pagers = fmt::format(
       "find /sys/fs/cgroup -path '*/bridle-'$(cat {})'*-files/cgroup.procs' "
       "-exec cat {{}} + | wc -l",
       lab.file(lab.record(id)["nodes"][0].get<std::string>() + ".state/instance"));
-  output_of(lab.shell(fmt::format("while [ $({}) -gt 1 ]; do sleep 1; done; touch go", pagers), kPatiently));
+  output_of(
+      lab.shell(fmt::format("until sleep 1; [ $({}) -le 1 ]; do :; done; touch go", pagers), kPatiently));
   lab.must({"wait", id}, kPatiently);
   Stalls stalls;
   std::istringstream(lab.read("out")) >> stalls.longest_seconds >> stalls.all_seconds;
@@ -70,7 +67,7 @@ Figures bench_live() {
   Figure ratio{.what = "That pause, against a plain one", .unit = "x", .goal = tenth};
   Figure all{.what = "With the stalls before and after it, against a plain one", .unit = "x"};
   written.samples.push_back(share_written_again());
-  for (int round = 0; round < (in_vm() ? 1 : kLiveRounds); ++round) {
+  for (int round = 0; round < kLiveRounds; ++round) {
     const Stalls live = stalls_of_a_move(true);
     const Stalls plain = stalls_of_a_move(false);
     pause.samples.push_back(live.longest_seconds);

@@ -137,6 +137,17 @@ TEST_F(LiveMigration, GoesOnBeforeItsMemoryHasArrivedAndCanMoveAgainAtOnce) {
   EXPECT_EQ(lab_.record(id_)["restarts"], 2);
 }
 
+TEST_F(LiveMigration, LoadsEverythingFirstOnANodeThatHasItTurnedOff) {
+  lab_.configure("node2", "[checkpoint]\nlive = false\n");
+  lab_.stop("node2");
+  lab_.start("node2");
+  ASSERT_TRUE(eventually([&] { return lab_.bridle({"migrate", id_}).status == 0; }));
+  EXPECT_EQ(last_event("restore")["evidence"]["deferred_bytes"], 0);
+  lab_.must({"migrate", id_});
+  EXPECT_EQ(last_event("vacate")["evidence"]["pre_dumps"], 0);
+  expect_its_result();
+}
+
 TEST_F(LiveMigration, GoesBackToItsImageIfItsPagerIsKilled) {
   // The older of its two processes is the pager, and it calls pread only to load pages.
   const Process killer = lab_.background(

@@ -101,6 +101,9 @@ A job may open these device nodes only if it was given them. Paths are absolute,
 *files*
 	How much of a job's files an image keeps copies of, to put them back at a restore. The default is "1G".
 
+*live*
+	Whether a large job's memory may be copied, or restored, while it runs. The default is true.
+
 *generations*, *keep*
 	How many images of a job are kept, and for how long once it is not live. The defaults are 1 and "90d".
 
