@@ -96,6 +96,11 @@ TEST(Accounting, CountsEachOfTheClustersJobsOnceBesideWhatItAsked) {
   far_east.env["TZ"] = "UTC-14";
   const std::string day = format_rfc3339(time_in(wide["ended_at"]) + std::chrono::hours(14)).substr(0, 10);
   EXPECT_THAT(lab.must({"usage", "--by", "day", "--csv"}, far_east), HasSubstr("\n" + day + ",1,0,"));
+
+  lab.stop("controller");
+  const Outcome partial = lab.bridle({"usage", "--by", "bank", "--csv"});
+  EXPECT_THAT(refusal(partial), HasSubstr("only what ran on this node is counted"));
+  EXPECT_THAT(partial.out, HasSubstr("cpu_seconds"));
 }
 
 TEST(Coordinators, HaveAuthorityOverTheirSubtreeAndNoFurther) {

@@ -55,7 +55,7 @@ TEST_F(JointSaves, ItRunsOnWhileASaveWaitsForANodeWhoseAgentIsAway) {
   lab_.stop("controller");
   lab_.start("controller");
   const Args nodes = lab_.nodes_of(id_);
-  ASSERT_TRUE(lab_.node_comes_to(nodes.at(1), "up"));
+  ASSERT_TRUE(lab_.node_comes_to(nodes.at(0), "up") && lab_.node_comes_to(nodes.at(1), "up"));
   lab_.crash(nodes.at(1));
   Process asking = lab_.background({"bridle", "checkpoint", id_});
   const std::string reached =

@@ -98,7 +98,7 @@ class LiveMigration : public testing::Test {
                             "kill $!; exit $ended"},
                            lab_.on("node1", in_vm() ? kOwner : 0));
     lab_.await_pid("ready");
-    ASSERT_THAT(lab_.record(id_)["nodes"], ElementsAre("node1"));
+    target_ = lab_.record(id_)["nodes"][0] == "node1" ? "node2" : "node1";
   }
 
   [[nodiscard]] Json last_event(const std::string& action) const {
@@ -107,9 +107,9 @@ class LiveMigration : public testing::Test {
 
   // `meanwhile` is called when the image is complete and the pager waits for CRIU.
   void migrate_and(const std::function<void()>& meanwhile) const {
-    hold_up_criu(lab_, "node2");
-    ASSERT_TRUE(lab_.node_comes_to("node2", "up"));
-    Process move = lab_.background({"bridle", "migrate", id_, "--to", "node2"});
+    hold_up_criu(lab_, target_);
+    ASSERT_TRUE(lab_.node_comes_to(target_, "up"));
+    Process move = lab_.background({"bridle", "migrate", id_, "--to", target_});
     ASSERT_TRUE(eventually([&] { return lab_.exists("criu-waits"); }));
     meanwhile();
     output_of(lab_.shell(
@@ -126,11 +126,12 @@ class LiveMigration : public testing::Test {
 
   Lab lab_;
   std::string id_;
+  std::string target_;
 };
 
 TEST_F(LiveMigration, GoesOnBeforeItsMemoryHasArrivedAndCanMoveAgainAtOnce) {
   for (int moves = 1; moves <= 2; ++moves) {
-    lab_.must({"migrate", id_, "--to", moves == 1 ? "node2" : "node1"});
+    lab_.must({"migrate", id_});
     EXPECT_GT(last_event("restore")["evidence"]["deferred_bytes"], 48 << 20);
   }
   expect_its_result();
@@ -138,9 +139,9 @@ TEST_F(LiveMigration, GoesOnBeforeItsMemoryHasArrivedAndCanMoveAgainAtOnce) {
 }
 
 TEST_F(LiveMigration, LoadsEverythingFirstOnANodeThatHasItTurnedOff) {
-  lab_.configure("node2", "[checkpoint]\nlive = false\n");
-  lab_.stop("node2");
-  lab_.start("node2");
+  lab_.configure(target_, "[checkpoint]\nlive = false\n");
+  lab_.stop(target_);
+  lab_.start(target_);
   ASSERT_TRUE(eventually([&] { return lab_.bridle({"migrate", id_}).status == 0; }));
   EXPECT_EQ(last_event("restore")["evidence"]["deferred_bytes"], 0);
   lab_.must({"migrate", id_});
@@ -156,7 +157,7 @@ TEST_F(LiveMigration, GoesBackToItsImageIfItsPagerIsKilled) {
            "payload await criu-waits; exec strace -e trace=pread64 -e inject=pread64:signal=KILL:when=100 "
            "-p $(find /sys/fs/cgroup -path '*/bridle-{}*-files/cgroup.procs' -exec head -n 1 {{}} +) "
            "2>traced",
-           trim(lab_.read(lab_.file("node2.state/instance"))))});
+           trim(lab_.read(lab_.file(target_ + ".state/instance"))))});
   migrate_and([&] {
     EXPECT_TRUE(eventually([&] { return lab_.exists("traced") && !lab_.read("traced").empty(); }));
   });
@@ -177,7 +178,9 @@ TEST_F(LiveMigration, DoesNotRunOnWithDamagedPages) {
   EXPECT_TRUE(lab_.explains(id_, "its last restore failed"));
   EXPECT_THAT(lab_.must({"show", id_}), HasSubstr("stopped again: a file of its pages has been altered"));
   in_root("cat whole >" + largest);
-  ASSERT_TRUE(eventually([&] { return lab_.bridle({"restore", id_}).status == 0; }));
+  ASSERT_TRUE(eventually([&] {
+    return lab_.record(id_)["state"] == "running" || lab_.bridle({"restore", id_}).status == 0;
+  }));
   expect_its_result();
 }
 
