@@ -9,6 +9,7 @@
 #include "checkpoint/images/file_state.h"
 #include "checkpoint/images/image_files.h"
 #include "checkpoint/images/layers.h"
+#include "common/util/cgroup_files.h"
 #include "common/util/files.h"
 
 namespace bridle::checkpoint {
@@ -81,6 +82,26 @@ Result<Precopy> copy_ahead(const Order& order, const ImageStore& image_store, Cr
     }
   }
   return done;
+}
+
+UsageMeter::UsageMeter(std::string cgroup)
+    : cgroup_(std::move(cgroup)),
+      first_reading_(read_file(cgroup_ + "/cpu.stat").value_or("")),
+      running_since_(cgroup_reports(cgroup_, "frozen") ? std::nullopt : std::optional(instant_now())) {}
+
+Usage UsageMeter::added_to(Usage usage) const {
+  const std::string reading = read_file(cgroup_ + "/cpu.stat").value_or("");
+  for (const auto& [time, key] : {std::pair{&usage.cpu, "usage_usec"}, std::pair{&usage.user, "user_usec"},
+                                  std::pair{&usage.system, "system_usec"}}) {
+    const auto first = keyed_number(first_reading_, key);
+    if (const auto last = keyed_number(reading, key); *time && first && last) {
+      **time += Duration(*last - *first);
+    }
+  }
+  if (usage.wall && running_since_) {
+    *usage.wall += instant_now() - *running_since_;
+  }
+  return usage;
 }
 
 }  // namespace bridle::checkpoint

@@ -19,4 +19,16 @@ struct Precopy {
 Result<Precopy> copy_ahead(const Order& order, const ImageStore& image_store, Criu& criu,
                            const CriuCall& dump, Bytes memory);
 
+// The agent has measured the job before the rounds. What it uses during them belongs in its image too.
+class UsageMeter {
+ public:
+  explicit UsageMeter(std::string cgroup);
+  [[nodiscard]] Usage added_to(Usage usage) const;
+
+ private:
+  std::string cgroup_;
+  std::string first_reading_;
+  std::optional<Instant> running_since_;
+};
+
 }  // namespace bridle::checkpoint

@@ -221,6 +221,7 @@ class Saver {
       if (stage == "pre-dump") {
         stopped = instant_now();
         freeze_guard.emplace(order_.cgroup);
+        manifest_.job.usage = precopy.rounds > 0 ? meter_.added_to(order_.job.usage) : order_.job.usage;
         TRY(is_joint() ? hold_with_other_nodes() : Status());
         return while_frozen(stale_names, freeze_guard->is_reached());
       }
@@ -334,6 +335,7 @@ class Saver {
   const Order& order_;
   const ImageStore image_store_;
   Outcome& outcome_;
+  const UsageMeter meter_{order_.cgroup};
   Manifest manifest_;
   std::string images_;
   Bytes estimate_;

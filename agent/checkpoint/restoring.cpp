@@ -175,9 +175,9 @@ void restore_if_saved(Checkpoints& checkpoints, const JobPtr& job, const std::fu
   if (is_virtual_node(*job) && job->runtime.desired->joint) {
     job->runtime.attempt.joint = {.number = job->runtime.desired->joint->number};
   }
-  // Only at a migration's first try, and only for a job that may go back to its image if its pager fails.
-  order.is_live = checkpoints.core.settings.checkpoint.live && job->runtime.desired &&
-                  job->runtime.desired->stays_frozen && job->record.sharing.outlasts_its_node(true);
+  // Only at a migration's first try.
+  order.is_live =
+      checkpoints.core.settings.checkpoint.live && job->runtime.desired && job->runtime.desired->stays_frozen;
   const JobPaths& paths = job->runtime.origin.paths;
   const std::array files{paths.input, paths.output, paths.error ? paths.error : paths.output};
   order.streams = relayed_streams(job->runtime.origin);

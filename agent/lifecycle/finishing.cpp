@@ -103,12 +103,13 @@ void wait_to_run_again(Lifecycle& lifecycle, const JobPtr& job) {
 // What it did with memory that never arrived, or was damaged, counts for nothing.
 void judge_paging(Core& core, Job& job) {
   const auto fault = job.record.image ? paging_fault(core, job.runtime.position) : std::nullopt;
-  if (fault && !job.runtime.attempt.end_reason) {
-    job.runtime.attempt.end_reason = EndReason::kNodeFailure;
-    note(core, job,
-         {.action = EventKind::kNotice,
-          .rule = Rule::kMigration,
-          .message = "it went on before its memory had arrived, and was stopped again: " + *fault});
+  if (fault && !job.runtime.attempt.end_reason && !job.runtime.vacated) {
+    job.runtime.vacated = {
+        .job = job.record.id,
+        .action = Action::kVacate,
+        .rule = Rule::kMigration,
+        .message = "it had gone on before all its memory had arrived, and goes back to its image: " + *fault};
+    note_verdict(core, job, *job.runtime.vacated);
   }
 }
 

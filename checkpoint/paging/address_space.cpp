@@ -1,6 +1,5 @@
 #include "checkpoint/paging/address_space.h"
 
-#include <linux/userfaultfd.h>
 #include <sys/ioctl.h>
 
 #include <string>
@@ -14,6 +13,10 @@ constexpr Duration kLongestRefusal = std::chrono::seconds(30);
 
 uint64_t page_size() { return static_cast<uint64_t>(getpagesize()); }
 
+Failure out_of_order() {
+  return fail("it rearranged memory that had yet to arrive, too fast to be followed");
+}
+
 }  // namespace
 
 // From a change of the process's mappings until its event has been read, the kernel refuses every page. So
@@ -21,16 +24,10 @@ uint64_t page_size() { return static_cast<uint64_t>(getpagesize()); }
 Status AddressSpace::serve(std::vector<AddressSpace>& forks) {
   std::vector<uint64_t> faults;
   for (uffd_msg message{}; read(faults_.get(), &message, sizeof(message)) > 0;) {
-    const auto& event = message.arg;
     if (message.event == UFFD_EVENT_PAGEFAULT) {
-      faults.push_back(event.pagefault.address / page_size() * page_size());
-    } else if (message.event == UFFD_EVENT_REMOVE || message.event == UFFD_EVENT_UNMAP) {
-      missing_.remove({event.remove.start, event.remove.end});
-    } else if (message.event == UFFD_EVENT_FORK) {
-      forks.emplace_back(Fd(static_cast<int>(event.fork.ufd)), missing_);
-    } else if (!missing_.within({event.remap.from, event.remap.from + event.remap.len}).empty()) {
-      // Two threads' events can come in either order, so such pages cannot be followed safely.
-      return fail("it moved memory that had yet to arrive");
+      faults.push_back(message.arg.pagefault.address / page_size() * page_size());
+    } else {
+      TRY(follow(message, forks));
     }
   }
   if (errno != EAGAIN) {
@@ -38,6 +35,38 @@ Status AddressSpace::serve(std::vector<AddressSpace>& forks) {
   }
   for (const uint64_t address : faults) {
     TRY(serve_fault(address));
+  }
+  return {};
+}
+
+// Two threads' events can come in either order. That matters only where pages have moved, and is then an
+// error.
+Status AddressSpace::follow(const uffd_msg& message, std::vector<AddressSpace>& forks) {
+  const auto& event = message.arg;
+  if (message.event == UFFD_EVENT_FORK) {
+    forks.emplace_back(Fd(static_cast<int>(event.fork.ufd)), missing_);
+    has_just_forked_ = true;
+    return just_moved_.bytes() == 0 ? Status() : out_of_order();
+  }
+  if (message.event == UFFD_EVENT_REMAP) {
+    return follow_move({event.remap.from, event.remap.from + event.remap.len}, event.remap.to);
+  }
+  const AddressRange freed{event.remove.start, event.remove.end};
+  missing_.remove(freed);
+  return just_moved_.within(freed).empty() ? Status() : out_of_order();
+}
+
+Status AddressSpace::follow_move(AddressRange from, uint64_t to) {
+  const std::vector<Extent> pieces = missing_.within(from);
+  if (!missing_.within({to, to + from.size()}).empty() || !just_moved_.within(from).empty() ||
+      (has_just_forked_ && !pieces.empty())) {
+    return out_of_order();
+  }
+  missing_.remove(from);
+  for (Extent piece : pieces) {
+    piece.range = {piece.range.start - from.start + to, piece.range.end - from.start + to};
+    missing_.add(piece);
+    just_moved_.add(piece);
   }
   return {};
 }
@@ -75,6 +104,8 @@ Result<bool> AddressSpace::load(Extent extent, uint64_t most) {
   if (copy.copy > 0 || error == ESRCH) {
     missing_.remove(copy.copy > 0 ? AddressRange{start, start + copy.copy} : AddressRange{0, UINT64_MAX});
     refused_since_.reset();
+    just_moved_ = {};
+    has_just_forked_ = false;
     return true;
   }
   refused_since_ = refused_since_.value_or(instant_now());

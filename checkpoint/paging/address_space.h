@@ -1,6 +1,8 @@
 // The memory that one running process still lacks, which it gets through its userfaultfd.
 #pragma once
 
+#include <linux/userfaultfd.h>
+
 #include "checkpoint/paging/extents.h"
 #include "common/util/handles.h"
 #include "common/util/result.h"
@@ -14,8 +16,8 @@ class AddressSpace {
  public:
   AddressSpace(Fd faults, Extents missing) : faults_(std::move(faults)), missing_(std::move(missing)) {}
 
-  // For when `descriptor` is readable. Gives the process the pages that it waits for, and forgets those that
-  // it has freed. Each process that it has forked lacks the same pages, and is added to `forks`.
+  // For when `descriptor` is readable. Gives the process the pages that it waits for, and follows those that
+  // it has moved or freed. Each process that it has forked lacks the same pages, and is added to `forks`.
   Status serve(std::vector<AddressSpace>& forks);
   // Loads up to so many bytes that nobody waits for yet. Returns whether it got anywhere.
   Result<bool> load_ahead(uint64_t most);
@@ -26,11 +28,16 @@ class AddressSpace {
   [[nodiscard]] Duration age() const { return instant_now() - born_; }
 
  private:
+  Status follow(const uffd_msg& message, std::vector<AddressSpace>& forks);
+  Status follow_move(AddressRange from, uint64_t to);
   Status serve_fault(uint64_t address);
   Result<bool> load(Extent extent, uint64_t most);
 
   Fd faults_;
   Extents missing_;
+  // Of the events since a page last went in, which may have come out of order.
+  Extents just_moved_;
+  bool has_just_forked_ = false;
   Instant born_ = instant_now();
   std::optional<Instant> refused_since_;
 };

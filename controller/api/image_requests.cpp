@@ -45,10 +45,11 @@ bool answer_move(Cluster& cluster, const Call& call, const AskedMove& move, cons
     return event.action == EventKind::kStay || event.action == EventKind::kEnd ||
            (event.action == EventKind::kFinish && event.rule != Rule::kLaunchFailed);
   });
-  has_moved ? call.reply(JobReply{record})
-            : call.refuse(
-                  {fmt::format("job {} was not moved, and is {}: {}", record.id.text, word_for(record.state),
-                               cause == record.events.rend() ? "see `bridle why`" : cause->message)});
+  has_moved
+      ? call.reply(JobReply{record})
+      : call.refuse({fmt::format("job {} was not moved, and {} {}: {}", record.id.text,
+                                 record.state == JobState::kEnded ? "has" : "is", word_for(record.state),
+                                 cause == record.events.rend() ? "see `bridle why`" : cause->message)});
   return true;
 }
 

@@ -139,7 +139,13 @@ void end_attempt(Cluster& cluster, const ClusterJobPtr& job) {
   const bool made_way = last.reason == EndReason::kDrained || last.reason == EndReason::kPreempted;
   const bool node_failed = last.reason == EndReason::kNodeFailure;
   const bool has_run = record.state == JobState::kRunning || record.state == JobState::kSuspended;
-  if (last.image) {
+  // It has been taken back to the image that it came with, and is to be restored there in the ordinary way.
+  const bool has_failed_to_page =
+      last.state == JobState::kCheckpointed && rule_that_vacated(cluster, *job) == Rule::kMigration;
+  if (has_failed_to_page) {
+    runtime.bound_for = decider.node;
+    runtime.requeue = true;
+  } else if (last.image) {
     runtime.saved_on = decider.node;
     runtime.heard_until_saved = decider.heard_until;
   }
@@ -169,7 +175,7 @@ void end_attempt(Cluster& cluster, const ClusterJobPtr& job) {
     requeue(cluster, job, "it made way, and will run again");
   } else if (!is_cancelled && node_failed && applied.outlasts_its_node(record.image.has_value())) {
     requeue(cluster, job,
-            fmt::format("{} failed under it, so it will {}", decider.node,
+            fmt::format("{} went down under it, so it will {}", decider.node,
                         record.image ? "go on from its image" : "run again"));
   } else {
     if (last.started_at) {

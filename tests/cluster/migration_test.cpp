@@ -93,9 +93,10 @@ class LiveMigration : public testing::Test {
     if (!checkpoint::has_soft_dirty()) {
       GTEST_SKIP() << "the kernel does not track the pages that change";
     }
-    id_ = lab_.running_job({"--checkpoint", "criu", "-o", "out", "--", "sh", "-c",
-                            "payload count 2000 0.1 & payload touch 64 mark ready scribble 0.2 go; ended=$?; "
-                            "kill $!; exit $ended"},
+    const std::string line =
+        "payload count 2000 0.1 & payload touch 64 mark ready scribble 0.2 go; ended=$?; kill $!; exit "
+        "$ended";
+    id_ = lab_.running_job({"--checkpoint", "criu", "-o", "out", "--", "sh", "-c", line},
                            lab_.on("node1", in_vm() ? kOwner : 0));
     lab_.await_pid("ready");
     target_ = lab_.record(id_)["nodes"][0] == "node1" ? "node2" : "node1";
@@ -135,7 +136,10 @@ TEST_F(LiveMigration, GoesOnBeforeItsMemoryHasArrivedAndCanMoveAgainAtOnce) {
     EXPECT_GT(last_event("restore")["evidence"]["deferred_bytes"], 48 << 20);
   }
   expect_its_result();
-  EXPECT_EQ(lab_.record(id_)["restarts"], 2);
+  const Json record = lab_.record(id_);
+  EXPECT_EQ(record["restarts"], 2);
+  // It has slept between its lines, also while its memory was being copied.
+  EXPECT_GE(record["wall_seconds"], 0.1 * static_cast<double>(lab_.lines("out").size() - 3));
 }
 
 TEST_F(LiveMigration, LoadsEverythingFirstOnANodeThatHasItTurnedOff) {
@@ -164,6 +168,7 @@ TEST_F(LiveMigration, GoesBackToItsImageIfItsPagerIsKilled) {
   ASSERT_TRUE(eventually([&] { return lab_.record(id_)["restarts"] == 2; })) << lab_.must({"show", id_});
   EXPECT_THAT(lab_.must({"show", id_}), HasSubstr("the process that was loading it was killed"));
   EXPECT_EQ(last_event("restore")["evidence"]["deferred_bytes"], 0);
+  EXPECT_THAT(lab_.record(id_)["nodes"], ElementsAre(target_));
   expect_its_result();
 }
 
@@ -176,7 +181,7 @@ TEST_F(LiveMigration, DoesNotRunOnWithDamagedPages) {
     in_root(fmt::format("cp {0} whole; echo damage | dd of={0} bs=1 seek=30000000 conv=notrunc", largest));
   });
   EXPECT_TRUE(lab_.explains(id_, "its last restore failed"));
-  EXPECT_THAT(lab_.must({"show", id_}), HasSubstr("stopped again: a file of its pages has been altered"));
+  EXPECT_THAT(lab_.must({"show", id_}), HasSubstr("back to its image: a file of its pages has been altered"));
   in_root("cat whole >" + largest);
   ASSERT_TRUE(eventually([&] {
     return lab_.record(id_)["state"] == "running" || lab_.bridle({"restore", id_}).status == 0;

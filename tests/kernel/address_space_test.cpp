@@ -53,6 +53,14 @@ class MissingMemory : public testing::Test {
     return true;
   }
 
+  // As realloc does.
+  bool grow_elsewhere() {
+    void* place = mmap(nullptr, bytes(2 * kPages), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    memory_ = static_cast<char*>(
+        mremap(memory_, bytes(kPages), bytes(2 * kPages), MREMAP_MAYMOVE | MREMAP_FIXED, place));
+    return memory_ == place;
+  }
+
   // The process exits with 0 if `program` is content. It is stopped until `serve_until_exit`.
   AddressSpace start(const std::function<bool()>& program) {
     constexpr int kItsFaults = 200;
@@ -144,9 +152,14 @@ TEST_F(MissingMemory, IsForgottenWhenItsProcessHasGone) {
   EXPECT_EQ(space.missing_bytes(), 0);
 }
 
-TEST_F(MissingMemory, ThatIsMovedIsAnErrorAndNotZeros) {
-  AddressSpace space =
-      start([&] { return mremap(at(0), bytes(8), bytes(kPages), MREMAP_MAYMOVE) != MAP_FAILED; });
+TEST_F(MissingMemory, ComesToWhereItHasBeenMoved) {
+  AddressSpace space = start([&] { return grow_elsewhere() && is_as_saved() && *at(kPages) == 0; });
+  EXPECT_EQ(checked(serve_until_exit(space)), 0);
+  EXPECT_EQ(space.missing_bytes(), 0);
+}
+
+TEST_F(MissingMemory, WhoseEventsMayBeOutOfOrderIsAnErrorAndNotZeros) {
+  AddressSpace space = start([&] { return grow_elsewhere() && munmap(at(0), bytes(1)) == 0; });
   EXPECT_THROW(checked(serve_until_exit(space)), std::runtime_error);
 }
 
