@@ -1,4 +1,5 @@
 // Ranks: by `bridle launch`, and by MPI's own launchers.
+#include "common/util/files.h"
 #include "tests/cluster/lab.h"
 
 namespace bridle::test {
