@@ -72,7 +72,8 @@ TEST_F(ClosedGpu, KeepsJobsWaitingUntilItsNodeIsMade) {
 class TwoGpus : public testing::Test {
  protected:
   void start(const std::string& more) {
-    output_of(agent_.shell("mknod -m 666 gpu0 c 1 7; mknod -m 666 gpu1 c 1 8"));
+    // No driver has these numbers, so the agent finds nobody else's process that holds them.
+    output_of(agent_.shell("mknod -m 666 gpu0 c 60 2; mknod -m 666 gpu1 c 60 3"));
     agent_.write(agent_.config(),
                  fmt::format("[access]\ndevices = [61001]\n[devices]\ngpus = ['{}', '{}']\n{}",
                              agent_.path("gpu0"), agent_.path("gpu1"), more));

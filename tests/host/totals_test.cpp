@@ -45,8 +45,10 @@ TEST(Totals, OfMemoryEndAJobOfThatUserAndSayWhy) {
 
 TEST(Totals, OfMemoryAreLoweredOnlyOnceTheJobsHoldLess) {
   Agent agent({.settings = "[[limits]]\ntotal_mem = '200M'\n"});
+  // It grows again and again, since the kernel's sum for all the user's jobs may lag behind the job's own.
   const std::string id = agent.detach(
-      {"payload", "touch", "60", "mark", "full", "await", "shrink", "free", "await", "grow", "touch", "60"},
+      {"sh", "-c",
+       "payload touch 60 mark full await shrink free await grow; while payload touch 60; do sleep 0.5; done"},
       by_user(kOwner));
   agent.await_pid("full");
   agent.reload("[[limits]]\ntotal_mem = '30M'\n");
