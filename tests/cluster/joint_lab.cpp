@@ -34,7 +34,7 @@ void JointLab::expect_uninterrupted_result(const std::string& id, int nodes, con
                                            const Args& options) const {
   ASSERT_TRUE(grows("out")) << must({"show", id});
   write("go", "");
-  ASSERT_EQ(await_end(id)["exit_code"], 0) << must({"show", id}) << shell("tail out").out;
+  ASSERT_EQ(await_end(id)["exit_code"], 0) << must({"show", id}) << shell("tail out errors").out;
   EXPECT_THAT(must({"show", id}), testing::Not(HasSubstr("bridle-stepd")));
   output_of(shell("rm tally"));
   const std::string alone =

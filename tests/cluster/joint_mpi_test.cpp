@@ -24,10 +24,11 @@ TEST_P(JointMpi, GivesTheUninterruptedResultAfterThreeMovesAndAKill) {
   const auto& [library, launcher, nodes, slots] = GetParam();
   JointLab lab(2 * nodes);
   lab.build_ranks(library);
-  const Args size{"--slots", std::to_string(slots)};
-  const std::string id = lab.start_job(nodes, launcher + " ./ranks", size);
+  // Errors apart, since mpirun now and then warns of a harmless race with its own child.
+  const std::string id =
+      lab.start_job(nodes, launcher + " ./ranks", {"--slots", std::to_string(slots), "--error", "errors"});
   for (int move = 0; move < 3; ++move) {
-    ASSERT_TRUE(lab.grows("out")) << lab.must({"show", id}) << lab.shell("tail out").out;
+    ASSERT_TRUE(lab.grows("out")) << lab.must({"show", id}) << lab.shell("tail out errors").out;
     lab.let_pass(0.3);
     ASSERT_NO_FATAL_FAILURE(move_everywhere(lab, id));
   }
