@@ -38,6 +38,9 @@ TEST(Submit, TakesScriptsAsTheirAuthorsMeant) {
   EXPECT_EQ(lab.await_end(lab.submit({"--name", "outer", "bare"}))["name"], "outer");
   EXPECT_EQ(lab.read("bare.out"), "bare\n");
 
+  lab.write("fit.py", "import os\n");
+  EXPECT_THAT(refusal(lab.bridle({"submit", "fit.py"})), HasSubstr("#!/usr/bin/env python3"));
+
   lab.write("wrong", "#!/bin/sh\n#BRIDLE --mem 1G\n#BRIDLE --colour red\ntrue\n");
   EXPECT_THAT(refusal(lab.bridle({"submit", "wrong"})),
               AllOf(HasSubstr("--colour"), testing::ContainsRegex("(line |wrong:)3")));

@@ -60,6 +60,18 @@ std::optional<std::string_view> pasted_character(std::string_view text, std::str
   return std::nullopt;
 }
 
+// By the file's name, if that says that it is not for a shell.
+std::optional<std::string_view> interpreter_for(std::string_view path) {
+  using Kind = std::pair<std::string_view, std::string_view>;
+  for (const auto& [suffix, program] : {Kind{".py", "python3"}, Kind{".R", "Rscript"}, Kind{".r", "Rscript"},
+                                        Kind{".jl", "julia"}, Kind{".pl", "perl"}, Kind{".rb", "ruby"}}) {
+    if (path.ends_with(suffix)) {
+      return program;
+    }
+  }
+  return std::nullopt;
+}
+
 // Takes it from `text`.
 std::string_view next_line(std::string_view& text) {
   const std::string_view line = text.substr(0, text.find('\n'));
@@ -80,6 +92,10 @@ Result<Script> read_script(const std::string& path) {
   }
   if (bytes.find('\n') == std::string::npos && bytes.find('\r') < bytes.size() - 1) {
     return fail("the lines of {} end in CR alone; save it with Unix line ends", title_of(path));
+  }
+  if (const auto program = bytes.starts_with("#!") ? std::nullopt : interpreter_for(path)) {
+    return fail("{} has no #! line, so a shell would run it; make its first line #!/usr/bin/env {}",
+                title_of(path), *program);
   }
   Script script{path};
   for (std::string_view rest = bytes; !rest.empty();) {
