@@ -35,10 +35,15 @@ Result<Limits> apply_totals(const cgroup::Group& group, Limits limits) {
   const std::string stat = group.read(cgroup::Controller::kMemory, "memory.stat").value_or("");
   const Bytes held{static_cast<int64_t>(keyed_number(stat, v1 ? "total_rss" : "anon").value_or(0) +
                                         keyed_number(stat, v1 ? "total_shmem" : "shmem").value_or(0))};
-  if (limits.memory && held > limits.memory) {
-    limits.memory = cgroup::limits_at(group.layout(), group.position()).memory;
+  const auto present = cgroup::limits_at(group.layout(), group.position()).memory;
+  limits.memory = limits.memory && held > limits.memory ? present : limits.memory;
+  Status written = cgroup::write_totals(group, limits);
+  // That sum lags, and lacks the kernel's own memory. Cgroup v1 then refuses the total.
+  if (!written && v1 && limits.memory && limits.memory != present) {
+    limits.memory = present;
+    written = cgroup::write_totals(group, limits);
   }
-  if (const Status written = cgroup::write_totals(group, limits); !written) {
+  if (!written) {
     return fail("the totals in [[limits]] cannot be held: {}", written.error().message);
   }
   return limits;
