@@ -1,4 +1,6 @@
 // Ranks: by `bridle launch`, and by MPI's own launchers.
+#include <csignal>
+
 #include "common/util/files.h"
 #include "tests/cluster/lab.h"
 
@@ -58,6 +60,24 @@ TEST(Launch, EndsWhenOneRankFailsAndSaysWhich) {
   EXPECT_EQ(failed.status, 3);
   EXPECT_THAT(failed.err, HasSubstr("rank 1 on node2 exited with status 3"));
   EXPECT_EQ(lab.record("c1")["steps"][0]["exit_status"], 3);
+}
+
+// The second signal is for the launcher alone, and comes after any echo of the first.
+TEST(Launch, DoesNotPassOnASignalThatWasForTheWholeJob) {
+  const Lab lab({.nodes = 1});
+  lab.write("rank.py", R"(import signal
+signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGUSR1, signal.SIGUSR2})
+print("ready", flush=True)
+while signal.sigwait({signal.SIGUSR1, signal.SIGUSR2}) == signal.SIGUSR1:
+    print("signalled", flush=True))");
+  const std::string id =
+      lab.running_job({"-o", "out", "--", "bridle", "launch", "python3", "rank.py"}, lab.on("node1", kOwner));
+  ASSERT_TRUE(eventually([&] { return lab.lines("out").size() == 1; }));
+  lab.must({"signal", "USR1", id});
+  ASSERT_TRUE(eventually([&] { return lab.lines("out").size() > 1; }));
+  ASSERT_EQ(kill(lab.record(id)["pid"], SIGUSR2), 0);
+  EXPECT_EQ(lab.await_end(id)["exit_code"], 0);
+  EXPECT_EQ(lab.read("out"), "ready\nsignalled\n");
 }
 
 // The library, as Debian names its programs.

@@ -53,6 +53,15 @@ TEST_F(Steps, GetSignalsWhileTheirInputIsStuckAndEndWithTheJob) {
   EXPECT_THAT(lasting.wait().err, HasSubstr("cancelled"));
 }
 
+TEST_F(Steps, SayThatTheyWereEndedForTheirJob) {
+  Process lasting = lab_.background(exec({"payload", "mark", "pid", "hold"}), owner_);
+  lab_.await_pid("pid");
+  lab_.must({"kill", id_});
+  const Outcome ended = lasting.wait();
+  EXPECT_EQ(ended.status, 128 + SIGTERM);
+  EXPECT_THAT(ended.err, HasSubstr("job " + id_));
+}
+
 TEST_F(Steps, LoseNoByteToARestartOfTheBrokerOrOfEitherAgent) {
   lab_.write("source", R"(import os, sys
 count = 0

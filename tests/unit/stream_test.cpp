@@ -1,6 +1,9 @@
 #include <gmock/gmock.h>
 
+#include <csignal>
+
 #include "tests/unit/properties.h"
+#include "tools/stream/echo_filter.h"
 #include "tools/stream/peer.h"
 
 namespace bridle::stream {
@@ -63,6 +66,31 @@ TEST(Streams, StopAtTheirWindowAndStillPassSignals) {
   sender.send(SendSignal{2});
   pass(sender, receiver);
   EXPECT_EQ(std::get<SendSignal>(receiver.receive().value_or(Joined{})).signal, 2);
+}
+
+TEST(Echoes, AreDroppedWhetherTheyComeFirstOrLast) {
+  const Instant now = instant_now();
+  EchoFilter filter;
+  filter.note_direct(SIGTERM, now);
+  filter.note_passed_on(SIGTERM, now);
+  filter.note_passed_on(SIGUSR1, now);
+  EXPECT_EQ(filter.take_due(now), std::nullopt);
+  filter.note_direct(SIGUSR1, now);
+  EXPECT_EQ(filter.deadline(), Instant::max());
+}
+
+TEST(Echoes, ThatMatchNothingAreSignalsOfTheirOwn) {
+  const Instant now = instant_now();
+  EchoFilter filter;
+  filter.note_direct(SIGUSR1, now - std::chrono::hours(1));
+  filter.note_passed_on(SIGUSR1, now);
+  filter.note_direct(SIGTERM, now);
+  filter.note_passed_on(SIGTERM, now);
+  filter.note_passed_on(SIGTERM, now);
+  const Instant due = filter.deadline();
+  EXPECT_EQ(filter.take_due(due), SIGUSR1);
+  EXPECT_EQ(filter.take_due(due), SIGTERM);
+  EXPECT_EQ(filter.take_due(due), std::nullopt);
 }
 
 }  // namespace

@@ -20,10 +20,10 @@ const std::array<int, 2>& signal_pipe() {
   return kEnds;
 }
 
-void note_signal(int signal) {
+void note_signal(int signal, siginfo_t* about, void* /*context*/) {
   const int code = errno;
-  const auto number = static_cast<unsigned char>(signal);
-  std::ignore = write(signal_pipe()[1], &number, 1);
+  const CaughtSignal caught{signal, about->si_code == SI_USER && about->si_uid == 0};
+  std::ignore = write(signal_pipe()[1], &caught, sizeof(caught));
   errno = code;
 }
 
@@ -34,7 +34,8 @@ void catch_signals(const std::vector<int>& signals) {
   for (const int signal : signals) {
     if (struct sigaction action{}; sigaction(signal, nullptr, &action) == 0 && action.sa_handler != SIG_IGN) {
       action = {};
-      action.sa_handler = note_signal;
+      action.sa_sigaction = note_signal;
+      action.sa_flags = SA_SIGINFO;
       sigaction(signal, &action, nullptr);
     }
   }
@@ -42,9 +43,9 @@ void catch_signals(const std::vector<int>& signals) {
 
 int caught_signal_fd() { return signal_pipe()[0]; }
 
-std::optional<int> take_caught_signal() {
-  unsigned char number = 0;
-  return read(caught_signal_fd(), &number, 1) == 1 ? std::optional<int>(number) : std::nullopt;
+std::optional<CaughtSignal> take_caught_signal() {
+  CaughtSignal caught;
+  return read(caught_signal_fd(), &caught, sizeof(caught)) > 0 ? std::optional(caught) : std::nullopt;
 }
 
 Result<bool> wait_unless_interrupted(int fd, std::optional<Duration> timeout) {

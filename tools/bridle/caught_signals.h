@@ -13,9 +13,14 @@ namespace bridle::cli {
 // One that the caller was started with ignored, as by nohup, stays so.
 void catch_signals(const std::vector<int>& signals);
 
+struct CaughtSignal {
+  int number = 0;
+  bool is_from_root = false;  // as those of the agent are; one from a terminal is not
+};
+
 // Readable while one has been caught and not taken.
 int caught_signal_fd();
-std::optional<int> take_caught_signal();
+std::optional<CaughtSignal> take_caught_signal();
 
 // A Waiter that fails with EINTR while there is one to take.
 Result<bool> wait_unless_interrupted(int fd, std::optional<Duration> timeout);

@@ -30,7 +30,7 @@ Result<JobRecord> wait_or_cancel(const JobId& id) {
   Client client(wait_unless_interrupted);
   auto record = await_end(client, id);
   if (const auto signal = record ? std::nullopt : take_caught_signal()) {
-    cancel_and_die(id, *signal);
+    cancel_and_die(id, signal->number);
   }
   return record;
 }

@@ -10,6 +10,7 @@
 
 #include "tools/step/open_mpi.h"
 #include "tools/step/ranks.h"
+#include "tools/stream/echo_filter.h"
 
 namespace bridle::step {
 namespace {
@@ -32,7 +33,7 @@ class Step {
   Result<int> run() {
     while (!has_ended_ || !(has_lost_caller_ || caller_.has_all_that_was_sent())) {
       std::vector<pollfd> watched = watch_list();
-      TRY(session_.turn(watched));
+      TRY(session_.turn(watched, echoes_.deadline()));
       while (const auto message = caller_.receive()) {
         std::visit([this](const auto& kind) { this->obey(kind); }, *message);
       }
@@ -40,6 +41,9 @@ class Step {
         ranks_->serve(watched);
       }
       take_signals();
+      while (const auto signal = echoes_.take_due(instant_now())) {
+        signal_tasks(*signal);
+      }
       feed_input();
       pass_on_output(watched);
       notice_loss_of_caller();
@@ -104,7 +108,9 @@ class Step {
       resize_terminal(tasks_.front().output.fd(), size);
     }
   }
-  void obey(const stream::SendSignal& order) const { signal_tasks(order.signal); }
+  void obey(const stream::SendSignal& order) {
+    order.may_be_an_echo ? echoes_.note_passed_on(order.signal, instant_now()) : signal_tasks(order.signal);
+  }
   void obey(const stream::Fence& fence) {
     if (ranks_) {
       ranks_->finish_fence(fence.data);
@@ -134,6 +140,10 @@ class Step {
 
   void take_signals() {
     for (signalfd_siginfo signal{}; read(signals_.get(), &signal, sizeof(signal)) > 0;) {
+      if (signal.ssi_code == SI_USER && signal.ssi_uid == 0) {
+        echoes_.note_direct(static_cast<int>(signal.ssi_signo), instant_now());
+        is_ended_by_node_ |= signal.ssi_signo == SIGTERM;
+      }
       // The job is being ended. An interactive shell ignores SIGTERM, and leaves when its terminal hangs up.
       if (signal.ssi_signo == SIGTERM && plan_.terminal) {
         signal_tasks(SIGHUP);
@@ -242,7 +252,7 @@ class Step {
         !std::exchange(has_ended_, true)) {
       caller_.out[kData].close();
       caller_.out[kErrors].close();
-      caller_.send(stream::StepEnded{status_});
+      caller_.send(stream::StepEnded{status_, is_ended_by_node_});
     }
   }
 
@@ -253,10 +263,12 @@ class Step {
   TaskPlan plan_;
   std::vector<Task> tasks_;
   std::optional<Ranks> ranks_;
+  stream::EchoFilter echoes_;
   size_t turns_ = 0;
   int status_ = 0;
   bool has_started_ = false;  // or never will
   bool has_ended_ = false;
+  bool is_ended_by_node_ = false;
   bool needs_caller_ = false;
   bool has_lost_caller_ = false;
   bool shares_input_ = false;
@@ -270,9 +282,9 @@ Fd take_over_signals() {
   sigfillset(&signals);
   sigprocmask(SIG_SETMASK, &signals, nullptr);
   sigemptyset(&signals);
-  sigaddset(&signals, SIGCHLD);
-  sigaddset(&signals, SIGTERM);
-  sigaddset(&signals, relaying_signal());
+  for (const int signal : {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, relaying_signal()}) {
+    sigaddset(&signals, signal);
+  }
   return Fd(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK));
 }
 

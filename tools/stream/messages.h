@@ -100,8 +100,9 @@ struct StartStep {
 struct SendSignal {
   static constexpr const char* kName = "signal";
   int signal = 0;
+  bool may_be_an_echo = false;  // of one that went to every process of the job
 
-  BRIDLE_FIELDS(signal);
+  BRIDLE_FIELDS(signal, may_be_an_echo);
 };
 
 // A rank has begun to use MPI, so the others will wait for one that leaves without it.
@@ -132,8 +133,9 @@ struct RankEnded {
 struct StepEnded {
   static constexpr const char* kName = "step_ended";
   int wait_status = 0;
+  bool was_ended_by_node = false;
 
-  BRIDLE_FIELDS(wait_status);
+  BRIDLE_FIELDS(wait_status, was_ended_by_node);
 };
 
 using Control = std::variant<StartStep, WindowSize, SendSignal, Joined, Fence, RankEnded, StepEnded>;

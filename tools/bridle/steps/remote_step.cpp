@@ -47,6 +47,8 @@ bool may_read(int input) {
   return foreground < 0 || foreground == getpgrp();
 }
 
+bool is_inside_a_job() { return std::getenv("BRIDLE_JOB_ID") != nullptr; }
+
 class StepRelay {
  public:
   StepRelay(const RemoteStep& step, stream::Session& session)
@@ -182,7 +184,7 @@ class StepRelay {
 
   void take_signals() {
     while (const auto caught = take_caught_signal()) {
-      const int signal = *caught;
+      const int signal = caught->number;
       const bool is_fatal = signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT;
       if (terminal_ && (signal == SIGWINCH || signal == SIGCONT)) {
         terminal_->make_raw();
@@ -194,18 +196,18 @@ class StepRelay {
       } else if (is_fatal && (terminal_ || step_.is_the_job || is_silent_)) {
         outcome_.signal = signal;
       } else if (is_fatal || signal == SIGUSR1 || signal == SIGUSR2) {
-        pass_on(signal);
+        pass_on(*caught);
       }
     }
   }
 
-  void pass_on(int signal) {
-    passed_on_ = signal;
+  void pass_on(CaughtSignal signal) {
+    passed_on_ = signal.number;
     for (Peer& node : nodes_) {
-      node.send(stream::SendSignal{signal});
+      node.send(stream::SendSignal{signal.number, signal.is_from_root && is_inside_a_job()});
     }
     if (hub_) {
-      hub_->excuse_signal(signal);
+      hub_->excuse_signal(signal.number);
     }
   }
 
@@ -214,6 +216,7 @@ class StepRelay {
       while (const auto message = nodes_[index].receive()) {
         if (const auto* end = std::get_if<stream::StepEnded>(&*message)) {
           ends_[index] = end->wait_status;
+          outcome_.was_ended_by_node |= end->was_ended_by_node && end->wait_status != 0;
         }
         if (hub_) {
           hub_->take(index, *message);
@@ -357,7 +360,7 @@ Result<int> run_step(ExecRequest request, RemoteStep step) {
   if (auto started = TRY(Client::answer_in<StepStarted>(std::move(reply))); step.where.nodes.empty()) {
     step.where = std::move(started);
   }
-  const auto [status, signal, has_lost_ranks] =
+  const auto [status, signal, has_lost_ranks, was_ended_by_node] =
       TRY(step.is_own ? attend_through(TRY(start_own_step(request, step.where.nodes)), step) : attend(step));
   if (signal) {
     die_of(*signal);
@@ -365,6 +368,11 @@ Result<int> run_step(ExecRequest request, RemoteStep step) {
   if (has_lost_ranks && ran_out_of_memory(step)) {
     say("it ran out of memory; to allow more, raise --mem");
     return step.out_of_memory_status;
+  }
+  if (was_ended_by_node && !request.ranks && !is_inside_a_job()) {
+    say(fmt::format(
+        "the command was ended, since job {0} is ending or leaving its node; see `bridle why {0}`",
+        step.job.text));
   }
   return status ? exit_status_of(*status) : explain_loss(step.job);
 }

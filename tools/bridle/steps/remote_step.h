@@ -34,6 +34,7 @@ struct StepOutcome {
   std::optional<int> wait_status;  // absent: the step was lost, as when its job is killed
   std::optional<int> signal;       // that this command is to die of
   bool has_lost_ranks = false;
+  bool was_ended_by_node = false;
 };
 
 Result<StepOutcome> attend(const RemoteStep& step);

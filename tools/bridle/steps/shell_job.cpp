@@ -26,7 +26,7 @@ Result<int> attend_shell_job(const JobId& id, const SubmitRequest& request) {
     say(fmt::format("job {} waits{}; Ctrl-C cancels it", id.text, reason ? ": " + *reason : ""));
   });
   if (const auto signal = take_caught_signal()) {
-    cancel_and_die(id, *signal);
+    cancel_and_die(id, signal->number);
   }
   const JobRecord record = TRY(started);
   if (!record.is_at_rest()) {

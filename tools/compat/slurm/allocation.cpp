@@ -85,13 +85,13 @@ Result<JobRecord> await_allocation(const JobId& id, const Given& given, bool ann
   });
   alarm(0);
   const auto signal = cli::take_caught_signal();
-  if (signal == SIGALRM) {
+  if (signal && signal->number == SIGALRM) {
     const auto reason = cli::why_it_waits(id);
     TRY(cli::act_on_jobs({&id.text, 1}, KillRequest{}));
     return fail("Unable to allocate resources: {}", reason.value_or("the job did not start at once"));
   }
   if (signal) {
-    cli::cancel_and_die(id, *signal);
+    cli::cancel_and_die(id, signal->number);
   }
   if (started && started->is_at_rest()) {
     const Event* end = end_event(*started);

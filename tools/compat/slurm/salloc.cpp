@@ -44,7 +44,7 @@ Result<int> attend_command(pid_t command, const Allocation& allocation, int on_r
   while (waitpid(command, &status, WNOHANG) == 0) {
     TRY(cli::poll_until(watched, Instant::max()));
     while (const auto signal = cli::take_caught_signal()) {
-      kill(command, *signal == SIGHUP || *signal == SIGTERM ? *signal : 0);
+      kill(command, signal->number == SIGHUP || signal->number == SIGTERM ? signal->number : 0);
     }
     if (watched.back().revents != 0) {
       remark(fmt::format("Job allocation {} has been revoked.", number_of(allocation.job().id)));
