@@ -1,4 +1,8 @@
+#include <sys/file.h>
 #include <sys/stat.h>
+
+#include <algorithm>
+#include <thread>
 
 #include "agent/helper/steps.h"
 #include "common/util/files.h"
@@ -6,24 +10,43 @@
 namespace bridle {
 namespace {
 
-// An agent that died at the wrong moment has delivered it already.
-bool ends_with(const std::string& path, const std::string& text) {
+std::string tail_of(const std::string& path, off_t bytes) {
   struct stat status {};
   if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) {
-    return false;
+    return "";
   }
   const auto file = open_file(path, O_RDONLY | O_NONBLOCK);
-  return file && lseek(file->get(), -static_cast<off_t>(text.size()), SEEK_END) >= 0 &&
-         read_all(file->get()).value_or("") == text;
+  return file && lseek(file->get(), std::max<off_t>(status.st_size - bytes, 0), SEEK_SET) >= 0
+             ? read_all(file->get()).value_or("")
+             : "";
+}
+
+// By an agent that died at the wrong moment, or by another node.
+bool has_been_said(const FileText& file) {
+  constexpr off_t kOtherFigures = 256;
+  const std::string tail = tail_of(file.path, std::ssize(file.text) + kOtherFigures);
+  return file.is_shared ? tail.find(file.text.substr(0, file.text.find('\n') + 1)) != std::string::npos
+                        : tail.ends_with(file.text);
+}
+
+// Without the lock, it may be said more than once.
+void try_to_lock(const Fd& file) {
+  const Instant deadline = instant_now() + std::chrono::seconds(3);
+  while (flock(file.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK && instant_now() < deadline) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
 }
 
 Status write_file(const FileText& file) {
-  if (file.append && ends_with(file.path, file.text)) {
-    return {};
-  }
   // Without blocking, since it may be a FIFO that nobody reads any more.
   const Fd fd =
       TRY(open_file(file.path, O_WRONLY | O_CREAT | O_NONBLOCK | (file.append ? O_APPEND : O_TRUNC), 0600));
+  if (file.is_shared) {
+    try_to_lock(fd);
+  }
+  if (file.append && has_been_said(file)) {
+    return {};
+  }
   const auto written = write_all(fd.get(), file.text);
   return written ? written : fail_with_code(written.error().code, "cannot write " + file.path);
 }

@@ -26,19 +26,22 @@ std::vector<FileText> texts_for(Core& core, const Job& job) {
   JobRecord record = core.store.with_events(job.record);
   record.id = record.public_id();
   std::vector<FileText> files;
-  const bool follows_another_part = job.runtime.desired && job.runtime.desired->follows_another_part;
+  const auto& desired = job.runtime.desired;
+  const bool follows_another_part = desired && desired->follows_another_part;
+  const bool is_wide = desired && desired->nodes.size() > 1;
   std::string lines;
   for (const auto& line : end_explanation(record)) {
-    lines += fmt::format("bridle: {}\n", line);
+    const bool is_a_share = is_wide && line == usage_sentence(record.usage);
+    lines += fmt::format("bridle: {}{}\n",
+                         is_a_share ? fmt::format("on {} ", core.settings.cluster.name) : "", line);
   }
   // A job that will go on must find its file as it left it.
-  const auto& desired = job.runtime.desired;
   const bool is_tried_again =
       desired && (desired->stays_frozen || (desired->network && desired->image_generation > 0));
   const bool goes_on =
       job.runtime.vacated || (is_tried_again && attempt.end_reason == EndReason::kLaunchFailed);
   if (error_file && !lines.empty() && !goes_on && !follows_another_part) {
-    files.push_back({.path = *error_file, .text = lines, .append = true});
+    files.push_back({.path = *error_file, .text = lines, .append = true, .is_shared = is_wide});
   }
   if (paths.report) {
     files.push_back({.path = *paths.report, .text = record_json(record) + "\n"});

@@ -56,7 +56,8 @@ struct FileText {
   std::string path;
   std::string text;
   bool append = false;
-  BRIDLE_FIELDS(path, text, append);
+  bool is_shared = false;  // the job's other nodes may have the same to say, with other figures
+  BRIDLE_FIELDS(path, text, append, is_shared);
 };
 
 // Write to a user's files.

@@ -31,6 +31,17 @@ TEST(WideJobs, EndEverywhereWhenOnePartFails) {
   EXPECT_FALSE(is_alive(lab.await_pid("two")));
 }
 
+TEST(WideJobs, ExplainTheirEndOnce) {
+  const Lab lab({.nodes = 3});
+  const std::string id =
+      lab.submit({"--nodes", "3", "--each-node", "-o", "out", "--", "payload", "mark", "pids", "hold"});
+  ASSERT_TRUE(eventually([&] { return lab.lines("pids").size() == 3; }));
+  lab.must({"kill", id});
+  ASSERT_TRUE(eventually([&] { return lab.json({"ls"}).empty() && !lab.lines("out").empty(); }));
+  EXPECT_THAT(lab.lines("out"),
+              ElementsAre(HasSubstr("cancelled it"), testing::ContainsRegex("on node. it used")));
+}
+
 TEST(WideJobs, StartNowhereIfOneNodeRefuses) {
   const Lab lab({.settings = {{"node2", "[cluster]\nuids = \"1000-59999\"\n"}}});
   EXPECT_EQ(lab.await_end(lab.submit(on_both_nodes("touch ran")))["reason"], "launch-failed");
