@@ -6,6 +6,7 @@
 #include <csignal>
 
 #include "agent/core/processes.h"
+#include "agent/launch/side_cgroups.h"
 #include "agent/launch/virtual_node.h"
 #include "agent/lifecycle/init_process.h"
 #include "agent/lifecycle/running.h"
@@ -55,7 +56,8 @@ void count_leftovers(Core& core, Job& job) {
     std::erase(leftovers, server);
   }
   job.record.usage.leftover_processes = std::ssize(leftovers);
-  if (!leftovers.empty() && !job.runtime.attempt.end_reason && !job.runtime.vacated) {
+  if (!leftovers.empty() && !job.runtime.attempt.end_reason && !job.runtime.vacated &&
+      !(job.record.image && paging_fault(core, job.runtime.position))) {
     note(core, job,
          {.action = EventKind::kCleanUp,
           .rule = Rule::kLeftovers,

@@ -1,3 +1,5 @@
+#include <csignal>
+
 #include "checkpoint/formats/cpu_features.h"
 #include "common/util/files.h"
 #include "tests/cluster/lab.h"
@@ -118,6 +120,22 @@ class LiveMigration : public testing::Test {
     move.wait();
   }
 
+  // Until it is ended, it does that to the pager's hundredth read of pages, which are its only calls of
+  // pread. Of the processes in the cgroup, the pager is the oldest and its watchdog the next.
+  [[nodiscard]] Process meddler(const std::string& injection) const {
+    return lab_.background(
+        {"sh", "-c",
+         fmt::format(
+             "payload await criu-waits; "
+             "find /sys/fs/cgroup -path '*/bridle-{}*-files/cgroup.procs' -exec cat {{}} + >pagers; "
+             "exec strace -e trace=pread64 -e inject=pread64:{}:when=100 -p $(head -n 1 pagers) 2>traced",
+             trim(lab_.read(lab_.file(target_ + ".state/instance"))), injection)});
+  }
+
+  void migrate_with_meddler() const {
+    migrate_and([&] { EXPECT_TRUE(eventually([&] { return !lab_.lines("traced").empty(); })); });
+  }
+
   void expect_its_result() const {
     lab_.write("go", "");
     EXPECT_EQ(lab_.await_end(id_)["exit_code"], 0) << lab_.must({"show", id_});
@@ -154,21 +172,34 @@ TEST_F(LiveMigration, LoadsEverythingFirstOnANodeThatHasItTurnedOff) {
 }
 
 TEST_F(LiveMigration, GoesBackToItsImageIfItsPagerIsKilled) {
-  // The older of its two processes is the pager, and it calls pread only to load pages.
-  const Process killer = lab_.background(
-      {"sh", "-c",
-       fmt::format(
-           "payload await criu-waits; exec strace -e trace=pread64 -e inject=pread64:signal=KILL:when=100 "
-           "-p $(find /sys/fs/cgroup -path '*/bridle-{}*-files/cgroup.procs' -exec head -n 1 {{}} +) "
-           "2>traced",
-           trim(lab_.read(lab_.file(target_ + ".state/instance"))))});
-  migrate_and([&] {
-    EXPECT_TRUE(eventually([&] { return lab_.exists("traced") && !lab_.read("traced").empty(); }));
-  });
+  const Process killer = meddler("signal=KILL");
+  migrate_with_meddler();
   ASSERT_TRUE(eventually([&] { return lab_.record(id_)["restarts"] == 2; })) << lab_.must({"show", id_});
   EXPECT_THAT(lab_.must({"show", id_}), HasSubstr("the process that was loading it was killed"));
   EXPECT_EQ(last_event("restore")["evidence"]["deferred_bytes"], 0);
   EXPECT_THAT(lab_.record(id_)["nodes"], ElementsAre(target_));
+  expect_its_result();
+}
+
+TEST_F(LiveMigration, OutlastsAHungFileServerAndACrashOfItsAgent) {
+  Process hang = meddler("delay_enter=600s");
+  migrate_with_meddler();
+  lab_.crash(target_);
+  lab_.start(target_);
+  hang.signal(SIGKILL);
+  expect_its_result();
+  EXPECT_EQ(lab_.record(id_)["restarts"], 1);
+}
+
+TEST_F(LiveMigration, GoesBackToItsImageIfItRanOnZerosWhileNothingWatched) {
+  Process hang = meddler("delay_enter=600s");
+  migrate_with_meddler();
+  lab_.crash(target_);
+  output_of(lab_.shell("kill -KILL $(head -n 2 pagers | tac)"));
+  hang.signal(SIGKILL);
+  ASSERT_TRUE(lab_.grows("out"));
+  lab_.start(target_);
+  ASSERT_TRUE(eventually([&] { return lab_.record(id_)["restarts"] == 2; })) << lab_.must({"show", id_});
   expect_its_result();
 }
 
