@@ -6,6 +6,8 @@
 namespace bridle {
 namespace {
 
+constexpr double kNearlyAll = 0.8;
+
 template <typename Quantity>
 std::optional<double> share_used(const std::optional<Quantity>& used, const std::optional<Quantity>& limit) {
   if (!used || !limit || *limit <= Quantity() || *limit == Quantity::max()) {
@@ -41,7 +43,7 @@ NodeUsage per_node(NodeUsage whole, int64_t nodes) {
 // What counts against its limit: a job that runs again has its time afresh.
 std::optional<Duration> charged_wall(const JobRecord& record) {
   const auto& wall = record.usage.wall;
-  return wall ? std::optional(*wall - record.uncharged.wall) : std::nullopt;
+  return wall ? std::optional(*wall - record.forgiven().wall) : std::nullopt;
 }
 
 }  // namespace
@@ -109,8 +111,13 @@ const Event* throttle_event(const JobRecord& record) {
   return found == record.events.rend() ? nullptr : &*found;
 }
 
+bool is_held_back_by_cores(const JobRecord& record) {
+  const auto cores = static_cast<double>(record.limits.cores.size());
+  return cores > 0 && cores < in_cpus(slots_of(record.limits)) &&
+         cpus_used(mean_usage(record)) >= kNearlyAll * cores;
+}
+
 std::optional<CpuVerdict> cpu_verdict(const JobRecord& record) {
-  constexpr double kNearlyAll = 0.8;
   const NodeUsage mean = mean_usage(record);
   if (!efficiency_of(mean, record.limits).cpu) {
     return std::nullopt;
@@ -122,7 +129,7 @@ std::optional<CpuVerdict> cpu_verdict(const JobRecord& record) {
   if (wanted - used < std::max(used / 3, 0.1) || wanted < slots / 4) {
     return wanted < slots / 2 ? CpuVerdict::kWasteful : CpuVerdict::kEfficient;
   }
-  if (throttle_event(record) != nullptr || record.throttled_cpus ||
+  if (throttle_event(record) != nullptr || record.throttled_cpus || is_held_back_by_cores(record) ||
       used >= kNearlyAll * in_cpus(record.limits.cpus.value_or(Cpus::max()))) {
     return CpuVerdict::kThrottled;
   }
@@ -156,11 +163,10 @@ void count_task(TaskUsage& used, const JobRecord& task) {
       task.reason == EndReason::kLaunchFailed) {
     return;
   }
-  // A task that was run again has been counted before, with its earlier runs. One that went on from an image
-  // has not.
-  const Uncharged counted = task.restored_cpu ? Uncharged() : task.uncharged;
+  // Only its last run from the beginning, with all the stretches that went on from an image.
+  const Uncharged& counted = task.started_over;
   used.wall.add({*index, to_seconds(*usage.wall - counted.wall)});
-  used.cpu.add({*index, to_seconds(*usage.cpu - counted.cpu)});
+  used.cpu.add({*index, to_seconds(*usage.cpu - counted.cpu * task.node_count.value_or(1))});
   // Waits are known only for all its runs together.
   used.cpu_wait += to_seconds(usage.cpu_wait.value_or(Duration(0))) *
                    share_used(std::optional(*usage.wall - counted.wall), usage.wall).value_or(0);

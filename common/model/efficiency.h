@@ -33,12 +33,14 @@ enum class CpuVerdict {
   kEfficient,
   kWasteful,   // it left most of its slots idle
   kCrowded,    // it had more work than its own slots could do
-  kThrottled,  // by its --cpus, or by a rule
+  kThrottled,  // by its --cpus or --cores, or by a rule
   kStarved,    // other work had the CPUs that it was ready to use
 };
 BRIDLE_WORDS(CpuVerdict, "efficient", "wasteful", "crowded", "throttled", "starved");
 
 std::optional<CpuVerdict> cpu_verdict(const JobRecord& record);
+// Whether it has fewer --cores than slots, and keeps them busy.
+bool is_held_back_by_cores(const JobRecord& record);
 // The latest throttle that a rule put on it, or null.
 const Event* throttle_event(const JobRecord& record);
 

@@ -138,12 +138,18 @@ struct JobAccounting {
   std::optional<std::string> sampler;  // "bpf" or "proc"
   Usage usage;
   Uncharged uncharged;
+  Uncharged started_over;  // beside that: the runs of a cluster's job that its nodes know nothing of
   std::vector<ProcessUsage> live_processes;  // only from `show`
   std::vector<UsagePoint> history;           // not in lists
   std::vector<StepRecord> steps;             // the latest
   std::optional<Duration> restored_cpu;      // the CPU time in the image that it last went on from
   std::vector<AttemptRecord> attempts;       // see attempts.h
   std::vector<NodeUsage> node_usage;         // of the latest attempt, if that had several nodes
+
+  // The part of its usage that does not count against its limits.
+  [[nodiscard]] Uncharged forgiven() const {
+    return {uncharged.cpu + started_over.cpu, uncharged.wall + started_over.wall};
+  }
 };
 
 struct JobRecord : JobSpec, JobStatus, JobAccounting {
@@ -154,7 +160,7 @@ struct JobRecord : JobSpec, JobStatus, JobAccounting {
                 live_processes, events, sharing, suspended_by, parties, party_count, announced_stop, restarts,
                 throttled_cpus, history, image, transfer, comes_back, uncharged, part_of, queueing,
                 node_count, lasting_suspensions, array, cores, steps, error, labels, restored_cpu, attempts,
-                node_usage);
+                node_usage, started_over);
 };
 
 }  // namespace bridle

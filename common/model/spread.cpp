@@ -8,6 +8,7 @@ void Spread::add(TaskFigure task) {
   constexpr size_t kMostKept = 5;
   least = count++ == 0 ? task.value : std::min(least, task.value);
   sum += task.value;
+  std::erase_if(highest, [&](const TaskFigure& earlier) { return earlier.index == task.index; });
   highest.insert(std::ranges::upper_bound(highest, task.value, std::greater(), &TaskFigure::value), task);
   highest.resize(std::min(highest.size(), kMostKept));
 }

@@ -54,7 +54,7 @@ Need need_of_job(const JobRecord& record) {
       .busiest = nodes.empty() ? mean_usage(record) : *std::ranges::max_element(nodes, {}, cpus_wanted)};
   // Its last stretch does not show how long the whole takes.
   if (record.usage.wall && !(record.sharing.saving.by && record.uncharged.wall > 0s)) {
-    need.wall = *record.usage.wall - record.uncharged.wall;
+    need.wall = *record.usage.wall - record.forgiven().wall;
   }
   return need;
 }
@@ -63,8 +63,8 @@ Need need_of_array(const JobRecord& record) {
   const TaskUsage& tasks = record.array->used;
   Need need{.subject = "its most demanding task",
             .has_succeeded = record.has_succeeded(),
-            .is_out_of_memory = tasks.out_of_memory > 0,
-            .is_out_of_time = tasks.out_of_time > 0,
+            .is_out_of_memory = tasks.out_of_memory > 0 && !record.has_succeeded(),
+            .is_out_of_time = tasks.out_of_time > 0 && !record.has_succeeded(),
             .working_set = tasks.largest_working_set,
             .busiest = mean_usage(record)};
   if (tasks.peak_memory.count > 0) {
@@ -120,7 +120,11 @@ std::optional<Advice> memory_advice(const Need& need, const Limits& limits) {
   const std::string held =
       fmt::format("{} held at most {} of {}", need.subject, format_size(*need.peak_memory), asked);
   if (as_real(*need.peak_memory) > limit * kCloseCall) {
-    return Advice{"--mem", size_of_at_least(with_room(*need.peak_memory)), held + ", which is a close call"};
+    return Advice{"--mem", size_of_at_least(with_room(*need.peak_memory)),
+                  need.peak_memory > limits.memory
+                      ? fmt::format("{} held {}, which is more than {}", need.subject,
+                                    format_size(*need.peak_memory), asked)
+                      : held + ", which is a close call"};
   }
   const double enough = with_room(*need.working_set);
   if (as_real(*need.working_set) >= limit * kMostlyUnused || enough * kHeadroom >= limit) {
@@ -147,13 +151,17 @@ std::optional<Advice> time_advice(const Need& need, const Limits& limits, bool m
   }
   const Duration wall = *need.wall;
   const Duration enough = time_of_at_least(std::max(scaled(wall, may_be_slower ? 2 : 1.5), wall + 1min));
-  if (wall <= scaled(limit, kCloseCall) && (wall >= scaled(limit, kMostlyUnused) || enough >= limit)) {
+  const bool is_close = wall > scaled(limit, kCloseCall);
+  const bool may_run_out = may_be_slower && 2 * wall > scaled(limit, kCloseCall);
+  if (!is_close && !may_run_out && (wall >= scaled(limit, kMostlyUnused) || enough >= limit)) {
     return std::nullopt;
   }
-  return Advice{
-      "--wall-time", format_exactly(enough),
-      fmt::format("{} took {} of {}{}", need.subject, format_duration(wall), asked,
-                  enough > limit ? ", which is a close call" : ", and a shorter job can start sooner")};
+  return Advice{"--wall-time", format_exactly(enough),
+                fmt::format("{} took {} of {}, {}", need.subject, format_duration(wall), asked,
+                            wall > limit  ? "so that is too little"
+                            : is_close    ? "which is a close call"
+                            : may_run_out ? "and may take longer with fewer CPUs"
+                                          : "and a shorter job can start sooner")};
 }
 
 // It goes by the CPUs that the job wanted, so one that was starved or throttled is not taken for wasteful.
@@ -173,9 +181,11 @@ std::optional<Advice> cpu_advice(const JobRecord& record, const Need& need) {
   if (const double enough = std::max(std::ceil(wanted * kHeadroom - 0.3), 1.0);
       need.has_succeeded && verdict == CpuVerdict::kWasteful && wanted < slots * kMostlyUnused &&
       enough < slots) {
+    const bool may_have_ranks = !record.steps.empty() || record.node_count > 1;
     return Advice{
         option, fmt::format("{}", enough),
-        fmt::format("{} had work for {:.2f} CPUs on average, of the {} asked for", subject, wanted, slots)};
+        fmt::format("{} had work for {:.2f} CPUs on average, of the {} asked for{}", subject, wanted, slots,
+                    may_have_ranks ? "; start no more ranks on a node than that" : "")};
   }
   const double more = std::max(std::round(wanted), 1.0);
   const bool is_capped = is_set(limits.cpus) && used >= 0.8 * in_cpus(*limits.cpus);

@@ -27,9 +27,11 @@ std::vector<EfficiencyLine> efficiency_lines(const JobRecord& record) {
          fmt::format("{} of {}", format_size(*mean.peak_memory), format_exactly(*limits.memory))});
   }
   if (time) {
-    lines.push_back({"Time", *time,
-                     fmt::format("{} of {}", format_duration(*mean.wall - record.uncharged.wall),
-                                 format_exactly(*limits.wall_time))});
+    const Duration forgiven = record.forgiven().wall;
+    lines.push_back(
+        {"Time", *time,
+         fmt::format("{} of {}{}", format_duration(*mean.wall - forgiven), format_exactly(*limits.wall_time),
+                     forgiven > Duration(0) ? ", since that was last granted" : "")});
   }
   if (gpu) {
     lines.push_back({"GPU", *gpu, "of the time on " + counted(limits.gpus.value_or(1), "GPU")});
@@ -50,8 +52,9 @@ std::string cpu_verdict_text(const JobRecord& record) {
     case CpuVerdict::kThrottled:
       return fmt::format("it was throttled by {}: {}",
                          throttle != nullptr ? fmt::format("the {} rule", printable(word_for(throttle->rule)))
-                         : record.throttled_cpus ? "a rule"
-                                                 : "its --cpus",
+                         : record.throttled_cpus         ? "a rule"
+                         : is_held_back_by_cores(record) ? "its --cores"
+                                                         : "its --cpus",
                          figures);
     case CpuVerdict::kEfficient:
     case CpuVerdict::kWasteful:

@@ -43,8 +43,7 @@ void make_ready(ClusterJob& job) {
   if (record.image) {
     record.uncharged = time_used(job);
   } else if (record.started_at) {
-    runtime.earlier_runs = record.usage;
-    ++record.restarts;
+    start_over(job);
   }
   // So that no receipt of its last end is taken for news.
   ++runtime.desired.id.attempt;

@@ -44,8 +44,7 @@ void take_vacate(Cluster& cluster, ClusterJob& job) {
 void requeue(Cluster& cluster, const ClusterJobPtr& job, std::string why) {
   note(cluster, job, {.action = EventKind::kRequeue, .rule = Rule::kCluster, .message = std::move(why)});
   if (!job->record.image) {
-    job->runtime.earlier_runs = job->record.usage;
-    ++job->record.restarts;
+    start_over(*job);
   }
   wait_again(*job, true);
   if (!job->record.queueing->held_by.empty()) {

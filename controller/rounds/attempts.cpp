@@ -121,6 +121,15 @@ void wait_again(ClusterJob& job, bool comes_back) {
   record.ended_at.reset();
 }
 
+void start_over(ClusterJob& job) {
+  JobRecord& record = job.record;
+  record.uncharged = time_used(job);
+  record.started_over = record.forgiven();
+  record.uncharged = {};
+  job.runtime.earlier_runs = record.usage;
+  ++record.restarts;
+}
+
 void place(Cluster& cluster, const ClusterJobPtr& job, std::vector<std::string> nodes) {
   ClusterRuntimeState& runtime = job->runtime;
   JobRecord& record = job->record;

@@ -10,6 +10,8 @@ void assign(Cluster& cluster, const ClusterJob& job, const Part& part);
 void conclude_job(Cluster& cluster, const ClusterJobPtr& job, EndReason reason);
 // Puts a job that has no parts back in the queue or, with an image and unless it `comes_back`, on the image
 // store.
+// Its next attempt runs the command from the beginning, with its time limits afresh.
+void start_over(ClusterJob& job);
 void wait_again(ClusterJob& job, bool comes_back);
 void set_desired_phase(Cluster& cluster, const ClusterJobPtr& job, DesiredPhase phase, std::string reason);
 // For a vacate that has failed: a job that was to move runs on, and one that was to yield is suspended.

@@ -9,7 +9,9 @@ namespace bridle::controller {
 
 Uncharged time_used(const ClusterJob& job) {
   const Usage& used = job.record.usage;
-  return {used.cpu.value_or(Duration(0)) / job.runtime.nodes, used.wall.value_or(Duration(0))};
+  const Uncharged& before = job.record.started_over;
+  return {std::max(used.cpu.value_or(Duration(0)) / job.runtime.nodes - before.cpu, Duration(0)),
+          std::max(used.wall.value_or(Duration(0)) - before.wall, Duration(0))};
 }
 
 bool begins_vacate(const Event& event) {

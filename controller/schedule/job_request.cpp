@@ -21,7 +21,7 @@ void add_time_left(const ClusterJob& job, Time now, JobRequest& request) {
   if (limits.wall_time && limits.wall_time != Duration::max() && !request.gang && !is_paused) {
     const bool goes_on = job.is_placed() ? runtime.desired.image_generation > 0 : record.image.has_value();
     request.duration = *limits.wall_time -
-                       (goes_on ? known(runtime.charged.wall) - record.uncharged.wall : Duration(0)) -
+                       (goes_on ? known(runtime.charged.wall) - record.forgiven().wall : Duration(0)) -
                        request.ran_for + known(record.usage.suspended) - known(runtime.charged.suspended);
   }
   if (limits.stop_at && limits.stop_at != Time::max()) {

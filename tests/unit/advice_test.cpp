@@ -52,6 +52,21 @@ TEST(Advice, IsToAskForMoreOfWhatRanOutOrNearlyDid) {
   EXPECT_THAT(options_advised(job), ElementsAre("--wall-time 8h"));
 }
 
+TEST(Advice, ForFewerSlotsComesWithTheTimeThatThoseMayNeed) {
+  JobRecord job = fitting_job();
+  job.usage.cpu = 2h;
+  EXPECT_THAT(options_advised(job), ElementsAre("--slots 1", "--wall-time 6h"));
+}
+
+TEST(Advice, GoesByTheLastRunOfAJobThatStartedOver) {
+  JobRecord job = fitting_job();
+  job.started_over = {.cpu = 12h, .wall = 3h};
+  job.usage.cpu = 24h;
+  job.usage.wall = 6h;
+  EXPECT_EQ(efficiency_of(job).time, 0.75);
+  EXPECT_THAT(options_advised(job), IsEmpty());
+}
+
 TEST(Advice, LeavesRoomForMappedFiles) {
   JobRecord job = fitting_job();
   job.usage.cache = mebibytes(3000);
@@ -70,6 +85,9 @@ TEST(Advice, TellsAJobThatWasHeldBackFromAWastefulOne) {
   job.usage.cpu_wait = 9h;
   EXPECT_THAT(cpu_verdict_text(job), HasSubstr("starved: it had work for 4.00 CPUs and got 1.00"));
   EXPECT_THAT(options_advised(job), IsEmpty());
+  job.limits.cores = {0};
+  EXPECT_THAT(cpu_verdict_text(job), HasSubstr("throttled by its --cores"));
+  job.limits.cores.clear();
   job.events = {{.action = EventKind::kThrottle, .rule = Rule::kCpuOffender}};
   EXPECT_THAT(cpu_verdict_text(job), HasSubstr("throttled by the cpu-offender rule"));
   EXPECT_THAT(options_advised(job), IsEmpty());

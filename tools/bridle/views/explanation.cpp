@@ -62,8 +62,8 @@ std::optional<int64_t> live_tasks(const JobRecord& record) {
 void add_limits(Lines& lines, const JobRecord& record, Time now) {
   const Limits& limits = record.limits;
   const size_t before = lines.size();
-  add_margin(lines, "CPU time", "cpu-time", record.usage.cpu, limits.cpu_time, record.uncharged.cpu);
-  add_margin(lines, "running time", "wall-time", record.usage.wall, limits.wall_time, record.uncharged.wall);
+  add_margin(lines, "CPU time", "cpu-time", record.usage.cpu, limits.cpu_time, record.forgiven().cpu);
+  add_margin(lines, "running time", "wall-time", record.usage.wall, limits.wall_time, record.forgiven().wall);
   add_margin(lines, "memory", "mem", record.usage.memory, limits.memory);
   if (limits.stop_at) {
     lines.push_back(fmt::format("it must stop in {}, at {} (--stop-at)",
