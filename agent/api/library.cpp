@@ -41,7 +41,7 @@ StatusReply status_of(const Core& core, const JobPtr& job) {
   const auto not_negative = [](std::optional<Duration> left) {
     return left ? std::max(left, {Duration(0)}) : left;
   };
-  StatusReply status{.id = job->record.id,
+  StatusReply status{.id = job->record.public_id(),
                      .limits = job->record.limits,
                      .cpu_left = not_negative(outlook.cpu_left),
                      .wall_left = not_negative(outlook.wall_left),

@@ -53,6 +53,10 @@ TEST_F(Steps, GetSignalsWhileTheirInputIsStuckAndEndWithTheJob) {
   EXPECT_THAT(lasting.wait().err, HasSubstr("cancelled"));
 }
 
+TEST_F(Steps, KnowTheirJobByItsClusterId) {
+  EXPECT_EQ(Json::parse(output_of(lab_.run(exec({"bridle", "left", "--json"}), owner_)))["id"], id_);
+}
+
 TEST_F(Steps, SayThatTheyWereEndedForTheirJob) {
   Process lasting = lab_.background(exec({"payload", "mark", "pid", "hold"}), owner_);
   lab_.await_pid("pid");

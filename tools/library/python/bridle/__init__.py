@@ -135,9 +135,9 @@ def on_warning(
         raise ValueError("give lead, memory_percent or both")
     if isinstance(seconds, str) or not 0 <= (seconds or 0) < math.inf:
         raise ValueError(f"lead must be a number of seconds, and not {lead!r}")
-    if not 0 <= memory_percent <= 100:
+    if not isinstance(memory_percent, int) or not 0 <= memory_percent <= 100:
         raise ValueError(
-            f"memory_percent must be from 1 to 100, and not {memory_percent}"
+            f"memory_percent must be a whole number to 100, and not {memory_percent!r}"
         )
     when = (
         ctypes.c_double(_NO_LEAD if seconds is None else seconds),
