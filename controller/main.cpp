@@ -77,7 +77,7 @@ Result<Fd> claim_state(const std::string& directory) {
   std::filesystem::create_directories(directory, ignored);
   Fd lock = TRY(open_file(directory + "/lock", O_RDWR | O_CREAT, 0600));
   if (flock(lock.get(), LOCK_EX | LOCK_NB) != 0) {
-    return fail("another controller uses {}; stop it, or choose another --state-dir", directory);
+    return fail("a controller is using {}; stop it first", directory);
   }
   return lock;
 }

@@ -198,6 +198,9 @@ void Link::take_orders(Orders orders) {
   for (const PartId& id : orders.let_go) {
     parts.let_go(id);
   }
+  for (const CancelledTasks& tasks : orders.cancelled) {
+    receipts.note(tasks);
+  }
   for (const PartReport& end : orders.ended) {
     receipts.close(end.id, std::nullopt, end.record);
   }

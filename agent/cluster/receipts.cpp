@@ -62,6 +62,16 @@ void Receipts::close(const PartId& id, const std::optional<DesiredState>& desire
   keep(std::move(receipt));
 }
 
+void Receipts::note(const CancelledTasks& tasks) {
+  auto receipt = find(tasks.id.submission).value_or(std::nullopt);
+  if (receipt && !receipt->is_abridged && receipt->id.attempt < tasks.id.attempt) {
+    receipt->id.attempt = tasks.id.attempt;
+    receipt->cancelled_tasks = tasks.indexes;
+    receipt->outcome.reset();
+    keep(*std::move(receipt));
+  }
+}
+
 std::vector<std::string> Receipts::some_open() {
   constexpr Duration kReviewInterval = std::chrono::minutes(5);
   std::vector<std::string> submissions;

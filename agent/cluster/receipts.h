@@ -16,6 +16,7 @@ class Receipts {
   // For a part, with its last desired state, or else for a job that was submitted through this node. With no
   // id, the controller has purged the job.
   void close(const PartId& id, const std::optional<DesiredState>& desired, const JobRecord& outcome);
+  void note(const CancelledTasks& tasks);
   // The next few of the submissions that have yet to be closed.
   std::vector<std::string> some_open();
   // Otherwise that goes through them only now and then, since word of an end is seldom lost.

@@ -271,7 +271,8 @@ struct Receipt {
   Time submitted_at;
   std::optional<DesiredState> desired;  // of a part
   std::optional<JobRecord> outcome;     // of that part, or else of the whole job
-  BRIDLE_FIELDS(id, owner, work, is_abridged, submitted_at, desired, outcome);
+  IndexSet cancelled_tasks;             // of an array that has yet to end
+  BRIDLE_FIELDS(id, owner, work, is_abridged, submitted_at, desired, outcome, cancelled_tasks);
 };
 
 // A node numbers its receipts in the order in which they last changed. These are those in one range.
@@ -291,6 +292,13 @@ struct Hello {
   BRIDLE_FIELDS(protocol);
 };
 
+// All that an array has. The attempt in its id rises whenever they change.
+struct CancelledTasks {
+  PartId id;
+  IndexSet indexes;
+  BRIDLE_FIELDS(id, indexes);
+};
+
 struct Orders {
   static constexpr const char* kName = "orders";
   std::vector<Assignment> assignments;
@@ -305,9 +313,10 @@ struct Orders {
   std::vector<PartId> let_go;     // those of `Report::frozen` that are not needed any more
   std::vector<LoggedEvent> mail;  // for the node's [notify]. Each has a time of its own
   std::optional<Time> settled_bill;
+  std::vector<CancelledTasks> cancelled;  // of arrays that were submitted through the node
 
   BRIDLE_FIELDS(assignments, acknowledged, heartbeat, sent, wants_heartbeat, highest_id, wants_replay_after,
-                ended, let_go, session, mail, settled_bill);
+                ended, let_go, session, mail, settled_bill, cancelled);
 };
 
 using ClusterMessage = std::variant<Report, Orders, RpcRequest, RpcResponse, Replay, Hello, Datagram>;

@@ -106,6 +106,7 @@ JobRecord record_of(Cluster& cluster, const Call& call, const Selection& selecti
     *set = intersection(*set, selection.indexes);
   }
   status.running = status.suspended = status.checkpointed = 0;
+  status.used = recount_tasks(cluster, record.id, status).value_or(TaskUsage());
   record.state = status.is_over() ? JobState::kEnded : selection.array->record.state;
   show_live_tasks(cluster, record.id, record);
   if (status.is_over()) {

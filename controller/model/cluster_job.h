@@ -43,8 +43,10 @@ struct ArrayRuntimeState {
   std::optional<JobId> blocked_by;  // the latest such job
   bool lacks_work = false;          // it was taken back from a receipt that is too short to run
   bool is_cancelled = false;        // as a whole
+  bool has_reruns = false;
+  int64_t cancelled_count = 0;  // of the tasks that its receipt should name
 
-  BRIDLE_FIELDS(each_of, blocked, blocked_by, lacks_work, is_cancelled);
+  BRIDLE_FIELDS(each_of, blocked, blocked_by, lacks_work, is_cancelled, has_reruns, cancelled_count);
 };
 
 // What the controller stores beside a live job's record.

@@ -17,10 +17,11 @@ struct Member {
   std::vector<std::string> faults;
   std::set<PartId> strays;  // parts that were given up, and that it still runs
   int64_t protocol = kProtocol;
-  Instant greeted;            // when it last spoke another protocol
-  bool is_dead = false;       // by an operator's word, until it speaks
-  int64_t last_receipt = 0;   // the store has all that its receipts say, up to this one
-  bool is_caught_up = false;  // and that was its last, at some time since the controller started
+  Instant greeted;             // when it last spoke another protocol
+  bool is_dead = false;        // by an operator's word, until it speaks
+  int64_t last_receipt = 0;    // the store has all that its receipts say, up to this one
+  bool is_caught_up = false;   // and that was its last, at some time since the controller started
+  bool heeds_another = false;  // controller, though it had caught up with this one
   bool unsaved = false;
   int64_t last_report = 0;
   bool is_in_step = false;    // no report has been lost since a whole heartbeat, so changes are enough

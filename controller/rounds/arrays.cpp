@@ -21,6 +21,9 @@ void end_if_over(Cluster& cluster, const ClusterJobPtr& array) {
   }
   take_outcome(cluster, record.id, record);
   const ArrayRuntimeState& runtime = array->runtime.array;
+  if (runtime.has_reruns) {
+    record.array->used = recount_tasks(cluster, record.id, *record.array).value_or(record.array->used);
+  }
   array->blocker = runtime.blocked.empty() ? std::nullopt : runtime.blocked_by;
   conclude_job(cluster, array, runtime.is_cancelled ? EndReason::kCancelled : *record.reason);
   note(cluster, array,
@@ -117,12 +120,59 @@ void count_end_of_task(Cluster& cluster, const ClusterJob& task) {
   if (const ClusterJobPtr array = live_array_of(cluster, task.record.id)) {
     ArrayStatus& status = *array->record.array;
     const int64_t index = *index_of(task.record.id);
-    count_task(status.used, task.record);
-    if (status.live.erase(index) && !task.record.has_succeeded()) {
+    const bool was_live = status.live.erase(index);
+    if (was_live) {
+      count_task(status.used, task.record);
+    }
+    if (was_live && !task.record.has_succeeded()) {
       (task.record.reason == EndReason::kCancelled ? status.killed : status.failed)
           .insert(index, status.tasks);
     }
     end_if_over(cluster, array);
+  }
+}
+
+std::optional<TaskUsage> recount_tasks(Cluster& cluster, const JobId& array, const ArrayStatus& status) {
+  constexpr int64_t kMostRowsRead = 2000;
+  if (status.tasks.size() > kMostRowsRead) {
+    return std::nullopt;
+  }
+  TaskUsage used;
+  for (const int64_t index : status.tasks.members()) {
+    if (const auto task = cluster.store.record(task_id(array, index)).value_or(std::nullopt);
+        task && task->state == JobState::kEnded) {
+      count_task(used, *task);
+    }
+  }
+  return used;
+}
+
+void review_cancelled_tasks(Cluster& cluster, const ClusterJobPtr& array) {
+  const ArrayStatus& status = *array->record.array;
+  ArrayRuntimeState& runtime = array->runtime.array;
+  const int64_t count = status.withdrawn.size() + status.killed.size() - runtime.blocked.size();
+  if (std::exchange(runtime.cancelled_count, count) != count) {
+    // So that no earlier word of them is taken for news.
+    ++array->runtime.desired.id.attempt;
+    cluster.round.arrays_to_tell_of.insert(array);
+  }
+}
+
+void tell_of_cancelled_tasks(Cluster& cluster) {
+  for (const ClusterJobPtr& array : std::exchange(cluster.round.arrays_to_tell_of, {})) {
+    const JobRecord& record = array->record;
+    const ClusterRuntimeState& runtime = array->runtime;
+    if (!runtime.submitted_on || record.state == JobState::kEnded) {
+      continue;
+    }
+    // Those that another job's end has cancelled would be cancelled again.
+    IndexSet cancelled = record.array->cancelled();
+    for (const int64_t index : runtime.array.blocked.members()) {
+      cancelled.erase(index);
+    }
+    const std::string token = cluster.store.token_of(record.id).value_or("");
+    cluster.round.orders[*runtime.submitted_on].cancelled.push_back(
+        {{record.id, runtime.desired.id.attempt, submission_of(record.uid, token)}, std::move(cancelled)});
   }
 }
 

@@ -24,6 +24,14 @@ void cancel_waiting_tasks(Cluster& cluster, const ClusterJobPtr& array,
                           const std::optional<IndexSet>& indexes,
                           const std::optional<JobId>& blocker = std::nullopt);
 
+// From the rows of its tasks that have ended, so each counts once. Nothing if they are too many to read.
+std::optional<TaskUsage> recount_tasks(Cluster& cluster, const JobId& array, const ArrayStatus& status);
+
+// So that the receipt of a live array cannot bring back the tasks that were cancelled. The first is for when
+// it is stored, and the second for the end of a round.
+void review_cancelled_tasks(Cluster& cluster, const ClusterJobPtr& array);
+void tell_of_cancelled_tasks(Cluster& cluster);
+
 // Counts the live tasks in a record that is to be shown, and gives it their nodes and their state.
 void show_live_tasks(const Cluster& cluster, const JobId& array, JobRecord& record);
 

@@ -17,6 +17,7 @@ struct Resync {
   std::optional<Instant> began;
   bool is_settled = false;          // until then no job starts, and no id is given
   bool expects_strangers = false;   // a node that it did not know has been in a cluster, and so may others
+  bool was_behind = false;          // the store lacked jobs in this term
   std::optional<Time> put_back_at;  // jobs from before then may have run on a node that is still awaited
 };
 
@@ -36,6 +37,7 @@ struct Round {
   std::set<ClusterJobPtr> changed;
   std::map<std::string, Orders> orders;
   std::vector<std::pair<std::string, std::shared_ptr<const ClusterMessage>>> outbox;
+  std::set<ClusterJobPtr> arrays_to_tell_of;  // whose receipts may lack some cancelled tasks
 };
 
 // A job's mail, until a node says that it has passed it on.

@@ -132,7 +132,9 @@ Result<ClusterJobPtr> reopen_array(Cluster& cluster, const JobId& id) {
 
 Status revive(Cluster& cluster, const ClusterJobPtr& job) {
   if (const auto index = index_of(job->record.id)) {
-    count_as_live(cluster, TRY(reopen_array(cluster, array_of(job->record.id))), *index);
+    const ClusterJobPtr array = TRY(reopen_array(cluster, array_of(job->record.id)));
+    array->runtime.array.has_reruns = true;
+    count_as_live(cluster, array, *index);
   }
   const std::string token = TRY(cluster.store.token_of(job->record.id));
   const std::string work = TRY(cluster.store.launch(job->record.id));

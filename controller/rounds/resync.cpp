@@ -41,6 +41,7 @@ void skip_ids_up_to(Cluster& cluster, int64_t number) {
 }
 
 void note_news(Cluster& cluster, const std::string& node) {
+  cluster.resync.was_behind = true;
   if (!cluster.resync.put_back_at) {
     cluster.resync.put_back_at = time_now();
     cluster.store.set_put_back_at(time_now());
@@ -146,6 +147,25 @@ void take_end_of_part(Cluster& cluster, const std::string& node, const ClusterJo
   take_part_report(cluster, node, {runtime.desired.id, runtime.desired.generation, *receipt.outcome});
 }
 
+// Those that have run are in receipts of their own.
+void cancel_unstarted(Cluster& cluster, const JobId& array, const IndexSet& indexes) {
+  for (const ClusterJobPtr& task : live_tasks(cluster, array)) {
+    if (!task->is_placed() && task->record.state != JobState::kEnded &&
+        indexes.contains(*index_of(task->record.id))) {
+      conclude_job(cluster, task, EndReason::kCancelled);
+    }
+  }
+}
+
+void take_cancelled_tasks(Cluster& cluster, const std::string& node, const ClusterJobPtr& array,
+                          const Receipt& receipt) {
+  array->runtime.desired.id.attempt = receipt.id.attempt;
+  note_news(cluster, node);
+  note(cluster, array, taken_back_from(node, "which of its tasks were cancelled"));
+  cancel_unstarted(cluster, array->record.id, receipt.cancelled_tasks);
+  cancel_waiting_tasks(cluster, array, receipt.cancelled_tasks);
+}
+
 void take_end_of_job(Cluster& cluster, const std::string& node, const ClusterJobPtr& job,
                      const Receipt& receipt) {
   JobRecord& record = job->record;
@@ -157,15 +177,11 @@ void take_end_of_job(Cluster& cluster, const std::string& node, const ClusterJob
   record.queueing->held_by.clear();
   record.suspended_by.clear();
   std::tie(record.nodes, record.limits, record.sharing, record.restarts, record.exit_code, record.signal,
-           record.started_at, record.ended_at, record.usage, record.image) =
+           record.started_at, record.ended_at, record.usage, record.started_over, record.image) =
       std::tie(end.nodes, end.limits, end.sharing, end.restarts, end.exit_code, end.signal, end.started_at,
-               end.ended_at, end.usage, end.image);
+               end.ended_at, end.usage, end.started_over, end.image);
   if (record.array && end.array) {
-    for (const ClusterJobPtr& task : live_tasks(cluster, record.id)) {
-      if (!task->is_placed()) {
-        conclude_job(cluster, task, EndReason::kCancelled);
-      }
-    }
+    cancel_unstarted(cluster, record.id, record.array->tasks);
     record.array = end.array;
   }
   charge_attempt(cluster.accounting, *job);
@@ -189,7 +205,9 @@ Result<ClusterJobPtr> add_task_from(Cluster& cluster, const std::string& node, c
     return fail("{} has a receipt for task {}, but another job has that id now", node, receipt.id.job.text);
   }
   const ClusterJobPtr task = TRY(add_from(cluster, node, receipt));
-  if (const ClusterJobPtr array = live_array_of(cluster, receipt.id.job)) {
+  // One whose end has been taken back has counted all its tasks.
+  if (const ClusterJobPtr array = live_array_of(cluster, receipt.id.job);
+      array && array->record.state != JobState::kEnded) {
     count_as_live(cluster, array, index);
   }
   return task;
@@ -231,6 +249,7 @@ Status take_receipt(Cluster& cluster, const std::string& node, const Receipt& re
   const auto& outcome = receipt.outcome;
   if (!cluster.settings.access.uids.holds(receipt.owner.uid) || receipt.work.token.empty() ||
       (receipt.work.array && !receipt.work.array->tasks.is_well_formed()) ||
+      (!receipt.cancelled_tasks.empty() && !receipt.cancelled_tasks.is_well_formed()) ||
       (index_of(receipt.id.job) ? !desired || !receipt.work.array : desired && receipt.work.array) ||
       (receipt.is_abridged && !(outcome && outcome->has_succeeded())) ||
       (desired && (desired->id != receipt.id || std::ranges::count(desired->nodes, node) != 1))) {
@@ -252,6 +271,9 @@ Status take_receipt(Cluster& cluster, const std::string& node, const Receipt& re
   } else if (outcome && (!desired || receipt.is_abridged) && receipt.id.attempt >= attempt &&
              job->record.state != JobState::kEnded) {
     take_end_of_job(cluster, node, job, receipt);
+  } else if (!outcome && job->record.array && receipt.id.attempt > attempt &&
+             job->record.state != JobState::kEnded) {
+    take_cancelled_tasks(cluster, node, job, receipt);
   }
   return {};
 }
@@ -269,6 +291,8 @@ Status answer_open_receipt(Cluster& cluster, const std::string& node, const std:
     tell_of_end(cluster, node,
                 {*id, kept ? kept->runtime.desired.id.attempt : kHighestBelievedId, submission},
                 TRY(stored_record(cluster, *id)));
+  } else if (const ClusterJobPtr& live = cluster.jobs.at(*id); live->runtime.array.cancelled_count > 0) {
+    cluster.round.arrays_to_tell_of.insert(live);
   }
   return {};
 }
@@ -312,6 +336,12 @@ void review_resync(Cluster& cluster) {
 void catch_up_with(Cluster& cluster, const std::string& node, const Report& heartbeat) {
   cluster.resync.expects_strangers |= heartbeat.highest_id && !cluster.members.contains(node);
   Member& member = cluster.members[node];
+  member.heeds_another =
+      (member.heeds_another || member.is_caught_up) && heartbeat.controller_session > cluster.broker_session;
+  member.is_caught_up &= !member.heeds_another;
+  if (member.heeds_another) {
+    return;
+  }
   if (heartbeat.highest_id > cluster.highest_id && heartbeat.highest_id < kHighestBelievedId) {
     note_news(cluster, node);
     skip_ids_up_to(cluster, *heartbeat.highest_id);
@@ -355,6 +385,15 @@ void on_replay(Cluster& cluster, const std::string& node, const Replay& replay) 
   Orders& orders = cluster.round.orders[node];
   orders.wants_heartbeat = replay.is_last;
   orders.wants_replay_after = replay.is_last ? std::nullopt : std::optional(replay.until);
+}
+
+// By the word of most, so that one node cannot stop the controller.
+bool is_displaced(const Cluster& cluster) {
+  int64_t majority = 0;
+  for (const auto& [name, member] : cluster.members) {
+    majority += !member.is_up ? 0 : member.heeds_another ? 1 : -1;
+  }
+  return majority > 0;
 }
 
 bool is_in_doubt(const Cluster& cluster, const ClusterJob& job) {

@@ -19,4 +19,7 @@ void on_replay(Cluster& cluster, const std::string& node, const Replay& replay);
 [[nodiscard]] bool is_in_doubt(const Cluster& cluster, const ClusterJob& job);
 std::string doubt_text(const Cluster& cluster);
 
+// Whether the nodes have gone over to a controller that started later.
+bool is_displaced(const Cluster& cluster);
+
 }  // namespace bridle::controller

@@ -40,6 +40,9 @@ Status store_changes(Cluster& cluster) {
     const ClusterJobPtr job = cluster.round.changed.extract(cluster.round.changed.begin()).value();
     const bool has_ended = job->record.state == JobState::kEnded;
     post_mail(cluster, *job);
+    if (job->record.array && !has_ended) {
+      review_cancelled_tasks(cluster, job);
+    }
     const std::string runtime = encode(job->runtime);
     TRY(has_ended ? cluster.store.keep_for_rerun(job->record, runtime, job->blocker) : Status());
     TRY(has_ended ? cluster.store.amend(job->record, runtime) : cluster.store.save(job->record, runtime));
@@ -102,6 +105,9 @@ void publish_round(Cluster& cluster) {
     // One in each message, since each may have a large environment.
     for (Assignment& assignment : std::exchange(orders.assignments, {})) {
       publish(node, Orders{.assignments = {std::move(assignment)}});
+    }
+    for (CancelledTasks& tasks : std::exchange(orders.cancelled, {})) {
+      publish(node, Orders{.cancelled = {std::move(tasks)}});
     }
     std::ranges::reverse(orders.mail);
     while (!orders.acknowledged.empty() || !orders.ended.empty() || !orders.mail.empty()) {
@@ -200,7 +206,7 @@ void run_round(Cluster& cluster, const std::function<void()>& work) {
     if (cluster.needs_plan && cluster.resync.is_settled) {
       plan_when_due(cluster);
     }
-    return store_changes(cluster);
+    return store_changes(cluster).map([&] { tell_of_cancelled_tasks(cluster); });
   }));
   // What is in memory is now ahead of the disk, and only a fresh start can forget it.
   if (!cluster.store.status()) {

@@ -26,6 +26,17 @@ Status check_nothing_is_left_behind(const StorePlace& place, Postgres& database)
                        EINVAL});
 }
 
+Status lead_on_file(Service& service, const StorePlace& place) {
+  while (true) {
+    ClusterStore store = TRY(ClusterStore::open(place.file()));
+    if (Status term = serve_term(service, store, std::nullopt);
+        term || term.error().code != EBUSY || service.is_stopping) {
+      return term;
+    }
+    service.log.warn("taking the nodes back, since another controller is running with a store of its own");
+  }
+}
+
 Status lead_on_server(Service& service, const StorePlace& place, std::unique_ptr<Postgres> database) {
   TRY(check_nothing_is_left_behind(place, *database));
   ClusterStore store = TRY(ClusterStore::open(std::move(database)));
@@ -58,15 +69,14 @@ Status serve_cluster(Service& service) {
   const std::array signals{service.loop.on_signal(SIGINT, stop), service.loop.on_signal(SIGTERM, stop)};
   const StorePlace place{service.state_directory, service.settings.store.postgres};
   if (!place.postgres) {
-    ClusterStore store = TRY(ClusterStore::open(place.file()));
-    return serve_term(service, store, std::nullopt);
+    return lead_on_file(service, place);
   }
   // So that one whose every term fails at once leaves the lock to another.
   constexpr Duration kPauseAfterATerm = std::chrono::milliseconds(500);
   for (Duration pause{}; !service.is_stopping; pause = kPauseAfterATerm) {
     auto database = TRY(stand_by(service, *place.postgres, pause));
     const Status term = database ? lead_on_server(service, place, std::move(database)) : Status();
-    if (!term && term.error().code != EIO && term.error().code != ENOSPC) {
+    if (!term && term.error().code != EIO && term.error().code != ENOSPC && term.error().code != EBUSY) {
       return term;
     }
     if (!term) {

@@ -17,6 +17,7 @@ struct Service {
   ControllerSettings settings;  // those, or the last that had no mistake
   EventLoop loop;
   bool is_stopping = false;
+  std::optional<Instant> displaced_at;
 };
 
 // Reads the settings files. Fails if there are no settings to go on with.

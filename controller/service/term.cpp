@@ -75,6 +75,7 @@ class Term {
         api_.server.forget_old_requests();
         do_upkeep(cluster_);
         cluster_.store.require(cluster_.leadership.can_fail_over ? review_standbys() : Status());
+        cluster_.store.require(cluster_.store.status().and_then([&] { return check_has_the_nodes(); }));
       });
       metrics_.configure(service_.settings.metrics.file, service_.settings.metrics.interval);
       tick_soon();
@@ -97,7 +98,23 @@ class Term {
                : Failure(Error{fmt::format("it has no broker, and {} has", standbys.front()), EIO});
   }
 
+  // Two controllers with stores of their own would each run the other's jobs again. Nodes heed the later
+  // term, so the established one begins another, and the newcomer stops.
+  Status check_has_the_nodes() {
+    constexpr Duration kJustNow = std::chrono::minutes(1);
+    if (!is_displaced(cluster_)) {
+      return {};
+    }
+    const auto last_time = std::exchange(service_.displaced_at, instant_now());
+    const bool is_newcomer = cluster_.resync.was_behind && instant_now() - began_ < kJustNow;
+    const std::string cause = "another controller is running, with a store of its own";
+    return Failure(is_newcomer || (last_time && instant_now() - *last_time < kJustNow)
+                       ? Error{cause + "; run only one, or give both the same postgres in [store]", EINVAL}
+                       : Error{cause, EBUSY});
+  }
+
   Service& service_;
+  Instant began_ = instant_now();
   std::unique_ptr<Broker> broker_;
   Cluster cluster_;
   Api api_{cluster_};

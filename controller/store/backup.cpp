@@ -4,6 +4,8 @@
 #include <unistd.h>
 
 #include <filesystem>
+#include <fstream>
+#include <iomanip>
 
 #include "common/util/files.h"
 #include "common/util/text.h"
@@ -22,6 +24,26 @@ constexpr std::array kStoreSuffixes = {"", "-wal", "-shm"};
 Status sync_file(const std::string& path) {
   return fsync(TRY(open_file(path, O_RDONLY)).get()) == 0 ? Status()
                                                           : fail_errno("cannot write {}", printable(path));
+}
+
+// SQLite itself reads the missing end of a last page as zeros.
+bool is_whole(Database& database, const std::string& path) {
+  std::error_code ignored;
+  const auto page = database.integer("PRAGMA page_size").value_or(std::nullopt);
+  return page > 0 && fs::file_size(path, ignored) % *page == 0 &&
+         database.integer("SELECT quick_check = 'ok' FROM pragma_quick_check(1)") == 1;
+}
+
+Status check_may_replace(const std::string& path) {
+  std::error_code ignored;
+  std::string header;
+  if (fs::is_regular_file(path, ignored)) {
+    std::ifstream(path) >> std::setw(6) >> header;
+  }
+  return !fs::exists(path, ignored) || header == "SQLite" ||
+                 (fs::is_regular_file(path, ignored) && fs::is_empty(path, ignored))
+             ? Status()
+             : fail("{} exists, and is not an earlier backup; name another file", printable(path));
 }
 
 // Removes a store that was being made, whether or not it has been given its name since.
@@ -43,7 +65,7 @@ struct Draft {
     TRY(open_file(source, O_RDONLY));
     TRY(open_file(path, O_WRONLY | O_CREAT | O_EXCL, 0600));
     const auto database = TRY(Sqlite::open_read_only(source));
-    if (!database->integer("SELECT count(*) FROM sqlite_schema")) {
+    if (!is_whole(*database, source)) {
       return fail("{} is damaged, or is no store of Bridle's", printable(source));
     }
     return database->run("VACUUM INTO ?", {path});
@@ -113,7 +135,8 @@ Result<std::string> move_file_aside(const StorePlace& place) {
       return fail_errno("cannot move {} aside", printable(place.file()));
     }
   }
-  return access(aside.c_str(), F_OK) == 0 ? fmt::format(" What it replaces is {}.", printable(aside)) : "";
+  return access(aside.c_str(), F_OK) == 0 ? fmt::format(" The old cluster.db is now {}.", printable(aside))
+                                          : "";
 }
 
 // With the lock, so that no controller leads meanwhile.
@@ -131,7 +154,7 @@ Result<std::string> replace_on_server(const StorePlace& place, const Draft& draf
   if (TRY(server.last_job_number()) > 0 || TRY(server.integer("SELECT count(*) FROM banks")) > 0) {
     const std::string aside = name_for_replaced(place);
     TRY(back_up(place, aside));
-    said = fmt::format(" What it had is in {}.", printable(aside));
+    said = fmt::format(" What the database had before is in {}.", printable(aside));
   }
   TRY(copy_to_server(*TRY(Sqlite::open_read_only(draft.path)), server));
   return said + TRY(move_file_aside(place));
@@ -149,6 +172,7 @@ Result<std::string> back_up(const StorePlace& place, const std::string& file) {
   if (std::error_code ignored; fs::equivalent(place.file(), file, ignored)) {
     return fail("{} is the store itself; name another file", printable(file));
   }
+  TRY(check_may_replace(file));
   const auto server = place.postgres ? TRY(Postgres::connect(*place.postgres, "bridle backup")) : nullptr;
   const Draft draft(file);
   TRY(server ? draft.copy_from(*server) : draft.copy_from(place.file()));

@@ -156,6 +156,12 @@ TEST(Arrays, ShowTheirHeldAndVacatedTasksAndRestoreThose) {
   EXPECT_THAT(lab.must({"logs", saved}), testing::EndsWith("one"));
 }
 
+void lose_the_store(const Lab& lab) {
+  lab.stop("controller");
+  std::filesystem::remove_all(lab.file("controller.state"));
+  lab.start("controller");
+}
+
 TEST(Arrays, AreTakenBackFromTheNodesByAControllerThatHasLostItsStore) {
   const Lab lab;
   lab.write("fail.2", "");
@@ -164,13 +170,59 @@ TEST(Arrays, AreTakenBackFromTheNodesByAControllerThatHasLostItsStore) {
        "i=$BRIDLE_ARRAY_INDEX; echo $i >>ran; test $i != 4 || payload await go; test ! -e fail.$i"},
       lab.on("node2"));
   ASSERT_TRUE(lab.comes_to(id + "_4", "running"));
-  lab.stop("controller");
-  std::filesystem::remove_all(lab.file("controller.state"));
-  lab.start("controller");
+  lose_the_store(lab);
   lab.write("go", "");
   EXPECT_EQ(lab.await_end(id)["array"]["failed_indexes"], "2");
   EXPECT_THAT(lab.lines("ran"), ElementsAre("1", "2", "3", "4", "5", "6"));
   EXPECT_TRUE(lab.exists(fmt::format("bridle-{}_6.out", id)));
+}
+
+TEST(Arrays, ThatHaveEndedAreTakenBackWithEachTasksOwnEnd) {
+  const Lab lab({.nodes = 1});
+  lab.write("fail.2", "");
+  const std::string id = lab.submit(join({"--array", "1-3"}, kTask));
+  lab.await_end(id);
+  lose_the_store(lab);
+  lab.must({"submit", "--wait", "--", "true"});
+  EXPECT_EQ(lab.record(id + "_1")["reason"], "exited");
+  EXPECT_EQ(lab.bridle({"wait", id + "_2"}).status, 7);
+  EXPECT_EQ(counts(lab, id)["succeeded"], 2);
+}
+
+TEST(Arrays, DoNotRunTheirCancelledTasksWhenTheyAreTakenBack) {
+  const Lab lab({.nodes = 1});
+  const std::string id = lab.submit(join({"--hold", "--array", "1-5"}, kTask));
+  lab.must({"set", id + "_5", "--mem", "200M"});
+  lab.must({"kill", id + "_2-5"});
+  lab.must({"requeue", id + "_3"});
+  // Its answer comes after the word of those.
+  lab.must({"nodes"});
+  lose_the_store(lab);
+  ASSERT_TRUE(eventually([&] { return lab.bridle({"release", id}).status == 0; }));
+  EXPECT_EQ(lab.await_end(id)["array"]["cancelled"], 3);
+  EXPECT_THAT(lab.lines("ran"), UnorderedElementsAre(id + "_1", id + "_3"));
+}
+
+TEST(Arrays, HaveTheFiguresOfEachTasksLastRunAndOfTheRangeThatIsNamed) {
+  const Lab lab({.nodes = 1});
+  lab.write("big", "");
+  const std::string id =
+      lab.submit({"--array", "1-3", "--wall-time", "1h", "--", "sh", "-c",
+                  "test $BRIDLE_ARRAY_INDEX = 3 || exit 0; payload touch 60 sleep 0.3; test ! -e big"});
+  lab.await_end(id);
+  const auto spread = [&](const std::string& name) { return counts(lab, name)["spread"]; };
+  EXPECT_GT(spread(id)["peak_memory_bytes"]["most"], 50 << 20);
+  EXPECT_LT(spread(id + "_1-2")["peak_memory_bytes"]["most"], 50 << 20);
+
+  const double first_run = lab.record(id + "_3")["wall_seconds"];
+  std::filesystem::remove(lab.path("big"));
+  lab.must({"requeue", "--failed", id});
+  EXPECT_EQ(lab.await_end(id)["exit_code"], 0);
+  const Json task = lab.record(id + "_3");
+  const double last_run = task["wall_seconds"].get<double>() - first_run;
+  EXPECT_NEAR(task["efficiency"]["time"].get<double>() * 3600, last_run, 0.2);
+  const double others = spread(id + "_1-2")["wall_seconds"]["mean"];
+  EXPECT_NEAR(spread(id)["wall_seconds"]["mean"].get<double>(), (2 * others + last_run) / 3, 0.01);
 }
 
 TEST(Arrays, AreRefusedByCause) {

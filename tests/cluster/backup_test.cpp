@@ -88,11 +88,26 @@ TEST(Backup, OfALiveStoreIsRestoredWithItsBanks) {
   lab.crash("controller");
   lab.write("notes", "this is no store\n");
   lab.write("empty", "");
-  for (const std::string& wrong : Args{"notes", "empty", "missing", lab.file("node1.state/jobs.db")}) {
+  output_of(lab.shell("head -c -1 backup >short"));
+  EXPECT_THAT(keep_store(lab, "backup", "notes").err, HasSubstr("not an earlier backup"));
+  for (const std::string& wrong :
+       Args{"notes", "empty", "missing", "short", lab.file("node1.state/jobs.db")}) {
     EXPECT_THAT(keep_store(lab, "restore", wrong).err, HasSubstr("nothing was changed")) << wrong;
   }
   output_of(keep_store(lab, "restore"));
   lab.start("controller");
+  later.expect_taken_back(lab);
+  EXPECT_THAT(lab.must({"share"}), HasSubstr("physics"));
+}
+
+TEST(Backup, ASecondControllerWithAStoreOfItsOwnGivesWay) {
+  const Lab lab;
+  lab.must({"bank", "add", "physics"});
+  const LaterJobs later(lab);
+  const Outcome second =
+      lab.run({"bridle-controller", "--config", lab.file("controller.toml"), "--state-dir", "other"});
+  EXPECT_EQ(second.status, 78);
+  EXPECT_THAT(second.err, HasSubstr("another controller is running"));
   later.expect_taken_back(lab);
   EXPECT_THAT(lab.must({"share"}), HasSubstr("physics"));
 }
