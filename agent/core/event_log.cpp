@@ -94,7 +94,7 @@ Event event_of(const Verdict& verdict) {
 void note_verdict(Core& core, Job& job, const Verdict& verdict) {
   note(core, job, event_of(verdict));
   if (verdict.notify) {
-    core.notices.notify({job.record.id, job.record.uid, job.record.user, job.record.events.back()});
+    core.notices.notify({job.record.public_id(), job.record.uid, job.record.user, job.record.events.back()});
   }
 }
 

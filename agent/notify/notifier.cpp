@@ -3,11 +3,13 @@
 #include <sys/stat.h>
 
 #include <filesystem>
+#include <set>
 #include <thread>
 
 #include "agent/notify/notice_text.h"
 #include "common/text/record_text.h"
 #include "common/util/files.h"
+#include "common/util/process_stat.h"
 
 namespace bridle::agent {
 namespace {
@@ -21,14 +23,26 @@ void write_between_others(int terminal, const std::string& text) {
   }
 }
 
+// Those that control a session. Others only carry a program's output, as Open MPI's do for its ranks.
+std::set<dev_t> terminals_in_use() {
+  std::set<dev_t> terminals;
+  for (const std::string& name : list_directories("/proc").value_or(std::vector<std::string>())) {
+    if (const auto stat = ProcessStat::of(to_number<pid_t>(name).value_or(0))) {
+      terminals.insert(stat->number(ProcessStat::kTerminal));
+    }
+  }
+  return terminals;
+}
+
 // A terminal belongs to whoever logged in on it. One that is full or stopped goes without.
 void write_to_terminals(uid_t uid, const std::string& text) {
+  const std::set<dev_t> in_use = terminals_in_use();
   std::error_code error;
   for (const auto& [directory, prefix] : {std::pair("/dev/pts", ""), std::pair("/dev", "tty")}) {
     for (const auto& entry : std::filesystem::directory_iterator(directory, error)) {
       const std::string name = entry.path().filename();
-      const auto is_theirs = [uid](const struct stat& status) {
-        return S_ISCHR(status.st_mode) && status.st_uid == uid;
+      const auto is_theirs = [&](const struct stat& status) {
+        return S_ISCHR(status.st_mode) && status.st_uid == uid && in_use.contains(status.st_rdev);
       };
       struct stat status {};
       if (!name.starts_with(prefix) || !to_number(name.substr(strlen(prefix))) ||

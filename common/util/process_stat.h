@@ -17,6 +17,7 @@ class ProcessStat {
   // Numbered as in proc(5).
   enum Field {
     kParent = 4,
+    kTerminal = 7,
     kFlags = 9,
     kMinorFaults = 10,
     kChildMinorFaults = 11,

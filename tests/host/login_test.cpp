@@ -152,6 +152,10 @@ TEST(Notices, ReachTheTerminalAndTheCommandAsText) {
           fmt::format("[notify]\nadvice = 'Use the batch nodes'\ncommand = ['/usr/bin/tee', '-a', '{}']",
                       agent.path("told")));
   agent.start();
+  // As Open MPI has one for each rank's output.
+  const Fd master(posix_openpt(O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC));
+  ASSERT_EQ(unlockpt(master.get()), 0);
+  ASSERT_EQ(chown(ptsname(master.get()), kVisitor, kVisitor), 0);
   Process login = agent.background(
       {"sh", "-c",
        fmt::format("chown {0} $(tty); setpriv --reuid {0} payload name \"$0\" spin 300; read line", kVisitor),
@@ -160,6 +164,8 @@ TEST(Notices, ReachTheTerminalAndTheCommandAsText) {
   login.await_output("some of your processes were killed");
   EXPECT_THAT(login.out(), HasSubstr("(the limit is 0.1)"));
   EXPECT_THAT(login.out(), HasSubstr("Use the batch nodes."));
+  char letter = 0;
+  EXPECT_EQ(read(master.get(), &letter, 1), -1);
   EXPECT_THAT(login.out(), Not(HasSubstr("\033")));
   ASSERT_TRUE(
       eventually([&] { return agent.exists("told") && agent.read("told").find('\n') != std::string::npos; }));
