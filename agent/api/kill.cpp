@@ -4,6 +4,7 @@
 #include "agent/api/lookup.h"
 #include "agent/checkpoint/images.h"
 #include "agent/core/records.h"
+#include "agent/launch/virtual_node.h"
 #include "agent/lifecycle/ending.h"
 #include "agent/lifecycle/warnings.h"
 #include "common/text/unit_text.h"
@@ -58,13 +59,15 @@ Status handle(Api& api, const Call& call, const SignalRequest& request) {
     return fail("job {0} has not started, so it has no process to signal; `bridle kill {0}` cancels it",
                 job->record.public_id().text);
   }
+  // SIGTERM would end it, and with it that node's part.
+  const auto servers = is_virtual_node(*job) ? processes_named(*job, kStepServerName) : std::vector<pid_t>();
   // A node that does not run the job's command has no first process.
   const size_t count =
       request.steps_only                                        ? signal_steps(api.core, *job, request.signal)
       : request.first_only && !job->runtime.origin.runs_command ? 0
       : request.first_only
           ? TRY(signal_process(job->leader.get(), request.signal).map([] { return size_t{1}; }))
-          : TRY(cgroup::signal_all(*job->group, cgroup::Reach::kNestedJobsToo, {request.signal}));
+          : TRY(cgroup::signal_all(*job->group, cgroup::Reach::kNestedJobsToo, {request.signal}, servers));
   if (request.signal == SIGCONT) {
     for (const auto& member : api.core.jobs.family_of(job)) {
       continue_foreground(*member);

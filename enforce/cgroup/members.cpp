@@ -22,9 +22,10 @@ size_t pidfds_at_once() {
 
 // A pid may pass to a stranger at any time, so each is pinned by a pidfd first and then found in the job
 // again.
-Result<size_t> signal_members(const Group& job, Reach reach, const std::vector<int>& signals) {
+Result<size_t> signal_members(const Group& job, Reach reach, const std::vector<int>& signals,
+                              const std::vector<pid_t>& spared) {
   const size_t batch = pidfds_at_once();
-  std::set<pid_t> seen;
+  std::set<pid_t> seen(spared.begin(), spared.end());
   size_t signalled = 0;
   std::vector<pid_t> members = processes(job, reach);
   while (true) {
@@ -109,11 +110,12 @@ Status set_frozen(const Group& job, bool frozen) {
   return write_control("cgroup.freeze", frozen ? "1" : "0", job.fd());
 }
 
-Result<size_t> signal_all(const Group& job, Reach reach, const std::vector<int>& signals) {
+Result<size_t> signal_all(const Group& job, Reach reach, const std::vector<int>& signals,
+                          const std::vector<pid_t>& spared) {
   // From the moment of the write no member runs its own code, so there is no need to wait for the freeze.
   const bool was_frozen = trim(TRY(read_file("cgroup.freeze", job.fd()))) == "1";
   TRY(set_frozen(job, true));
-  auto signalled = signal_members(job, reach, signals);
+  auto signalled = signal_members(job, reach, signals, spared);
   TRY(set_frozen(job, was_frozen));
   return signalled;
 }

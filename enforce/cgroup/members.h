@@ -34,7 +34,8 @@ bool is_frozen(const Group& job);
 
 // Reaches exactly the processes that exist now: none is missed through a fork, and none that a handler starts
 // is hit. Returns how many there were.
-Result<size_t> signal_all(const Group& job, Reach reach, const std::vector<int>& signals);
+Result<size_t> signal_all(const Group& job, Reach reach, const std::vector<int>& signals,
+                          const std::vector<pid_t>& spared = {});
 // Nested jobs too.
 Status kill_all(const Group& job);
 

@@ -44,6 +44,18 @@ TEST_P(SavedSteps, AVacateTakesItsRanksAndEndsAVisitorsShell) {
   lab_.expect_uninterrupted_result(id, GetParam(), "srun -n2 ./ranks", size);
 }
 
+TEST_P(SavedSteps, OutlastASignalToTheWholeJobThatTheirRanksHandle) {
+  lab_.write("rank",
+             "trap 'echo >>told' TERM; echo $$ >>pids; until test -e go; do sleep 0.05; done 2>/dev/null");
+  const std::string id =
+      lab_.start_job(GetParam(), "trap : TERM; bridle launch sh rank && bridle launch true");
+  ASSERT_TRUE(eventually([&] { return std::ssize(lab_.lines("pids")) == GetParam(); }));
+  lab_.must({"signal", "TERM", id});
+  ASSERT_TRUE(eventually([&] { return lab_.exists("told") && std::ssize(lab_.read("told")) >= GetParam(); }));
+  lab_.write("go", "");
+  EXPECT_EQ(lab_.await_end(id)["exit_code"], 0) << lab_.must({"show", id});
+}
+
 TEST_P(SavedSteps, AJobVacatesItselfAndIsNotRestoredOverAnEditToItsInput) {
   lab_.write("in", "1\n");
   const std::string id = start("exec 3<in; bridle checkpoint --vacate $BRIDLE_JOB_ID && payload await go");
