@@ -38,6 +38,13 @@ Reply one_reply(Cluster& cluster, const ClusterJob& job, std::vector<Reply> repl
     own->record = std::move(record);
   } else if (auto* status = std::get_if<StatusReply>(&reply)) {
     status->id = job.record.id;
+    for (const Reply& each : std::span(replies).subspan(1)) {
+      if (const auto* other = std::get_if<StatusReply>(&each);
+          other != nullptr && other->cpu_left < status->cpu_left) {
+        status->cpu_left = other->cpu_left;
+        status->time_left = std::min(status->time_left, other->time_left);
+      }
+    }
   }
   return reply;
 }

@@ -57,10 +57,12 @@ Status visit_jobs(const ListRequest& request, const std::function<Status(JobReco
   ListCursor clusters{request};
   clusters.request.cluster = true;
   TRY(own.fetch_page());
-  if (const Status fetched = clusters.fetch_page(); !fetched) {
+  const Status fetched = clusters.fetch_page();
+  if (!fetched) {
     say("only this node's jobs are listed: " + fetched.error().message);
   }
-  own.request.without_parts = clusters.size() > 0;
+  // A node that has left its cluster has nothing else to show for the past.
+  own.request.without_parts = clusters.size() > 0 || (fetched && !request.all);
   while (true) {
     JobRecord* of_node = TRY(own.next());
     JobRecord* of_cluster = TRY(clusters.next());

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "common/model/efficiency.h"
 #include "common/text/array_text.h"
 #include "common/text/option_table.h"
 #include "common/text/record_text.h"
@@ -62,7 +63,8 @@ std::optional<int64_t> live_tasks(const JobRecord& record) {
 void add_limits(Lines& lines, const JobRecord& record, Time now) {
   const Limits& limits = record.limits;
   const size_t before = lines.size();
-  add_margin(lines, "CPU time", "cpu-time", record.usage.cpu, limits.cpu_time, record.forgiven().cpu);
+  add_margin(lines, record.node_count > 1 ? "CPU time on the average node" : "CPU time", "cpu-time",
+             record.array ? std::nullopt : mean_usage(record).cpu, limits.cpu_time, record.forgiven().cpu);
   add_margin(lines, "running time", "wall-time", record.usage.wall, limits.wall_time, record.forgiven().wall);
   add_margin(lines, "memory", "mem", record.usage.memory, limits.memory);
   if (limits.stop_at) {
