@@ -129,6 +129,12 @@ Status enter_registration(Core& core, const JobPtr& job, const Registration& reg
   }
   save_eventually(core, *job);
   review_warnings(core, job);
+  // The controller must know how much notice to give.
+  for (JobPtr holder = job; holder; holder = core.jobs.parent_of(*holder)) {
+    if (holder->runtime.desired) {
+      core.job_changed.notify(*holder);
+    }
+  }
   return {};
 }
 

@@ -15,6 +15,7 @@
 #include "agent/core/drain.h"
 #include "agent/core/records.h"
 #include "agent/launch/scratch.h"
+#include "agent/lifecycle/preemption.h"
 #include "agent/lifecycle/starting.h"
 #include "agent/scheduling/admission.h"
 #include "common/util/files.h"
@@ -349,6 +350,10 @@ std::optional<PartReport> Parts::report(const PartId& id, bool with_events) {
   report.may_be_its_fault = part.is_suspect;
   report.joint = job->runtime.attempt.joint;
   report.wish = wish_of(*job);
+  if (job->phase() == Phase::kRunning) {
+    report.own_stop = coming_stop(link_.core, job);
+    report.notice = notice_before_preemption(link_.core, job);
+  }
   report.is_harmed = job->runtime.attempt.is_harmed;
   abridge(record);
   if (!record.is_at_rest()) {

@@ -38,7 +38,7 @@ void reconcile(Lifecycle& lifecycle, const JobPtr& job) {
   if (verdict.action != Action::kVacate || !is_virtual_node(*job)) {
     carry_out(lifecycle, verdict);
   }
-  if (desired.preempt_at || job->record.announced_stop) {
+  if (desired.preempt_at || desired.coming_stop || job->record.announced_stop) {
     review_deadlines(lifecycle, job);
   }
   if (job->record.sharing.is_gang() || (desired.generation > 1 && !job->record.cores.empty())) {

@@ -64,11 +64,16 @@ Verdict verdict_for(const Core& core, const Job& job, StopCause cause) {
 }  // namespace
 
 std::optional<Stop> stop_to_announce(const Core& core, const JobPtr& job) {
-  const auto own = coming_stop(core, job);
+  std::optional<Stop> first = coming_stop(core, job);
+  const auto consider = [&](const Stop& stop) { first = std::min(first.value_or(stop), stop); };
   const auto& desired = outermost(core, job)->runtime.desired;
-  return desired && desired->preempt_at && (!own || *desired->preempt_at < own->time)
-             ? Stop{*desired->preempt_at, StopCause::kPreemption}
-             : own;
+  if (desired && desired->preempt_at) {
+    consider({*desired->preempt_at, StopCause::kPreemption});
+  }
+  if (desired && desired->coming_stop) {
+    consider(*desired->coming_stop);
+  }
+  return first;
 }
 
 std::optional<Stop> coming_stop(const Core& core, JobPtr job) {

@@ -113,9 +113,12 @@ struct DesiredState {
   Uncharged earlier;  // the time that it has used, for a job on several nodes, which has no image to tell it
   std::optional<PrivateNetwork> network;  // of a job on virtual nodes
   std::optional<JointOrder> joint;
+  std::optional<Stop> coming_stop;  // to warn of: a preemption by class, or what another of its nodes will do
+  bool is_vacated_by_request = false;  // for its receipt: it does not come back by itself
   BRIDLE_FIELDS(id, generation, phase, reason, end_reason, grace, nodes, image_generation, restarts,
                 uncharged, turns, banks, preempt_at, stalled, lasting_suspensions, imposed, restores_by_force,
-                stays_frozen, follows_another_part, earlier, network, joint);
+                stays_frozen, follows_another_part, earlier, network, joint, coming_stop,
+                is_vacated_by_request);
 };
 
 // A caller, by the word of their node.
@@ -230,8 +233,10 @@ struct PartReport {
   bool may_be_its_fault = false;       // it did not start, though the node's checks find nothing wrong
   std::optional<JointProgress> joint;
   std::optional<SaveWish> wish;
-  bool is_harmed = false;  // CRIU died while it had hold of it, so the job must go back to its image
-  BRIDLE_FIELDS(id, generation, record, setback, may_be_its_fault, joint, wish, is_harmed);
+  bool is_harmed = false;        // CRIU died while it had hold of it, so the job must go back to its image
+  std::optional<Stop> own_stop;  // that its node has in store for it
+  Duration notice{};             // that it is to have before a preemption
+  BRIDLE_FIELDS(id, generation, record, setback, may_be_its_fault, joint, wish, is_harmed, own_stop, notice);
 };
 
 struct Report {

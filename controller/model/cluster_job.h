@@ -20,6 +20,8 @@ struct Part {
   std::optional<JointProgress> joint;
   std::optional<SaveWish> wish;
   bool is_harmed = false;
+  std::optional<Stop> own_stop;
+  Duration notice{};
   Instant clocked_at = instant_now();  // when the record's wall time was true
 
   [[nodiscard]] bool is_over() const { return record && record->is_at_rest(); }
@@ -94,13 +96,14 @@ struct ClusterRuntimeState {
   SaveWish save_cause;  // of `desired.joint`
   DesiredPhase phase_before_vacate = DesiredPhase::kRun;
   std::vector<std::string> moving_to;
-  int64_t failed_restores = 0;  // in a row
+  int64_t failed_restores = 0;       // in a row
+  std::optional<Time> notice_until;  // it has been warned, and is preempted then if its room is still needed
   BRIDLE_FIELDS(owner, nodes, each_node, interactive, features, after, begin, aging_since, desired, parts,
                 placed_at, decided_on, requeue, earlier_runs, bound_for, saved_on, cpu_features, charged,
                 attempt_began, most_slots, asked_move, submitted_on, imposed, failed_on, revived_by,
                 restores_by_force, heard_until_saved, asked, node_choice, mail, has_mailed_start,
                 output_pattern, error_pattern, array, from_queue, is_interrupted, node_size, save_cause,
-                phase_before_vacate, moving_to, failed_restores);
+                phase_before_vacate, moving_to, failed_restores, notice_until);
 };
 
 struct KnownNode {
@@ -144,7 +147,8 @@ struct ClusterJob {
   bool is_explained = false;            // by a plan, since it joined that
   std::optional<AccountKey> queued_in;  // where it is counted as waiting
   Declines declines;
-  std::set<std::string> saved_parts;  // the nodes that have saved themselves since the last generation
+  Instant room_needed_at = instant_now();  // by the last plan that would have preempted it
+  std::set<std::string> saved_parts;       // the nodes that have saved themselves since the last generation
   int64_t tasks_to_offer = 0;    // of an array, to the next plan. It follows how many the last one started
   std::optional<JobId> blocker;  // the job whose end cancelled it
   // Each is called after each change until it returns true.

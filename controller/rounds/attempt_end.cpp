@@ -28,12 +28,24 @@ Open<Rule> rule_that_vacated(Cluster& cluster, const ClusterJob& job) {
   return vacate != events.rend() ? vacate->rule : Open<Rule>();
 }
 
+// It would reach its limit as it started, perhaps before it could be saved again.
+bool would_stop_at_once(const ClusterJob& job) {
+  const JobRecord& record = job.record;
+  const auto is_nearly_spent = [](Duration used, std::optional<Duration> limit) {
+    return limit && *limit - used < std::min<Duration>(*limit / 2, std::chrono::minutes(1));
+  };
+  const Uncharged used = time_used(job);
+  return record.sharing.saving.on_limit == OnLimit::kCheckpoint &&
+         (is_nearly_spent(used.wall - record.uncharged.wall, record.limits.wall_time) ||
+          is_nearly_spent(used.cpu - record.uncharged.cpu, record.limits.cpu_time));
+}
+
 // One that its owner or its stop time vacated waits to be restored. Its next node holds it to the site's
 // ceilings.
 void take_vacate(Cluster& cluster, ClusterJob& job) {
   const Open<Rule> rule = rule_that_vacated(cluster, job);
   const bool is_out_of_time = rule == Rule::kWallTime || rule == Rule::kCpuTime;
-  if (is_out_of_time) {
+  if (is_out_of_time || would_stop_at_once(job)) {
     job.record.uncharged = time_used(job);
   }
   wait_again(job, job.runtime.requeue || is_out_of_time || rule == Rule::kDrain || rule == Rule::kShutdown ||
@@ -107,7 +119,12 @@ void take_failed_restore(Cluster& cluster, const ClusterJobPtr& job, const std::
 
 // A rank often fails for the loss of its peer before that peer's node has told why it was stopped.
 const Part& decider_among(const std::vector<Part>& parts, const ClusterRuntimeState& runtime) {
-  const Part& first = *std::ranges::find(parts, runtime.decided_on.value_or(parts.front().node), &Part::node);
+  // With --each-node, some may have finished before the job was stopped.
+  const auto decider = std::ranges::find_if(parts, [&](const Part& part) {
+    return runtime.decided_on ? part.node == runtime.decided_on
+                              : !runtime.each_node || !part.record->has_succeeded();
+  });
+  const Part& first = decider == parts.end() ? parts.front() : *decider;
   const auto ended_by_itself = [](const Part& part) {
     return part.record->reason == EndReason::kExited || part.record->reason == EndReason::kSignaled;
   };

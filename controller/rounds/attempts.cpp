@@ -7,6 +7,7 @@
 #include "common/text/unit_text.h"
 #include "controller/rounds/arrays.h"
 #include "controller/rounds/attempt_end.h"
+#include "controller/rounds/coming_stops.h"
 #include "controller/rounds/intake.h"
 #include "controller/rounds/joint_saves.h"
 #include "controller/rounds/part_usage.h"
@@ -171,6 +172,7 @@ void place(Cluster& cluster, const ClusterJobPtr& job, std::vector<std::string> 
   const Offer& first = cluster.members[nodes.front()].offer;
   runtime.node_size = {first.cpus, first.memory, first.gpus};
   runtime.requeue = runtime.is_interrupted = false;
+  runtime.notice_until.reset();
   job->planned_reason.reset();
   runtime.decided_on = runtime.bound_for = std::nullopt;
   // Every node must look for its images in the same place.
@@ -222,6 +224,7 @@ void set_desired_phase(Cluster& cluster, const ClusterJobPtr& job, DesiredPhase 
   DesiredState& desired = job->runtime.desired;
   cluster.needs_plan |= std::exchange(desired.phase, phase) != phase;
   desired.reason = std::move(reason);
+  desired.is_vacated_by_request &= phase == DesiredPhase::kVacate;
   ++desired.generation;
   for (const Part& part : job->runtime.parts) {
     if (!part.is_over()) {
@@ -328,6 +331,7 @@ void review_parts(Cluster& cluster, const ClusterJobPtr& job) {
                       fmt::format("its part on {} has ended", decider->node));
   }
   review_joint_order(cluster, job);
+  review_coming_stop(cluster, job);
   if (std::ranges::all_of(runtime.parts, &Part::is_over)) {
     end_attempt(cluster, job);
   } else if (runtime.desired.phase == DesiredPhase::kPrepare &&

@@ -5,6 +5,7 @@
 #include "common/text/node_ranges.h"
 #include "controller/rounds/arrays.h"
 #include "controller/rounds/attempts.h"
+#include "controller/rounds/coming_stops.h"
 #include "controller/rounds/eligibility.h"
 #include "controller/rounds/gathering.h"
 #include "controller/rounds/joint_saves.h"
@@ -31,6 +32,10 @@ void hurry(Cluster& cluster, const ClusterJobPtr& job, Time time) {
 
 void preempt(Cluster& cluster, const ClusterJobPtr& job, const JobRequest& request,
              const Decision& decision) {
+  // A reservation has been announced long before.
+  if (!decision.time && give_notice(cluster, job)) {
+    return;
+  }
   // Virtual nodes that have yet to be let go have done nothing that would be lost.
   const bool is_unstarted = has_virtual_nodes(*job) && job->runtime.desired.phase == DesiredPhase::kPrepare;
   const OnPreempt preempt_mode = is_unstarted                                       ? OnPreempt::kRequeue
@@ -42,7 +47,8 @@ void preempt(Cluster& cluster, const ClusterJobPtr& job, const JobRequest& reque
               .rule = Rule::kPreemption,
               .message = decision.reason,
               .evidence = decision.evidence};
-  job->runtime.desired.preempt_at.reset();
+  job->runtime.desired.preempt_at = job->runtime.notice_until = std::nullopt;
+  job->runtime.desired.coming_stop.reset();
   if (preempt_mode == OnPreempt::kKill || preempt_mode == OnPreempt::kRequeue) {
     end_job(cluster, job, EndReason::kPreempted, std::move(event),
             decision.time ? std::optional(grace_to_be_gone_by(cluster.accounting, *decision.time))
@@ -218,6 +224,11 @@ void make_plan(Cluster& cluster) {
       job->estimated_start = decision.time;
     }
     carry_out(cluster, job, requests.facts[index], std::move(decision));
+  }
+  for (const ClusterJobPtr& job : requests.jobs) {
+    if (job->runtime.notice_until) {
+      review_coming_stop(cluster, job);
+    }
   }
   if (std::ranges::any_of(requests.facts, &JobRequest::gang)) {
     publish_timetable(cluster, std::move(requests));

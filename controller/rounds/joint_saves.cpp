@@ -41,6 +41,7 @@ void begin_joint_save(Cluster& cluster, const ClusterJobPtr& job, SaveWish cause
   runtime.save_cause = std::move(cause);
   if (desired.joint->vacate && desired.phase != DesiredPhase::kVacate) {
     runtime.phase_before_vacate = desired.phase;
+    desired.is_vacated_by_request = runtime.save_cause.rule == Rule::kRequest;
     set_desired_phase(cluster, job, DesiredPhase::kVacate, desired.reason);
   } else {
     give_order(cluster, job);

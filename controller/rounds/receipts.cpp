@@ -74,7 +74,7 @@ void take_attempt(Cluster& cluster, const std::string& node, const ClusterJobPtr
   wait_again(*job, true);
   runtime.desired = *receipt.desired;
   runtime.imposed = runtime.desired.imposed;
-  runtime.requeue = runtime.desired.phase == DesiredPhase::kVacate;
+  runtime.requeue = runtime.desired.phase == DesiredPhase::kVacate && !runtime.desired.is_vacated_by_request;
   runtime.after.clear();
   runtime.decided_on = runtime.bound_for = std::nullopt;
   runtime.placed_at = runtime.attempt_began = time_now();
@@ -102,6 +102,10 @@ void take_end_of_part(Cluster& cluster, const std::string& node, const ClusterJo
     return;
   }
   note_news(cluster, node);
+  // Then its own end says nothing of the job's.
+  if (receipt.desired->follows_another_part && runtime.desired.phase != DesiredPhase::kEnd) {
+    runtime.desired = *receipt.desired;
+  }
   // Another part's receipt may have brought the desired state that followed from this end.
   if (runtime.desired.phase == DesiredPhase::kEnd && !runtime.decided_on &&
       receipt.outcome->reason != EndReason::kCancelled && !receipt.outcome->has_succeeded()) {
@@ -168,10 +172,12 @@ Result<ClusterJobPtr> add_task_from(Cluster& cluster, const std::string& node, c
     return fail("{} has a receipt for task {}, but another job has that id now", node, receipt.id.job.text);
   }
   const ClusterJobPtr task = TRY(add_from(cluster, node, receipt));
-  // One whose end has been taken back has counted all its tasks.
-  if (const ClusterJobPtr array = live_array_of(cluster, receipt.id.job);
-      array && array->record.state != JobState::kEnded) {
-    count_as_live(cluster, array, index);
+  const ClusterJobPtr live = live_array_of(cluster, receipt.id.job);
+  const auto array = live ? live->record : TRY(cluster.store.record(whole.id.job)).value_or(JobRecord());
+  // One that has ended has counted the task, unless that was requeued since.
+  if (array.array && (array.state != JobState::kEnded || array.array->withdrawn.contains(index))) {
+    count_as_live(cluster, array.state != JobState::kEnded ? live : TRY(reopen_array(cluster, array.id)),
+                  index);
   }
   return task;
 }
@@ -201,6 +207,9 @@ Result<ClusterJobPtr> job_in(Cluster& cluster, const std::string& node, const Re
   const ClusterJobPtr job = receipt.desired ? TRY(ended_job(cluster, *id)) : nullptr;
   if (!job || receipt.id.job != *id || receipt.id.attempt <= job->runtime.desired.id.attempt) {
     return nullptr;
+  }
+  if (receipt.desired->image_generation == 0 && job->record.started_at) {
+    start_over(*job);
   }
   TRY(revive(cluster, job));
   return job;

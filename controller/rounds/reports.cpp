@@ -222,6 +222,8 @@ void take_part_report(Cluster& cluster, const std::string& node, PartReport repo
   part->joint = std::move(report.joint);
   part->wish = std::move(report.wish);
   part->is_harmed = report.is_harmed;
+  part->own_stop = report.own_stop;
+  part->notice = report.notice;
   ClusterRuntimeState& runtime = job->runtime;
   if (report.may_be_its_fault && std::ranges::count(runtime.failed_on, node) == 0) {
     runtime.failed_on.push_back(node);

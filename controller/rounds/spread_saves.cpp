@@ -34,6 +34,7 @@ bool follow_saving(Cluster& cluster, const ClusterJobPtr& job, const Part& part,
   }
   const DesiredPhase phase = job->runtime.desired.phase;
   if (phase == DesiredPhase::kRun || phase == DesiredPhase::kSuspend) {
+    job->runtime.desired.is_vacated_by_request = event.rule == Rule::kRequest;
     set_desired_phase(cluster, job, DesiredPhase::kVacate,
                       fmt::format("it was told to save itself on {}", part.node));
   }

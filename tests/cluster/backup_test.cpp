@@ -100,6 +100,66 @@ TEST(Backup, OfALiveStoreIsRestoredWithItsBanks) {
   EXPECT_THAT(lab.must({"share"}), HasSubstr("physics"));
 }
 
+// The node that the job's end came from reports last.
+TEST(Backup, AJobOnTwoNodesKeepsItsEndAndARequeuedOneItsFirstRun) {
+  const Lab lab;
+  const std::string twice =
+      lab.submit({"--node", "node2", "--", "payload", "spin", "0.2", "exit", "1"}, lab.on("node2"));
+  lab.await_end(twice);
+  const std::string wide = lab.running_job({"--nodes", "2", "--", "payload", "await", "go"});
+  const std::string first = lab.record(wide)["nodes"][0];
+  output_of(keep_store(lab, "backup"));
+  lab.write("go", "");
+  lab.await_end(wide);
+  lab.must({"requeue", twice});
+  const Json cpu = lab.await_end(twice)["cpu_seconds"];
+  const RunOptions other = lab.on(first == "node1" ? "node2" : "node1");
+  lab.stop("controller");
+  lab.stop(first);
+  output_of(keep_store(lab, "restore"));
+  lab.start("controller");
+  lab.must({"submit", "--wait", "--", "true"}, other);
+  lab.start(first);
+  EXPECT_EQ(lab.await_end(wide)["reason"], "exited");
+  EXPECT_TRUE(eventually([&] { return lab.record(twice)["cpu_seconds"] == cpu; })) << lab.record(twice);
+}
+
+TEST(Backup, AnArrayCountsATaskThatWasCancelledThenAndHasRunSince) {
+  const Lab lab({.nodes = 1});
+  const std::string first =
+      lab.submit({"--array", "1-2", "--", "sh", "-c", "test $BRIDLE_ARRAY_INDEX = 1 -o -e mended"});
+  const std::string second = lab.submit({"--array", "1-2", "--after", "each:" + first, "--", "true"});
+  lab.await_end(second);
+  lab.await_end(first);
+  output_of(keep_store(lab, "backup"));
+  lab.write("mended", "");
+  lab.must({"requeue", "--failed", first});
+  lab.must({"wait", second});
+  lab.stop("controller");
+  output_of(keep_store(lab, "restore"));
+  lab.start("controller");
+  lab.must({"submit", "--wait", "--", "true"});
+  EXPECT_EQ(lab.await_end(second)["array"]["succeeded"], 2);
+  lab.must({"requeue", second});
+  lab.must({"wait", second});
+}
+
+TEST(Backup, AJobThatWasVacatedByHandOnTwoNodesWaitsToBeRestored) {
+  const Lab lab;
+  const std::string id =
+      lab.running_job({"--nodes", "2", "--checkpoint", "signal", "--", "sh", "-c",
+                       "trap 'exit 159' TSTP; echo $$ >>pid; while :; do sleep 0.05; done"});
+  lab.await_pid("pid");
+  lab.must({"checkpoint", "--vacate", id});
+  ASSERT_TRUE(lab.comes_to(id, "checkpointed"));
+  lab.stop("controller");
+  std::filesystem::remove_all(lab.file("controller.state"));
+  lab.start("controller");
+  lab.must({"submit", "--wait", "--nodes", "2", "--slots", "2", "--", "true"});
+  EXPECT_EQ(lab.record(id)["state"], "checkpointed");
+  EXPECT_EQ(lab.lines("pid").size(), 1);
+}
+
 TEST(Backup, ASecondControllerWithAStoreOfItsOwnGivesWay) {
   const Lab lab;
   lab.must({"bank", "add", "physics"});

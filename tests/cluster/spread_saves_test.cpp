@@ -134,6 +134,19 @@ TEST_F(SpreadSaves, OneThatCannotSaveItselfRunsOn) {
   EXPECT_EQ(lab_.await_end(id)["exit_code"], 0);
 }
 
+TEST(SpreadSavesAtALimit, OneWhoseTimeRunsOutAsItSavesItselfGetsMore) {
+  const Lab lab({.nodes = 4});
+  const std::string id =
+      lab.submit(join(kWide, {"--wall-time", "3s", "--on-limit", "checkpoint", "--", "sh", "-c",
+                              "test -e go && exec sleep 0.2; trap 'payload await go; exit 159' TSTP; echo $$ "
+                              ">pid; while :; do sleep 0.05; done"}));
+  lab.await_pid("pid");
+  const Process move = lab.background({"bridle", "migrate", id});
+  ASSERT_TRUE(eventually([&] { return lab.record(id)["wall_seconds"] > 3; }));
+  lab.write("go", "");
+  EXPECT_EQ(lab.await_end(id)["exit_code"], 0) << lab.must({"show", id});
+}
+
 TEST(SpreadSavesUnderACeiling, ItIsRequeuedAtEachLimitUntilItHasUsedTheSitesTime) {
   const Lab lab({.settings = {{"nodes", "[[limits]]\nwall_time = '3s'\n"}}});
   const std::string id =

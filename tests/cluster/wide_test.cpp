@@ -31,6 +31,29 @@ TEST(WideJobs, EndEverywhereWhenOnePartFails) {
   EXPECT_FALSE(is_alive(lab.await_pid("two")));
 }
 
+TEST(WideJobs, AreNoSuccessForHavingFinishedOnOneNode) {
+  const Lab lab;
+  const std::string id = lab.submit(on_both_nodes("test $BRIDLE_NODE_RANK = 0 || payload mark pid hold"));
+  lab.await_pid("pid");
+  ASSERT_TRUE(eventually([&] { return !events_with_action(lab.record(id), "finish").empty(); }));
+  lab.must({"kill", id});
+  EXPECT_EQ(lab.await_end(id)["reason"], "cancelled");
+}
+
+TEST(WideJobs, AreWarnedOfADrainOnAnyOfTheirNodes) {
+  const Lab lab;
+  const std::string id =
+      lab.running_job({"--nodes", "2", "--warn", "USR1@2h", "--", "sh", "-c",
+                       "trap 'touch warned' USR1; echo $$ >pid; while :; do sleep 0.05; done"});
+  lab.await_pid("pid");
+  const std::string second = lab.record(id)["nodes"][1];
+  lab.must({"drain", "--node", second, "--in", "1h"});
+  ASSERT_TRUE(eventually([&] { return lab.exists("warned"); }));
+  EXPECT_LE(std::stoi(lab.must({"left", id})), 3600);
+  lab.must({"undrain", "--node", second});
+  EXPECT_TRUE(eventually([&] { return std::stoi(lab.must({"left", id})) > 3600; }));
+}
+
 TEST(WideJobs, ExplainTheirEndOnce) {
   const Lab lab({.nodes = 3});
   const std::string id =
@@ -134,6 +157,30 @@ std::string local_job(const Lab& lab, const Args& args) {
   Args command{"run", "--detach", "--slots", "2"};
   command.insert(command.end(), args.begin(), args.end());
   return lab.must(command);
+}
+
+TEST(ClusterPreemption, ComesAfterTheWarningAndOnlyIfItIsStillNeeded) {
+  const Lab lab({.nodes = 1, .settings = {{"nodes", "[preemption]\nnotice = '1h'\n"}}});
+  const auto warned_job = [&](const std::string& lead) {
+    std::string id =
+        lab.running_job({"--slots", "2", "--warn", "USR1@" + lead, "--", "sh", "-c",
+                         "trap 'touch warned' USR1; echo $$ >$0; while :; do sleep 0.05; done", lead});
+    lab.await_pid(lead);
+    return id;
+  };
+  const Args urgent{"--class", "expedite", "--", "payload", "hold"};
+  const std::string patient = warned_job("10m");
+  const std::string withdrawn = lab.submit(urgent);
+  ASSERT_TRUE(eventually([&] { return lab.exists("warned"); }));
+  lab.must({"kill", withdrawn});
+  EXPECT_TRUE(eventually([&] { return lab.record(patient)["announced_stop"].is_null(); }));
+  EXPECT_THAT(events_with_action(lab.record(patient), "suspend"), IsEmpty());
+  lab.must({"kill", patient});
+
+  const std::string brief = warned_job("1s");
+  lab.running_job(urgent);
+  EXPECT_TRUE(lab.comes_to(brief, "suspended"));
+  EXPECT_TRUE(eventually([&] { return events_with_action(lab.record(brief), "warn").size() == 1; }));
 }
 
 TEST(ClusterPreemption, TakesTheRoomOfANodesOwnLowerClasses) {
