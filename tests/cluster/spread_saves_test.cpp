@@ -136,10 +136,12 @@ TEST_F(SpreadSaves, OneThatCannotSaveItselfRunsOn) {
 
 TEST(SpreadSavesAtALimit, OneWhoseTimeRunsOutAsItSavesItselfGetsMore) {
   const Lab lab({.nodes = 4});
+  lab.write("job", R"(test -e go && exec sleep 0.2
+trap 'payload await go; exit 159' TSTP
+echo $$ >pid
+while :; do sleep 0.05; done)");
   const std::string id =
-      lab.submit(join(kWide, {"--wall-time", "3s", "--on-limit", "checkpoint", "--", "sh", "-c",
-                              "test -e go && exec sleep 0.2; trap 'payload await go; exit 159' TSTP; echo $$ "
-                              ">pid; while :; do sleep 0.05; done"}));
+      lab.submit(join(kWide, {"--wall-time", "3s", "--on-limit", "checkpoint", "--", "sh", "job"}));
   lab.await_pid("pid");
   const Process move = lab.background({"bridle", "migrate", id});
   ASSERT_TRUE(eventually([&] { return lab.record(id)["wall_seconds"] > 3; }));
