@@ -146,10 +146,7 @@ TEST(Backup, AnArrayCountsATaskThatWasCancelledThenAndHasRunSince) {
 
 TEST(Backup, AJobThatWasVacatedByHandOnTwoNodesWaitsToBeRestored) {
   const Lab lab;
-  const std::string id =
-      lab.running_job({"--nodes", "2", "--checkpoint", "signal", "--", "sh", "-c",
-                       "trap 'exit 159' TSTP; echo $$ >>pid; while :; do sleep 0.05; done"});
-  lab.await_pid("pid");
+  const std::string id = lab.trapping_job({"--nodes", "2", "--checkpoint", "signal"}, "'exit 159' TSTP");
   lab.must({"checkpoint", "--vacate", id});
   ASSERT_TRUE(lab.comes_to(id, "checkpointed"));
   lab.stop("controller");
@@ -157,7 +154,7 @@ TEST(Backup, AJobThatWasVacatedByHandOnTwoNodesWaitsToBeRestored) {
   lab.start("controller");
   lab.must({"submit", "--wait", "--nodes", "2", "--slots", "2", "--", "true"});
   EXPECT_EQ(lab.record(id)["state"], "checkpointed");
-  EXPECT_EQ(lab.lines("pid").size(), 1);
+  EXPECT_EQ(lab.lines("trapping").size(), 1);
 }
 
 TEST(Backup, ASecondControllerWithAStoreOfItsOwnGivesWay) {

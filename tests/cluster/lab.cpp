@@ -87,6 +87,14 @@ std::string Lab::running_job(const Args& args, const RunOptions& options) const 
   return id;
 }
 
+std::string Lab::trapping_job(const Args& options, std::string_view trap) const {
+  const size_t runs = lines("trapping").size();
+  const std::string script = fmt::format("trap {}; echo $$ >>trapping; while :; do sleep 0.05; done", trap);
+  std::string id = running_job(join(options, {"--", "sh", "-c", script}));
+  EXPECT_TRUE(eventually([&] { return lines("trapping").size() > runs; }));
+  return id;
+}
+
 Json Lab::await_end(const std::string& id) const {
   const Outcome waited = bridle({"wait", id});
   Json job = record(id);

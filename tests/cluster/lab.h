@@ -60,6 +60,8 @@ class Lab : public Sandbox {
   std::string submit(const Args& args, const RunOptions& options = {}) const;
   // One that has come to run.
   std::string running_job(const Args& args, const RunOptions& options = {}) const;
+  // A shell that idles, once it has set that trap. Each run adds a line to the file `trapping`.
+  std::string trapping_job(const Args& options, std::string_view trap) const;
   [[nodiscard]] Json record(const std::string& id) const { return json({"show", id}); }
   Json await_end(const std::string& id) const;
 

@@ -42,10 +42,7 @@ TEST(WideJobs, AreNoSuccessForHavingFinishedOnOneNode) {
 
 TEST(WideJobs, AreWarnedOfADrainOnAnyOfTheirNodes) {
   const Lab lab;
-  const std::string id =
-      lab.running_job({"--nodes", "2", "--warn", "USR1@2h", "--", "sh", "-c",
-                       "trap 'touch warned' USR1; echo $$ >pid; while :; do sleep 0.05; done"});
-  lab.await_pid("pid");
+  const std::string id = lab.trapping_job({"--nodes", "2", "--warn", "USR1@2h"}, "'touch warned' USR1");
   const std::string second = lab.record(id)["nodes"][1];
   lab.must({"drain", "--node", second, "--in", "1h"});
   ASSERT_TRUE(eventually([&] { return lab.exists("warned"); }));
@@ -162,11 +159,7 @@ std::string local_job(const Lab& lab, const Args& args) {
 TEST(ClusterPreemption, ComesAfterTheWarningAndOnlyIfItIsStillNeeded) {
   const Lab lab({.nodes = 1, .settings = {{"nodes", "[preemption]\nnotice = '1h'\n"}}});
   const auto warned_job = [&](const std::string& lead) {
-    std::string id =
-        lab.running_job({"--slots", "2", "--warn", "USR1@" + lead, "--", "sh", "-c",
-                         "trap 'touch warned' USR1; echo $$ >$0; while :; do sleep 0.05; done", lead});
-    lab.await_pid(lead);
-    return id;
+    return lab.trapping_job({"--slots", "2", "--warn", "USR1@" + lead}, "'touch warned' USR1");
   };
   const Args urgent{"--class", "expedite", "--", "payload", "hold"};
   const std::string patient = warned_job("10m");
